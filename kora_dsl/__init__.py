@@ -1,0 +1,1 @@
+"""Mine readable rules from a table and compile them for devices."""

@@ -1,0 +1,1 @@
+"""The tools that judge, explain, compare and verify a model."""

@@ -1,0 +1,1 @@
+"""The `kora` command: arguments in, text out."""

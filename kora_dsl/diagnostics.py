@@ -1,0 +1,111 @@
+"""Places in a source file, and the errors that point at them."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+Notify = Callable[[str], None]
+"""Receives a notice: something that the user should know, though nothing failed."""
+
+_EXCERPT_WIDTH = 120
+
+
+class Source(NamedTuple):
+    name: str
+    text: str
+
+
+class Span(NamedTuple):
+    """The characters `start:end` of a source."""
+
+    source: Source
+    start: int
+    end: int
+
+
+class Word(str):
+    """Text that remembers where it was typed, so that any later stage can point at it."""
+
+    span: Span | None = None
+
+
+def span_of(text: str | None) -> Span | None:
+    return text.span if isinstance(text, Word) else None
+
+
+class Diagnostic(NamedTuple):
+    message: str
+    span: Span | None = None
+    hint: str = ""
+    severity: str = "error"
+
+    def __str__(self) -> str:
+        head = f"{self.severity}: {printable(self.message)}"
+        hint = printable(self.hint)
+        if self.span is None:
+            return f"{head}\n  hint: {hint}" if hint else head
+        (name, text), start, end = self.span
+        line_start = text.rfind("\n", 0, start) + 1
+        line_end = len(text) if (found := text.find("\n", start)) < 0 else found
+        number = text.count("\n", 0, start) + 1
+        shown_from = max(line_start, start - _EXCERPT_WIDTH)
+        shown_to = min(line_end, start + _EXCERPT_WIDTH)
+        end = min(end, shown_to)
+        before, marked, after = (
+            printable(part.replace("\t", " "))
+            for part in (text[shown_from:start], text[start:end], text[end:shown_to])
+        )
+        gutter = " " * len(str(number))
+        return (
+            f"{head}\n{gutter} --> {printable(name)}:{number}:{start - line_start + 1}\n"
+            f" {number} | {before}{marked}{after}\n"
+            f" {gutter} | {' ' * display_width(before)}{'^' * max(1, display_width(marked))} {hint}"
+        ).rstrip()
+
+
+class KoraError(ValueError):
+    """One or more faults in a user's spec, model or data."""
+
+    def __init__(self, message: str, span: Span | None = None, hint: str = "") -> None:
+        super().__init__(message)
+        self.diagnostics: tuple[Diagnostic, ...] = (Diagnostic(message, span, hint),)
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.diagnostics))
+
+
+def raise_all(diagnostics: Iterable[Diagnostic]) -> None:
+    """Raise one error that holds all of these, in source order. Do nothing if there are none."""
+    ordered = sorted(diagnostics, key=lambda fault: fault.span.start if fault.span else 0)
+    if ordered:
+        error = KoraError(ordered[0].message)
+        error.diagnostics = tuple(ordered)
+        raise error
+
+
+def printable(text: str) -> str:
+    """Spell out line breaks, escape codes and direction marks, so that a terminal shows them as text."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def display_width(text: str) -> int:
+    """The terminal cells that printable text takes."""
+    return sum(
+        0 if unicodedata.combining(char) else 2 if unicodedata.east_asian_width(char) in "WF" else 1
+        for char in text
+    )
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A hint that names the nearest known word, or else lists the first few."""
+    from difflib import get_close_matches
+
+    by_folded = {option.casefold(): option for option in known}
+    if nearest := get_close_matches(word.casefold(), by_folded, n=1):
+        return f'did you mean "{by_folded[nearest[0]]}"?'
+    options = list(by_folded.values())
+    return f"choose from {', '.join(options[:12])}{', ...' if len(options) > 12 else ''}" if options else ""

@@ -1,0 +1,74 @@
+"""Features, their types and their grade policies."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+
+class Kind(StrEnum):
+    NUMBER = "number"
+    FLOAT32 = "float32"
+    INTEGER = "integer"
+    FLAG = "flag"
+    NOMINAL = "nominal"
+    ORDINAL = "ordinal"
+
+    @property
+    def is_numeric(self) -> bool:
+        return self in (Kind.NUMBER, Kind.FLOAT32, Kind.INTEGER)
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.is_numeric or self is Kind.ORDINAL
+
+
+@dataclass(frozen=True)
+class Entropy:
+    start: int = 32
+    loss: float = 0.05
+
+
+@dataclass(frozen=True)
+class Quantiles:
+    count: int
+
+
+@dataclass(frozen=True)
+class Uniform:
+    count: int
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """Ascending cuts as typed: numbers, or an ordinal's levels. A grade is `low < x <= high`."""
+
+    values: tuple[str, ...]
+
+
+GradePolicy = Entropy | Quantiles | Uniform | Cuts
+
+FLAG_WORDS = {"false": 0, "true": 1, "0": 0, "1": 1, "no": 0, "yes": 1}
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    kind: Kind
+    values: tuple[str, ...] = ()
+    """A nominal's categories or an ordinal's levels. A value's code is its position here."""
+    bounds: tuple[int, int] | None = None
+    """An integer's declared range, both ends included."""
+    grades: GradePolicy | None = None
+    required: bool | None = None
+    """True for `required`, False for `optional`, None where the text says neither."""
+    renamed_from: str | None = None
+
+    @property
+    def column(self) -> str:
+        return self.name if self.renamed_from is None else self.renamed_from
+
+    @cached_property
+    def codes(self) -> dict[str, int]:
+        return {value: code for code, value in enumerate(self.values)}

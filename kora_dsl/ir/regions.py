@@ -1,0 +1,149 @@
+"""The meaning of a condition: the set of a feature's values on which it holds.
+
+Every feature lies on a scale of numbers. A numeric feature is its own scale; a flag is 0 or 1; a category
+is its code, and `len(feature.values)` stands for any other value of a nominal.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, assert_never
+
+from kora_dsl import limits
+from kora_dsl.ir.features import FLAG_WORDS, Feature, Kind
+from kora_dsl.ir.rules import Bound, Condition, Interval, IsMissing, IsSet, OneOf
+
+Range = tuple[float, float]
+
+
+class Region(NamedTuple):
+    """Two conditions on one feature mean the same exactly when their regions are equal."""
+
+    ranges: tuple[Range, ...]
+    """Ascending and never adjacent. Both ends are included, and are values that the feature can hold."""
+    missing: bool = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.ranges and not self.missing
+
+    def holds(self, value: float) -> bool:
+        return self.missing if math.isnan(value) else any(low <= value <= high for low, high in self.ranges)
+
+    def __and__(self, other: Region) -> Region:
+        overlaps = ((max(a, c), min(b, d)) for a, b in self.ranges for c, d in other.ranges)
+        return Region(tuple(r for r in overlaps if r[0] <= r[1]), self.missing and other.missing)
+
+    def within(self, other: Region) -> bool:
+        return self & other == self
+
+
+def to_float32(value: float) -> float:
+    try:
+        return float(struct.unpack("<f", struct.pack("<f", value))[0])
+    except OverflowError:
+        return math.copysign(math.inf, value)
+
+
+def position(feature: Feature, text: str) -> float:
+    """Where a cut or a category, as typed, lies on the feature's scale."""
+    if feature.kind is Kind.FLAG:
+        return FLAG_WORDS[text.lower()]
+    if not feature.kind.is_numeric:
+        return feature.codes[text]
+    return to_float32(float(text)) if feature.kind is Kind.FLOAT32 else float(text)
+
+
+def domain(feature: Feature) -> Range:
+    """The lowest and highest positions that are valid."""
+    match feature.kind:
+        case Kind.NUMBER | Kind.FLOAT32:
+            return -math.inf, math.inf
+        case Kind.INTEGER:
+            return feature.bounds or limits.INTEGER_RANGE
+        case Kind.FLAG:
+            return 0, 1
+        case Kind.NOMINAL:
+            return 0, len(feature.values)
+        case Kind.ORDINAL:
+            return 0, len(feature.values) - 1
+
+
+def next_above(kind: Kind, value: float) -> float:
+    """The nearest greater value of this kind. Infinity is its own successor."""
+    if kind is Kind.NUMBER or value == math.inf:
+        return math.nextafter(value, math.inf)
+    if kind is not Kind.FLOAT32:
+        return value if value == -math.inf else math.floor(value) + 1
+    (bits,) = struct.unpack("<i", struct.pack("<f", value + 0.0))  # adding 0.0 turns -0.0 into 0.0
+    return float(struct.unpack("<f", struct.pack("<i", bits + 1 if bits >= 0 else bits - 1))[0])
+
+
+def next_below(kind: Kind, value: float) -> float:
+    return -next_above(kind, -value)
+
+
+def region_of(condition: Condition, feature: Feature) -> Region:
+    negated = not isinstance(condition, Bound) and condition.negated
+    match condition:
+        case IsMissing():
+            return Region((domain(feature),)) if negated else Region((), missing=True)
+        case IsSet():
+            ranges: list[Range] = [(1, 1)]
+        case OneOf(values=values):
+            points = sorted({position(feature, value) for value in values})
+            ranges = [r for point in points for r in _between(feature, point, True, point, True)]
+        case Bound(operator="<=" | "<" as operator, cut=cut):
+            ranges = _between(feature, -math.inf, True, position(feature, cut), operator == "<=")
+        case Bound(operator=operator, cut=cut):
+            ranges = _between(feature, position(feature, cut), operator == ">=", math.inf, True)
+        case Interval():
+            low, high = position(feature, condition.low), position(feature, condition.high)
+            ranges = _between(feature, low, condition.low_closed, high, condition.high_closed)
+        case _:
+            assert_never(condition)
+    region = Region(_joined(feature.kind, ranges))
+    return complement(region, feature)._replace(missing=False) if negated else region
+
+
+def complement(region: Region, feature: Feature) -> Region:
+    """Every other valid value, and the gap unless the region holds it."""
+    ranges: list[Range] = []
+    low, closed = -math.inf, True
+    for start, end in region.ranges:
+        ranges += _between(feature, low, closed, start, False)
+        low, closed = end, False
+    return Region((*ranges, *_between(feature, low, closed, math.inf, True)), not region.missing)
+
+
+def box_of(conditions: Iterable[Condition], features: Mapping[str, Feature]) -> dict[str, Region]:
+    """What a conjunction asks of each feature that it names."""
+    box: dict[str, Region] = {}
+    for condition in conditions:
+        region = region_of(condition, features[condition.feature])
+        box[condition.feature] = box.get(condition.feature, region) & region
+    return box
+
+
+def _between(feature: Feature, low: float, low_closed: bool, high: float, high_closed: bool) -> list[Range]:
+    if (low == math.inf and not low_closed) or (high == -math.inf and not high_closed):
+        return []
+    least, greatest = domain(feature)
+    low = max(least, low if low_closed else next_above(feature.kind, low))
+    high = min(greatest, high if high_closed else next_below(feature.kind, high))
+    if low > high:
+        return []
+    if feature.kind in (Kind.NUMBER, Kind.FLOAT32):
+        return [(low + 0.0, high + 0.0)]
+    return [(math.ceil(low), math.floor(high))] if math.ceil(low) <= high else []
+
+
+def _joined(kind: Kind, ranges: Iterable[Range]) -> tuple[Range, ...]:
+    joined: list[Range] = []
+    for low, high in ranges:
+        if joined and low <= next_above(kind, joined[-1][1]):
+            low = joined.pop()[0]
+        joined.append((low, high))
+    return tuple(joined)

@@ -1,0 +1,81 @@
+"""The settings of a spec, which its model keeps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class DataSource:
+    path: str | None = None
+    missing: tuple[str, ...] = ()
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class Amount:
+    """A count of rows, or a percentage of them."""
+
+    value: float
+    percent: bool = False
+
+    def of(self, total: float) -> float:
+        return self.value * total / 100 if self.percent else self.value
+
+
+@dataclass(frozen=True)
+class KoraMethod:
+    length: tuple[int, int] = (1, 3)
+    select: Literal["cover", "all"] = "cover"
+    per_class: int = 10
+    support: Amount = Amount(1)
+    errors: Amount | None = None
+    """None takes the default of `select`."""
+    coding: Literal["thresholds", "grades"] = "thresholds"
+
+
+@dataclass(frozen=True)
+class CoralMethod:
+    length: tuple[int, int] = (1, 3)
+    own: tuple[float, float] = (100, 5)
+    """Percentages, from strict to relaxed, as in `foreign`."""
+    foreign: tuple[float, float] = (2, 20)
+    coverings: int = 1
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class WeightedMethod:
+    length: tuple[int, int] = (1, 3)
+    budget: int = 30
+    support: Amount = Amount(1)
+
+
+Method = KoraMethod | CoralMethod | WeightedMethod
+
+
+@dataclass(frozen=True)
+class Monotone:
+    feature: str
+    increasing: bool
+    label: str
+
+
+@dataclass(frozen=True)
+class Vote:
+    threshold: int = 0
+    otherwise: Literal["abstain", "best", "class"] = "abstain"
+    fallback: str | None = None
+    """The label of `otherwise class LABEL`."""
+    ties: tuple[str, ...] = ()
+    strongest: bool = False
+    recall: tuple[tuple[str, float], ...] = ()
+    """(class, percentage of it to catch)"""
+    cost: tuple[tuple[str, float], ...] = ()
+    scale: float | None = None
+    shift: tuple[tuple[str, float], ...] = ()
+    """(class, points) that `balance`, `recall` or `cost` added, and that probabilities leave out."""

@@ -1,0 +1,1 @@
+"""The `.kora` language: text to IR and back."""

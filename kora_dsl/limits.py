@@ -1,0 +1,13 @@
+"""The sizes past which Kora refuses. `docs/limits.md` lists them for users."""
+
+SOURCE_BYTES = 32_000_000
+RULES = 100_000
+FEATURES = 20_000
+CLASSES = 1_000
+CATEGORIES = 30_000  # listed for one feature
+GRADES = 250  # of one feature
+RULE_LENGTH = 6  # of a mined rule
+CONDITIONS = 100  # in a written rule
+BUDGET = 10_000
+POINTS = 1_000_000_000  # the largest score of one class, either sign
+INTEGER_RANGE = (-(2**31) + 1, 2**31 - 1)  # int32_t, less the marker for a gap

@@ -1,0 +1,1 @@
+"""Grading, the three miners and their kernels: the only user of numba."""

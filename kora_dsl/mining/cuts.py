@@ -1,0 +1,52 @@
+"""Chooses the printed number that separates two neighbouring training values."""
+
+from __future__ import annotations
+
+import math
+import sys
+from decimal import Context, Decimal
+
+from kora_dsl.ir import Feature, Kind
+from kora_dsl.ir.regions import next_below, position
+
+_EXACT = Context(prec=1200)  # more digits than any sum of two floats has
+
+
+def cut_between(feature: Feature, below: float, above: float) -> str:
+    """The text of a cut `c` with `below <= c < above` on the feature's scale.
+
+    It is the shortest decimal in the middle half of the gap, and of those the nearest to the middle.
+    Between adjacent whole numbers or adjacent floats it is `below`.
+    """
+    below, above = float(below), float(above)
+    if feature.kind is Kind.ORDINAL:
+        return feature.values[int(below + above - 1) // 2]
+    if feature.kind is Kind.INTEGER and above - below == 1:
+        return str(int(below))
+    largest = next_below(feature.kind, math.inf) if feature.kind is Kind.FLOAT32 else sys.float_info.max
+    # The gap to an infinity has no middle, so stay as near the finite value as its own size.
+    low = below if below > -math.inf else max(-largest, min(above, 0) * 2 - 2)
+    high = above if above < math.inf else min(largest, max(low, 0) * 2 + 2)
+    middle = _EXACT.divide(_EXACT.add(Decimal(low), Decimal(high)), 2)
+    reach = _EXACT.divide(_EXACT.subtract(Decimal(high), Decimal(low)), 4)
+    for exponent in range(reach.adjusted() + 2, reach.adjusted() - 2, -1):
+        cut = middle.quantize(Decimal(1).scaleb(exponent), context=_EXACT)
+        text = _decimal_text(cut)
+        if _EXACT.abs(_EXACT.subtract(cut, middle)) <= reach and below <= position(feature, text) < above:
+            return text
+    return shortest_text(feature, below)
+
+
+def shortest_text(feature: Feature, value: float) -> str:
+    """The shortest decimal that a numeric feature reads as exactly this value."""
+    if math.isinf(value):
+        return str(value)
+    texts = (_decimal_text(Decimal(f"{value:.{digits}e}")) for digits in range(17))
+    return next(text for text in texts if position(feature, text) == value)
+
+
+def _decimal_text(number: Decimal) -> str:
+    if number == 0:
+        return "0"
+    number = number.normalize(_EXACT)
+    return f"{number:f}" if -5 <= number.adjusted() < 16 else f"{number:e}".replace("e+", "e")

@@ -1,0 +1,31 @@
+"""How kernels are compiled.
+
+numba's cache misses edits to a callee in another file, so a kernel calls only kernels of its own file.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call to serial code that releases the GIL, and cache it where a folder is writable."""
+    return _compile(function)
+
+
+def summing_kernel(function: Function) -> Function:
+    """A `kernel` whose float sums may be reordered, so that they vectorise."""
+    return _compile(function, fastmath={"reassoc", "nsz", "contract"})
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    with suppress(RuntimeError):  # nowhere to write: compile in every process instead
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)

@@ -1,0 +1,36 @@
+"""What every miner is given, and what it hands back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl.ir import Classifier, Rule
+from kora_dsl.runner import Runner
+from kora_dsl.table.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    spec: Classifier
+    """Checked, with every feature typed and every class and category listed. A class may have no rows."""
+    table: Table
+    """Without rows of weight 0. `table.weights` are the user's own, before any balancing."""
+    labels: NDArray[np.int32]
+    weights: NDArray[np.float64] | None
+    """The user's weights after `balance classes`, which keeps their sum. None where every row counts 1."""
+    runner: Runner
+
+
+@dataclass(frozen=True)
+class Mined:
+    rules: tuple[Rule, ...]
+    """The spec's own rules in their order, each with points, and then the mined ones, named ""."""
+    cuts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By feature name: the ascending cuts that the model lists."""
+    base: tuple[tuple[str, int], ...] = ()
+    scale: float | None = None
+    shift: tuple[tuple[str, float], ...] = ()
