@@ -1,0 +1,145 @@
+"""Turns a grade policy into the printed cuts of a numeric or ordinal feature."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl.diagnostics import Notify
+from kora_dsl.ir import Cuts, Entropy, Feature, GradePolicy, Kind, Uniform
+from kora_dsl.ir.regions import position
+from kora_dsl.mining.cuts import cut_between
+from kora_dsl.mining.grading_kernels import equal_count_edges, extremal_edges
+from kora_dsl.mining.task import Task
+from kora_dsl.table.table import Column
+
+_CELLS_PER_CHUNK = 200_000
+_NAMES_IN_NOTICE = 12
+
+
+def grade_features(task: Task, default: GradePolicy) -> dict[str, tuple[str, ...]]:
+    """The cuts of every ordered feature, by its own policy, else the spec's, else `default`.
+
+    A feature with no cut has dropped out, and a notice says so.
+    """
+    spec, runner = task.spec, task.runner
+    features = [feature for feature in spec.features if feature.kind.is_ordered]
+    weights = as_row_counts(task.weights)
+    step = max(1, _CELLS_PER_CHUNK // max(1, task.table.rows))
+
+    def grade(feature: Feature) -> tuple[str, ...]:
+        policy, column = feature.grades or spec.grades or default, task.table.columns[feature.name]
+        return feature_cuts(feature, policy, column, task.labels, weights, len(spec.classes))
+
+    def grade_chunk(start: int) -> dict[str, tuple[str, ...]]:
+        graded = {feature.name: grade(feature) for feature in features[start : start + step]}
+        advance(len(graded))
+        return graded
+
+    with runner.reporter.stage("Grading", len(features)) as advance:
+        chunks = runner.map_here(grade_chunk, range(0, len(features), step))
+    cuts = {name: found for chunk in chunks for name, found in chunk.items()}
+    dropped = {name: task.table.columns[name] for name, found in cuts.items() if not found}
+    _report_dropped(dropped, runner.reporter.notice)
+    return cuts
+
+
+def feature_cuts(
+    feature: Feature,
+    policy: GradePolicy,
+    column: Column,
+    labels: NDArray[np.int32],
+    weights: NDArray[np.float64] | None,
+    class_count: int,
+) -> tuple[str, ...]:
+    """The ascending cuts of one feature. Weights are positive."""
+    if isinstance(policy, Cuts):
+        return policy.values
+    if isinstance(policy, Uniform):
+        return _uniform_cuts(feature, policy.count, np.sort(column[np.isfinite(column)]))
+    column = np.ascontiguousarray(column)
+    order = _ascending_rows(column)
+    if len(order) == 0:
+        return ()
+    values = column.take(order).astype(np.float64, copy=False)
+    weights = as_row_counts(weights)
+    weights = np.ones(len(order)) if weights is None else weights.take(order)
+    if isinstance(policy, Entropy):
+        edges = equal_count_edges(values, weights, policy.start)
+        edges = extremal_edges(values, labels.take(order), weights, edges, class_count, float(policy.loss))
+    else:
+        edges = equal_count_edges(values, weights, policy.count)
+    return tuple(cut_between(feature, values[edge - 1], values[edge]) for edge in edges[1:-1].tolist())
+
+
+def grade_codes(feature: Feature, cuts: Sequence[str], column: Column) -> NDArray[np.int16]:
+    """Each row's grade, which is the number of cuts below its value, or -1 for a gap."""
+    column = np.ascontiguousarray(column)
+    codes = np.negative(np.isnan(column), dtype=np.int16)
+    for cut in cuts:
+        codes += column > position(feature, cut)
+    return codes
+
+
+def as_row_counts(weights: NDArray[np.float64] | None) -> NDArray[np.float64] | None:
+    """Weights as amounts of evidence. If none reaches 1 they are shares, and are scaled to average 1."""
+    return weights if weights is None or weights.max(initial=0) >= 1 else weights / weights.mean()
+
+
+def name_list(names: Sequence[str]) -> str:
+    """The first few names, for a notice."""
+    more = len(names) - _NAMES_IN_NOTICE
+    return ", ".join(names[:_NAMES_IN_NOTICE]) + (f" and {more} more" if more > 0 else "")
+
+
+def _ascending_rows(column: Column) -> NDArray[np.intp]:
+    gaps = np.isnan(column)
+    if not gaps.any():
+        return column.argsort()
+    present = np.flatnonzero(~gaps)  # one NaN would take numpy off its vectorised sort
+    return present.take(column.take(present).argsort())
+
+
+def _uniform_cuts(feature: Feature, count: int, ascending: Column) -> tuple[str, ...]:
+    if len(ascending) == 0:
+        return ()
+    low, high = float(ascending[0]), float(ascending[-1])
+    width = high / count - low / count
+    cuts: dict[float, str] = {}
+    for step in range(1, count):
+        if feature.kind in (Kind.INTEGER, Kind.ORDINAL):
+            edge = low + (high - low) * step // count
+            text = cut_between(feature, edge, edge + 1)
+        else:
+            text = _edge_text(feature, low / count * (count - step) + high / count * step, width, ascending)
+        if low <= position(feature, text) < high:
+            cuts.setdefault(position(feature, text), text)
+    return tuple(cuts[place] for place in sorted(cuts))
+
+
+def _edge_text(feature: Feature, edge: float, width: float, ascending: Column) -> str:
+    """A short decimal that is very near the edge, and parts the training values as the edge does."""
+    rounded = ascending.dtype.type
+    after = min(max(1, int(ascending.searchsorted(rounded(edge), "right"))), len(ascending) - 1)
+    below, above = float(ascending[after - 1]), float(ascending[after])
+    near_low, near_high = float(rounded(edge - width / 500)), float(rounded(edge + width / 500))
+    for low, high in (near_low, near_high), (max(below, near_low), min(above, near_high)):
+        if low < high and below <= position(feature, text := cut_between(feature, low, high)) < above:
+            return text
+    return cut_between(feature, below, above) if below < above else str(math.inf)
+
+
+def _report_dropped(columns: dict[str, Column], notify: Notify) -> None:
+    constant = {
+        name: None for name, column in columns.items() if not np.fmin.reduce(column) < np.fmax.reduce(column)
+    }
+    if uninformative := [name for name in columns if name not in constant]:
+        notify(
+            f"grading dropped {name_list(uninformative)}: no cut says enough about the class. A feature that "
+            "matters only together with another drops out too; to keep it, write `grades quantiles(4)`"
+        )
+    if constant:
+        notify(f"grading dropped {name_list(list(constant))}: the training rows hold no two different values")
