@@ -1,1 +1,25 @@
 """Mine readable rules from a table and compile them for devices."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from kora_dsl.diagnostics import KoraError
+from kora_dsl.version import __version__
+
+if TYPE_CHECKING:
+    from kora_dsl.api import Model, Spec, load, parse, train
+    from kora_dsl.estimator import KoraClassifier as KoraClassifier
+
+# KoraClassifier is left out, so that `import *` works without scikit-learn.
+__all__ = ["KoraError", "Model", "Spec", "__version__", "load", "parse", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that the command line starts without numpy."""
+    if name not in __dir__():
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("kora_dsl.estimator" if name == "KoraClassifier" else "kora_dsl.api"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "KoraClassifier"]

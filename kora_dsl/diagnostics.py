@@ -24,6 +24,10 @@ class Span(NamedTuple):
     start: int
     end: int
 
+    def line_and_column(self) -> tuple[int, int]:
+        text = self.source.text
+        return text.count("\n", 0, self.start) + 1, self.start - text.rfind("\n", 0, self.start)
+
 
 class Word(str):
     """Text that remembers where it was typed, so that any later stage can point at it."""
@@ -47,10 +51,9 @@ class Diagnostic(NamedTuple):
         if self.span is None:
             return f"{head}\n  hint: {hint}" if hint else head
         (name, text), start, end = self.span
-        line_start = text.rfind("\n", 0, start) + 1
+        number, column = self.span.line_and_column()
         line_end = len(text) if (found := text.find("\n", start)) < 0 else found
-        number = text.count("\n", 0, start) + 1
-        shown_from = max(line_start, start - _EXCERPT_WIDTH)
+        shown_from = start - min(column - 1, _EXCERPT_WIDTH)
         shown_to = min(line_end, start + _EXCERPT_WIDTH)
         end = min(end, shown_to)
         before, marked, after = (
@@ -59,7 +62,7 @@ class Diagnostic(NamedTuple):
         )
         gutter = " " * len(str(number))
         return (
-            f"{head}\n{gutter} --> {printable(name)}:{number}:{start - line_start + 1}\n"
+            f"{head}\n{gutter} --> {printable(name)}:{number}:{column}\n"
             f" {number} | {before}{marked}{after}\n"
             f" {gutter} | {' ' * display_width(before)}{'^' * max(1, display_width(marked))} {hint}"
         ).rstrip()

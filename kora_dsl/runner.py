@@ -14,6 +14,8 @@ Shared = TypeVar("Shared")
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
 
+_MOST_THREADS = 256
+
 
 class Reporter:
     """Hears of notices and progress. This one says nothing."""
@@ -35,9 +37,14 @@ class Runner:
     """Keep a chunk to 10-100 ms: Ctrl-C waits for those under way. No result may depend on `jobs`."""
 
     def __init__(
-        self, jobs: int | None = None, executor: Executor | None = None, reporter: Reporter | None = None
+        self,
+        jobs: int | None = None,
+        executor: Executor | None = None,
+        reporter: Reporter | None = None,
+        executor_slots: int | None = None,
     ) -> None:
-        self.jobs = jobs or available_cores()
+        self.jobs = min(jobs or available_cores(), _MOST_THREADS)
+        self._chunks_ahead = 2 * (executor_slots or self.jobs)
         self.reporter = reporter or Reporter()
         self._executor = executor
         self._threads = ThreadPoolExecutor(self.jobs) if self.jobs > 1 else None  # starts threads on demand
@@ -65,7 +72,7 @@ class Runner:
         try:
             for chunk in chunks:
                 pending.append(executor.submit(function, chunk))
-                if len(pending) > 2 * self.jobs:
+                if len(pending) > self._chunks_ahead:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()

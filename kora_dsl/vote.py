@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
@@ -11,9 +12,15 @@ from numpy.typing import NDArray
 
 from kora_dsl.ir import Classifier, Condition, Feature
 from kora_dsl.ir.regions import Region, box_of
+from kora_dsl.runner import Runner
 from kora_dsl.table.table import Column, Table
 
 ABSTAIN = -1
+
+Mask = NDArray[np.bool_]
+Box = Mapping[str, Region]
+
+_NO_SCORE = np.iinfo(np.int32).min
 
 
 class Reason(IntEnum):
@@ -36,64 +43,136 @@ class Outcome:
     reasons: NDArray[np.int8]
 
 
-def holds(region: Region, column: Column) -> NDArray[np.bool_]:
-    result = np.isnan(column) if region.missing else np.zeros(len(column), np.bool_)
+def holds(region: Region, column: Column) -> Mask:
+    parts = [np.isnan(column)] if region.missing else []
     for low, high in region.ranges:
-        result |= (column >= low) & (column <= high)
+        if low == high:
+            parts.append(column == low)
+        elif low == -math.inf:
+            parts.append(column <= high)
+        elif high == math.inf:
+            parts.append(column >= low)
+        else:
+            parts.append((column >= low) & (column <= high))
+    result: Mask = parts.pop() if parts else np.zeros(len(column), np.bool_)
+    for part in parts:
+        result |= part
     return result
 
 
-def fires(
-    conditions: Iterable[Condition], features: Mapping[str, Feature], table: Table
-) -> NDArray[np.bool_]:
+def fires(conditions: Iterable[Condition], features: Mapping[str, Feature], table: Table) -> Mask:
     """The rows on which every condition holds."""
-    result = np.ones(table.rows, np.bool_)
-    for name, region in box_of(conditions, features).items():
-        result &= holds(region, table.columns[name])
+    return _inside(box_of(conditions, features), table.columns)
+
+
+def firings(model: Classifier, table: Table) -> Iterator[Mask]:
+    """The rows that each of `model.all_rules` fires on."""
+    return (_inside(box, table.columns) for box in _boxes(model))
+
+
+def count_covered(model: Classifier, table: Table, runner: Runner) -> NDArray[np.int64]:
+    """Shape (`model.all_rules`, classes): the labelled rows that each rule fires on."""
+    boxes, labels, class_count = _boxes(model), table.labels, len(model.classes)
+    assert labels is not None
+
+    def count_block(block: slice) -> list[NDArray[np.intp]]:
+        columns, block_labels = _gather(model, table, block), labels[block]
+        return [np.bincount(block_labels[_inside(box, columns)], minlength=class_count) for box in boxes]
+
+    counts = np.sum(runner.map_here(count_block, table.blocks()), axis=0, dtype=np.int64)
+    return np.reshape(counts, (len(boxes), class_count))
+
+
+def decide(model: Classifier, table: Table, runner: Runner | None = None) -> Outcome:
+    boxes = _boxes(model)
+    scores = np.empty((len(model.classes), table.rows), np.int32)
+    decisions, margins = np.empty((2, table.rows), np.int32)
+    reasons = np.empty(table.rows, np.int8)
+
+    def decide_block(block: slice) -> None:
+        columns = _gather(model, table, block)
+        _score(model, (_inside(box, columns) for box in boxes[len(model.always) :]), scores[:, block])
+        decisions[block], margins[block] = _rank(model, scores[:, block])
+        _overrule(model, boxes, columns, margins[block], decisions[block], reasons[block])
+
+    (runner or Runner(1)).map_here(decide_block, table.blocks())
+    return Outcome(decisions, scores.T, margins, reasons)
+
+
+def log_odds(model: Classifier, scores: NDArray[np.int32]) -> NDArray[np.float64]:
+    """The scores, less their `shift`, times the model's `scale`."""
+    assert model.vote.scale is not None
+    shift = dict(model.vote.shift)
+    return (scores - np.array([shift.get(label, 0.0) for label in model.classes])) * model.vote.scale
+
+
+def probabilities(model: Classifier, scores: NDArray[np.int32]) -> NDArray[np.float64]:
+    """The softmax of `log_odds`."""
+    odds = log_odds(model, scores)
+    odds -= odds.max(axis=1, keepdims=True)
+    np.exp(odds, out=odds)
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
+
+
+def _boxes(model: Classifier) -> list[Box]:
+    return [box_of(rule.conditions, model.feature_named) for rule in model.all_rules]
+
+
+def _gather(model: Classifier, table: Table, block: slice) -> dict[str, Column]:
+    return {f.name: np.ascontiguousarray(table.columns[f.name][block]) for f in model.needed_features}
+
+
+def _inside(box: Box, columns: Mapping[str, Column]) -> Mask:
+    result, *others = (holds(region, columns[name]) for name, region in box.items())
+    for other in others:
+        result &= other
     return result
 
 
-def firings(model: Classifier, table: Table) -> Iterator[NDArray[np.bool_]]:
-    """The rows that each of `model.all_rules` fires on."""
-    return (fires(rule.conditions, model.feature_named, table) for rule in model.all_rules)
-
-
-def decide(model: Classifier, table: Table) -> Outcome:
-    fired = firings(model, table)
-    forced = np.full(table.rows, ABSTAIN, np.int32)
-    for always in model.always:
-        forced[next(fired) & (forced == ABSTAIN)] = model.class_codes[always.label]
-    unscored = np.iinfo(np.int32).min if model.vote.strongest else 0
-    scores = np.full((len(model.classes), table.rows), unscored, np.int32)
+def _score(model: Classifier, fired: Iterable[Mask], scores: NDArray[np.int32]) -> None:
+    """Fill `scores`, of shape (classes, rows)."""
+    scores[:] = _NO_SCORE if model.vote.strongest else 0
     for rule, rows in zip(model.rules, fired, strict=True):
         for label, points in rule.points:
             score = scores[model.class_codes[label]]
             if model.vote.strongest:
-                np.maximum(score, points or 0, out=score, where=rows)
+                np.maximum(score, np.where(rows, np.int32(points or 0), np.int32(_NO_SCORE)), out=score)
             else:
                 score += rows * np.int32(points or 0)
-    scores[scores == unscored] = 0
+    if model.vote.strongest:
+        scores *= scores != _NO_SCORE
     scores += np.array(model.base_scores, np.int32)[:, None]
-    order = np.array(model.tie_order, np.int32)
-    best = order[scores[order].argmax(axis=0)]
-    ranked = np.sort(scores, axis=0)
-    margins = ranked[-1] - ranked[-2]
-    reasons = np.where(margins > model.vote.threshold, Reason.VOTE, Reason.CLOSE).astype(np.int8)
-    for feature in model.features:
+
+
+def _rank(model: Classifier, scores: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """Each row's top class, and its lead over the runner-up."""
+    first, *others = model.tie_order
+    top = scores[first].copy()
+    best, second = np.full_like(top, first), np.full_like(top, _NO_SCORE)
+    for code in others:
+        best += (scores[code] > top) * (code - best)  # several times faster than a masked store
+        np.maximum(second, np.minimum(top, scores[code]), out=second)
+        np.maximum(top, scores[code], out=top)
+    return best, top - second
+
+
+def _overrule(
+    model: Classifier,
+    boxes: list[Box],
+    columns: Mapping[str, Column],
+    margins: NDArray[np.int32],
+    decisions: NDArray[np.int32],
+    reasons: NDArray[np.int8],
+) -> None:
+    """Fill `reasons`, and let `otherwise` and then `always` replace the top class in `decisions`."""
+    np.multiply(margins <= model.vote.threshold, np.int8(Reason.CLOSE), out=reasons)
+    for feature in model.needed_features:
         if feature.required:
-            reasons[np.isnan(table.columns[feature.name])] = Reason.GAP
+            reasons[np.isnan(columns[feature.name])] = Reason.GAP
     if model.vote.otherwise != "best":
         fallback = model.vote.fallback
-        best[reasons != Reason.VOTE] = ABSTAIN if fallback is None else model.class_codes[fallback]
-    reasons[forced != ABSTAIN] = Reason.ALWAYS
-    return Outcome(np.where(forced == ABSTAIN, best, forced), scores.T, margins, reasons)
-
-
-def probabilities(model: Classifier, scores: NDArray[np.int32]) -> NDArray[np.float64]:
-    """The softmax of the scores, less their `shift`, times the model's `scale`."""
-    assert model.vote.scale is not None
-    shift = dict(model.vote.shift)
-    logits = (scores - np.array([shift.get(label, 0.0) for label in model.classes])) * model.vote.scale
-    odds: NDArray[np.float64] = np.exp(logits - logits.max(axis=1, keepdims=True))
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds
+        decisions[reasons != 0] = ABSTAIN if fallback is None else model.class_codes[fallback]
+    for always, box in reversed(list(zip(model.always, boxes, strict=False))):
+        rows = _inside(box, columns)
+        decisions[rows], reasons[rows] = model.class_codes[always.label], Reason.ALWAYS

@@ -5,11 +5,13 @@ numba's cache misses edits to a callee in another file, so a kernel calls only k
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,3 +31,20 @@ def _compile(function: Function, **options: Any) -> Function:
     with suppress(RuntimeError):  # nowhere to write: compile in every process instead
         dispatcher.enable_caching()
     return cast(Function, dispatcher)
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Explains the wait, the first time that one of Kora's kernels is not in the cache."""
+
+    given = False
+
+    def on_start(self, compilation: Any) -> None:
+        if not self.given and compilation.data["dispatcher"].py_func.__module__.startswith(__package__):
+            self.given = True
+            logging.getLogger("kora_dsl").warning("note: compiling the kernels; later runs start at once")
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 Column = NDArray[np.floating[Any]]
 
+_BLOCK_ROWS = 32_768
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -28,6 +30,10 @@ class Table:
     ids: NDArray[np.object_] | None = None
     unlisted: Mapping[str, NDArray[np.object_]] = field(default_factory=dict)
     """For a nominal with values outside its list: each such row's own text, and None for other rows."""
+
+    def blocks(self, size: int = _BLOCK_ROWS) -> list[slice]:
+        """Runs of rows that fit the processor's cache, so that a row-major matrix is read only once."""
+        return [slice(start, min(start + size, self.rows)) for start in range(0, self.rows, size)]
 
     def take(self, rows: NDArray[np.intp]) -> Table:
         def part(array: NDArray[Any] | None) -> NDArray[Any] | None:

@@ -1,0 +1,3 @@
+from kora_dsl.cli.main import run_program
+
+run_program()

@@ -1,0 +1,165 @@
+"""The Python interface: specs, models, and training."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl import vote
+from kora_dsl.diagnostics import KoraError, printable
+from kora_dsl.files import code_files, data_path
+from kora_dsl.ir import Classifier
+from kora_dsl.language import parser
+from kora_dsl.language.hashes import EDITED_NOTICE, is_edited
+from kora_dsl.language.printer import format_classifier
+from kora_dsl.output import FilePath, write_files
+from kora_dsl.runner import Reporter, Runner
+from kora_dsl.table.reading import read_rows, read_training
+
+
+class LogReporter(Reporter):
+    """Sends notices to the `kora_dsl` logger, which shows warnings on standard error unless configured."""
+
+    def __init__(self, level: int = logging.WARNING) -> None:
+        self._level = level
+
+    def notice(self, message: str) -> None:
+        logging.getLogger("kora_dsl").log(self._level, "note: %s", printable(message))
+
+
+_notify = LogReporter().notice
+
+
+@dataclass(frozen=True, repr=False)
+class Spec:
+    """What to learn. `str(spec)` is its text."""
+
+    ir: Classifier
+    path: Path | None = field(default=None, compare=False)
+
+    def __str__(self) -> str:
+        return format_classifier(self.ir)
+
+    def __repr__(self) -> str:
+        return f"<Kora spec {self.ir.name!r}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """Rules that decide. `str(model)` is the model file's text.
+
+    Wherever a method takes `data`, that is a path, a pandas, polars or Arrow table, or a dict of columns.
+    """
+
+    ir: Classifier
+
+    @property
+    def classes(self) -> list[str]:
+        """The labels, in the order of the columns of `scores` and `predict_proba`."""
+        return list(map(str, self.ir.classes))
+
+    def predict(self, data: Any, *, jobs: int | None = None) -> list[str | None]:
+        """One label for each row, and None where the model abstains."""
+        labels = np.array([*self.classes, None], dtype=object)
+        return list(labels[self._decide(data, jobs).decisions].tolist())
+
+    def scores(self, data: Any, *, jobs: int | None = None) -> NDArray[np.int32]:
+        """Each class's points, with shape (rows, classes)."""
+        return self._decide(data, jobs).scores
+
+    def predict_proba(self, data: Any, *, jobs: int | None = None) -> NDArray[np.float64]:
+        """Each class's probability, with shape (rows, classes)."""
+        if self.ir.vote.scale is None:
+            raise KoraError(
+                "this model gives no probabilities", hint="they need the `scale` of `rules weighted`"
+            )
+        return vote.probabilities(self.ir, self.scores(data, jobs=jobs))
+
+    def save(self, path: FilePath, *, force: bool = False) -> None:
+        """Write the model file. Only `force` replaces one that was edited or written by hand."""
+        write_files({Path(path): str(self)}, force=force)
+
+    def compile(
+        self, out: FilePath = "generated", emit: str | Iterable[str] = (), *, force: bool = False
+    ) -> list[Path]:
+        """Write code for the targets in `emit`, or else for the model's own, and return the files."""
+        targets = emit.replace(",", " ").split() if isinstance(emit, str) else list(emit)
+        files = code_files(self.ir, Path(out), targets)
+        write_files(files, force=force)
+        return list(files)
+
+    def report(self, data: Any, out: FilePath, *, include_rows: bool = False, force: bool = False) -> None:
+        """Write the HTML audit report."""
+        from kora_dsl.audit.report import render_report
+
+        table = read_rows(self.ir, data, _notify, labelled=None, every_feature=True)
+        page = render_report(self.ir, table, Runner(reporter=LogReporter()), include_rows=include_rows)
+        write_files({Path(out): page}, [data] if isinstance(data, str | os.PathLike) else [], force)
+
+    def _decide(self, data: Any, jobs: int | None) -> vote.Outcome:
+        return vote.decide(self.ir, read_rows(self.ir, data, _notify), Runner(_checked_jobs(jobs)))
+
+    def __str__(self) -> str:
+        return format_classifier(self.ir)
+
+    def __repr__(self) -> str:
+        return f"<Kora model {self.ir.name!r}: {len(self.ir.all_rules)} rules>"
+
+    def _repr_html_(self) -> str:
+        from kora_dsl.audit.notebook import rule_table
+
+        return rule_table(self.ir)
+
+
+def parse(text: str) -> Spec | Model:
+    """Read a spec or a model from text."""
+    if not isinstance(text, str):
+        raise KoraError(f"parse() takes text, not {type(text).__name__}", hint="load() reads a file")
+    return _wrapped(parser.parse(text), None)
+
+
+def load(path: FilePath) -> Spec | Model:
+    """Read a spec or a model from a file."""
+    return _wrapped(parser.load(path), Path(path).absolute())
+
+
+def train(
+    spec: Spec | Model, data: Any = None, *, jobs: int | None = None, executor: Executor | None = None
+) -> Model:
+    """Mine the rules that `spec` asks for from `data`, or else from the spec's own data file.
+
+    `jobs` is the number of threads, by default one for each core. With an `executor`, the search and the
+    folds run there, `jobs` at a time. Neither changes the model.
+    """
+    from kora_dsl.mining.training import train_table
+
+    if not isinstance(spec, Spec):
+        raise KoraError(f"train() takes a spec, not a {type(spec).__name__}", hint="parse() or load() one")
+    runner = Runner(_checked_jobs(jobs), executor, LogReporter())
+    source = data_path(spec.ir, spec.path) if data is None else data
+    return Model(train_table(*read_training(spec.ir, source, _notify), runner))
+
+
+def _wrapped(classifier: Classifier, path: Path | None) -> Spec | Model:
+    if is_edited(classifier):
+        _notify(EDITED_NOTICE)
+    return Model(classifier) if classifier.is_model else Spec(classifier, path)
+
+
+def _checked_jobs(jobs: object) -> int | None:
+    if jobs is None:
+        return None
+    if not isinstance(jobs, Integral) or int(jobs) < 1:
+        raise KoraError(
+            f"jobs cannot be {jobs!r}", hint="give a whole number of at least 1, or None for all cores"
+        )
+    return int(jobs)

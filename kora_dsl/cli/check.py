@@ -1,0 +1,56 @@
+"""`kora check`"""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from kora_dsl.audit.lint import lint
+from kora_dsl.cli import console
+from kora_dsl.diagnostics import Diagnostic, KoraError, printable
+from kora_dsl.files import data_path
+from kora_dsl.language.hashes import EDITED_NOTICE, is_edited
+from kora_dsl.language.parser import load
+from kora_dsl.table.header import check_columns
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="a spec or a model")
+    console.add_json_argument(parser)
+
+
+def run(arguments: Namespace) -> int:
+    findings = _findings(arguments.file)
+    if arguments.json:
+        console.print_json({"findings": [_as_json(finding) for finding in findings]})
+    elif findings:
+        print(*findings, sep="\n\n", file=sys.stderr)
+    else:
+        print(f"{printable(str(arguments.file))}: no faults found")
+    return int(bool(findings))
+
+
+def _findings(path: Path) -> list[Diagnostic]:
+    findings: list[Diagnostic] = []
+    try:
+        classifier = load(path)
+        if is_edited(classifier):
+            console.notice(f"{path}: {EDITED_NOTICE}")
+        findings += lint(classifier)
+        if not classifier.is_model and classifier.data.path is not None:
+            if (data := data_path(classifier, path)).exists():
+                check_columns(classifier, data)
+            else:
+                console.notice(f"{data} does not exist, so the columns were not checked")
+    except KoraError as error:
+        findings[:0] = error.diagnostics
+    return findings
+
+
+def _as_json(finding: Diagnostic) -> dict[str, object]:
+    line, column = finding.span.line_and_column() if finding.span else (None, None)
+    return {"severity": finding.severity, "message": finding.message, "hint": finding.hint} | {
+        "line": line,
+        "column": column,
+    }

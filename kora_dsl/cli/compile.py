@@ -1,0 +1,50 @@
+"""`kora compile`"""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+
+from kora_dsl.cli import console
+from kora_dsl.diagnostics import printable, suggest
+from kora_dsl.files import code_files
+from kora_dsl.ir import EMIT_TARGETS, Classifier
+from kora_dsl.language.hashes import rules_hash
+from kora_dsl.output import write_files
+from kora_dsl.seal import has_seal
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL")
+    parser.add_argument(
+        "--emit", type=_targets, default=(), metavar="c,python,sql,json", help="default: the model's `emit`"
+    )
+    console.add_output_arguments(parser)
+
+
+def run(arguments: Namespace) -> int:
+    model = console.load_model(arguments.model)
+    files = code_files(model, arguments.out, arguments.emit)
+    write_files(files, [arguments.model], arguments.force)
+    announce_files(model, list(files))
+    return 0
+
+
+def announce_files(model: Classifier, written: list[Path]) -> None:
+    """Say what was written, and name any code beside it that other rules produced."""
+    print("wrote", printable(", ".join(map(str, written))), file=sys.stderr)
+    for suffix in ("c", "py", "sql", "json"):
+        path = written[0].with_name(f"{model.name}.{suffix}")
+        if path not in written and path.is_file():
+            text = path.read_text(encoding="utf-8", errors="replace")
+            if has_seal(text) and rules_hash(model) not in text:
+                console.notice(f"{path} holds other rules than this model; generate it again or delete it")
+
+
+def _targets(text: str) -> list[str]:
+    targets = [target.strip() for target in text.split(",")]
+    for target in targets:
+        if target not in EMIT_TARGETS:
+            raise ArgumentTypeError(f"no target language {target!r}; {suggest(target, EMIT_TARGETS)}")
+    return targets

@@ -1,0 +1,84 @@
+"""What the commands share: notices, tables, JSON, and the arguments that several of them take."""
+
+from __future__ import annotations
+
+import json
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kora_dsl.diagnostics import KoraError, display_width, printable
+from kora_dsl.ir import Classifier
+from kora_dsl.language.hashes import EDITED_NOTICE, is_edited
+from kora_dsl.language.parser import load
+
+if TYPE_CHECKING:
+    from kora_dsl.runner import Runner
+
+
+def notice(text: str) -> None:
+    print(f"note: {printable(text)}", file=sys.stderr, flush=True)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def format_table(rows: Sequence[Sequence[object]], align: str = "") -> str:
+    """Columns of text. `align` has `<` or `>` for each; without it the first is left and the rest right."""
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(display_width, column)) for column in zip(*cells, strict=True)]
+    sides = (align or "<").ljust(len(widths), ">")
+
+    def padded(cell: str, width: int, side: str) -> str:
+        space = " " * (width - display_width(cell))
+        return cell + space if side == "<" else space + cell
+
+    return "\n".join("  ".join(map(padded, row, widths, sides)).rstrip() for row in cells)
+
+
+def load_model(path: str | Path) -> Classifier:
+    model = load(path)
+    if not model.is_model:
+        raise KoraError(f"{path} is a spec, and this needs a model", hint=f"make one with: kora train {path}")
+    if is_edited(model):
+        notice(f"{path}: {EDITED_NOTICE}")
+    return model
+
+
+def positive_integer(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
+    return int(text)
+
+
+def add_json_argument(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def add_output_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", type=Path, default=Path("generated"), metavar="DIR", help="default: generated"
+    )
+    parser.add_argument("--force", action="store_true", help="replace edited files and files of other origin")
+
+
+def add_runner_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--jobs", type=positive_integer, metavar="N", help="threads to use (default: all cores)"
+    )
+    parser.add_argument("--cluster", metavar="ADDRESS", help="run on this dask.distributed scheduler")
+
+
+@contextmanager
+def open_runner(arguments: Namespace) -> Iterator[Runner]:
+    from kora_dsl.cli.progress import ConsoleReporter
+    from kora_dsl.cluster import connect
+    from kora_dsl.runner import Runner
+
+    with ExitStack() as stack:
+        executor = stack.enter_context(connect(arguments.cluster)) if arguments.cluster else None
+        yield Runner(arguments.jobs, executor, ConsoleReporter(), executor.threads if executor else None)

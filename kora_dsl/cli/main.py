@@ -1,0 +1,82 @@
+"""Finds the command, runs it, and turns its faults into an exit status."""
+
+from __future__ import annotations
+
+import argparse
+import gc
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from kora_dsl.diagnostics import KoraError
+from kora_dsl.version import __version__
+
+COMMANDS = {
+    "init": "print a starter spec for a table",
+    "check": "report every error in a spec or model",
+    "train": "mine rules, and write the model and its code",
+    "evaluate": "cross-validate a spec, or score a model on new rows",
+    "predict": "print a model's decision on each row, as CSV",
+    "explain": "say why one row got its answer",
+    "report": "write an HTML audit report",
+    "diff": "show what changed between two models",
+    "compile": "generate code from a model",
+    "verify": "build and run the generated code, and compare it with the model",
+}
+_INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports those signals
+
+
+def main(argv: Sequence[str]) -> int:
+    try:
+        arguments = _parser(argv).parse_args(argv)
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except SystemExit as stop:  # argparse has printed the help, or the wrong usage
+        return int(stop.code or 0)
+    except KoraError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:
+        return _BROKEN_PIPE
+    except MemoryError:
+        print("error: out of memory\n  hint: use fewer rows, features or --jobs", file=sys.stderr)
+        return 1
+    except OSError as error:  # such as standard output on a full disk
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    return status
+
+
+def run_program() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    gc.set_threshold(200_000)  # imports make few cycles, and collecting after each 700 objects slows them
+    status = main(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+    except OSError:
+        status = status or _BROKEN_PIPE
+    # All output is in place. A normal exit would wait for work that Ctrl-C left running, and unload numba.
+    os._exit(status)
+
+
+def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="kora", description="Mine readable rules, and compile them to code."
+    )
+    parser.add_argument("--version", action="version", version=f"kora {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if name in argv[:1]:  # only the chosen command pays for its imports
+            module = import_module(f"kora_dsl.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser

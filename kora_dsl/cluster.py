@@ -1,0 +1,60 @@
+"""An executor on a dask.distributed cluster."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager
+from typing import Any
+
+from kora_dsl.diagnostics import KoraError
+
+_CONNECT_SECONDS = 10
+
+
+class ClusterExecutor(Executor):
+    """Sends a function, with the table bound into it, once for all of its chunks."""
+
+    def __init__(self, client: Any) -> None:
+        self.threads: int = sum(client.nthreads().values())
+        self._client = client
+        self._tasks = client.get_executor(pure=False)
+        self._function: Callable[..., Any] | None = None
+        self._sent: Any = None
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Future[Any]:
+        if function is not self._function:
+            # Unlike scattered data, a task's result is made again when the worker that held it dies.
+            self._function, self._sent = function, self._client.submit(pickle.loads, pickle.dumps(function))
+        future: Future[Any] = self._tasks.submit(_call, self._sent, arguments, named)
+        return future
+
+
+def _call(function: Callable[..., Any], arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
+    return function(*arguments, **named)
+
+
+@contextmanager
+def connect(address: str) -> Iterator[ClusterExecutor]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise KoraError(
+            "--cluster needs dask", hint='in the Kora checkout, run pip install ".[cluster]"'
+        ) from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise KoraError(f"cannot reach a dask scheduler at {address}: {error}") from None
+    with client:
+        executor = ClusterExecutor(client)
+        if not executor.threads:
+            raise KoraError(
+                f"the cluster at {address} has no workers", hint=f"start one: dask worker {address}"
+            )
+        try:
+            yield executor
+        except KilledWorker:
+            hint = "give the workers more memory, and the same version of Kora"
+            raise KoraError(f"one piece of work killed several workers at {address}", hint=hint) from None

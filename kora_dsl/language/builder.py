@@ -1,0 +1,155 @@
+"""Builds the IR from a parse tree."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+from lark import Token
+
+from kora_dsl import ir, limits
+from kora_dsl.diagnostics import Diagnostic, Span
+from kora_dsl.language.options import Node, OptionReader, first_token
+
+_REPEATABLE = ("features", "ignore", "forbid", "monotone", "always", "base", "rule")
+
+
+class Builder(OptionReader):
+    def classifier(self, tree: Node) -> ir.Classifier:
+        statements: list[Any] = tree.children
+        self._check_layout(statements)
+        parts: dict[str, Any] = {"name": "unnamed", "target": ""}
+        lists: dict[str, list[Any]] = defaultdict(list)
+        vote_options: list[Node] = []
+        for keyword, arguments in self.once_each(statements, _REPEATABLE):
+            if keyword == "vote":
+                vote_options = arguments
+            elif keyword in _REPEATABLE:
+                lists["rules" if keyword == "rule" else keyword] += self._items(keyword, arguments)
+            else:
+                parts |= self._setting(keyword, arguments)
+        if "format" not in parts:
+            parts.setdefault("method", ir.WeightedMethod())
+        parts["vote"] = self.vote(vote_options, strongest=isinstance(parts.get("method"), ir.CoralMethod))
+        classifier = ir.Classifier(**parts | {name: tuple(items) for name, items in lists.items()})
+        return _with_named_categories(classifier) if classifier.is_model else classifier
+
+    def _check_layout(self, statements: list[Node]) -> None:
+        keywords = [statement.data for statement in statements]
+        start, end = Span(self.source, 0, 0), Span(self.source, *[len(self.source.text.rstrip())] * 2)
+        for keyword, example in (("classifier", "classifier NAME"), ("target", "target COLUMN")):
+            if keyword not in keywords:
+                self.faults.append(Diagnostic(f"no `{keyword}` statement", start, f"add a line `{example}`"))
+        if "format" in keywords[1:] and (token := first_token(statements[keywords.index("format", 1)])):
+            self.fault(token, "`format` must be the first statement", "it marks a model; a spec has none")
+        if keywords[:1] == ["format"] and "trained" in keywords and "vote" not in keywords:
+            hint = "a trained model ends with its `vote` block; restore the file or train it again"
+            self.faults.append(Diagnostic("this model is truncated", end, hint))
+
+    def _setting(self, keyword: str, arguments: list[Any]) -> dict[str, Any]:
+        match keyword:
+            case "format":
+                return {"format": self.whole(arguments[0], "`format`", 1, ir.FORMAT)}
+            case "classifier":
+                return {"name": self.word(arguments[0])}
+            case "target":
+                return {"target": self.word(arguments[0]), "classes": self.words(arguments[1:])}
+            case "balance":
+                return {"balance": True}
+            case "data":
+                return {"data": self.data(*arguments)}
+            case "grades":
+                return {"grades": self.policy(*arguments)}
+            case "method":
+                return {"method": self.method(*arguments)}
+            case "emit":
+                return {"emit": self.words(arguments)}
+            case "trained":
+                return {"trained": self.trained(*arguments)}
+        return {keyword: self.word(arguments[0])}
+
+    def _items(self, keyword: str, arguments: list[Any]) -> list[Any]:
+        match keyword:
+            case "features":
+                return [feature for line in arguments for feature in self._features(*line.children)]
+            case "ignore":
+                return list(self.words(arguments))
+            case "forbid":
+                return [self.words(arguments)]
+            case "monotone":
+                feature, direction, label = arguments
+                increasing = self.choice(direction, "direction", "increasing", "decreasing") == "increasing"
+                return [ir.Monotone(self.word(feature), increasing, self.word(label))]
+            case "base":
+                return [self._points(*pair) for pair in self.pairs(arguments, "its points")]
+        return [self._rule(*arguments)]
+
+    def _features(self, names: Node, column: Token | None, kind: Node, *options: Node) -> list[ir.Feature]:
+        tokens: list[Any] = names.children
+        details: list[Any] = kind.children
+        parts: dict[str, Any] = {"kind": ir.Kind(kind.data)}
+        if column is not None:
+            parts["renamed_from"] = self.word(column)
+        if kind.data == "integer" and details:
+            low = self.whole(details[0], "the start of this range", *limits.INTEGER_RANGE)
+            parts["bounds"] = (
+                low,
+                self.whole(details[1], "the end of this range", low, limits.INTEGER_RANGE[1]),
+            )
+        else:
+            parts["values"] = self.words(details)
+        for keyword, arguments in self.once_each(options):
+            if keyword == "grades":
+                parts["grades"] = self.policy(*arguments)
+            elif parts.setdefault("required", keyword == "required") != (keyword == "required"):
+                self.fault(tokens[0], "a feature cannot be both required and optional", "keep one of them")
+        return [ir.Feature(name, **parts) for name in self.words(tokens)]
+
+    def _rule(self, name: Token, conjunction: Any, result: Any, covers: Any) -> ir.Rule | ir.Always:
+        conditions = tuple(map(self._condition, conjunction.children))
+        counts = tuple(
+            (self.word(label), self.whole(count, "a count of rows", 0, 2**53))
+            for label, count in self.pairs(covers.children if covers else (), "its count")
+        )
+        if isinstance(result, Token):
+            return ir.Always(self.word(name), conditions, self.word(result), counts)
+        points = tuple(self._points(*pair.children) for pair in result.children)
+        return ir.Rule(self.word(name), conditions, points, counts)
+
+    def _points(self, label: Token, points: Token | None = None) -> tuple[str, int | None]:
+        return self.word(label), self.whole(
+            points, "points", -limits.POINTS, limits.POINTS
+        ) if points else None
+
+    def _condition(self, node: Node) -> ir.Condition:
+        tokens: list[Any] = node.children
+        if node.data == "is_set":
+            return ir.IsSet(self.word(tokens[1]), negated=tokens[0] is not None)
+        feature, operator, *rest = self.word(tokens[0]), *tokens[1:]
+        match node.data:
+            case "comparison" if operator in ("==", "!="):
+                return ir.OneOf(feature, self.words(rest), negated=operator == "!=")
+            case "comparison":
+                return ir.Bound(feature, operator.value, self.word(rest[0]))
+            case "membership":
+                return ir.OneOf(feature, self.words(rest), negated=operator is not None)
+            case "interval":
+                opening, low, high, closing = rest
+                ends = self.word(low), self.word(high)
+                return ir.Interval(feature, *ends, opening == "[", closing == "]", operator is not None)
+        return ir.IsMissing(feature, self.choice(operator, "test", "missing", "present") == "present")
+
+
+def _with_named_categories(model: ir.Classifier) -> ir.Classifier:
+    """A model written by hand need not list a nominal's categories: they are those that its rules name."""
+    named: dict[str, set[str]] = defaultdict(set)
+    for rule in model.all_rules:
+        for condition in rule.conditions:
+            if isinstance(condition, ir.OneOf):
+                named[condition.feature].update(condition.values)
+    features = tuple(
+        replace(f, values=tuple(sorted(named[f.name]))) if f.kind is ir.Kind.NOMINAL and not f.values else f
+        for f in model.features
+    )
+    return replace(model, features=features)

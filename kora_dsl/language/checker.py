@@ -1,0 +1,246 @@
+"""Finds the faults in a spec or model that the grammar cannot see.
+
+A spec may leave its features, categories and classes to the data. Training checks it again once they are known.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sized
+from itertools import pairwise
+
+from kora_dsl import ir, limits
+from kora_dsl.diagnostics import Diagnostic, span_of, suggest
+from kora_dsl.ir.features import FLAG_WORDS
+from kora_dsl.ir.regions import position
+from kora_dsl.language.knowledge import broken_constraints
+from kora_dsl.language.words import is_number, quote
+
+Faults = Iterator[Diagnostic]
+
+_UNSAFE_IN_FILE_NAME = re.compile(r'[/\\:*?"<>|]|^[-. ]|[. ]$|^$')
+_NAME_BYTES = 100
+_MOST_FAULTS = 100
+
+
+def find_faults(classifier: ir.Classifier) -> list[Diagnostic]:
+    faults: list[Diagnostic] = []
+    for check in (_heading, _columns, _features, _rules, _constraints, _vote, _spec_or_model):
+        faults += (fault for fault, _ in zip(check(classifier), range(_MOST_FAULTS), strict=False))
+    return faults or list(broken_constraints(classifier))
+
+
+def _at(word: str | None, message: str, hint: str = "") -> Diagnostic:
+    return Diagnostic(message, span_of(word), hint)
+
+
+def _repeats(words: Iterable[str], what: str) -> Faults:
+    seen: set[str] = set()
+    for word in words:
+        if word in seen:
+            yield _at(word, f'{what} "{word}" appears twice', "remove or rename one")
+        seen.add(word)
+
+
+def _unknown(words: Iterable[str], known: Collection[str], what: str) -> Faults:
+    """With nothing known yet, any word may turn out right."""
+    for word in words:
+        if known and word not in known:
+            yield _at(word, f'no {what} "{word}"', suggest(word, known))
+
+
+def _too_many(items: Sized, limit: int, what: str, place: str) -> Faults:
+    if len(items) > limit:
+        yield _at(place, f"{len(items):,} {what} are too many: the limit is {limit:,}")
+
+
+def _heading(classifier: ir.Classifier) -> Faults:
+    name = classifier.name
+    if _UNSAFE_IN_FILE_NAME.search(name) or not name.isprintable() or len(name.encode()) > _NAME_BYTES:
+        hint = f"use up to {_NAME_BYTES} letters, digits and _; choose the folder with --out"
+        yield _at(name, f'"{name}" cannot name a classifier, because it names its files too', hint)
+    yield from _repeats(classifier.classes, "class")
+    yield from _too_many(classifier.classes, limits.CLASSES, "classes", classifier.target)
+    if len(classifier.classes) == 1:
+        yield _at(classifier.classes[0], "one class leaves nothing to decide", "list at least two")
+    yield from _empty(classifier.classes, "class")
+    yield from _unknown(classifier.emit, ir.EMIT_TARGETS, "target language")
+
+
+def _empty(values: Iterable[str], what: str) -> Faults:
+    return (_at(v, f"a {what} cannot be empty", "an empty cell is a missing value") for v in values if not v)
+
+
+def _columns(classifier: ir.Classifier) -> Faults:
+    """No column has two jobs, though one may both name and group the rows."""
+    jobs = [(classifier.target, "the target"), (classifier.weight, "the weight")]
+    jobs += [(column, "the id or group") for column in dict.fromkeys((classifier.id, classifier.group))]
+    declared = {feature.name: feature for feature in classifier.features}.values()
+    jobs += [(feature.column, f'feature "{feature.name}"') for feature in declared]
+    taken: dict[str, str] = {}
+    for column, job in jobs:
+        if column is not None and taken.setdefault(column, job) != job:
+            yield _at(column, f'column "{column}" cannot be both {taken[column]} and {job}', "keep one")
+    columns = {feature.column for feature in declared}
+    for column in classifier.ignore:
+        if column in columns:
+            yield _at(column, f'column "{column}" is both ignored and a feature', "keep one")
+
+
+def _features(classifier: ir.Classifier) -> Faults:
+    yield from _too_many(classifier.features, limits.FEATURES, "features", classifier.target)
+    yield from _repeats((feature.name for feature in classifier.features), "feature")
+    yield from _policy(ir.Feature("a numeric feature", ir.Kind.NUMBER), classifier.grades)
+    for feature in classifier.features:
+        if not feature.name:
+            yield _at(feature.name, "a feature's name cannot be empty", 'name it, as in x from "": float32')
+        yield from _repeats(feature.values, "value")
+        yield from _empty(feature.values, "category")
+        yield from _too_many(feature.values, limits.CATEGORIES, "categories", feature.name)
+        yield from _policy(feature, feature.grades)
+    given = classifier.trained.given_grades if classifier.trained else ()
+    for name, policy in given:
+        if name in classifier.feature_named:
+            yield from _policy(classifier.feature_named[name], policy)
+
+
+def _policy(feature: ir.Feature, policy: ir.GradePolicy | None) -> Faults:
+    if policy and not feature.kind.is_ordered:
+        hint = "only numeric and ordinal features are graded"
+        yield _at(feature.name, f'the {feature.kind} "{feature.name}" cannot have grades', hint)
+    elif isinstance(policy, ir.Cuts):
+        if faults := [fault for cut in policy.values for fault in _value(feature, cut)]:
+            yield from faults
+            return
+        for lower, upper in pairwise(policy.values):
+            if position(feature, lower) >= position(feature, upper):
+                yield _at(
+                    upper, f"the cut {upper} is not above {lower} as a {feature.kind}", "list cuts ascending"
+                )
+
+
+def _value(feature: ir.Feature, text: str) -> Faults:
+    if feature.kind is ir.Kind.FLAG:
+        if text.lower() not in FLAG_WORDS:
+            yield _at(text, f'the flag "{feature.name}" cannot be "{text}"', "write true or false")
+    elif not feature.kind.is_numeric:
+        yield from _unknown([text], feature.codes, f'value of "{feature.name}" called')
+    elif not is_number(text):
+        yield _at(text, f'"{text}" is not a number', f"{feature.name} takes numbers such as 36.6 or 1e-3")
+    elif math.isinf(position(feature, text)) and not text.endswith("inf"):
+        yield _at(text, f"{text} is too large for a {feature.kind}", "write inf for infinity")
+
+
+def _rules(classifier: ir.Classifier) -> Faults:
+    yield from _too_many(classifier.all_rules, limits.RULES, "rules", classifier.name)
+    yield from _repeats((rule.name for rule in classifier.all_rules), "rule")
+    for rule in classifier.all_rules:
+        yield from _too_many(rule.conditions, limits.CONDITIONS, "conditions in one rule", rule.name)
+        yield from _unknown((c.feature for c in rule.conditions), classifier.feature_named, "feature")
+        for condition in rule.conditions:
+            if feature := classifier.feature_named.get(condition.feature):
+                yield from _condition(condition, feature)
+        yield from _labels(classifier, (label for label, _ in rule.covers))
+    for always in classifier.always:
+        yield from _labels(classifier, [always.label])
+    totals: Counter[str] = Counter()
+    for awards in (classifier.base, *(rule.points for rule in classifier.rules)):
+        yield from _labels(classifier, (label for label, _ in awards))
+        for label, points in awards:
+            totals[label] += abs(points or 0)
+            if points is None and (classifier.is_model or len(awards) > 1):
+                hint = (
+                    f"write them as in {quote(label)} +1; only a spec's rule for one class may leave them out"
+                )
+                yield _at(label, f'no points for "{label}"', hint)
+    for label, total in totals.items():
+        if total > limits.POINTS:
+            yield _at(label, f'the points for "{label}" add up to over the limit of {limits.POINTS:,}')
+
+
+def _labels(classifier: ir.Classifier, labels: Iterable[str]) -> Faults:
+    labels = list(labels)
+    yield from _unknown(labels, classifier.class_codes, "class")
+    yield from _repeats(labels, "class")
+
+
+def _condition(condition: ir.Condition, feature: ir.Feature) -> Faults:
+    name = condition.feature
+    match condition:
+        case ir.IsSet() if feature.kind is not ir.Kind.FLAG:
+            yield _at(name, f'"{name}" is a {feature.kind}, not a flag', "compare it with a value")
+        case ir.Bound() | ir.Interval() if not feature.kind.is_ordered:
+            yield _at(
+                name, f'the {feature.kind} "{name}" has no order', "use == or !=, or declare it ordinal"
+            )
+        case ir.Bound():
+            yield from _value(feature, condition.cut)
+        case ir.Interval():
+            yield from _value(feature, condition.low)
+            yield from _value(feature, condition.high)
+        case ir.OneOf():
+            for value in condition.values:
+                yield from _value(feature, value)
+
+
+def _constraints(classifier: ir.Classifier) -> Faults:
+    for first, second in classifier.forbid:
+        yield from _unknown((first, second), classifier.feature_named, "feature")
+        if first == second:
+            yield _at(second, "`forbid` takes two different features", "to leave one out, use `ignore`")
+    yield from _repeats((trend.feature for trend in classifier.monotone), "the monotone feature")
+    for trend in classifier.monotone:
+        yield from _unknown([trend.feature], classifier.feature_named, "feature")
+        yield from _labels(classifier, [trend.label])
+        feature = classifier.feature_named.get(trend.feature)
+        if feature and feature.kind is ir.Kind.NOMINAL:
+            yield _at(
+                trend.feature,
+                f'the nominal "{feature.name}" has no order to be monotone in',
+                "declare it ordinal",
+            )
+        if len(classifier.classes) > 2:
+            message = f"`monotone` needs two classes, and there are {len(classifier.classes)}"
+            yield _at(trend.feature, message, "remove it, or merge classes")
+
+
+def _vote(classifier: ir.Classifier) -> Faults:
+    vote = classifier.vote
+    yield from _labels(classifier, vote.ties)
+    yield from _labels(classifier, [] if vote.fallback is None else [vote.fallback])
+    for pairs in (vote.recall, vote.cost, vote.shift):
+        yield from _labels(classifier, (label for label, _ in pairs))
+    if vote.recall and vote.cost:
+        yield _at(vote.cost[0][0], "`recall` and `cost` both set the base points", "keep one of them")
+    if vote.strongest and isinstance(classifier.method, ir.WeightedMethod) and not classifier.is_model:
+        hint = "its points are fitted to be summed; remove `by strongest`, or use `rules coral`"
+        yield _at(classifier.name, "`rules weighted` cannot vote `by strongest`", hint)
+
+
+def _spec_or_model(classifier: ir.Classifier) -> Faults:
+    if classifier.is_model:
+        if not classifier.classes:
+            yield _at(
+                classifier.target,
+                "a model must list its classes",
+                "write them as in target state {ok, fault}",
+            )
+        if not classifier.features:
+            yield _at(
+                None, "a model must declare its features", "add a `features` block; is the file truncated?"
+            )
+        return
+    counted = next((rule.name for rule in classifier.all_rules if rule.covers), None)
+    written_by_training = {
+        "base": classifier.base and classifier.base[0][0],
+        "covers": counted,
+        "scale": classifier.vote.scale is not None and classifier.name,
+        "shift": classifier.vote.shift and classifier.vote.shift[0][0],
+        "trained": classifier.trained and classifier.name,
+    }
+    for keyword, place in written_by_training.items():
+        if place:
+            hint = f"remove it, or start the file with `format {ir.FORMAT}` if this is a model"
+            yield _at(place, f"`{keyword}` belongs in a model, and this is a spec", hint)

@@ -1,0 +1,189 @@
+"""Builds the IR of grade policies and of the option blocks: `data`, `rules`, `vote` and `trained`."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import fields
+from typing import Any
+
+from lark import Token, Tree
+
+from kora_dsl import ir, limits
+from kora_dsl.diagnostics import suggest
+from kora_dsl.language.tokens import TokenReader
+
+Node = Tree[Any]
+
+_METHODS: dict[str, type[ir.Method]] = {
+    "weighted": ir.WeightedMethod,
+    "kora": ir.KoraMethod,
+    "coral": ir.CoralMethod,
+}
+_MAX_COUNT = 2**53
+
+
+def first_token(node: Node) -> Token | None:
+    return next(node.scan_values(lambda value: isinstance(value, Token)), None)
+
+
+class OptionReader(TokenReader):
+    def once_each(
+        self, nodes: Iterable[Node], repeatable: Container[str] = ()
+    ) -> Iterator[tuple[str, list[Any]]]:
+        """Each node's keyword and arguments. A second of the same keyword would silently undo the first."""
+        seen: set[str] = set()
+        for node in nodes:
+            keyword = str(node.data)
+            if keyword in seen and keyword not in repeatable and (token := first_token(node)):
+                name = "rules" if keyword == "method" else keyword.replace("given_", "given ")
+                self.fault(token, f"`{name}` is given twice", "keep one of them")
+            else:
+                seen.add(keyword)
+                yield keyword, node.children
+
+    def policy(self, node: Node) -> ir.GradePolicy:
+        name, *arguments = node.children
+        assert isinstance(name, Token)
+        parts: list[list[Any]] = [argument.children for argument in arguments]
+        kind = self.choice(name, "grade policy", "entropy", "quantiles", "uniform", "cuts")
+        if kind == "entropy":
+            return self._entropy(parts) if kind == name else ir.Entropy()
+        if any(len(part) > 1 for part in parts) or (kind != "cuts" and len(parts) != 1):
+            example = "cuts(36.6, 38)" if kind == "cuts" else f"{kind}(4)"
+            self.fault(name, f"wrong arguments for `{kind}`", f"write it as in {example}")
+            return ir.Entropy()
+        if kind == "cuts":
+            return ir.Cuts(self.words([part[0] for part in parts]))
+        count = self.whole(parts[0][0], "the number of grades", 2, limits.GRADES)
+        return ir.Quantiles(count) if kind == "quantiles" else ir.Uniform(count)
+
+    def _entropy(self, parts: list[list[Token]]) -> ir.Entropy:
+        options: dict[str, Any] = {}
+        for name, *value in parts:
+            if not value or name in options:
+                self.fault(
+                    name, "wrong arguments for `entropy`", "write it as in entropy(start = 32, loss = 0.05)"
+                )
+            elif name == "loss":
+                options["loss"] = self.number(value[0], "`loss`", 0, 1)
+            elif self.choice(name, "option of `entropy`", "start", "loss") == name:
+                options["start"] = self.whole(value[0], "`start`", 2, limits.GRADES)
+        return ir.Entropy(**options)
+
+    def data(self, path: Token | None, *nodes: Node) -> ir.DataSource:
+        options: dict[str, Any] = {}
+        for name, tokens in self.once_each(nodes):
+            options[name] = self.words(tokens) if name == "missing" else self.word(tokens[0])
+            if hint := _data_option_hint(name, options[name]):
+                self.fault(tokens[0], f'`{name}` cannot be "{options[name]}"', hint)
+        return ir.DataSource(None if path is None else self.word(path), **options)
+
+    def method(self, name: Token, *nodes: Node) -> ir.Method:
+        if name not in _METHODS:
+            self.fault(name, f'unknown method "{name}"', suggest(name, _METHODS))
+            return ir.KoraMethod()
+        known = [field.name for field in fields(_METHODS[name])]
+        options = {}
+        for option, tokens in self.once_each(nodes):
+            if option in known:
+                options[option] = self._method_option(option, *tokens)
+            else:
+                self.fault(tokens[0], f"`rules {name}` has no `{option}`", f"it takes {', '.join(known)}")
+        return _METHODS[name](**options)
+
+    def _method_option(self, option: str, first: Token, second: Token | None = None) -> Any:
+        what = f"`{option}`"
+        match option:
+            case "length":
+                shortest = self.whole(first, what, 1, limits.RULE_LENGTH)
+                return shortest, self.whole(
+                    second, what, shortest, limits.RULE_LENGTH
+                ) if second else shortest
+            case "select":
+                return self.choice(first, "selection", "cover", "all")
+            case "coding":
+                return self.choice(first, "coding", "thresholds", "grades")
+            case "support" | "errors" if second:
+                return ir.Amount(self.number(first, what, 0, 100), percent=True)
+            case "support" | "errors":
+                return ir.Amount(self.whole(first, what, int(option == "support"), _MAX_COUNT))
+            case "own" | "foreign":
+                strict = self.number(first, what, 0, 100)
+                relaxed = (0, strict) if option == "own" else (strict, 100)
+                return strict, self.number(
+                    second, f"the relaxed end of {what}", *relaxed
+                ) if second else strict
+            case "seed":
+                return self.whole(first, what, 0, 2**32 - 1)
+        return self.whole(first, what, 1, limits.BUDGET)
+
+    def vote(self, nodes: Iterable[Node], strongest: bool) -> ir.Vote:
+        options: dict[str, Any] = {"strongest": strongest, "recall": (), "cost": ()}
+        for name, arguments in self.once_each(nodes, repeatable=("cost",)):
+            first = arguments[0]
+            match name:
+                case "threshold":
+                    options[name] = self.whole(first, "`threshold`", 0, limits.POINTS)
+                case "otherwise":
+                    options |= self._otherwise(*arguments)
+                case "ties":
+                    options[name] = self.words(arguments)
+                case "by":
+                    options["strongest"] = (
+                        self.choice(first, "way to score", "sum", "strongest") == "strongest"
+                    )
+                case "recall":
+                    options[name] = ((self.word(first), self.number(arguments[1], "`recall`", 1, 100)),)
+                case "cost":
+                    options[name] += ((self.word(first), self.number(arguments[1], "`cost`", 1e-6, 1e6)),)
+                case "scale":
+                    options[name] = self.number(first, "`scale`", 0, 1e6)
+                case "shift":
+                    options[name] = tuple(
+                        (self.word(label), self.number(amount, "`shift`", -limits.POINTS, limits.POINTS))
+                        for label, amount in self.pairs(arguments, "its shift")
+                    )
+        return ir.Vote(**options)
+
+    def _otherwise(self, action: Token, label: Token | None = None) -> dict[str, Any]:
+        if action in ("abstain", "best") and label is None:
+            return {"otherwise": str(action)}
+        if action == "class" and label is not None:
+            return {"otherwise": "class", "fallback": self.word(label)}
+        self.fault(action, "`otherwise` cannot be that", "write abstain, best, or class and a label")
+        return {}
+
+    def pairs(self, nodes: Iterable[Node], what: str) -> Iterator[tuple[Token, Token]]:
+        """Labels, each with the number that must follow it."""
+        for node in nodes:
+            label, *amount = tokens = list[Any](node.children)
+            if amount:
+                yield tokens[0], tokens[1]
+            else:
+                self.fault(label, f"{label} lacks {what}", "write a number after it, with a space between")
+
+    def trained(self, *nodes: Node) -> ir.Trained:
+        records: dict[str, Any] = {"given_grades": ()}
+        for name, arguments in self.once_each(nodes, repeatable=("given_grades",)):
+            if name == "rows":
+                records[name] = self.whole(arguments[0], "`rows`", 0, _MAX_COUNT)
+            elif name == "given_grades":
+                records[name] += ((self.word(arguments[0]), self.policy(arguments[1])),)
+            else:
+                records[name] = self.words(arguments) if name.startswith("given") else self.word(arguments[0])
+        return ir.Trained(**records)
+
+
+def _data_option_hint(name: str, value: str) -> str:
+    """What is wrong with an option of `data`, if anything."""
+    if name == "separator" and (len(value) != 1 or value in '"\r\n\0'):
+        return r'write one character, such as ";" or "\t"'
+    if name == "decimal" and value not in (".", ","):
+        return 'write "." or ","'
+    if name == "encoding":
+        try:
+            "".encode(codecs.lookup(value).name)
+        except (LookupError, ValueError):
+            return 'name a text encoding, such as "cp1252" or "shift_jis"'
+    return ""

@@ -1,0 +1,73 @@
+"""Text or a file to checked IR."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from pathlib import Path
+
+from kora_dsl import limits
+from kora_dsl.diagnostics import KoraError, Source, Span, raise_all
+from kora_dsl.ir import FORMAT, Classifier
+from kora_dsl.language.builder import Builder
+from kora_dsl.language.checker import find_faults
+from kora_dsl.language.syntax import parse_tree
+from kora_dsl.version import __version__
+
+_FORMAT = re.compile(r"(?:[\s;]|#[^\n]*)*+format[^\S\n]+([0-9]{1,9})")
+
+
+def parse(text: str, name: str = "<text>") -> Classifier:
+    """Raises one `KoraError` with every fault that can be found."""
+    _check_size(len(text), name)
+    source = Source(name, re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
+    _check_format(source)
+    tree, faults, skipped = parse_tree(source)
+    if tree is None:
+        raise_all(faults)
+    assert tree is not None
+    builder = Builder(source)
+    classifier = builder.classifier(tree)
+    for fault in (*builder.faults, *find_faults(classifier)):
+        span = fault.span or Span(source, 0, 0)
+        # A statement that failed to parse may have declared the very thing that now seems to be lacking.
+        subject = re.escape(source.text[span.start : span.end])
+        if not (skipped and re.search(rf"(?<!\w){subject}(?!\w)", skipped)):
+            faults.append(fault._replace(span=span))
+    raise_all(faults)
+    return classifier
+
+
+def load(path: str | os.PathLike[str]) -> Classifier:
+    try:
+        with Path(path).open("rb") as file:
+            raw = file.read(limits.SOURCE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise KoraError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+    _check_size(len(raw), str(path))
+    try:
+        text = raw.decode(json.detect_encoding(raw))  # UTF-8, or what a byte-order mark says
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise KoraError(
+            f"{path}, line {line}: this is not UTF-8 text", hint="save the file as UTF-8"
+        ) from None
+    return parse(text, str(path))
+
+
+def _check_size(size: int, name: str) -> None:
+    if size > limits.SOURCE_BYTES:
+        raise KoraError(
+            f"{name} is too large: the limit for a spec or model is {limits.SOURCE_BYTES:,} bytes"
+        )
+
+
+def _check_format(source: Source) -> None:
+    """Comes before parsing, since a newer format may have syntax that this grammar lacks."""
+    if (match := _FORMAT.match(source.text)) and int(match[1]) > FORMAT:
+        raise KoraError(
+            f"this model has format {match[1]}, which is newer than Kora {__version__} can read",
+            Span(source, *match.span(1)),
+            f"upgrade Kora; this version reads format {FORMAT}",
+        )

@@ -1,0 +1,213 @@
+"""IR to text. Parsing what this prints gives the same IR."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import assert_never
+
+from kora_dsl import ir
+from kora_dsl.language.words import number_text, quote, string_literal
+
+__all__ = [
+    "format_classifier", "format_condition", "format_conditions", "format_feature", "format_method",
+    "format_policy", "format_rule", "format_rules", "format_vote", "quote",
+]  # fmt: skip
+
+
+def format_classifier(classifier: ir.Classifier) -> str:
+    # `trained` comes first and `vote` last, so that a trained model that was cut short cannot pass for whole.
+    sections = (
+        _heading(classifier),
+        _trained(classifier.trained) if classifier.trained else (),
+        _settings(classifier),
+        _block("features", map(format_feature, classifier.features)) if classifier.features else (),
+        format_rules(classifier),
+        [format_vote(classifier)],
+    )
+    return "\n\n".join(text for section in sections if (text := "\n".join(section))) + "\n"
+
+
+def format_rules(classifier: ir.Classifier) -> Iterator[str]:
+    """One line for each `always`, for the base points and for each rule."""
+    yield from map(format_rule, classifier.always)
+    if classifier.base:
+        yield f"base {_points(classifier.base)}"
+    yield from map(format_rule, classifier.rules)
+
+
+def format_rule(rule: ir.Rule | ir.Always) -> str:
+    keyword, result = (
+        ("rule", _points(rule.points)) if isinstance(rule, ir.Rule) else ("always", quote(rule.label))
+    )
+    line = f"{keyword} {quote(rule.name)}: if {format_conditions(rule.conditions)} then {result}"
+    counts = ", ".join(f"{quote(label)} {count}" for label, count in rule.covers)
+    return f"{line} covers {{{counts}}}" if counts else line
+
+
+def format_conditions(conditions: Iterable[ir.Condition]) -> str:
+    return " and ".join(map(format_condition, conditions))
+
+
+def format_condition(condition: ir.Condition) -> str:
+    name = quote(condition.feature)
+    if isinstance(condition, ir.Bound):
+        return f"{name} {condition.operator} {quote(condition.cut)}"
+    negation = "not " if condition.negated else ""
+    match condition:
+        case ir.Interval():
+            opening, closing = "[" if condition.low_closed else "(", "]" if condition.high_closed else ")"
+            return f"{name} {negation}in {opening}{quote(condition.low)}, {quote(condition.high)}{closing}"
+        case ir.OneOf(values=(value,)):
+            return f"{name} {'!=' if condition.negated else '=='} {quote(value)}"
+        case ir.OneOf():
+            return f"{name} {negation}in {{{_names(condition.values)}}}"
+        case ir.IsSet():
+            return negation + name
+        case ir.IsMissing():
+            return f"{name} is {'present' if condition.negated else 'missing'}"
+        case _:
+            assert_never(condition)
+
+
+def format_feature(feature: ir.Feature) -> str:
+    source = "" if feature.renamed_from is None else f" from {string_literal(feature.renamed_from)}"
+    parts = [f"{quote(feature.name)}{source}:", feature.kind.value]
+    if feature.bounds:
+        parts.append("{}..{}".format(*feature.bounds))
+    if feature.values:
+        joint = " < " if feature.kind is ir.Kind.ORDINAL else ", "
+        parts.append(f"{{{joint.join(map(quote, feature.values))}}}")
+    if feature.grades:
+        parts.append(f"grades {format_policy(feature.grades)}")
+    if feature.required is not None:
+        parts.append("required" if feature.required else "optional")
+    return " ".join(parts)
+
+
+def format_policy(policy: ir.GradePolicy) -> str:
+    match policy:
+        case ir.Entropy(start, loss):
+            return (
+                "entropy"
+                if policy == ir.Entropy()
+                else f"entropy(start = {start}, loss = {number_text(loss)})"
+            )
+        case ir.Quantiles(count):
+            return f"quantiles({count})"
+        case ir.Uniform(count):
+            return f"uniform({count})"
+        case ir.Cuts(values):
+            return f"cuts({_names(values)})"
+
+
+def format_method(method: ir.Method) -> str:
+    shortest, longest = method.length
+    options = [f"length {shortest}" if shortest == longest else f"length {shortest}..{longest}"]
+    match method:
+        case ir.KoraMethod():
+            options += [f"select {method.select}", f"per_class {method.per_class}"]
+            options.append(f"support {_amount(method.support)}")
+            if method.errors:
+                options.append(f"errors {_amount(method.errors)}")
+            return _inline("rules kora", [*options, f"coding {method.coding}"])
+        case ir.CoralMethod():
+            for name, shares in (("own", method.own), ("foreign", method.foreign)):
+                options.append("{} {}%..{}%".format(name, *map(number_text, shares)))
+            return _inline("rules coral", [*options, f"coverings {method.coverings}", f"seed {method.seed}"])
+        case ir.WeightedMethod():
+            options += [f"budget {method.budget}", f"support {_amount(method.support)}"]
+            return _inline("rules weighted", options)
+
+
+def format_vote(classifier: ir.Classifier) -> str:
+    vote = classifier.vote
+    fallback = "" if vote.fallback is None else f" {quote(vote.fallback)}"
+    options = [f"threshold {vote.threshold}", f"otherwise {vote.otherwise}{fallback}"]
+    if vote.ties:
+        options.append(f"ties {_names(vote.ties)}")
+    if vote.strongest or isinstance(classifier.method, ir.CoralMethod):
+        options.append("by strongest" if vote.strongest else "by sum")
+    options += (f"recall {quote(label)} {number_text(share)}%" for label, share in vote.recall)
+    options += (f"cost {quote(label)} {number_text(cost)}" for label, cost in vote.cost)
+    if vote.scale is not None:
+        options.append(f"scale {number_text(vote.scale)}")
+    if vote.shift:
+        options.append("shift " + ", ".join(f"{quote(label)} {number_text(by)}" for label, by in vote.shift))
+    return _inline("vote", options)
+
+
+def _heading(classifier: ir.Classifier) -> Iterator[str]:
+    if classifier.is_model:
+        yield f"format {classifier.format}"
+    yield f"classifier {quote(classifier.name)}"
+    classes = f" {{{_names(classifier.classes)}}}" if classifier.classes else ""
+    yield f"target {quote(classifier.target)}{classes}"
+
+
+def _trained(trained: ir.Trained) -> Iterator[str]:
+    records = [f"rows {trained.rows}"]
+    for name in ("version", "data_hash", "spec_hash", "rules_hash"):
+        records.append(f"{name} {string_literal(getattr(trained, name))}")
+    records += (
+        f"given grades {quote(name)} {format_policy(policy)}" for name, policy in trained.given_grades
+    )
+    for kind in ("required", "rules", "conditions"):
+        if names := getattr(trained, f"given_{kind}"):
+            records.append(f"given {kind} {_names(names)}")
+    return _block("trained", records)
+
+
+def _settings(classifier: ir.Classifier) -> Iterator[str]:
+    if classifier.data != ir.DataSource():
+        yield _data(classifier.data)
+    for role in ("weight", "id", "group"):
+        if (column := getattr(classifier, role)) is not None:
+            yield f"{role} {quote(column)}"
+    if classifier.balance:
+        yield "balance classes"
+    if classifier.ignore:
+        yield f"ignore {_names(classifier.ignore)}"
+    if classifier.grades:
+        yield f"grades {format_policy(classifier.grades)}"
+    if classifier.method:
+        yield format_method(classifier.method)
+    for first, second in classifier.forbid:
+        yield f"forbid {quote(first)} with {quote(second)}"
+    for trend in classifier.monotone:
+        direction = "increasing" if trend.increasing else "decreasing"
+        yield f"monotone {quote(trend.feature)} {direction} {quote(trend.label)}"
+    if classifier.emit:
+        yield f"emit {_names(classifier.emit)}"
+
+
+def _data(data: ir.DataSource) -> str:
+    head = "data" if data.path is None else f"data {string_literal(data.path)}"
+    options = [f"missing {', '.join(map(string_literal, data.missing))}"] if data.missing else []
+    for name in ("encoding", "separator", "decimal", "sheet"):
+        if (value := getattr(data, name)) is not None:
+            options.append(f"{name} {string_literal(value)}")
+    return _inline(head, options) if options else head
+
+
+def _points(points: Iterable[tuple[str, int | None]]) -> str:
+    return ", ".join(
+        quote(label) if value is None else f"{quote(label)} {value:+d}" for label, value in points
+    )
+
+
+def _amount(amount: ir.Amount) -> str:
+    return number_text(amount.value) + "%" * amount.percent
+
+
+def _names(names: Iterable[str]) -> str:
+    return ", ".join(map(quote, names))
+
+
+def _inline(head: str, options: Sequence[str]) -> str:
+    return f"{head} {{ {'; '.join(options)} }}"
+
+
+def _block(head: str, lines: Iterable[str]) -> Iterator[str]:
+    yield head + " {"
+    yield from (f"  {line}" for line in lines)
+    yield "}"

@@ -1,0 +1,39 @@
+"""How names, labels and numbers are spelt."""
+
+from __future__ import annotations
+
+import json
+import re
+import unicodedata
+
+_NUMBER = re.compile(r"[+-]?(?:(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|inf)")
+_PARTS = re.compile(r"[+-]?[^.+-]+(?:[.-][^.+-]+)*")
+_JOINERS = "\u200c\u200d"  # part of ordinary words in Persian and Indic scripts
+
+
+def is_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text) is not None
+
+
+def stray_character(word: str) -> str | None:
+    """The first character that cannot stand in a word without quotes."""
+    for char in word:
+        if char not in "_.+-" + _JOINERS and unicodedata.category(char)[0] not in "LMN":
+            return char
+    return None
+
+
+def quote(text: str) -> str:
+    """A name or label as it is written in a `.kora` file: bare where it can be."""
+    is_word = _PARTS.fullmatch(text) and text.isprintable() and not stray_character(text) and text != "not"
+    return str(text) if is_word or is_number(text) else string_literal(text)
+
+
+def string_literal(text: str) -> str:
+    """Invisible characters are escaped, so that what a person reads is all there is."""
+    literal = json.dumps(text, ensure_ascii=False)
+    return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in literal)
+
+
+def number_text(value: float) -> str:
+    return repr(float(value)).removesuffix(".0")

@@ -1,0 +1,76 @@
+"""Runs the spec's miner, and makes a model that can vote of what it finds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib import import_module
+from itertools import count
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl import ir
+from kora_dsl.diagnostics import KoraError, span_of
+from kora_dsl.mining.task import Mined, Task
+from kora_dsl.runner import Runner
+from kora_dsl.table.table import Table
+
+_MINERS = {ir.KoraMethod: "kora", ir.CoralMethod: "coral", ir.WeightedMethod: "weighted"}
+
+
+def make_task(spec: ir.Classifier, table: Table, runner: Runner) -> Task:
+    if table.weights is not None and not table.weights.all():
+        table = table.take(np.flatnonzero(table.weights))
+    assert table.labels is not None
+    totals = class_totals(spec, table)
+    if np.count_nonzero(totals) < 2:
+        message = "the training rows hold fewer than two classes"
+        raise KoraError(message, span_of(spec.target), "each class needs rows whose weight is above 0")
+    weights = table.weights
+    if spec.balance:
+        factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
+        weights = factors[table.labels] if weights is None else factors[table.labels] * weights
+    return Task(spec, table, table.labels, weights, runner)
+
+
+def class_totals(spec: ir.Classifier, table: Table) -> NDArray[np.float64]:
+    assert table.labels is not None
+    return np.bincount(table.labels, table.weights, len(spec.classes)).astype(np.float64)
+
+
+def fit(task: Task) -> ir.Classifier:
+    spec = task.spec
+    assert spec.method is not None
+    mined: Mined = import_module(f"kora_dsl.mining.{_MINERS[type(spec.method)]}.miner").mine(task)
+    names = _free_names(spec)
+    by_frequency = np.argsort(-class_totals(spec, task.table), kind="stable")
+    ties = spec.vote.ties or tuple(spec.classes[code] for code in by_frequency)
+    model = replace(
+        spec,
+        format=ir.FORMAT,
+        data=replace(spec.data, path=None),
+        base=mined.base,
+        rules=(
+            *mined.rules[: len(spec.rules)],
+            *(replace(rule, name=next(names)) for rule in mined.rules[len(spec.rules) :]),
+        ),
+        vote=replace(spec.vote, ties=ties, scale=mined.scale, shift=mined.shift),
+    )
+    return replace(model, features=tuple(_filled_in(f, model, mined, task.table) for f in spec.features))
+
+
+def _free_names(spec: ir.Classifier) -> Iterator[str]:
+    taken = {rule.name for rule in spec.all_rules}
+    return (name for number in count(1) if (name := f"r{number}") not in taken)
+
+
+def _filled_in(feature: ir.Feature, model: ir.Classifier, mined: Mined, table: Table) -> ir.Feature:
+    cuts = mined.cuts.get(feature.name)
+    grades = feature.grades if isinstance(feature.grades, ir.Cuts) else ir.Cuts(cuts) if cuts else None
+    required = feature.required
+    if required is None and feature.name in model.used_names:
+        required = not np.isnan(table.columns[feature.name]).any() or None
+    if (grades, required) == (feature.grades, feature.required):
+        return feature
+    return replace(feature, grades=grades, required=required)

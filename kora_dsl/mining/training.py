@@ -1,0 +1,68 @@
+"""From a typed spec and its table to a finished model, with its evidence recorded."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from kora_dsl import ir
+from kora_dsl.diagnostics import raise_all
+from kora_dsl.language.checker import find_faults
+from kora_dsl.language.hashes import rules_hash, spec_hash
+from kora_dsl.mining.fitting import class_totals, fit, make_task
+from kora_dsl.mining.operating_point import set_operating_point
+from kora_dsl.runner import Runner
+from kora_dsl.table.fingerprint import data_hash
+from kora_dsl.table.table import Table
+from kora_dsl.version import __version__
+from kora_dsl.vote import count_covered, decide
+
+AnyRule = TypeVar("AnyRule", ir.Rule, ir.Always)
+
+
+def train_table(spec: ir.Classifier, table: Table, runner: Runner) -> ir.Classifier:
+    """The spec's features must be typed, and its classes and categories listed, as `read_training` does."""
+    raise_all(find_faults(spec))
+    task = make_task(spec, table, runner)
+    model = fit(task)
+    if spec.vote.recall or spec.vote.cost:
+        model = set_operating_point(model, task)
+    _notice_ignored_classes(model, task.table, runner)
+    counts = iter(count_covered(model, table, runner).tolist())
+    model = replace(
+        model,
+        always=tuple(_with_covers(rule, model, next(counts)) for rule in model.always),
+        rules=tuple(_with_covers(rule, model, next(counts)) for rule in model.rules),
+    )
+    record = ir.Trained(
+        rows=table.rows,
+        version=__version__,
+        data_hash=data_hash(model, table, runner),
+        rules_hash=rules_hash(model),
+        given_grades=tuple((f.name, f.grades) for f in spec.features if f.grades),
+        given_required=tuple(f.name for f in spec.features if f.required),
+        given_rules=tuple(rule.name for rule in spec.rules if rule.points[0][1] is not None),
+        given_conditions=tuple(rule.name for rule in spec.rules if rule.points[0][1] is None),
+    )
+    return replace(model, trained=replace(record, spec_hash=spec_hash(replace(model, trained=record))))
+
+
+def _with_covers(rule: AnyRule, model: ir.Classifier, counts: list[int]) -> AnyRule:
+    named = {label for label, _ in rule.points} if isinstance(rule, ir.Rule) else {rule.label}
+    pairs = zip(model.classes, counts, strict=True)
+    return replace(rule, covers=tuple((label, rows) for label, rows in pairs if rows or label in named))
+
+
+def _notice_ignored_classes(model: ir.Classifier, table: Table, runner: Runner) -> None:
+    predicted = np.bincount(decide(model, table, runner).decisions + 1, minlength=len(model.classes) + 1)[1:]
+    ignored = [
+        model.classes[code] for code in np.flatnonzero((predicted == 0) & (class_totals(model, table) > 0))
+    ]
+    if ignored:
+        listed = ", ".join(f'"{label}"' for label in ignored[:10]) + ", ..." * (len(ignored) > 10)
+        runner.reporter.notice(
+            f"the model never predicts {listed} on its training rows; "
+            "if that class matters, set `recall` or `cost` in the vote, or `balance classes`"
+        )
