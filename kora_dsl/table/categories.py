@@ -1,0 +1,160 @@
+"""Cells to categories, labels, groups and row names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl import limits
+from kora_dsl.diagnostics import KoraError, span_of, suggest
+from kora_dsl.ir import Feature, Kind
+from kora_dsl.table import spelling
+from kora_dsl.table.cells import CellError, Coded, Value, shown, text_of
+from kora_dsl.table.numeric import Notation
+from kora_dsl.table.table import Column
+
+# A nominal with more than LISTED_IN_FULL values lists its most frequent ones, and all others that are frequent.
+LISTED_IN_FULL = 1_000
+MOST_FREQUENT = 250
+FREQUENT_ROWS = 20
+FREQUENT_SHARE = 1e-4
+
+
+class Categories(NamedTuple):
+    column: Column
+    unlisted: NDArray[np.object_] | None
+
+
+def texts_of(cells: Coded, notation: Notation, listed: Sequence[str] = ()) -> list[str]:
+    """Each distinct value as text, empty for a gap.
+
+    Text stays as typed. A frame's or a workbook's number has no spelling of its own, so it takes the listed one.
+    """
+    values = cells.values
+    if notation.gap_texts:
+        values = ["" if notation.is_gap(value) else value for value in values]
+    texts = [value if isinstance(value, str) else text_of(value) for value in values]
+    if not listed or (known := {"", *listed}).issuperset(texts):
+        return texts
+    spellings = _by_meaning(listed)
+    return [
+        text if text in known else spellings.get(value, text)
+        for value, text in zip(values, texts, strict=True)
+    ]
+
+
+def _by_meaning(listed: Iterable[str]) -> dict[Value, str]:
+    """The listed texts by what a cell holds for them, where that is only one."""
+    found: dict[Value, list[str]] = {}
+    for text in listed:
+        meaning: Value | None = {"true": True, "false": False}.get(text.lower())
+        if meaning is None:
+            meaning = int(text) if text.isdecimal() and len(text) < 40 else spelling.read_number(text, ".")
+        found.setdefault(text.strip() if meaning is None else meaning, []).append(text)
+    return {meaning: texts[0] for meaning, texts in found.items() if len(texts) == 1}
+
+
+def list_categories(
+    cells: Coded, notation: Notation, weights: NDArray[np.float64] | None, named: Sequence[str]
+) -> tuple[str, ...]:
+    """The sorted list of a nominal that the spec leaves open. It holds every value that the rules name."""
+    texts = texts_of(cells, notation, named)
+    if weights is None and len(texts) <= LISTED_IN_FULL:
+        return tuple(sorted({*texts, *named} - {""}))
+    totals = _totals_by_text(cells, texts, weights)
+    ranked = sorted(totals, key=lambda text: (-totals[text], text))
+    if len(ranked) > LISTED_IN_FULL:
+        least = max(FREQUENT_ROWS, FREQUENT_SHARE * sum(totals[text] for text in ranked))
+        ranked = ranked[: max(MOST_FREQUENT, sum(total >= least for total in totals.values()))]
+    return tuple(sorted({*ranked, *named}))
+
+
+def _totals_by_text(cells: Coded, texts: list[str], weights: NDArray[np.float64] | None) -> dict[str, float]:
+    totals = dict.fromkeys(texts, 0.0)
+    for text, total in zip(texts, cells.totals(weights).tolist(), strict=True):
+        totals[text] += total
+    # Rounding hides the order in which the rows' weights were added.
+    return {text: float(f"{total:.10g}") for text, total in totals.items() if text and total > 0}
+
+
+def category_column(feature: Feature, cells: Coded, notation: Notation) -> Categories:
+    texts = texts_of(cells, notation, feature.values)
+    other = len(feature.values)
+    codes: Mapping[str, float] = {"": np.nan, **feature.codes}
+    positions = [codes.get(text, other) for text in texts]
+    positions[-1] = np.nan
+    column = np.array(positions, np.float32).take(cells.codes)
+    if other not in positions:
+        return Categories(column, None)
+    if feature.kind is Kind.ORDINAL:
+        row = int((column == other).argmax())
+        text = texts[cells.codes[row]]
+        hint = suggest(text[:200], feature.values)
+        if text in spelling.GAP_WORDS:
+            hint = f"if it marks a gap, add `missing {shown(text)}` to the `data` block"
+        raise CellError(row, f"{shown(text)} is not one of the ordinal's levels", hint)
+    unlisted = [text if position == other else None for text, position in zip(texts, positions, strict=True)]
+    return Categories(column, np.array(unlisted, object).take(cells.codes))
+
+
+def list_classes(target: str, cells: Coded, notation: Notation, named: Sequence[str]) -> tuple[str, ...]:
+    """The sorted labels, for a spec that does not declare its classes."""
+    labels = set(texts_of(cells, notation, named)) - {""}
+    words = labels - spelling.GAP_WORDS
+    if words and all(map(spelling.is_number, words)):
+        labels = words
+        _refuse_continuous(target, labels, len(cells.codes))
+    if len(labels) > limits.CLASSES:
+        raise KoraError(
+            f'the target "{target}" has {len(labels):,} classes, and the limit is {limits.CLASSES:,}',
+            span_of(target),
+            "is this the right column?",
+        )
+    return tuple(sorted(labels))
+
+
+def _refuse_continuous(target: str, labels: set[str], rows: int) -> None:
+    numbers = (spelling.read_number(label, spelling.mark_shown(label) or ".") for label in labels)
+    if any(number and not number.is_integer() for number in numbers):
+        continuous = len(labels) > min(10, max(2, rows / 2))
+    else:
+        continuous = len(labels) > max(20, rows / 4)
+    if continuous:
+        raise KoraError(
+            f'the target "{target}" is continuous: it has {len(labels):,} different numbers in {rows:,} rows',
+            span_of(target),
+            "Kora predicts classes: bin the values, or if these are classes, list them after the target",
+        )
+
+
+def label_codes(classes: Sequence[str], cells: Coded, notation: Notation) -> NDArray[np.int32]:
+    texts = texts_of(cells, notation, classes)
+    codes = {label: code for code, label in enumerate(classes)}
+    labels = np.array([codes.get(text, -1) for text in texts], np.int32).take(cells.codes)
+    if labels.min(initial=0) < 0:
+        row = int(labels.argmin())
+        text = texts[cells.codes[row]]
+        if text in spelling.GAP_WORDS:
+            count = int((labels < 0).sum())
+            others = f" ({count:,} rows have none)" if count > 1 else ""
+            raise CellError(row, f"the row has no label{others}", "give the row its class, or delete it")
+        raise CellError(
+            row, f"the label {shown(text)} is not one of the classes", suggest(text[:200], classes)
+        )
+    return labels
+
+
+def group_codes(cells: Coded, notation: Notation) -> NDArray[np.int32]:
+    """Groups are numbered in the order of their names, so the order of the rows does not matter."""
+    _, positions = np.unique(np.array(texts_of(cells, notation), object), return_inverse=True)
+    groups = (positions.astype(np.int32) - 1).take(cells.codes)  # the gap sorts first
+    if groups.min(initial=0) < 0:
+        raise CellError(int(groups.argmin()), "the row has no group", "name its group, or a new one")
+    return groups
+
+
+def row_names(cells: Coded) -> NDArray[np.object_]:
+    return np.array(list(map(text_of, cells.values)), object).take(cells.codes)

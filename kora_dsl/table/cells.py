@@ -1,0 +1,182 @@
+"""A source's columns before they have types: the two forms to which every reader brings them."""
+
+from __future__ import annotations
+
+import datetime
+import decimal
+import numbers
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl.ir import Kind
+
+Value = str | float
+"""Text with no space around it, a number or a Boolean. The empty text is a gap."""
+
+_DENSE_SPAN = 1 << 16
+
+
+class Numbers(NamedTuple):
+    """Floats, integers or Booleans. It may be the user's own array, so it is never written to."""
+
+    array: NDArray[Any]
+    gaps: NDArray[np.bool_] | None = None
+    """Marks the gaps where NaN cannot."""
+
+
+class Coded(NamedTuple):
+    """Each row as a position in `values`, so that work on text is done once for each distinct value."""
+
+    values: list[Value]
+    """The last is a gap, which the code -1 also reaches. Every other one is in some row. They may repeat."""
+    codes: NDArray[np.integer[Any]]
+    kind: Kind | None = None
+    """Nominal or ordinal, for a frame's categorical column."""
+    levels: tuple[str, ...] = ()
+
+    def first_row(self, positions: Iterable[int]) -> int:
+        """The first row that holds one of these values."""
+        marked = np.zeros(len(self.values), np.bool_)
+        marked[list(positions)] = True
+        return int(marked[self.codes].argmax())
+
+    def totals(self, weights: NDArray[np.float64] | None = None) -> NDArray[Any]:
+        """How many rows, or how much weight, each value has."""
+        return np.roll(np.bincount(np.add(self.codes, 1, dtype=np.intp), weights, len(self.values)), -1)
+
+
+Cells = Numbers | Coded
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A file or frame. A column is fetched only when it is asked for."""
+
+    name: str
+    header: Sequence[str]
+    rows: int
+    cells: Callable[[int], Cells]
+    place: Callable[[int], str] = lambda row: f"row {row + 1}"
+    """Where a person finds the row with this index."""
+    decimal: str | None = None
+    """The decimal mark that the file's first rows show."""
+    header_place: str = ""
+
+
+class CellError(Exception):
+    """A fault in a column. The reader adds the file, the line and the column's name."""
+
+    def __init__(self, row: int, problem: str, hint: str = "") -> None:
+        super().__init__(problem)
+        self.row, self.problem, self.hint = row, problem, hint
+
+
+def text_of(value: Value) -> str:
+    """A value as a label or category. 1 and 1.0 give the same text."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    return str(value)
+
+
+def shown(value: Value) -> str:
+    text = text_of(value)
+    return f'"{text}"' if len(text) <= 60 else f'"{text[:57]}..."'
+
+
+def value_of(item: object) -> Value:
+    if isinstance(item, str):
+        return item.strip()
+    if item is None or type(item).__name__ in ("NAType", "NaTType"):
+        return ""
+    if isinstance(item, bool | np.bool_):
+        return bool(item)
+    if isinstance(item, np.datetime64 | np.timedelta64):
+        return "" if np.isnat(item) else str(item)
+    if isinstance(item, numbers.Integral):
+        return int(item)
+    if isinstance(item, numbers.Real | decimal.Decimal):
+        # By way of its text, a 32-bit 0.1 stays 0.1.
+        number = float(str(item)) if isinstance(item, np.floating) else float(item)
+        return "" if number != number else number
+    if isinstance(item, bytes):
+        return item.decode(errors="backslashreplace").strip()
+    if isinstance(item, datetime.datetime):
+        return item.isoformat(" ").removesuffix(" 00:00:00")
+    return str(item)
+
+
+def coded(distinct: Sequence[Any], codes: NDArray[Any]) -> Coded:
+    """From a dictionary of values that all occur, and positions in it with -1 for a gap."""
+    try:
+        values: list[Value] = list(map(str.strip, distinct))
+    except TypeError:
+        values = list(map(value_of, distinct))
+    return Coded([*values, ""], codes)
+
+
+def categorical(categories: Sequence[Any], codes: NDArray[Any], ordered: bool) -> Coded:
+    """From a frame's categorical column, whose dictionary may hold values that no row has."""
+    whole = coded(categories, codes)
+    levels = tuple(dict.fromkeys(text_of(value) for value in whole.values if value != "")) if ordered else ()
+    return _without_unused(whole)._replace(kind=Kind.ORDINAL if ordered else Kind.NOMINAL, levels=levels)
+
+
+def code_items(items: Sequence[Any]) -> Coded:
+    positions = dict.fromkeys(items, 0)
+    positions.update(zip(positions, range(len(positions)), strict=True))
+    return coded(list(positions), np.fromiter(map(positions.__getitem__, items), np.int32, len(items)))
+
+
+def cells_of_items(items: Sequence[Any]) -> Cells:
+    """From Python objects of any types."""
+    if items and type(items[0]) is float and set(map(type, items)) <= {float, type(None)}:
+        return Numbers(np.array(items, np.float64))
+    try:
+        return code_items(items)
+    except TypeError:
+        row = next((row for row, item in enumerate(items) if type(item).__hash__ is None), 0)
+        problem = f"the cell holds a {type(items[row]).__name__}"
+        raise CellError(row, problem, "a cell must be one number or one text") from None
+
+
+def cells_of_array(array: NDArray[Any]) -> Cells:
+    gaps = None
+    if hasattr(array, "mask"):
+        gaps, array = np.ma.getmaskarray(array), np.ma.getdata(array)
+    if array.dtype.kind in "fiub":
+        return Numbers(array, gaps)
+    if array.dtype.kind == "c" and len(array):
+        raise CellError(0, "the cell holds a complex number", "give its real part or its size")
+    if array.dtype.kind in "Mm":
+        distinct, codes = np.unique(array, return_inverse=True)
+        return coded(list(distinct), codes if gaps is None else np.where(gaps, -1, codes))
+    return cells_of_items((array if gaps is None else np.where(gaps, np.array(None), array)).tolist())
+
+
+def as_coded(cells: Cells) -> Coded:
+    if isinstance(cells, Coded):
+        return cells
+    array, gaps = cells
+    if array.dtype.kind == "b":
+        whole = Coded([False, True, ""], array.astype(np.int8))
+    elif (
+        array.dtype.kind == "i" and len(array) and int(array.max()) - (low := int(array.min())) < _DENSE_SPAN
+    ):
+        whole = Coded([*range(low, int(array.max()) + 1), ""], np.subtract(array, low, dtype=np.intp))
+    else:
+        distinct, codes = np.unique(array, return_inverse=True)
+        whole = coded(list(distinct), codes)
+    return _without_unused(whole if gaps is None else whole._replace(codes=np.where(gaps, -1, whole.codes)))
+
+
+def _without_unused(cells: Coded) -> Coded:
+    used = cells.totals() > 0
+    used[-1] = True
+    if used.all():
+        return cells
+    values = [cells.values[position] for position in np.flatnonzero(used)]
+    return Coded(values, (np.cumsum(used, dtype=np.int32) - 1)[cells.codes])

@@ -1,0 +1,97 @@
+"""Recognises the columns that name or date a row, and so say nothing about a new one."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from kora_dsl.table import spelling
+from kora_dsl.table.cells import Cells, Coded
+from kora_dsl.table.table import Column
+
+ROW_NUMBER, ID, DATE = "a row number", "an ID", "a date or time"
+
+_ENOUGH_ROWS = 10
+_ID_WORDS = {"id", "uid", "uuid", "guid", "identifier", "rowid", "mrn"}
+_COUNTER_WORDS = {
+    "row",
+    "rownames",
+    "rownum",
+    "index",
+    "idx",
+    "no",
+    "nr",
+    "num",
+    "number",
+    "serial",
+    "key",
+    "#",
+    "№",
+}
+_DATE_WORDS = {"date", "time", "timestamp", "datetime", "day", "ts", "epoch", "created", "updated"}
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = rf"""
+    (?:[a-z]{{3,9}},?\ )?
+    (?: [12]\d{{3}}([-/.])\d\d?\1\d\d? | \d\d?([-/.])\d\d?\2(?:[12]\d)?\d\d | (?:19|20)\d\d-(?:0\d|1[0-2])
+      | \d\d?(?:st|nd|rd|th|\.)?[-/\ ]?{_MONTH}[-/,\ ]*\d{{2,4}} | {_MONTH}\ \d\d?(?:st|nd|rd|th)?,?\ \d{{4}}
+      | \d{{4}}年\d\d?月\d\d?日 | (?:19|20)\d{{6}}(?=T) )
+"""
+_CLOCK = r"(?:\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?|(?<=T)\d{2,6})(?:\ ?[ap]m)?(?:\ ?(?:[a-z]{1,4}|[-+]\d\d(?::?\d\d)?))?"
+_DATE = re.compile(
+    rf"{_DAY}(?:(?:T|,?\ ){_CLOCK})? | (?=\d\d?:\d\d:|\d\d:\d\d|.*[ap]m$){_CLOCK}", re.VERBOSE | re.IGNORECASE
+)
+
+
+def is_unnamed(name: str) -> bool:
+    """Has the column no header, or the one that pandas or R makes up for none?"""
+    return re.fullmatch(r"|Unnamed: \d+|__index_level_\d+__|\.\.\.1", name) is not None
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|[#№]", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def is_named_id(name: str) -> bool:
+    words = _words(name)
+    return bool(words) and not _ID_WORDS.isdisjoint((words[0], words[-1]))
+
+
+def holds_dates(cells: Cells) -> bool:
+    if not isinstance(cells, Coded):
+        return False
+    sample = [str(value)[:80] for value in cells.values[:50] if value not in spelling.GAP_WORDS]
+    if not any(map(_DATE.fullmatch, sample[:5])):
+        return False
+    return 2 * sum(_DATE.fullmatch(text) is not None for text in sample) > len(sample)
+
+
+def text_role(name: str, cells: Coded) -> str | None:
+    """What a column of text is, if it is no feature."""
+    if len(cells.values) <= _ENOUGH_ROWS and not is_named_id(name):
+        return None
+    filled = int(cells.totals()[[value != "" for value in cells.values]].sum())
+    distinct = len(set(cells.values)) - 1
+    return ID if distinct > (0.25 if is_named_id(name) else 0.9) * filled and distinct > 2 else None
+
+
+def number_role(name: str, column: Column) -> str | None:
+    """What a column of numbers is, if it is no feature."""
+    words = _words(name)
+    if not _DATE_WORDS.isdisjoint(words) and _are_dates(column):
+        return DATE
+    if (np.floor(column[:100]) < column[:100]).any() or len(column) < 2:
+        return None
+    if is_named_id(name) and not (np.floor(column) < column).any():
+        return ID
+    if words and words[-1] in _COUNTER_WORDS and len(np.unique(column)) == len(column) > 2:
+        return None if (np.floor(column) < column).any() else ID
+    counts_up = len(column) >= _ENOUGH_ROWS and float(column[-1]) - float(column[0]) == len(column) - 1
+    return ROW_NUMBER if counts_up and (column[1:] == column[:-1] + 1).all() else None
+
+
+def _are_dates(column: Column) -> bool:
+    """Are they all like 20240131, or all Unix times in seconds or milliseconds?"""
+    low, high = float(np.fmin.reduce(column)), float(np.fmax.reduce(column))
+    spans = ((19000101, 21001231), (6e8, 4e9), (6e11, 4e12))
+    return any(first <= low and high <= last for first, last in spans)

@@ -1,0 +1,205 @@
+"""Cells to numbers and flags."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl.ir import Feature, Kind
+from kora_dsl.ir.features import FLAG_WORDS
+from kora_dsl.ir.regions import domain
+from kora_dsl.table import spelling
+from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, Value, shown
+from kora_dsl.table.table import Column
+
+_NOT_PLAIN = re.compile(r"[^0-9.eE+\-]")
+
+
+class Notation(NamedTuple):
+    """How one source writes gaps and numbers."""
+
+    gap_texts: frozenset[str] = frozenset()
+    gap_numbers: tuple[float, ...] = ()
+    declared_mark: str | None = None
+    shown_mark: str | None = None
+
+    def is_gap(self, value: Value) -> bool:
+        """Is it empty, or one of the spec's `missing` values? -999 stands for -999.0 too."""
+        if value == "" or value in self.gap_texts:
+            return True
+        if not self.gap_numbers or isinstance(value, bool):
+            return False
+        mark = self.shown_mark or self.declared_mark or "."
+        return (spelling.read_number(value, mark) if isinstance(value, str) else value) in self.gap_numbers
+
+
+def notation_of(missing: Sequence[str], declared_mark: str | None, shown_mark: str | None) -> Notation:
+    texts = frozenset(text.strip() for text in missing)
+    numbers = (
+        spelling.read_number(text, spelling.mark_shown(text) or declared_mark or ".") for text in texts
+    )
+    return Notation(texts, tuple(n for n in numbers if n is not None), declared_mark, shown_mark)
+
+
+def numeric_column(feature: Feature, cells: Cells, notation: Notation) -> Column:
+    """The column of a `number`, `float32`, `integer` or `flag`. An array of the right type is not copied."""
+    if feature.kind is Kind.FLAG:
+        return _flags(cells, notation)
+    column = read_numbers(cells, notation)
+    if feature.kind is Kind.FLOAT32:
+        return to_float32(column)
+    column = column.astype(np.float64, copy=False)
+    if feature.kind is Kind.INTEGER:
+        low, high = domain(feature)
+        refuse(column, np.floor(column) < column, "is not a whole number", "declare it `float32` or `number`")
+        hint = "correct the value, widen the feature's type, or list the value under `missing`"
+        refuse(column, (column < low) | (column > high), f"is outside the range {low}..{high}", hint)
+    return column
+
+
+def to_float32(column: Column) -> Column:
+    if column.dtype == np.float32:
+        return column
+    with np.errstate(over="ignore", under="ignore"):
+        return column.astype(np.float32)
+
+
+def refuse(column: Column, wrong: NDArray[np.bool_], problem: str, hint: str) -> None:
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise CellError(row, f"{shown(float(column[row]))} {problem}", hint)
+
+
+def read_numbers(cells: Cells, notation: Notation) -> Column:
+    """Floats, with NaN for a gap. A word is an error."""
+    if isinstance(cells, Numbers):
+        return _with_gaps(cells, notation)
+    numbers, words = parse_values(cells, notation)
+    if words:
+        raise stray_word(cells, words)
+    return numbers[cells.codes]
+
+
+def stray_word(cells: Coded, words: Sequence[int], other_fix: str = "") -> CellError:
+    row = cells.first_row(words)
+    word = shown(cells.values[cells.codes[row]])
+    hint = f"correct it; or if it marks a gap, add `missing {word}` to the `data` block{other_fix}"
+    if row == 0 and len(cells.codes) > 2 and cells.totals()[words].sum() == 1:
+        hint = f"if this is a row of units, delete it; else {hint}"
+    return CellError(row, f"{word} is not a number", hint)
+
+
+def parse_values(cells: Coded, notation: Notation) -> tuple[NDArray[np.float64], list[int]]:
+    """The number that each distinct value spells, and the positions of those that are words."""
+    numbers = np.full(len(cells.values), np.nan)
+    gaps = spelling.GAP_WORDS | notation.gap_texts
+    filled = [position for position, value in enumerate(cells.values) if value not in gaps]
+    values = [cells.values[position] for position in filled]
+    words = []
+    if (plain := _plain_numbers(values, notation)) is not None:
+        numbers[filled] = plain
+    else:
+        mark = _decimal_mark(cells, filled, notation)
+        for position, value in zip(filled, values, strict=True):
+            number = spelling.read_number(value, mark) if isinstance(value, str) else _to_float(value)
+            if number is None:
+                words.append(position)
+            else:
+                numbers[position] = number
+    if notation.gap_numbers:
+        numbers[np.isin(numbers, notation.gap_numbers)] = np.nan
+    return numbers, words
+
+
+def _to_float(value: float) -> float | None:
+    try:
+        return float(value)
+    except OverflowError:
+        return None
+
+
+def _plain_numbers(values: list[Any], notation: Notation) -> list[float] | None:
+    """The usual column, in which every value is a number as a program writes it."""
+    try:
+        joined = "".join(values)
+        if _NOT_PLAIN.search(joined) or (
+            "." in joined and "," in (notation.declared_mark, notation.shown_mark)
+        ):
+            return None
+        return list(map(float, values))
+    except (TypeError, ValueError):
+        return None
+
+
+def _decimal_mark(cells: Coded, filled: list[int], notation: Notation) -> str:
+    """Settle the column's mark by its own values if they can, else by the spec's or the file's."""
+    texts = {
+        position: value
+        for position in filled
+        if isinstance(value := cells.values[position], str) and ("," in value or "." in value)
+    }
+    showing: dict[str | None, list[int]] = {".": [], ",": [], None: []}
+    for position, text in texts.items():
+        showing[spelling.mark_shown(text)].append(position)
+    if showing["."] and showing[","]:
+        row = cells.first_row(min(showing[","], showing["."], key=len))
+        problem = f"{shown(cells.values[cells.codes[row]])} has another decimal mark than the column's other numbers"
+        raise CellError(row, problem, "write them all with a point, or all with a comma")
+    own = "." if showing["."] else "," if showing[","] else None
+    mark = own or notation.shown_mark or notation.declared_mark or "."
+    # To drop a mark as a thousands separator takes more evidence than to read it as a decimal mark.
+    grouping = spelling.OTHER_MARK[mark]
+    if mark != notation.declared_mark and not any(grouping in texts[position] for position in showing[mark]):
+        doubtful = [p for p in showing[None] if grouping in texts[p] and spelling.reads_two_ways(texts[p])]
+        if doubtful:
+            raise _ambiguous(cells, doubtful, grouping)
+    return mark
+
+
+def _ambiguous(cells: Coded, positions: list[int], mark: str) -> CellError:
+    row = cells.first_row(positions)
+    text = str(cells.values[cells.codes[row]])
+    whole, fraction = text.replace(mark, ""), text.replace(mark, ".")
+    name = "comma" if mark == "," else "point"
+    return CellError(
+        row,
+        f'"{text}" is ambiguous: its {name} could be a decimal mark or a thousands separator',
+        f'in the `data` block, write `decimal "{mark}"` for {fraction}, '
+        f'or `decimal "{spelling.OTHER_MARK[mark]}"` for {whole}',
+    )
+
+
+def _with_gaps(cells: Numbers, notation: Notation) -> Column:
+    array, gaps = cells
+    if array.dtype not in (np.float32, np.float64):
+        array = array.astype(np.float64)
+    if notation.gap_numbers and cells.array.dtype.kind != "b":
+        with np.errstate(over="ignore"):
+            listed = np.isin(array, np.array(notation.gap_numbers, array.dtype))
+        gaps = listed if gaps is None else gaps | listed
+    return array if gaps is None or not gaps.any() else np.where(gaps, np.nan, array)
+
+
+def _flags(cells: Cells, notation: Notation) -> Column:
+    problem, hint = (
+        "is not a flag",
+        "a flag is true or false, 1 or 0, yes or no; for other values use `nominal`",
+    )
+    if isinstance(cells, Coded):
+        words = [
+            FLAG_WORDS.get(v.lower(), v) if isinstance(v, str) and not notation.is_gap(v) else v
+            for v in cells.values
+        ]
+        numbers, strays = parse_values(Coded(words, cells.codes), notation)
+        if strays:
+            row = cells.first_row(strays)
+            raise CellError(row, f"{shown(cells.values[cells.codes[row]])} {problem}", hint)
+        column: Column = numbers[cells.codes]
+    else:
+        column = _with_gaps(cells, notation)
+    refuse(column, (column != 0) & (column != 1) & ~np.isnan(column), problem, hint)
+    return to_float32(column)

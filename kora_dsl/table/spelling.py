@@ -1,0 +1,59 @@
+"""How people spell numbers and gaps in text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+GAP_WORDS = frozenset(
+    {"", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "-nan", "?", "#N/A", "<NA>", "NULL", "null", "None"}
+)
+"""What stands for a gap among numbers. In a text column, only the first does."""
+
+_SPACES = " \u00a0\u202f\u2009'\u2019"
+_INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
+_TWO_WAYS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+
+
+def _number_pattern(mark: str, grouping: str) -> re.Pattern[str]:
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{grouping}][0-9]{{3}})+|[1-9][0-9]?(?:[{grouping}][0-9]{{2}})+[{grouping}][0-9]{{3}}"
+    return re.compile(rf"[+-]?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?")
+
+
+_NUMBER = {".": _number_pattern(".", "," + _SPACES), ",": _number_pattern(",", "." + _SPACES)}
+_PLAIN = {
+    ".": str.maketrans("", "", "," + _SPACES),
+    ",": str.maketrans(",", ".", "." + _SPACES),
+}
+OTHER_MARK = {".": ",", ",": "."}
+
+
+def read_number(text: str, mark: str) -> float | None:
+    """The number that the text spells with this decimal mark, its thousands grouped or not."""
+    text = text.replace("\u2212", "-")
+    if _NUMBER[mark].fullmatch(text):
+        return float(text.translate(_PLAIN[mark]))
+    return float(text) if _INFINITY.fullmatch(text) else None
+
+
+def is_number(text: str) -> bool:
+    return read_number(text, ".") is not None or read_number(text, ",") is not None
+
+
+def reads_two_ways(text: str) -> bool:
+    """Is it like 1,234 or 1.234, which the decimal mark changes a thousandfold?"""
+    return _TWO_WAYS.fullmatch(text.replace("\u2212", "-")) is not None
+
+
+def mark_shown(text: str) -> str | None:
+    """The decimal mark with which alone the text is a number."""
+    with_point, with_comma = read_number(text, "."), read_number(text, ",")
+    if (with_point is None) == (with_comma is None):
+        return None
+    return "," if with_point is None else "."
+
+
+def common_mark(texts: Iterable[str]) -> str | None:
+    """The decimal mark that some of these texts show, if none shows the other."""
+    marks = {mark_shown(text.strip()) for text in texts if "," in text or "." in text} - {None}
+    return marks.pop() if len(marks) == 1 else None
