@@ -1,0 +1,74 @@
+"""Row weights as whole numbers, and rows laid out in blocks of one weight each."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl.mining.kora.blocks import BLOCK_BITS, Integers, blocks_for
+
+_DIGITS = 4
+"""A fractional weight of average size keeps this many significant digits."""
+_LARGEST_TOTAL_DIGITS = 15
+
+
+class Rows(NamedTuple):
+    """Row `indices[i]` weighs `units[i] * unit`. Whole numbers keep every tie exact, in any order of rows."""
+
+    indices: Integers
+    units: Integers
+    unit: Fraction
+
+    @property
+    def total(self) -> Fraction:
+        return int(self.units.sum()) * self.unit
+
+    def take(self, chosen: NDArray[np.bool_]) -> Rows:
+        return Rows(self.indices[chosen], self.units[chosen], self.unit)
+
+
+class Layout(NamedTuple):
+    slots: Integers
+    """The row at each bit, or -1 for padding."""
+    weights: Integers
+    """The units that a bit of each block counts for, heaviest first."""
+
+
+def weigh(indices: Integers, weights: NDArray[np.float64] | None) -> Rows:
+    """These rows with their weights, in the largest unit that measures them all."""
+    if weights is None or not len(indices):
+        return Rows(indices, np.ones(len(indices), np.int64), Fraction(1))
+    weights = weights[indices]
+    finest = min(0, math.floor(math.log10(weights.mean())) + 1 - _DIGITS)
+    step = Fraction(10) ** max(finest, math.ceil(math.log10(weights.sum())) - _LARGEST_TOTAL_DIGITS)
+    steps = np.maximum(1, np.rint(weights / float(step))).astype(np.int64)
+    divisor = int(np.gcd.reduce(steps))
+    return Rows(indices, steps // divisor, divisor * step)
+
+
+def lay_out(rows: Rows) -> Layout:
+    """Group rows by weight or, if that takes more blocks, put each row at every power of two in its weight."""
+    groups = _groups(rows)
+    sizes = [blocks_for(len(members)) for _, members in groups]
+    slots = np.full(sum(sizes) * BLOCK_BITS, -1, np.int64)
+    start = 0
+    for (_, members), size in zip(groups, sizes, strict=True):
+        slots[start : start + len(members)] = members
+        start += size * BLOCK_BITS
+    return Layout(slots, np.repeat(np.array([weight for weight, _ in groups], np.int64), sizes))
+
+
+def _groups(rows: Rows) -> list[tuple[int, Integers]]:
+    heaviest = int(rows.units.max(initial=1))
+    if heaviest == 1:
+        return [(1, rows.indices)]
+    powers = [1 << bit for bit in reversed(range(heaviest.bit_length()))]
+    by_power = [(power, rows.indices[rows.units & power > 0]) for power in powers]
+    weights, counts = np.unique(rows.units, return_counts=True)
+    if (-(-counts // BLOCK_BITS)).sum() > sum(blocks_for(len(members)) for _, members in by_power):
+        return by_power
+    return [(int(weight), rows.indices[rows.units == weight]) for weight in weights[::-1]]
