@@ -17,6 +17,7 @@ from kora_dsl.table.header import check_columns
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="a spec or a model")
+    parser.add_argument("--strict", action="store_true", help="fail on warnings too")
     console.add_json_argument(parser)
 
 
@@ -28,7 +29,7 @@ def run(arguments: Namespace) -> int:
         print(*findings, sep="\n\n", file=sys.stderr)
     else:
         print(f"{printable(str(arguments.file))}: no faults found")
-    return int(bool(findings))
+    return int(any(arguments.strict or finding.severity == "error" for finding in findings))
 
 
 def _findings(path: Path) -> list[Diagnostic]:

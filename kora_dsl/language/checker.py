@@ -1,6 +1,6 @@
 """Finds the faults in a spec or model that the grammar cannot see.
 
-A spec may leave its features, categories and classes to the data. Training checks it again once they are known.
+A spec may leave its features, categories and classes to the data, so training checks it again.
 """
 
 from __future__ import annotations

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from decimal import Context, Decimal
 
 from kora_dsl.ir import Feature, Kind
@@ -21,9 +20,9 @@ def cut_between(feature: Feature, below: float, above: float) -> str:
     below, above = float(below), float(above)
     if feature.kind is Kind.ORDINAL:
         return feature.values[int(below + above - 1) // 2]
-    if feature.kind is Kind.INTEGER and above - below == 1:
-        return str(int(below))
-    largest = next_below(feature.kind, math.inf) if feature.kind is Kind.FLOAT32 else sys.float_info.max
+    if next_below(feature.kind, above) == below:
+        return shortest_text(feature, below)
+    largest = next_below(feature.kind, math.inf)
     # The gap to an infinity has no middle, so stay as near the finite value as its own size.
     low = below if below > -math.inf else max(-largest, min(above, 0) * 2 - 2)
     high = above if above < math.inf else min(largest, max(low, 0) * 2 + 2)

@@ -26,6 +26,11 @@ def summing_kernel(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc", "nsz", "contract"})
 
 
+def bare_kernel(function: Function) -> Function:
+    """A `kernel` that allocates nothing, and so skips reference counting in hot calls."""
+    return _compile(function, _nrt=False)
+
+
 def _compile(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     with suppress(RuntimeError):  # nowhere to write: compile in every process instead

@@ -1,4 +1,4 @@
-"""Sets the base points for the vote's `recall` and `cost`, from decisions on rows that a model has not seen."""
+"""Sets the base points for the vote's `recall` and `cost`, from decisions on held-out rows."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def _folds(model: ir.Classifier, task: Task) -> list[_Fold]:
     spread = [len(np.unique(assignment[task.labels == code])) for code in range(len(model.classes))]
     if min(spread[code] for code in named) < _FOLDS or sorted(spread)[-2] < _FOLDS:
         task.runner.reporter.notice(
-            "too few different rows or groups to hold any out, so the base points are set on the training rows"
+            "too few different rows or groups to hold out, so the training rows set the base points"
         )
         return [_Fold(model, judged, 1)]
     folds = []

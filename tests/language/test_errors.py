@@ -1,0 +1,117 @@
+import pytest
+
+from kora_dsl import KoraError, limits
+from kora_dsl.language.parser import load, parse
+
+HEAD = "classifier c\ntarget y {a, b}\nfeatures { x, z: float32; n: nominal {u, v}; f: flag }\n"
+MODEL = "format 1; " + HEAD
+
+
+def faults(text):
+    with pytest.raises(KoraError) as caught:
+        parse(text, "s.kora")
+    return caught.value.diagnostics
+
+
+def test_an_error_shows_its_place_its_line_and_a_hint():
+    (fault,) = faults(HEAD.replace("x,", "length,") + "rule r: if lenght > 1 then a")
+    assert str(fault) == (
+        'error: no feature "lenght"\n'
+        "  --> s.kora:4:12\n"
+        " 4 | rule r: if lenght > 1 then a\n"
+        '   |            ^^^^^^ did you mean "length"?'
+    )
+
+
+def test_one_run_reports_faults_of_syntax_and_meaning_and_no_echoes_of_them():
+    found = faults(
+        "classifier c\ntargt y\nfeatures { a: flaot32; e: integer }\n"
+        "rules kora { lenght 3; per_class 0 }\nrule r: if a > 2 and q > 3 then yes\n"
+    )
+    assert [fault.span.line_and_column() for fault in found] == [(2, 1), (3, 15), (4, 14), (4, 34), (5, 22)]
+    assert [fault.hint for fault in found[:3]] == [
+        f'did you mean "{w}"?' for w in ("target", "float32", "length")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "marked", "says"),
+    [
+        ("", "", "no `classifier` statement"),
+        (HEAD + "target other", "other", "given twice"),
+        (HEAD + "format 1", "1", "must be the first"),
+        (HEAD + "rules kora {", "", "ends in the middle"),
+        (HEAD + "weights w", "weights", '"weight"'),
+        (HEAD + "rules kora { length 7 }", "7", "the limit is 6"),
+        (HEAD + "rules kora { length 3..2 }", "2", "from 3 to 6"),
+        (HEAD + "rules kora { budget 3 }", "3", "has no `budget`"),
+        (HEAD + "rules coral { own 5%..50% }", "50", "from 0 to 5"),
+        (HEAD + "rules weighted { budget 1e999 }", "1e999", "limit"),
+        (HEAD + "rules forest", "forest", "unknown method"),
+        (HEAD + "grades quantiles", "quantiles", "quantiles(4)"),
+        (HEAD + "grades cuts(2, 1)", "1", "ascending"),
+        (HEAD + "emit rust", "rust", "python, c, sql, json"),
+        (HEAD + 'data "a\\p.csv"', '"a\\p.csv"', "backslash"),
+        (HEAD + 'data "a" { encoding "rot13" }', '"rot13"', "text encoding"),
+        (HEAD + "weight x", "x", "cannot be both"),
+        (HEAD + "ignore z", "z", "both ignored and a feature"),
+        (HEAD + "rule r: if x = 1 then a", "=", "=="),
+        (HEAD + "rule r: if x ≤ 1 then a", "≤", "<="),
+        (HEAD + "rule r: if x > nan then a", "nan", "not a number"),
+        (HEAD + "rule r: if x > 1e39 then a", "1e39", "too large for a float32"),
+        (HEAD + "rule r: if x then a", "x", "not a flag"),
+        (HEAD + "rule r: if n > u then a", "n", "has no order"),
+        (HEAD + "rule r: if n == w then a", "w", "choose from u, v"),
+        (HEAD + "rule r: if f then c", "c", 'no class "c"'),
+        (HEAD + "rule r: if f then a +0.5", "+0.5", "whole number"),
+        (HEAD + "rule r: if f then a\nalways r: if f then b", "r", "twice"),
+        (HEAD + "forbid x with f\nrule r: if f and x > 1 then a", "r", "breaks `forbid"),
+        (HEAD + "monotone x increasing a\nrule r: if x < 1 then a", "r", "breaks the `monotone`"),
+        (HEAD + "monotone x decreasing a\nalways r: if x < 1 then b", "r", "breaks the `monotone`"),
+        (HEAD + "monotone n increasing a", "n", "no order"),
+        (HEAD.replace("b}", "b, c}") + "monotone x increasing a", "x", "two classes"),
+        (HEAD + "vote { by strongest }", "c", "cannot vote `by strongest`"),
+        (HEAD + "vote { recall a 90%; cost b 2 }", "b", "both set the base"),
+        (HEAD + "vote { threshold -1 }", "-1", "whole number from 0"),
+        (HEAD + "base a +1", "a", "belongs in a model"),
+        (MODEL + "rule r: if f then a", "a", "no points"),
+        (MODEL + "base a +1000000000\nrule r: if f then a +1", "a", "limit"),
+        ("format 2\nsomething { new }", "2", "newer than Kora"),
+        ('classifier "../up"; target y', '"../up"', "names its files"),
+        ("classifier c; target t°", "t°", "double quotes"),
+    ],
+)
+def test_a_fault_is_named_where_it_stands(text, marked, says):
+    fault = faults(text)[0]
+    assert text[fault.span.start : fault.span.end] == marked
+    assert says in f"{fault.message} {fault.hint}"
+
+
+def test_the_bands_of_a_scorecard_are_monotone_together():
+    bands = "monotone x increasing a\nrule mid: if x in (1, 2] then a +2\nrule top: if x > 2 then a +{}"
+    assert len(parse(MODEL + bands.format(2)).rules) == 2
+    assert "monotone" in faults(MODEL + bands.format(1))[0].message
+
+
+def test_an_error_cannot_drive_the_terminal():
+    shown = str(faults(HEAD + 'rule r: if "\x1b[2J\u202e" > 1 then a')[0])
+    assert "\\x1b[2J\\u202e" in shown
+    assert all(line.isprintable() for line in shown.splitlines())
+
+
+def test_a_legacy_encoding_is_named_with_its_line(tmp_path):
+    (tmp_path / "a.kora").write_bytes("classifier c\ntarget é".encode("cp1252"))
+    with pytest.raises(KoraError, match="line 2: this is not UTF-8"):
+        load(tmp_path / "a.kora")
+
+
+def test_size_limits_are_named(tmp_path):
+    with (tmp_path / "big.kora").open("wb") as file:
+        file.truncate(limits.SOURCE_BYTES + 1)
+    with pytest.raises(KoraError, match=f"limit .* {limits.SOURCE_BYTES:,} bytes"):
+        load(tmp_path / "big.kora")
+    features = ", ".join(f"x{i}" for i in range(limits.FEATURES + 1))
+    assert (
+        f"limit is {limits.FEATURES:,}"
+        in faults(f"classifier c; target y; features {{ {features}: flag }}")[0].message
+    )
