@@ -1,0 +1,233 @@
+import json
+import pickle
+import subprocess
+import sys
+import threading
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import kora_dsl
+from kora_dsl.audit.evaluate import cross_validate
+from kora_dsl.audit.trials import run_trials
+from kora_dsl.language.parser import load
+from kora_dsl.runner import Runner
+from kora_dsl.table.folds import assign_folds
+from kora_dsl.table.reading import read_training
+from kora_dsl.table.table import Table
+from tests.audit.labelled_files import coin_flips, noisy_steps, write_csv, write_model, write_spec
+
+KORA = "rules kora { per_class 3 }"
+
+
+@pytest.fixture
+def evaluate(kora):
+    def run(*arguments):
+        status, out, err = kora("evaluate", *arguments, "--json")
+        assert status == 0, err
+        return json.loads(out) | {"stderr": err}
+
+    return run
+
+
+def typed(spec_path):
+    return read_training(load(spec_path), spec_path.parent / "rows.csv", print)
+
+
+@pytest.mark.parametrize(
+    "method", [KORA, "rules coral", "rules weighted { budget 6 }\nvote { recall high 95% }"]
+)
+def test_it_equals_training_and_predicting_each_fold_by_hand(tmp_path, evaluate, method):
+    columns = noisy_steps(2000)
+    path = write_spec(tmp_path, method, columns)
+    folds, said = assign_folds(typed(path)[1], 3), np.empty(2000, object)
+    for fold in range(3):
+        model = kora_dsl.train(kora_dsl.load(path), {name: x[folds != fold] for name, x in columns.items()})
+        said[folds == fold] = model.predict({name: x[folds == fold] for name, x in columns.items()})
+    result = evaluate(path, "--folds", 3)
+    assert (result["folds"], result["repeats"]) == (3, 1)
+    assert result["confusion"] == [
+        [np.sum((columns["y"] == truth) & (said == answer)) for answer in ("high", "low", None)]
+        for truth in ("high", "low")
+    ]
+
+
+def test_nothing_is_learned_from_the_rows_held_out(tmp_path, evaluate):
+    path = write_spec(tmp_path, "rules kora\nvote { otherwise best }", coin_flips(120, 30))
+    assert evaluate(path)["accuracy"] < 0.65
+    kora_dsl.train(kora_dsl.load(path)).save(tmp_path / "m.kora")
+    assert evaluate(tmp_path / "m.kora", "--data", tmp_path / "rows.csv")["accuracy"] > 0.85
+
+
+def test_a_small_table_is_split_several_times_but_counted_once(tmp_path, evaluate):
+    result = evaluate(write_spec(tmp_path, KORA, noisy_steps(100)))
+    low, high = result["accuracy_interval"]
+    share = result["accuracy"]
+    assert result["repeats"] == 5
+    assert np.sum(result["confusion"]) == pytest.approx(100)
+    assert high - low == pytest.approx(2 * 1.96 * (share * (1 - share) / 100) ** 0.5, rel=0.1)
+
+
+def test_groups_stay_whole_and_count_once(tmp_path, evaluate):
+    patient = np.repeat(np.arange(20), 25)
+    columns = {"patient": patient, "mark": [f"m{n}" for n in patient], "y": np.where(patient % 2, "a", "b")}
+    statements = "features { mark: nominal }\nrules kora { length 1 }\nvote { otherwise best }"
+    assert evaluate(write_spec(tmp_path, statements, columns))["accuracy"] == 1
+    grouped = evaluate(write_spec(tmp_path, f"{statements}\ngroup patient", columns))
+    assert grouped["accuracy"] <= 0.5
+    assert np.diff(grouped["accuracy_interval"]) > 0.35
+
+
+def test_weights_count_and_rows_of_weight_zero_do_not(tmp_path, evaluate):
+    columns = {
+        "x": [0] * 30 + [1] * 30,
+        "y": ["a"] * 30 + ["b"] * 20 + ["a"] * 10,
+        "w": [3] * 30 + [1] * 20 + [0] * 10,
+    }
+    result = evaluate(write_spec(tmp_path, f"weight w\n{KORA}", columns))
+    assert result["confusion"] == [[90, 0, 0], [0, 20, 0]]
+
+
+def test_the_figures_do_not_depend_on_jobs_or_on_the_order_of_rows(tmp_path, evaluate):
+    columns = noisy_steps(700)
+    path = write_spec(tmp_path, "rules weighted { budget 6 }", columns)
+    backwards = write_csv(tmp_path / "backwards.csv", {name: x[::-1] for name, x in columns.items()})
+    serial = evaluate(path, "--jobs", 1)
+    assert evaluate(path, "--jobs", 3) == serial
+    assert evaluate(path, "--data", backwards)["confusion"] == serial["confusion"]
+
+
+def test_folds_survive_being_pickled_for_a_cluster(tmp_path):
+    class Pickling(ThreadPoolExecutor):
+        def submit(self, *call):
+            function, fold = pickle.loads(pickle.dumps(call))
+            return super().submit(lambda: pickle.loads(pickle.dumps(function(fold))))
+
+    spec, table = typed(write_spec(tmp_path, KORA, noisy_steps(1000)))
+    with Pickling(1) as executor:
+        assert cross_validate([spec], table, Runner(1, executor)) == cross_validate([spec], table, Runner(1))
+
+
+def test_an_interrupt_stops_the_folds_that_are_under_way():
+    started, stopped = threading.Event(), threading.Event()
+
+    def trial(job, is_long):
+        if not is_long:
+            started.wait(10)
+            raise KeyboardInterrupt
+        with pytest.raises(CancelledError):
+            job.runner.map_here(lambda _: started.set() or stopped.wait(0.01), range(3000))
+        stopped.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        run_trials("", trial, Table(0, {}), [False, True], Runner(2))
+    assert stopped.wait(10)
+
+
+def test_each_budget_is_tried_on_the_same_folds(tmp_path, evaluate, kora):
+    path = write_spec(tmp_path, "rules weighted { budget 4 }\nvote { otherwise best }", noisy_steps(2000))
+    result = evaluate(path, "--budgets", "4,1")
+    small, same = result["budgets"]
+    assert (small["budget"], small["comparisons"], same["budget"]) == (1, 1, 4)
+    assert small["accuracy"] < same["accuracy"] == result["accuracy"]
+    assert f"{small['accuracy']:.1%}" in kora("evaluate", path, "--budgets", "1")[1].splitlines()[-1]
+
+
+def test_the_text_has_every_figure(tmp_path, evaluate, kora):
+    path = write_spec(tmp_path, "rules weighted { budget 6 }", noisy_steps(2000))
+    result, lines = evaluate(path), kora("evaluate", path)[1].splitlines()
+    for name, figure in {
+        "accuracy": f"{result['accuracy_interval'][0]:.1%}",
+        "balanced accuracy": f"{result['balanced_accuracy']:.1%}",
+        "abstained": f"{result['abstained']:.1%}",
+        "majority baseline": f"{result['majority_baseline']:.1%}",
+        "ROC AUC": f"{result['roc_auc']:.3f}",
+        "average precision": f"{result['average_precision']:.3f}",
+        "log loss": f"{result['log_loss']:.3f}",
+        "high": f"{result['classes'][0]['recall']:.1%}",
+        "low": f"{result['confusion'][1][1]:,.0f}",
+        "0 (in use)": f"{result['thresholds'][0]['coverage']:.1%}",
+    }.items():
+        assert any(line.startswith(name) and figure in line for line in lines), name
+
+
+def test_a_rare_class_that_is_never_predicted_gets_a_notice(tmp_path, evaluate):
+    columns = noisy_steps(2000) | {"y": ["ok"] * 1900 + ["fault"] * 100}
+    result = evaluate(write_spec(tmp_path, "", columns))
+    assert (result["accuracy"], result["balanced_accuracy"]) == (0.95, 0.5)
+    assert all(word in result["stderr"] for word in ('"fault"', "recall", "cost"))
+
+
+def test_scarce_and_absent_classes_are_named(tmp_path, evaluate):
+    columns = noisy_steps(200)
+    columns["y"][0] = "odd"
+    path = write_spec(tmp_path, KORA, columns)
+    path.write_text(path.read_text().replace("target y", "target y {high, low, odd, none}"))
+    result = evaluate(path)
+    assert [one["recall"] for one in result["classes"][2:]] == [0, None]
+    assert 'fewer rows of "odd" than folds' in result["stderr"]
+    assert 'no row of "none"' in result["stderr"]
+
+
+@pytest.mark.parametrize(
+    ("statements", "labels", "options", "status", "message"),
+    [
+        (KORA, "aabb", ["--budgets", "10"], 1, "only `rules weighted` has a budget"),
+        ("", "aabb", ["--budgets", "99999"], 1, "from 1 to 10000"),
+        ("", "aabb", ["--budgets", "10,x"], 2, "not a whole number"),
+        ("", "aabb", ["--folds", "1"], 2, "at least 2"),
+        ("", "aabb", ["--folds", "5"], 1, "cannot make 5 folds of 4 rows"),
+        ("", "aaab", [], 1, 'every row of "b" falls in one fold'),
+        ("group g", "aabb", [], 1, "at least two groups"),
+    ],
+)
+def test_what_cannot_be_done_is_refused(tmp_path, kora, statements, labels, options, status, message):
+    columns = {"x": [0.5, 1.5, 2.5, 3.5], "g": ["one"] * 4, "y": labels}
+    result = kora(
+        "evaluate", write_spec(tmp_path, f"features {{ x: number }}\n{statements}", columns), *options
+    )
+    assert result[:2] == (status, "")
+    assert message in result[2]
+
+
+def test_a_model_knows_its_training_rows(tmp_path, evaluate):
+    columns = noisy_steps(300)
+    model, _ = write_model(tmp_path, "rules kora { per_class 1 }", columns)
+
+    def scored(columns):
+        result = evaluate(model, "--data", write_csv(tmp_path / "other.csv", columns))
+        assert (result["accuracy_interval"] is None) == ("training rows" in result["stderr"])
+        return result["origin"], result["accuracy_interval"] is not None
+
+    assert scored({name: x[::-1] for name, x in reversed(columns.items())}) == ("training", False)
+    assert scored({name: x for name, x in columns.items() if name != "c"}) == ("like training", False)
+    assert scored(noisy_steps(300, seed=1)) == ("new", True)
+    assert scored({name: x for name, x in noisy_steps(300, seed=1).items() if name != "c"}) == ("new", True)
+
+
+def test_a_model_says_that_it_was_edited(tmp_path, evaluate):
+    model, data = write_model(tmp_path, KORA, noisy_steps(300))
+    model.write_text(model.read_text().replace("\nvote", "\nalways all: if a is present then low\nvote"))
+    result = evaluate(model, "--data", data)
+    assert (result["edited"], result["origin"], result["classes"][0]["recall"]) == (True, "training", 0)
+    assert "edited by hand" in result["stderr"]
+
+
+def test_a_model_needs_rows_and_takes_no_folds(tmp_path, kora):
+    model, data = write_model(tmp_path, KORA, noisy_steps(100))
+    for options, message in [([], "--data"), (["--data", data, "--folds", "3"], "--folds needs a spec")]:
+        status, _, err = kora("evaluate", model, *options)
+        assert status == 1
+        assert message in err
+
+
+def test_scoring_a_model_loads_neither_numba_nor_scikit_learn(tmp_path):
+    model, data = write_model(tmp_path, KORA, noisy_steps(100))
+    script = (
+        "import sys; from kora_dsl.cli.main import main; assert main(sys.argv[1:]) == 0; "
+        "assert not {'numba', 'sklearn', 'scipy'} & set(sys.modules)"
+    )
+    subprocess.run(
+        [sys.executable, "-c", script, "evaluate", model, "--data", data], check=True, capture_output=True
+    )
