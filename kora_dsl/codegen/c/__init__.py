@@ -1,0 +1,54 @@
+"""The C target: a header with the interface, and a source file with the rules."""
+
+from __future__ import annotations
+
+import re
+
+from kora_dsl.codegen.c.interface import Interface, interface_of
+from kora_dsl.codegen.c.program import Program
+from kora_dsl.codegen.literals import c_comment, c_string, wrapped
+from kora_dsl.codegen.rendering import Heading, render
+from kora_dsl.ir import Classifier
+from kora_dsl.language.printer import format_vote
+
+
+def emit(model: Classifier, heading: Heading) -> dict[str, str]:
+    interface = interface_of(model)
+    shared = {
+        "heading": [c_comment(line) for line in heading.lines],
+        "interface": interface,
+        "name": interface.prefix,
+        "NAME": interface.prefix.upper(),
+        "rule_count": len(model.all_rules),
+    }
+    return {
+        "c": _source(model, interface, shared),
+        "h": render("header.h", rules_hash=heading.rules_hash, **shared),
+    }
+
+
+def _source(model: Classifier, interface: Interface, shared: dict[str, object]) -> str:
+    vote = model.vote
+    fallback = None if vote.fallback is None else interface.classes[vote.fallback]
+    is_reordered = vote.otherwise == "best" and model.tie_order != tuple(range(len(model.classes)))
+    tie_order = [interface.classes[model.classes[code]] for code in model.tie_order]
+    text = render(
+        "source.c",
+        header=f"{model.name}.h",
+        program=Program(model, interface),
+        vote=vote,
+        vote_comment=c_comment(format_vote(model)),
+        otherwise=fallback or f"{interface.prefix.upper()}_ABSTAIN",
+        tie_order=wrapped(tie_order, 4) if is_reordered else "",
+        labels=_strings(model.classes),
+        rule_names=_strings(tuple(rule.name for rule in model.all_rules)),
+        **shared,
+    )
+    macros = dict.fromkeys(re.findall(r"^#define (\w+)", text, re.MULTILINE))
+    return text + "".join(f"#undef {macro}\n" for macro in macros)
+
+
+def _strings(texts: tuple[str, ...]) -> dict[str, object]:
+    """For an array of equally wide strings, which needs no table of pointers in RAM."""
+    width = 1 + max((len(text.encode()) for text in texts), default=0)
+    return {"width": width, "items": wrapped(map(c_string, (*texts, "")), 8)}
