@@ -1,0 +1,12 @@
+"""Names for the kinds of array that this package passes around."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+Bins = NDArray[np.uint16]
+Codes = NDArray[np.int32]
+Indices = NDArray[np.int64]
+Hashes = NDArray[np.uint64]
+Singles = NDArray[np.float32]
+Floats = NDArray[np.float64]

@@ -1,0 +1,84 @@
+"""How much evidence the rows' weights are, and how to hold some of it out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kora_dsl.mining.weighted.arrays import Codes, Floats, Indices
+from kora_dsl.mining.weighted.rows import Rows
+
+FOLDS = 3
+_FEW_CELLS = 64
+_FILLED_SHARE = 0.25
+_CONTESTED_SHARE = 0.2
+_MOST_DRAWS = 1e9
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What a fit sees of each row."""
+
+    labels: Codes
+    class_count: int
+    weights: Floats
+    """In observations, after any balancing. A row that is held out weighs 0."""
+    counts: Floats
+    """In the user's own unit, for `support`."""
+
+    def part(self, shares: Floats) -> Evidence:
+        return Evidence(self.labels, self.class_count, self.weights * shares, self.counts * shares)
+
+    def class_totals(self) -> Floats:
+        return np.bincount(self.labels, self.weights, self.class_count)
+
+
+def repeats_are_draws(rows: Rows, possible_cells: float) -> bool:
+    """Whether a row of weight 3 is three observations, as in a tally of a few flags.
+
+    Where chance would hardly ever repeat a row, it is one observation, copied or thought important.
+    """
+    classes_in_cell = np.bincount(rows.cells)
+    cells = np.count_nonzero(classes_in_cell)
+    contested = rows.counts[classes_in_cell[rows.cells] > 1].sum() / rows.counts.sum()
+    return bool(cells <= max(_FEW_CELLS, _FILLED_SHARE * possible_cells) or contested > _CONTESTED_SHARE)
+
+
+def observation_weight(rows: Rows, draws: bool) -> float:
+    """The weight that counts as one observation."""
+    typical = float(np.median(rows.counts))
+    return max(min(1.0, typical), typical / _MOST_DRAWS) if draws else typical
+
+
+def balancing_factors(rows: Rows, class_count: int) -> Floats:
+    """What `balance classes` multiplies each class by, from sums that no order of the rows can change."""
+    totals = np.bincount(rows.labels, rows.counts, class_count)
+    even = totals.sum() / np.count_nonzero(totals)
+    return even / np.where(totals > 0, totals, even)
+
+
+def held_out_shares(rows: Rows, draws: bool) -> Floats:
+    """Shape (folds, rows): the share of each row that each fold holds out."""
+    shares = np.zeros((FOLDS, len(rows)))
+    units = rows.cells if rows.groups is None else rows.groups
+    _, firsts, unit_of_row = np.unique(units, return_index=True, return_inverse=True)
+    fold_of_unit = np.empty(len(firsts), np.int64)
+    fold_of_unit[rows.labels[firsts].argsort(kind="stable")] = np.arange(len(firsts)) % FOLDS
+    shares[fold_of_unit[unit_of_row], np.arange(len(rows))] = 1
+    if draws and rows.groups is None:
+        repeated = np.flatnonzero(rows.counts >= 2)
+        shares[:, repeated] = _dealt(np.minimum(rows.counts[repeated], _MOST_DRAWS).astype(np.int64))
+    return shares
+
+
+def _dealt(copies: Indices) -> Floats:
+    """Deal each row's copies to the folds at random."""
+    generator = np.random.RandomState(0)  # the one generator whose stream numpy never changes
+    left = copies.copy()
+    shares = np.empty((FOLDS, len(copies)))
+    for fold in range(FOLDS):
+        dealt = generator.binomial(left, 1 / (FOLDS - fold))
+        shares[fold] = dealt / copies
+        left -= dealt
+    return shares

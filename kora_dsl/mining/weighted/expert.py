@@ -1,0 +1,74 @@
+"""The rules that the spec itself holds, as terms of the fit."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kora_dsl.ir import Classifier, Rule
+from kora_dsl.mining.task import Task
+from kora_dsl.mining.weighted.arrays import Floats
+from kora_dsl.mining.weighted.ensemble import Ensemble, GivenRule
+from kora_dsl.mining.weighted.points import FINEST_UNIT, MOST_POINTS
+from kora_dsl.mining.weighted.rows import Rows
+from kora_dsl.vote import fires
+
+_COARSEST_UNIT = 0.5  # in logits
+
+
+def has_points(rule: Rule) -> bool:
+    return rule.points[0][1] is not None
+
+
+def written_points(spec: Classifier, rule: Rule) -> Floats:
+    """By logit. A rule that leaves its points to training gives its class 1."""
+    points = np.zeros(len(spec.classes))
+    for label, own in rule.points:
+        points[spec.class_codes[label]] += 1 if own is None else own
+    return np.diff(points) if len(points) == 2 else points
+
+
+def given_rules(task: Task, rows: Rows, unit: float | None) -> list[GivenRule]:
+    """Until the `unit` is known, written points are free to take any value."""
+    given = []
+    for rule in task.spec.rules:
+        covered = fires(rule.conditions, task.spec.feature_named, task.table)[rows.index]
+        points = written_points(task.spec, rule)
+        if not has_points(rule):
+            reach = np.inf if unit is None else MOST_POINTS * unit
+            lowest, highest = np.where(points < 0, -reach, 0), np.where(points > 0, reach, 0)
+        elif unit is None:
+            lowest, highest = np.where(points != 0, -np.inf, 0), np.where(points != 0, np.inf, 0)
+        else:
+            lowest = highest = points * unit
+        given.append(GivenRule(covered, lowest, highest))
+    return given
+
+
+def unit_for(spec: Classifier, trial: Ensemble, given: list[GivenRule]) -> float:
+    """The logit that a point stands for, from a trial in which the written points were free.
+
+    It is the one that brings them nearest to the trial's, as far as the other rules still fit the scale.
+    """
+    agreement = size = 0.0
+    others = np.abs(trial.points).max(axis=0)
+    largest, others[0] = others[1:].max(), 0
+    for column, (rule, term) in enumerate(zip(spec.rules, given, strict=True), 1):
+        if has_points(rule):
+            written, weight = written_points(spec, rule), trial.evidence.weights.sum(where=term.covered)
+            agreement += weight * (written * trial.points[:, column]).sum()
+            size += weight * (written * written).sum()
+            others[column] = 0
+    if agreement <= 0:
+        return float(max(largest / MOST_POINTS, FINEST_UNIT))
+    finest = others.max() / MOST_POINTS
+    coarsest = max(3 * finest, _COARSEST_UNIT) if finest else np.inf
+    return float(np.clip(agreement / size, max(finest, FINEST_UNIT / MOST_POINTS), coarsest))
+
+
+def least_sizes(spec: Classifier, shape: tuple[int, ...]) -> Floats:
+    """1 or -1 where training sets a written rule's points, which must favour the class that it names."""
+    sizes = np.zeros(shape)
+    for column, rule in enumerate(spec.rules, 1):
+        if not has_points(rule):
+            sizes[:, column] = written_points(spec, rule)
+    return sizes

@@ -1,0 +1,86 @@
+"""Finds two features that matter only together, as in XOR, where no beam has a reason to start."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from kora_dsl.mining.jit import kernel
+from kora_dsl.mining.weighted.arrays import Hashes, Indices, Mask, Singles
+from kora_dsl.mining.weighted.conjunctions import NOTHING
+from kora_dsl.mining.weighted.grid import Grid
+from kora_dsl.mining.weighted.search import GRADIENT, ROWS, sum_slots
+
+_MOST_ROWS = 4096
+_MOST_WORDS = 2e8  # of one search, which is quadratic in the features
+
+
+def interacting_slots(grid: Grid, rows: Indices, tallies: Singles) -> Indices:
+    """The slots that halve the pair of features whose quadrants best foretell the sign of the gradient.
+
+    There are none if chance would do as well.
+    """
+    menu, features = grid.menu, grid.bins.shape[1]
+    affordable = int(min(_MOST_ROWS, 128 * _MOST_WORDS / features**2))
+    if features < 2 or len(rows) == 0 or affordable < 128:
+        return np.zeros(0, np.int64)
+    places = np.arange(min(len(rows), affordable))
+    sizes = sum_slots(grid.bins, menu, rows, tallies, places)[ROWS, ::2]
+    imbalance = np.where(menu.comparisons[::2] == NOTHING, np.inf, np.abs(sizes - len(places) / 2))
+    feature_of_bin = np.repeat(np.arange(features), np.diff(menu.first_bins))
+    halving = np.lexsort((imbalance, feature_of_bin))[menu.first_bins[:-1]]
+    own, bins = halving - menu.first_bins[:-1], grid.bins[rows[places]]
+    halves = np.where(menu.ordered & (halving + 1 < menu.first_bins[1:]), bins <= own, bins == own)
+    gradients = tallies[places, GRADIENT::2]
+    pushes = gradients[:, np.abs(gradients).sum(axis=0).argmax()]
+    pushed = np.abs(pushes) > np.abs(pushes).mean() / 4
+    first, second, score = _best_pair(
+        _bitsets(halves[pushed].T), _bitsets(pushes[None, pushed] > 0)[0], int(pushed.sum())
+    )
+    if score < 4 * np.log(features) + 4:
+        return np.zeros(0, np.int64)
+    slots = 2 * halving[[first, first, second, second]] + (0, 1, 0, 1)
+    offered: Indices = slots[menu.comparisons[slots] != NOTHING]
+    return offered
+
+
+def _bitsets(lines: Mask) -> Hashes:
+    padded = np.zeros((len(lines), -(-lines.shape[1] // 64) * 64), np.bool_)
+    padded[:, : lines.shape[1]] = lines
+    return np.packbits(padded, axis=1).view(np.uint64)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _count_bits(typing_context: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(
+        arguments[0]
+    )
+
+
+@kernel
+def _best_pair(halves: Hashes, positive: Hashes, rows: int) -> tuple[int, int, float]:
+    """The two lines whose centred product goes best with the rows' signs, and the chi-square of that."""
+    sizes, sums, total = np.zeros(len(halves)), np.zeros(len(halves)), -rows
+    for word in positive:
+        total += 2 * _count_bits(word)
+    best, best_score = (0, 0), 0.0
+    for first in range(len(halves)):
+        for second in range(first, -1, -1):
+            both = agreeing = 0
+            for word in range(len(positive)):
+                bits = halves[first, word] & halves[second, word]
+                both += _count_bits(bits)
+                agreeing += _count_bits(bits & positive[word])
+            signed = 2 * agreeing - both - both * total / rows
+            if second == first:
+                sizes[first], sums[first] = both / rows, signed
+                continue
+            excess = signed - sizes[first] * sums[second] - sizes[second] * sums[first]
+            spread = sizes[first] * (1 - sizes[first]) * sizes[second] * (1 - sizes[second])
+            score = excess**2 / (rows * spread + 1)
+            if score > best_score:
+                best, best_score = (first, second), score
+    return best[0], best[1], best_score

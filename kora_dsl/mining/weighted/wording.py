@@ -1,0 +1,108 @@
+"""Writes mined conjunctions as the conditions that a person reads."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from kora_dsl import limits
+from kora_dsl.ir import Bound, Condition, Feature, Interval, IsMissing, IsSet, Kind, OneOf, Rule
+from kora_dsl.mining.cuts import cut_between
+from kora_dsl.mining.task import Task
+from kora_dsl.mining.weighted.arrays import Indices
+from kora_dsl.mining.weighted.conjunctions import (
+    ABOVE,
+    AT_MOST,
+    MISSING,
+    PRESENT,
+    UNEQUAL,
+    Conjunction,
+    terms,
+    unpack,
+)
+from kora_dsl.mining.weighted.grid import Grid
+
+
+class Wording:
+    def __init__(self, task: Task, grid: Grid, index: Indices, conjunctions: list[Conjunction]) -> None:
+        """`index` gives the table's row for each of the grid's."""
+        self._features = task.spec.features
+        self._given_cuts = grid.given_cuts
+        ranks_cut: dict[int, set[int]] = defaultdict(set)
+        for conjunction in conjunctions:
+            for feature, operator, rank in map(unpack, conjunction):
+                if operator in (ABOVE, AT_MOST):
+                    ranks_cut[feature].add(rank)
+
+        def place(number: int) -> dict[int, str]:
+            return _place_cuts(task, grid, index, number, sorted(ranks_cut[number]))
+
+        numbers = sorted(ranks_cut)
+        self._cuts = dict(zip(numbers, task.runner.map_here(place, numbers), strict=True))
+
+    def listed_cuts(self, rules: Sequence[Rule]) -> dict[str, tuple[str, ...]]:
+        """By feature: all the cuts of its grade policy, or else those of the mined cuts that the rules use."""
+        used = {
+            (condition.feature, cut)
+            for rule in rules
+            for condition in rule.conditions
+            for cut in _cuts_of(condition)
+        }
+        listed = {}
+        for number, by_rank in self._cuts.items():
+            name = self._features[number].name
+            cuts = tuple(cut for cut in by_rank.values() if (name, cut) in used)
+            if len(cuts) < limits.GRADES:
+                listed[name] = cuts
+        return {**listed, **self._given_cuts}
+
+    def conditions(self, conjunction: Conjunction) -> tuple[Condition, ...]:
+        conditions: list[Condition] = []
+        for term in terms(conjunction):
+            condition = self._condition(term)
+            last = conditions[-1] if conditions else None
+            if isinstance(last, Bound) and isinstance(condition, Bound) and last.feature == condition.feature:
+                conditions[-1] = Interval(last.feature, last.cut, condition.cut)
+            else:
+                conditions.append(condition)
+        return tuple(conditions)
+
+    def _condition(self, term: Conjunction) -> Condition:
+        number, operator, rank = unpack(term[0])
+        feature = self._features[number]
+        if operator in (MISSING, PRESENT):
+            return IsMissing(feature.name, negated=operator == PRESENT)
+        if operator in (ABOVE, AT_MOST):
+            return Bound(feature.name, ">" if operator == ABOVE else "<=", self._cuts[number][rank])
+        if feature.kind is Kind.FLAG:
+            return IsSet(feature.name, negated=rank == 0)
+        values = tuple(feature.values[unpack(comparison)[2]] for comparison in term)
+        return OneOf(feature.name, values, negated=operator == UNEQUAL)
+
+
+def _cuts_of(condition: Condition) -> tuple[str, ...]:
+    if isinstance(condition, Interval):
+        return condition.low, condition.high
+    return (condition.cut,) if isinstance(condition, Bound) else ()
+
+
+def _place_cuts(task: Task, grid: Grid, index: Indices, number: int, ranks: list[int]) -> dict[int, str]:
+    """The text of the cut above each of these ranks."""
+    feature: Feature = task.spec.features[number]
+    if (given := grid.given_cuts.get(feature.name)) is not None:
+        return {rank: given[rank] for rank in ranks}
+    if feature.kind is Kind.ORDINAL:
+        return {rank: feature.values[rank] for rank in ranks}
+    column = task.table.columns[feature.name]
+    if len(index) < len(column):
+        column = np.ascontiguousarray(column)
+    cuts = {}
+    for rank in ranks:
+        below, above = (column[index[(grid.ranks[number] == own).argmax()]] for own in (rank, rank + 1))
+        # Rows that the search left out may lie in the gap.
+        inside = np.unique(column[(column >= below) & (column <= above)])
+        middle = len(inside) // 2
+        cuts[rank] = cut_between(feature, inside[middle - 1], inside[middle])
+    return cuts
