@@ -2,79 +2,66 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
-
 from kora_dsl import limits
-from kora_dsl.diagnostics import KoraError, Notify
-from kora_dsl.ir import Classifier, Feature, IsSet, Kind
+from kora_dsl.diagnostics import KoraError
+from kora_dsl.ir import Feature, IsSet, Kind
 from kora_dsl.table import identifiers
-from kora_dsl.table.cells import Cells, Coded, Grid, Numbers
+from kora_dsl.table.builder import TableBuilder
+from kora_dsl.table.cells import Cells, Coded
 from kora_dsl.table.header import named_features
 from kora_dsl.table.inference import infer_kind
-from kora_dsl.table.numeric import Notation, numeric_column
 
 
-def infer_features(
-    spec: Classifier,
-    grid: Grid,
-    positions: Mapping[str, int],
-    notation: Notation,
-    checking: Callable[[str], AbstractContextManager[None]],
-    notify: Notify,
-) -> Iterator[tuple[Feature, Cells]]:
-    named = {positions[name]: name for name in named_features(spec)}
-    taken = set(positions.values()) - named.keys()
+def add_inferred_features(builder: TableBuilder) -> None:
+    spec, grid = builder.spec, builder.grid
+    named = {builder.positions[name]: name for name in named_features(spec) if name not in spec.ignore}
+    taken = set(builder.positions.values()) - named.keys()
+    taken.update(builder.positions[name] for name in (spec.target, spec.weight, spec.id, spec.group) if name)
     free = [position for position in range(len(grid.header)) if position not in taken]
     if len(free) > limits.FEATURES:
-        problem = f"{grid.name} has {len(free):,} columns, and the limit is {limits.FEATURES:,} features"
+        problem = (
+            f"{grid.name} has {len(free):,} columns to use, and the limit is {limits.FEATURES:,} features"
+        )
         raise KoraError(problem, hint="list the ones to use in a `features` block")
     flags = {c.feature for rule in spec.all_rules for c in rule.conditions if isinstance(c, IsSet)}
     for position in free:
         name = named.get(position, grid.header[position])
-        with checking(name):
+        with builder.checking(name):
             cells = grid.cells(position)
             if name in flags:
-                yield (
-                    Feature(name, Kind.FLAG),
-                    Numbers(numeric_column(Feature(name, Kind.FLAG), cells, notation)),
+                builder.add(Feature(name, Kind.FLAG), cells)
+            elif position in named or not identifiers.is_unnamed(name):
+                _add_inferred(builder, name, cells, keep=position in named, is_only=len(free) == 1)
+            elif not isinstance(cells, Coded) or any(value != "" for value in cells.values):
+                called = f' ("{name}")' if name else ""
+                builder.notify(
+                    f"left out column {position + 1}{called}: it is unnamed, like a row number or row name"
                 )
-            elif position not in named and identifiers.is_unnamed(name):
-                if not isinstance(cells, Coded) or any(value != "" for value in cells.values):
-                    notify(
-                        f"left out column {position + 1}: it has no name, so it may number or name the rows"
-                    )
-            elif found := _infer(
-                name, cells, notation, notify, keep=position in named, is_only=len(free) == 1
-            ):
-                yield found
 
 
-def _infer(
-    name: str, cells: Cells, notation: Notation, notify: Notify, *, keep: bool, is_only: bool
-) -> tuple[Feature, Cells] | None:
+def _add_inferred(builder: TableBuilder, name: str, cells: Cells, *, keep: bool, is_only: bool) -> None:
     if not keep and identifiers.holds_dates(cells):
-        notify(_left_out(name, identifiers.DATE))
-        return None
-    kind, cells, remark = infer_kind(cells, notation)
-    role = None
-    if isinstance(cells, Coded) and kind is Kind.NOMINAL:
-        role = identifiers.text_role(name, cells)
-    elif isinstance(cells, Numbers) and kind.is_numeric:
-        role = identifiers.number_role(name, cells.array)
+        builder.notify(_left_out(name, identifiers.DATE))
+        return
+    kind, cells, remark = infer_kind(cells, builder.notation)
+    role = None if keep else identifiers.role_of(name, kind, cells)
     if role == identifiers.ROW_NUMBER and is_only:
         remark = "counts up like a row number, but is used because there is no other feature"
-    elif role and not keep:
-        notify(_left_out(name, role))
-        return None
+    elif role:
+        builder.notify(_left_out(name, role))
+        return
     elif kind is Kind.NOMINAL and not keep and identifiers.is_named_id(name):
         remark = (
             "is named like an ID, but is used because its values repeat; `group` or `ignore` leaves it out"
         )
     if remark:
-        notify(f'"{name}" {remark}')
-    levels = cells.levels if isinstance(cells, Coded) else ()
-    return Feature(name, kind, tuple(level for level in levels if not notation.is_gap(level))), cells
+        builder.notify(f'"{name}" {remark}')
+    levels = (
+        [level for level in cells.levels if not builder.notation.is_gap(level)]
+        if isinstance(cells, Coded)
+        else []
+    )
+    builder.add_for_training(Feature(name, kind, tuple(levels)), cells)
 
 
 def _left_out(name: str, role: str) -> str:

@@ -12,11 +12,11 @@ from kora_dsl import limits
 from kora_dsl.diagnostics import KoraError, span_of, suggest
 from kora_dsl.ir import Feature, Kind
 from kora_dsl.table import spelling
-from kora_dsl.table.cells import CellError, Coded, Value, shown, text_of
+from kora_dsl.table.cells import CellError, Cells, Coded, Value, as_coded, shown, text_of
 from kora_dsl.table.numeric import Notation
 from kora_dsl.table.table import Column
 
-# A nominal with more than LISTED_IN_FULL values lists its most frequent ones, and all others that are frequent.
+# A nominal with more values than this lists only its most frequent ones, and any other that is frequent.
 LISTED_IN_FULL = 1_000
 MOST_FREQUENT = 250
 FREQUENT_ROWS = 20
@@ -31,7 +31,7 @@ class Categories(NamedTuple):
 def texts_of(cells: Coded, notation: Notation, listed: Sequence[str] = ()) -> list[str]:
     """Each distinct value as text, empty for a gap.
 
-    Text stays as typed. A frame's or a workbook's number has no spelling of its own, so it takes the listed one.
+    Text stays as typed. A stored number has no spelling of its own, so it takes the listed one.
     """
     values = cells.values
     if notation.gap_texts:
@@ -147,8 +147,9 @@ def label_codes(classes: Sequence[str], cells: Coded, notation: Notation) -> NDA
     return labels
 
 
-def group_codes(cells: Coded, notation: Notation) -> NDArray[np.int32]:
+def group_codes(cells: Cells, notation: Notation) -> NDArray[np.int32]:
     """Groups are numbered in the order of their names, so the order of the rows does not matter."""
+    cells = as_coded(cells)
     _, positions = np.unique(np.array(texts_of(cells, notation), object), return_inverse=True)
     groups = (positions.astype(np.int32) - 1).take(cells.codes)  # the gap sorts first
     if groups.min(initial=0) < 0:
@@ -156,5 +157,6 @@ def group_codes(cells: Coded, notation: Notation) -> NDArray[np.int32]:
     return groups
 
 
-def row_names(cells: Coded) -> NDArray[np.object_]:
+def row_names(cells: Cells) -> NDArray[np.object_]:
+    cells = as_coded(cells)
     return np.array(list(map(text_of, cells.values)), object).take(cells.codes)

@@ -46,7 +46,8 @@ class Coded(NamedTuple):
 
     def totals(self, weights: NDArray[np.float64] | None = None) -> NDArray[Any]:
         """How many rows, or how much weight, each value has."""
-        return np.roll(np.bincount(np.add(self.codes, 1, dtype=np.intp), weights, len(self.values)), -1)
+        totals = np.bincount(np.add(self.codes, 1, dtype=np.intp), weights, len(self.values))
+        return np.concatenate((totals[1:], totals[:1]))
 
 
 Cells = Numbers | Coded
@@ -64,7 +65,6 @@ class Grid:
     """Where a person finds the row with this index."""
     decimal: str | None = None
     """The decimal mark that the file's first rows show."""
-    header_place: str = ""
 
 
 class CellError(Exception):

@@ -4,12 +4,23 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from kora_dsl.diagnostics import KoraError
-from kora_dsl.table.cells import Cells, Grid, Numbers, categorical, cells_of_array, cells_of_items, coded
+from kora_dsl.ir import Feature, Kind
+from kora_dsl.table.cells import (
+    CellError,
+    Cells,
+    Coded,
+    Grid,
+    Numbers,
+    categorical,
+    cells_of_array,
+    cells_of_items,
+    coded,
+)
 
 _NAME = "the data"
 
@@ -32,23 +43,61 @@ def column_names(source: Any) -> list[str] | None:
     return [str(name) for name in names]
 
 
+def frame_columns(source: Any) -> list[Any]:
+    """A frame's or a dict's columns, each in its own library's form."""
+    return list(map(_column_getter(source), range(len(column_names(source) or ()))))
+
+
+def frame_features(source: Any) -> tuple[Feature, ...]:
+    """A feature for each column, typed by its dtype alone. A nominal's categories are left to training."""
+    columns = zip(column_names(source) or (), frame_columns(source), strict=True)
+    return tuple(_feature_of(name, column) for name, column in columns)
+
+
+def _feature_of(name: str, column: Any) -> Feature:
+    dtype = str(getattr(column, "dtype", getattr(column, "type", "object"))).lower()
+    if dtype.startswith(("date", "time", "duration", "period")):
+        raise KoraError(f'column "{name}" holds dates or times', hint="drop it, or turn it into a number")
+    if dtype in ("str", "string", "large_string") or dtype.startswith("<u"):
+        return Feature(name, Kind.NOMINAL)
+    try:  # only the cells show what a column of objects holds
+        cells = cells_of(column if dtype == "object" else column[:0])
+    except CellError as fault:
+        raise KoraError(f'row {fault.row + 1}, column "{name}": {fault.problem}', hint=fault.hint) from None
+    if isinstance(cells, Numbers):
+        kinds = {"bool": Kind.FLAG, "float16": Kind.FLOAT32, "float32": Kind.FLOAT32}
+        return Feature(name, kinds.get(cells.array.dtype.name, Kind.NUMBER))
+    if cells.kind is Kind.ORDINAL:
+        return Feature(name, Kind.ORDINAL, cast(Coded, cells_of(column)).levels)
+    types = {type(value) for value in cells.values if value != ""}
+    if dtype.startswith("decimal") or (types and types <= {int, float}):
+        return Feature(name, Kind.NUMBER)
+    return Feature(name, Kind.FLAG if types == {bool} else Kind.NOMINAL)
+
+
 def frame_grid(source: Any) -> Grid:
     if _is(source, "polars", "LazyFrame"):
         source = source.collect()
-    header = column_names(source)
-    if header is None:
+    names = column_names(source)
+    if names is None:
         raise KoraError(
             f"cannot read data from a {type(source).__name__}",
             hint="give a path, a pandas, polars or Arrow table, or a dict of columns",
         )
-    column: Callable[[int], Any]
+    rows = _common_length(source) if isinstance(source, Mapping) else len(source)
+    column = _column_getter(source)
+    return Grid(_NAME, [name.strip() for name in names], rows, lambda position: cells_of(column(position)))
+
+
+def _column_getter(source: Any) -> Callable[[int], Any]:
     if isinstance(source, Mapping):
-        column, rows = list(source.values()).__getitem__, _common_length(source)
-    elif _is(source, "pandas", "DataFrame"):
-        column, rows = lambda position: source[source.columns[position]], len(source)
-    else:
-        column, rows = source.to_series if _is(source, "polars", "DataFrame") else source.column, len(source)
-    return Grid(_NAME, [name.strip() for name in header], rows, lambda position: cells_of(column(position)))
+        return list(source.values()).__getitem__
+    if _is(source, "pandas", "DataFrame"):
+        if not source.columns.is_unique:
+            return lambda position: source.iloc[:, position]
+        keys = list(source.columns)
+        return lambda position: source[keys[position]]
+    return source.to_series if _is(source, "polars", "DataFrame") else source.column  # type: ignore[no-any-return]
 
 
 def _common_length(columns: Mapping[Any, Any]) -> int:

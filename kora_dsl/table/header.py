@@ -5,20 +5,57 @@ from __future__ import annotations
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from kora_dsl.diagnostics import Diagnostic, KoraError, raise_all, span_of, suggest
-from kora_dsl.ir import Classifier
+from kora_dsl.ir import Classifier, Feature, Kind
 
-SEARCHED_ROWS = 100
+SEARCHED_ROWS = 200
 """The header is among this many first rows."""
 
 _SUGGESTED = 20
 
 
-def folded(name: str) -> str:
-    """A name without what people vary when they type it: letter case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+class Request(NamedTuple):
+    """What is to be read from a source."""
+
+    spec: Classifier
+    features: Sequence[Feature] | None
+    """None asks for every column, to infer the features."""
+    labelled: bool
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that the spec names, and that training therefore needs."""
+        spec = self.spec
+        features = [feature.column for feature in spec.features] or [*named_features(spec), *spec.ignore]
+        return list(dict.fromkeys(role_columns(spec) + features))
+
+    def wanted(self, header: Sequence[str], source: str) -> dict[int, bool]:
+        """The positions that may be read, and for each whether its text may be read as numbers."""
+        found = locate(header, self.names, source)
+        if self.features is None:
+            numeric, unnamed = dict.fromkeys(self.spec.ignore, False), dict.fromkeys(range(len(header)), True)
+        else:
+            numeric, unnamed = (
+                {f.column: f.kind not in (Kind.NOMINAL, Kind.ORDINAL) for f in self.features},
+                {},
+            )
+        numeric |= {name: name == self.spec.weight for name in role_columns(self.spec)}
+        return unnamed | {found[name]: is_numeric for name, is_numeric in numeric.items() if name in found}
+
+    def keeps_empty_rows(self, header: Sequence[str]) -> bool:
+        """Is a row of empty cells a case with every value missing? Not where a case has a label or an ID."""
+        return not self.labelled and set(map(folded, header)).isdisjoint(map(folded, role_columns(self.spec)))
+
+
+def training_request(spec: Classifier) -> Request:
+    return Request(spec, spec.features or None, labelled=True)
+
+
+def role_columns(spec: Classifier) -> list[str]:
+    return [name for name in (spec.target, spec.weight, spec.id, spec.group) if name is not None]
 
 
 def named_features(spec: Classifier) -> list[str]:
@@ -28,32 +65,40 @@ def named_features(spec: Classifier) -> list[str]:
     return list(dict.fromkeys(names + [monotone.feature for monotone in spec.monotone]))
 
 
-def training_columns(spec: Classifier) -> list[str]:
-    """The columns that training needs."""
-    roles = [name for name in (spec.target, spec.weight, spec.id, spec.group) if name is not None]
-    features = [feature.column for feature in spec.features] or [*named_features(spec), *spec.ignore]
-    return list(dict.fromkeys(roles + features))
+def folded(name: str) -> str:
+    """A name without what people vary when they type it: letter case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
-def header_rank(row: Sequence[str], width: int, wanted: set[str]) -> tuple[int, bool]:
-    """How well a row would do as the header of rows of this width. `wanted` holds folded names."""
-    named = len(wanted.intersection(map(folded, row)))
-    filled = sum(bool(cell.strip()) for cell in row)
-    return named, len(row) >= width - 1 and filled > width / 2
+def find_header(rows: Sequence[Sequence[str]], names: Iterable[str]) -> tuple[int, tuple[int, bool]]:
+    """The first row with the most of these names, and its rank: that count, and whether it is no title."""
+    wanted = set(map(folded, names))
+    width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
+    best, best_rank = 0, (-1, False)
+    for index, row in enumerate(rows):
+        is_full = len(row) >= width - 1 and 2 * sum(bool(cell.strip()) for cell in row) >= max(
+            width, min(3, width * 2)
+        )
+        if (rank := (len(wanted.intersection(map(folded, row))), is_full)) > best_rank:
+            best, best_rank = index, rank
+        # The rows below a full header are data, even if some of them hold a column's name.
+        if is_full and 2 * rank[0] >= len(wanted):
+            break
+    return best, best_rank
 
 
-def locate(header: Sequence[str], names: Iterable[str], place: str) -> dict[str, int]:
+def locate(header: Sequence[str], names: Sequence[str], source: str) -> dict[str, int]:
     """The position of each name that the header has: as written, or else in another case or spacing."""
-    exact = {name: position for position, name in enumerate(header) if name}
-    if len(exact) < len(header) - header.count(""):
+    exact = {name: position for position, name in enumerate(header)}
+    if header.count("") > 1:
+        del exact[""]
+    if len(exact) - ("" in exact) < len(header) - header.count(""):
         twice = next(name for name, count in Counter(header).items() if name and count > 1)
         first = header.index(twice)
+        columns = f"columns {first + 1} and {header.index(twice, first + 1) + 1}"
         raise KoraError(
-            f"{place}: duplicate header: columns {first + 1} and {header.index(twice, first + 1) + 1} "
-            f'are both called "{twice}"',
-            hint="rename or delete one of them",
+            f'{source}: duplicate header: {columns} are both "{twice}"', hint="rename or delete one"
         )
-    names = list(names)
     found = {name: exact[name] for name in names if name in exact}
     if len(found) == len(names):
         return found
@@ -61,28 +106,24 @@ def locate(header: Sequence[str], names: Iterable[str], place: str) -> dict[str,
     for name, position in exact.items():
         if name not in found:
             loose.setdefault(folded(name), []).append(position)
-    sought = Counter(folded(name) for name in set(names) - found.keys())
+    sought = Counter(folded(name) for name in names if name not in found)
     for name in names:
         if name not in found and sought[folded(name)] == 1 and len(loose.get(folded(name), ())) == 1:
             found[name] = loose[folded(name)][0]
     return found
 
 
-def require(names: Iterable[str], found: dict[str, int], header: Sequence[str], source: str) -> None:
+def require(names: Iterable[str], found: Mapping[str, int], header: Sequence[str], source: str) -> None:
     """Raise one error for all the names that were not found."""
     absent = [name for name in names if name not in found]
     if not absent:
         return
     taken = set(found.values())
-    free = [name for position, name in enumerate(header) if name and position not in taken]
-    offered = [name if len(name) < 200 else f"{name[:200]}..." for name in free]
+    free = [name[:200] for position, name in enumerate(header) if name and position not in taken]
+    hints = [suggest(name, free) for name in absent[:_SUGGESTED]] + [""] * len(absent)
     raise_all(
-        Diagnostic(
-            f'no column "{name}" in {source}',
-            span_of(name),
-            suggest(name, offered) if count < _SUGGESTED else "",
-        )
-        for count, name in enumerate(absent)
+        Diagnostic(f'no column "{name}" in {source}', span_of(name), hint)
+        for name, hint in zip(absent, hints, strict=False)
     )
 
 
@@ -91,7 +132,6 @@ def check_columns(spec: Classifier, path: str | os.PathLike[str]) -> None:
     from kora_dsl.table.layout import Format, file_format, find_layout
 
     if file_format(path) is Format.TEXT:
-        names = training_columns(spec)
-        layout = find_layout(path, spec.data, names)
-        found = locate(layout.header, names, f"{os.fspath(path)}, line {layout.header_line}")
-        require(names, found, layout.header, os.fspath(path))
+        request, source = training_request(spec), os.fspath(path)
+        header = find_layout(path, request).header
+        require(request.names, locate(header, request.names, source), header, source)

@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 
+from kora_dsl.ir import Kind
 from kora_dsl.table import spelling
 from kora_dsl.table.cells import Cells, Coded
 from kora_dsl.table.table import Column
@@ -37,7 +38,8 @@ _DAY = rf"""
       | \d\d?(?:st|nd|rd|th|\.)?[-/\ ]?{_MONTH}[-/,\ ]*\d{{2,4}} | {_MONTH}\ \d\d?(?:st|nd|rd|th)?,?\ \d{{4}}
       | \d{{4}}年\d\d?月\d\d?日 | (?:19|20)\d{{6}}(?=T) )
 """
-_CLOCK = r"(?:\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?|(?<=T)\d{2,6})(?:\ ?[ap]m)?(?:\ ?(?:[a-z]{1,4}|[-+]\d\d(?::?\d\d)?))?"
+_ZONE = r"\ ?(?:[a-z]{1,4}|[-+]\d\d(?::?\d\d)?)"
+_CLOCK = rf"(?:\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?|(?<=T)\d{{2,6}})(?:\ ?[ap]m)?(?:{_ZONE})?"
 _DATE = re.compile(
     rf"{_DAY}(?:(?:T|,?\ ){_CLOCK})? | (?=\d\d?:\d\d:|\d\d:\d\d|.*[ap]m$){_CLOCK}", re.VERBOSE | re.IGNORECASE
 )
@@ -66,8 +68,14 @@ def holds_dates(cells: Cells) -> bool:
     return 2 * sum(_DATE.fullmatch(text) is not None for text in sample) > len(sample)
 
 
-def text_role(name: str, cells: Coded) -> str | None:
-    """What a column of text is, if it is no feature."""
+def role_of(name: str, kind: Kind, cells: Cells) -> str | None:
+    """What a column of this inferred kind is, if it is no feature."""
+    if isinstance(cells, Coded):
+        return _text_role(name, cells) if kind is Kind.NOMINAL else None
+    return _number_role(name, cells.array) if kind.is_numeric else None
+
+
+def _text_role(name: str, cells: Coded) -> str | None:
     if len(cells.values) <= _ENOUGH_ROWS and not is_named_id(name):
         return None
     filled = int(cells.totals()[[value != "" for value in cells.values]].sum())
@@ -75,8 +83,7 @@ def text_role(name: str, cells: Coded) -> str | None:
     return ID if distinct > (0.25 if is_named_id(name) else 0.9) * filled and distinct > 2 else None
 
 
-def number_role(name: str, column: Column) -> str | None:
-    """What a column of numbers is, if it is no feature."""
+def _number_role(name: str, column: Column) -> str | None:
     words = _words(name)
     if not _DATE_WORDS.isdisjoint(words) and _are_dates(column):
         return DATE

@@ -16,7 +16,6 @@ from kora_dsl.table.table import Column
 _FEW = 10
 _MANY_WORDS = 20
 _SAMPLED_ROWS = 20_000
-_DIGIT = re.compile(r"[0-9]|inf", re.IGNORECASE)
 _AMOUNT = re.compile(
     r"[-+(]?[$€£¥₹₽] ?[-+]?[0-9.,' ]+\)?|[-+]?[0-9][0-9.,'\s]*[%$€£¥₹₽]|[-+]?[0-9]+[.,][0-9]+ ?[^\W\d_]{1,4}"
 )
@@ -62,7 +61,7 @@ def infer_kind(cells: Cells, notation: Notation) -> Inferred:
 
 
 def _is_word(value: Value) -> bool:
-    return isinstance(value, str) and not _DIGIT.search(value)
+    return isinstance(value, str) and value[0].isalpha() and value.lower() not in ("inf", "infinity")
 
 
 def _check_mixture(cells: Coded, numbers: Column, words: list[int]) -> str:
@@ -106,8 +105,6 @@ def _only_flags(column: Column) -> bool:
 
 def _fits_float32(column: Column) -> bool:
     """Do 32 bits keep the values apart from each other, from zero and from the infinities?"""
-    if not ((to_float32(column) != column) & ~np.isnan(column)).any():
-        return True
     ordered = np.concatenate((column, (0.0, -np.inf, np.inf)))
     ordered.sort()
     rounded = to_float32(ordered)

@@ -7,7 +7,6 @@ import csv
 import io
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from itertools import islice
@@ -15,8 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from kora_dsl.diagnostics import KoraError, span_of
-from kora_dsl.ir import DataSource
-from kora_dsl.table.header import SEARCHED_ROWS, folded, header_rank
+from kora_dsl.table.header import SEARCHED_ROWS, Request, find_header, locate
+from kora_dsl.table.spelling import with_newlines
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -24,8 +23,9 @@ if TYPE_CHECKING:
 FilePath = str | os.PathLike[str]
 
 _HEAD_BYTES = 1 << 20
+_ROWS_THAT_SHOW_A_HABIT = 20
 _SEPARATORS = ",\t;|"
-_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
+_SEPARATOR_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t ]*\n', re.IGNORECASE)
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -53,6 +53,7 @@ class Layout(NamedTuple):
 
 
 def read_bytes(path: FilePath, count: int = -1) -> bytes:
+    """The whole file, or its first `count` bytes and the rest of their line."""
     name = os.fspath(path)
     try:
         if not Path(path).is_file():
@@ -60,14 +61,14 @@ def read_bytes(path: FilePath, count: int = -1) -> bytes:
             problem = f"{name} is {what}" if Path(path).exists() else f"no such data file: {name}"
             raise KoraError(problem, hint="give the path of a CSV, TSV, Parquet or xlsx file")
         with Path(path).open("rb") as file:
-            return file.read(count)
+            return file.read(count) + file.readline()
     except OSError as error:
         raise KoraError(f"cannot read {name}: {error.strerror}") from None
 
 
 def file_format(path: FilePath) -> Format:
     """By its first bytes, because programs save text under any extension."""
-    start = read_bytes(path, 8)
+    start = read_bytes(path, 8)[:8]
     if start.startswith(b"PAR1") and not start[4:].decode("latin-1").isprintable():
         return Format.PARQUET
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
@@ -84,7 +85,8 @@ def decode(content: bytes, encoding: str, name: str, *, whole: bool = True) -> s
         text = codecs.getincrementaldecoder(encoding)().decode(content, whole)
     except UnicodeDecodeError as error:
         before = error.object[: error.start].decode(encoding, "replace")
-        problem = f"byte 0x{error.object[error.start]:02x} is not valid in the encoding {encoding.removesuffix('-sig')}"
+        byte = error.object[error.start]
+        problem = f"byte 0x{byte:02x} is not valid in the encoding {encoding.removesuffix('-sig')}"
         raise KoraError(f"{name}, {_place_after(before)}: {problem}", hint=hint) from None
     except UnicodeError as error:
         raise KoraError(f"{name} is not in the encoding {encoding}: {error}", hint=hint) from None
@@ -92,7 +94,7 @@ def decode(content: bytes, encoding: str, name: str, *, whole: bool = True) -> s
         place = _place_after(text.partition("\0")[0])
         hint = 'if it is UTF-16 with no byte order mark, set `encoding "utf-16-le"` in the `data` block'
         raise KoraError(f"{name}, {place}: a NUL byte, so the file is damaged or is not text", hint=hint)
-    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return with_newlines(text)
 
 
 def _place_after(text: str) -> str:
@@ -129,61 +131,73 @@ def splitter(lines: Iterable[str], separator: str) -> Reader:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
 
 
-def find_layout(path: FilePath, options: DataSource, names: Sequence[str]) -> Layout:
-    """The header is the first line that names the most of the spec's columns, which settles the separator."""
+def find_layout(path: FilePath, request: Request) -> Layout:
+    """The header is the first line that names the spec's columns, which also settles the separator."""
+    name, options = os.fspath(path), request.spec.data
     head = read_bytes(path, _HEAD_BYTES)
     encoding = _encoding_of(head, options.encoding)
-    text = decode(head, encoding, os.fspath(path), whole=len(head) < _HEAD_BYTES).lstrip("\ufeff")
-    if not text.strip():
-        raise KoraError(f"{os.fspath(path)} is empty: it has no header and no rows")
+    text = decode(head, encoding, name, whole=len(head) < _HEAD_BYTES).lstrip("\ufeff")
+    text = "\n".join(text.split("\n", SEARCHED_ROWS)[:SEARCHED_ROWS])
     stated = _SEPARATOR_LINE.match(text)
     candidates = stated[1] if stated else (options.separator or "") + _SEPARATORS
-    separators = [s for s in dict.fromkeys(candidates) if s in text and s != '"'] or [","]
-    wanted = set(map(folded, names))
-    found = [
-        ranked
-        for separator in separators
-        if (ranked := _best_header(text, encoding, separator, wanted, first_line=1 if stated else 0))
-    ]
+    names, found = request.names, []
+    for separator in [mark for mark in dict.fromkeys(candidates) if mark in text] or ",":
+        if records := list(_records(text, separator, first_line=1 if stated else 0)):
+            best, rank = find_header([record.cells for record in records], names)
+            header, *below = records[best:]
+            layout = Layout(
+                encoding,
+                separator,
+                _header_cells(header, below),
+                header.start + 1,
+                header.end,
+                [r.cells for r in below],
+            )
+            agreeing = sum(len(row) == len(layout.header) > 1 for row in layout.sample)
+            found.append(((*rank, agreeing, len(layout.header)), layout))
     if not found:
-        raise KoraError(f"{os.fspath(path)}, line 1: no header, or a quote in it is never closed")
-    return max(found, key=lambda ranked: ranked[0])[1]
+        raise KoraError(f"{name} is empty: it has no header and no rows")
+    layout = max(found, key=lambda ranked: ranked[0])[1]
+    locate(
+        layout.header, names, f"{name}, line {layout.header_line}"
+    )  # refuses duplicates while the line is known
+    return layout
 
 
-def _best_header(
-    text: str, encoding: str, separator: str, wanted: set[str], first_line: int
-) -> tuple[tuple[int, bool, int], Layout] | None:
-    lines = list(islice(io.StringIO(text), 2 * SEARCHED_ROWS))
-    lines = list(io.StringIO(close_quotes("".join(lines), separator)))
-    records = list(_records(lines, separator, first_line))
-    if not records:
-        return None
-    width = Counter(len(row) for _, _, row in reversed(records)).most_common(1)[0][0]
-    best, best_rank = 0, (-1, False)
-    for index, (_, _, row) in enumerate(records[:SEARCHED_ROWS]):
-        if (rank := header_rank(row, width, wanted)) > best_rank:
-            best, best_rank = index, rank
-        if rank == (len(wanted), True):
-            break
-    start, end, row = records[best]
-    header = [cell.strip() for cell in row]
-    sample = [row for _, _, row in records[best + 1 :]]
-    # R's write.table quotes the row names, and has no header cell for them.
-    if sample and all(len(row) == len(header) + 1 and row[-1] for row in sample[:3]):
-        if lines[start].startswith('"') and lines[records[best + 1][0]].startswith('"') and len(sample) > 2:
-            header.insert(0, "")
-    return (*best_rank, min(width, len(header))), Layout(encoding, separator, header, start + 1, end, sample)
+class _Record(NamedTuple):
+    start: int
+    end: int
+    cells: list[str]
+    starts_quoted: bool
 
 
-def _records(lines: list[str], separator: str, start: int) -> Iterator[tuple[int, int, list[str]]]:
-    """Each filled record with its range of lines. A title may hold any quotes, so faulty lines are passed over."""
+def _records(text: str, separator: str, first_line: int) -> Iterator[_Record]:
+    """Each filled record, with its range of lines."""
+    lines = list(io.StringIO(close_quotes(text, separator)))
+    start = first_line
     while start < len(lines):
         reader = splitter(islice(lines, start, None), separator)
         try:
-            row = next(reader)
+            cells, end = next(reader), start + reader.line_num
         except csv.Error:
-            start += 1
-            continue
-        if any(map(str.strip, row)):
-            yield start, start + reader.line_num, row
-        start += reader.line_num
+            # A title may hold any quotes. A header may not: its empty range leaves the fault to be reported.
+            cells, end = lines[start].replace('"', "").split(separator), start
+        if any(map(str.strip, cells)):
+            yield _Record(start, end, cells, lines[start].startswith('"'))
+        start = max(end, start + 1)
+
+
+def _header_cells(header: _Record, below: Sequence[_Record]) -> list[str]:
+    """The names, made as many as the cells of every row where a program's habit explains the difference."""
+    names = [cell.strip() for cell in header.cells]
+    widths = {len(record.cells) for record in below[:_ROWS_THAT_SHOW_A_HABIT]}
+    width = widths.pop() if len(widths) == 1 else len(names)
+    if width < len(names):
+        return names if any(names[width:]) else names[:width]  # a separator ends the header
+    if width == len(names) or len(below) < 2:
+        return names
+    if not any(cell.strip() for record in below for cell in record.cells[len(names) :]):
+        return names + [""] * (width - len(names))  # a separator ends each row
+    if width == len(names) + 1 and header.starts_quoted and all(record.starts_quoted for record in below):
+        return ["", *names]  # R's write.table gives its row names no header
+    return names

@@ -16,6 +16,7 @@ from kora_dsl.table import spelling
 from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, Value, shown
 from kora_dsl.table.table import Column
 
+_GREATEST_WEIGHT = 1e100  # sums and squares of weights stay finite
 _NOT_PLAIN = re.compile(r"[^0-9.eE+\-]")
 
 
@@ -55,10 +56,24 @@ def numeric_column(feature: Feature, cells: Cells, notation: Notation) -> Column
     column = column.astype(np.float64, copy=False)
     if feature.kind is Kind.INTEGER:
         low, high = domain(feature)
-        refuse(column, np.floor(column) < column, "is not a whole number", "declare it `float32` or `number`")
+        _refuse(
+            column, np.floor(column) < column, "is not a whole number", "declare it `float32` or `number`"
+        )
         hint = "correct the value, widen the feature's type, or list the value under `missing`"
-        refuse(column, (column < low) | (column > high), f"is outside the range {low}..{high}", hint)
+        _refuse(column, (column < low) | (column > high), f"is outside the range {low}..{high}", hint)
     return column
+
+
+def read_weights(cells: Cells, notation: Notation) -> NDArray[np.float64]:
+    weights = np.ascontiguousarray(read_numbers(cells, notation), np.float64)
+    hint = "a weight is a finite number, zero or more"
+    if (gaps := np.isnan(weights)).any():
+        raise CellError(int(gaps.argmax()), "the row has no weight", hint)
+    _refuse(weights, weights < 0, "is a negative weight", hint)
+    _refuse(weights, weights > _GREATEST_WEIGHT, "is too great a weight", hint)
+    if not weights.any():
+        raise CellError(0, "every row's weight is zero", "give some rows a weight above zero")
+    return weights
 
 
 def to_float32(column: Column) -> Column:
@@ -68,7 +83,7 @@ def to_float32(column: Column) -> Column:
         return column.astype(np.float32)
 
 
-def refuse(column: Column, wrong: NDArray[np.bool_], problem: str, hint: str) -> None:
+def _refuse(column: Column, wrong: NDArray[np.bool_], problem: str, hint: str) -> None:
     if wrong.any():
         row = int(wrong.argmax())
         raise CellError(row, f"{shown(float(column[row]))} {problem}", hint)
@@ -81,7 +96,7 @@ def read_numbers(cells: Cells, notation: Notation) -> Column:
     numbers, words = parse_values(cells, notation)
     if words:
         raise stray_word(cells, words)
-    return numbers[cells.codes]
+    return numbers.take(cells.codes)
 
 
 def stray_word(cells: Coded, words: Sequence[int], other_fix: str = "") -> CellError:
@@ -146,8 +161,8 @@ def _decimal_mark(cells: Coded, filled: list[int], notation: Notation) -> str:
     for position, text in texts.items():
         showing[spelling.mark_shown(text)].append(position)
     if showing["."] and showing[","]:
-        row = cells.first_row(min(showing[","], showing["."], key=len))
-        problem = f"{shown(cells.values[cells.codes[row]])} has another decimal mark than the column's other numbers"
+        row = cells.first_row(showing["," if len(showing[","]) <= len(showing["."]) else "."])
+        problem = f"{shown(cells.values[cells.codes[row]])} has another decimal mark than the other numbers"
         raise CellError(row, problem, "write them all with a point, or all with a comma")
     own = "." if showing["."] else "," if showing[","] else None
     mark = own or notation.shown_mark or notation.declared_mark or "."
@@ -201,5 +216,5 @@ def _flags(cells: Cells, notation: Notation) -> Column:
         column: Column = numbers[cells.codes]
     else:
         column = _with_gaps(cells, notation)
-    refuse(column, (column != 0) & (column != 1) & ~np.isnan(column), problem, hint)
+    _refuse(column, (column != 0) & (column != 1) & ~np.isnan(column), problem, hint)
     return to_float32(column)

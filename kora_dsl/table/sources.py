@@ -1,31 +1,47 @@
-"""Opens any source of rows as a `Grid`."""
+"""Opens any source of rows as a `Grid`. Each reader's library is imported only for its own kind of file."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 
-from kora_dsl.diagnostics import Notify
-from kora_dsl.ir import Classifier, Feature
 from kora_dsl.table.cells import Grid
 from kora_dsl.table.frames import frame_grid
-from kora_dsl.table.header import training_columns
-from kora_dsl.table.layout import find_layout
+from kora_dsl.table.header import Request
+from kora_dsl.table.layout import FilePath, Format, file_format, find_layout
 from kora_dsl.table.text_file import text_grid
+
+LARGE_TEXT_BYTES = 2_000_000
+"""Python splits a smaller file in less time than duckdb takes to start."""
+
+
+def open_grid(source: Any, request: Request) -> AbstractContextManager[Grid]:
+    if not isinstance(source, str | os.PathLike):
+        return nullcontext(frame_grid(source))
+    match file_format(source):
+        case Format.TEXT:
+            return _open_text(source, request)
+        case Format.PARQUET:
+            from kora_dsl.table.parquet import parquet_grid
+
+            return parquet_grid(source, request)
+        case Format.WORKBOOK:
+            from kora_dsl.table.workbook import workbook_grid
+
+            return nullcontext(workbook_grid(source, request))
 
 
 @contextmanager
-def open_grid(
-    source: Any,
-    spec: Classifier,
-    features: Sequence[Feature] | None,
-    notify: Notify,
-    *,
-    labelled: bool = True,
-) -> Iterator[Grid]:
-    if not isinstance(source, str | os.PathLike):
-        yield frame_grid(source)
-    else:
-        yield text_grid(source, find_layout(source, spec.data, training_columns(spec)), not labelled)
+def _open_text(path: FilePath, request: Request) -> Iterator[Grid]:
+    layout = find_layout(path, request)
+    if Path(path).stat().st_size > LARGE_TEXT_BYTES:
+        from kora_dsl.table.large_text import large_text_grid
+
+        with large_text_grid(path, layout, request) as grid:
+            if grid is not None:
+                yield grid
+                return
+    yield text_grid(path, layout, request.keeps_empty_rows(layout.header))

@@ -16,7 +16,9 @@ _TWO_WAYS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 def _number_pattern(mark: str, grouping: str) -> re.Pattern[str]:
-    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{grouping}][0-9]{{3}})+|[1-9][0-9]?(?:[{grouping}][0-9]{{2}})+[{grouping}][0-9]{{3}}"
+    thousands = rf"[1-9][0-9]{{0,2}}(?:[{grouping}][0-9]{{3}})+"
+    lakhs = rf"[1-9][0-9]?(?:[{grouping}][0-9]{{2}})+[{grouping}][0-9]{{3}}"
+    whole = f"[0-9]+|{thousands}|{lakhs}"
     return re.compile(rf"[+-]?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 
@@ -26,6 +28,11 @@ _PLAIN = {
     ",": str.maketrans(",", ".", "." + _SPACES),
 }
 OTHER_MARK = {".": ",", ",": "."}
+
+
+def with_newlines(text: str) -> str:
+    """Every kind of line end as a newline."""
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def read_number(text: str, mark: str) -> float | None:

@@ -1,0 +1,118 @@
+"""Excel workbooks."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from kora_dsl.diagnostics import KoraError, span_of, suggest
+from kora_dsl.table import spelling
+from kora_dsl.table.cells import Cells, Grid, cells_of_items, text_of, value_of
+from kora_dsl.table.header import SEARCHED_ROWS, Request, find_header, folded
+from kora_dsl.table.layout import FilePath, read_bytes
+
+
+class _Sheet(NamedTuple):
+    sheet: CalamineSheet
+    named: int
+    """How many of the spec's columns its header has."""
+    header_row: int
+    header: list[str]
+
+
+def workbook_grid(path: FilePath, request: Request) -> Grid:
+    name = os.fspath(path)
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
+        sheet, _, header_row, header = _choose_sheet(book, request, name)
+        all_rows = _rows(sheet)
+        _fill_merged(all_rows, sheet, header_row)
+    except CalamineError as error:
+        raise KoraError(
+            f"cannot read {name} as a workbook: {error}", hint="save it again as xlsx or CSV"
+        ) from None
+    keep_empty = request.keeps_empty_rows(header)
+    kept = [i for i in range(header_row + 1, len(all_rows)) if keep_empty or _is_filled(all_rows[i])]
+    rows = [all_rows[index] for index in kept]
+
+    def cells(position: int) -> Cells:
+        return cells_of_items([_item(row[position]) for row in rows])
+
+    return Grid(f'{name}, sheet "{sheet.name}"', header, len(rows), cells, lambda row: f"row {kept[row] + 1}")
+
+
+def _rows(sheet: CalamineSheet, count: int | None = None) -> list[list[Any]]:
+    return sheet.to_python(skip_empty_area=False, nrows=count, preserve_errors=True, empty_as_none=True)
+
+
+def _item(cell: Any) -> Any:
+    if isinstance(cell, str):
+        return spelling.with_newlines(cell)
+    return cell.value if isinstance(cell, CellError) else cell
+
+
+def _is_filled(row: Sequence[Any]) -> bool:
+    return any(cell is not None and value_of(cell) != "" for cell in row)
+
+
+def _choose_sheet(book: CalamineWorkbook, request: Request, name: str) -> _Sheet:
+    """The one that the spec names, or else the only one that has its columns."""
+    listed = [meta for meta in book.sheets_metadata if meta.typ == SheetTypeEnum.WorkSheet]
+    names = [meta.name for meta in listed if meta.visible == SheetVisibleEnum.Visible]
+    if (declared := request.spec.data.sheet) is not None:
+        matching = [meta.name for meta in listed if folded(meta.name) == folded(declared)]
+        if not matching and not request.spec.is_model:
+            raise KoraError(f'no sheet "{declared}" in {name}', span_of(declared), suggest(declared, names))
+        names = matching or names
+    sheets = [found for title in names if (found := _with_header(book.get_sheet_by_name(title), request))]
+    if not sheets:
+        raise KoraError(f"{name} is empty: it has no header and no rows")
+    most = max(sheet.named for sheet in sheets)
+    best = [sheet for sheet in sheets if sheet.named == most]
+    if len(best) > 1 and most:
+        titles = ", ".join(f'"{found.sheet.name}"' for found in best)
+        raise KoraError(
+            f"{name} has more than one sheet with these columns: {titles}",
+            hint=f'choose one with `sheet "{best[0].sheet.name}"` in the `data` block',
+        )
+    return best[0]
+
+
+def _with_header(sheet: CalamineSheet, request: Request) -> _Sheet | None:
+    if sheet.start is None:
+        return None
+    top, left = sheet.start
+    rows = _rows(sheet, top + SEARCHED_ROWS)
+    texts = {
+        index: [text_of(value_of(_item(cell))) for cell in row]
+        for index, row in enumerate(rows)
+        if _is_filled(row)
+    }
+    if not texts:
+        return None
+    best, (named, _) = find_header([row[left:] for row in texts.values()], request.names)
+    index = list(texts)[best]
+    return _Sheet(sheet, named, index, texts[index])
+
+
+def _fill_merged(rows: list[list[Any]], sheet: CalamineSheet, header_row: int) -> None:
+    """A cell that is merged down a column shows one value for all its rows, but stores it in the first."""
+    try:
+        ranges = sheet.merged_cell_ranges
+    except CalamineError:  # an OpenDocument sheet
+        return
+    for (top, left), (bottom, _) in ranges:
+        if header_row < top < len(rows) and left < len(rows[top]):
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
