@@ -1,0 +1,84 @@
+"""Putting rows through generated C."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jinja2 import StrictUndefined, Template
+from numpy.typing import NDArray
+
+from kora_dsl.audit.verify.answers import Answers, Rows
+from kora_dsl.audit.verify.machines import RIG, Machine
+from kora_dsl.codegen.c.interface import Field, Interface
+from kora_dsl.diagnostics import KoraError
+from kora_dsl.ir import Classifier
+
+_STACK_WINDOW = 256
+"""Bytes of stack to watch, besides the scores."""
+
+
+class Run(NamedTuple):
+    answers: Answers
+    stack: int
+    cycles: NDArray[np.uint32]
+    """For each row; 0 where the machine cannot count them."""
+
+
+def run_c(
+    model: Classifier, interface: Interface, machine: Machine, folder: Path, rows: Rows, *options: str
+) -> Run:
+    """Build `code/NAME.c` in the folder with these options, and call each of its functions on each row."""
+    window = _STACK_WINDOW + 4 * len(model.classes)
+    program = program_text(model, interface, f"code/{model.name}.h", window)
+    (folder / "program.c").write_text(program, encoding="utf-8")
+    sources = [f"code/{model.name}.c", "program.c"]
+    batches = []
+    for count, output in machine.run(folder, sources, options, packed_rows(model, interface, rows), window):
+        record = record_type(output)
+        if len(output) != 8 + count * record.itemsize:
+            raise KoraError(f"on {machine.name}, the C stopped before it had answered every row")
+        batches.append(np.frombuffer(output, record, offset=8))
+    records = np.concatenate(batches)
+    return Run(answers_of(records), int(records["stack"].max()), records["cycles"])
+
+
+def program_text(model: Classifier, interface: Interface, header: str, window: int) -> str:
+    text = (RIG / "program.c.jinja").read_text(encoding="utf-8")
+    template = Template(text, trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined)
+    fields = [interface.fields[feature.name] for feature in model.needed_features]
+    prefix = interface.prefix
+    return template.render(header=header, name=prefix, NAME=prefix.upper(), fields=fields, window=window)
+
+
+def packed_rows(model: Classifier, interface: Interface, rows: Rows) -> NDArray[np.void]:
+    """Each row as the bytes that the program takes."""
+    fields = [interface.fields[feature.name] for feature in model.needed_features]
+    packed = np.zeros(len(rows), [(field.name, _sent_as(field)) for field in fields])
+    for field, column in zip(fields, rows.T, strict=True):
+        marker = field.storage.marker
+        packed[field.name] = column if marker is None else np.where(np.isnan(column), marker, column)
+    return packed
+
+
+def record_type(output: bytes) -> np.dtype[np.void]:
+    """Of what the program puts for each row. Its output starts with the header's counts of classes and rules."""
+    classes, rules = (int.from_bytes(output[start : start + 4], "little") for start in (0, 4))
+    answers = [
+        ("decisions", "<i2", (3,)),
+        ("scores", "<i4", (classes,)),
+        ("fired", "u1", ((rules + 7) // 8,)),
+    ]
+    return np.dtype([*answers, ("stack", "<u2", ()), ("cycles", "<u4", ())])
+
+
+def answers_of(records: NDArray[np.void]) -> Answers:
+    return Answers(records["decisions"].astype(np.int32), records["scores"], records["fired"])
+
+
+def _sent_as(field: Field) -> str:
+    if field.members:
+        return "<i2"
+    kind = "f" if field.storage.limits is None else "i" if field.storage.limits[0] else "u"
+    return f"<{kind}{field.storage.size}"

@@ -1,0 +1,151 @@
+"""One run of `kora verify`: which code to check, on which rows, and what came of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl import vote
+from kora_dsl.audit.verify.answers import INVALID, Answers, Rows, disagreements, expected_answers
+from kora_dsl.audit.verify.c_code import run_c
+from kora_dsl.audit.verify.machines import AVR, HOST, Machine
+from kora_dsl.audit.verify.probes import probe_rows
+from kora_dsl.audit.verify.python_code import expressible, row_of, run_python
+from kora_dsl.codegen import generate
+from kora_dsl.codegen.c.interface import interface_of
+from kora_dsl.diagnostics import KoraError
+from kora_dsl.ir import Classifier
+from kora_dsl.seal import has_seal
+from kora_dsl.table.table import Table
+
+
+class Code(NamedTuple):
+    files: dict[str, bytes]
+    """NAME.c, NAME.h and NAME.py."""
+    paths: list[Path]
+    """Those of them that were read from disk. The others were generated afresh."""
+
+
+class Answer(NamedTuple):
+    outcome: str
+    """`class`, `abstain` or `invalid`"""
+    label: str | None
+    scores: dict[str, int]
+    fired: list[str]
+
+
+class Mismatch(NamedTuple):
+    row: int | None
+    """Its number in the user's data, or None for a probe."""
+    values: dict[str, object]
+    expected: Answer
+    found: Answer
+
+
+@dataclass(frozen=True)
+class Result:
+    target: str
+    rows: int
+    mismatches: int
+    first_mismatch: Mismatch | None
+    flash: int | None = None
+    stack: int | None = None
+    mean_cycles: int | None = None
+    most_cycles: int | None = None
+
+
+def find_code(model: Classifier, folder: Path, *, must_exist: bool) -> Code:
+    """The code in the folder, since that is what will ship; else fresh code."""
+    source, header, module = (folder / f"{model.name}.{suffix}" for suffix in ("c", "h", "py"))
+    paths = []
+    if must_exist or source.is_file() or header.is_file():
+        paths += [source, header]
+        for path in paths:
+            if not path.is_file():
+                raise KoraError(
+                    f"there is no {path}", hint=f"write it with: kora compile MODEL --emit c --out {folder}"
+                )
+    # A script of the user's may share the name, and must not be run.
+    if module.is_file() and has_seal(module.read_text(encoding="utf-8", errors="replace")):
+        paths.append(module)
+    absent = [target for target, path in (("c", source), ("python", module)) if path not in paths]
+    files = {name: text.encode() for name, text in generate(model, absent).items()}
+    return Code(files | {path.name: path.read_bytes() for path in paths}, paths)
+
+
+class Verification:
+    def __init__(self, model: Classifier, code: Code, table: Table | None = None) -> None:
+        self._model, self._code, self._interface = model, code, interface_of(model)
+        probes = probe_rows(model, self._interface)
+        self.probes, self.data_rows = len(probes), 0 if table is None else table.rows
+        self._rows = probes if table is None else np.concatenate([_rows_of(model, table), probes])
+        self._expected = expected_answers(model, self._rows)
+
+    def results(self, machines: Sequence[Machine]) -> Iterator[Result]:
+        """The C on each machine, and on the host the Python too."""
+        for machine in machines:
+            yield self._check_c(machine)
+            if machine is HOST:
+                chosen = np.flatnonzero(expressible(self._model, self._rows))
+                source = self._code.files[f"{self._model.name}.py"]
+                yield self._compared("python", run_python(self._model, source, self._rows[chosen]), chosen)
+
+    def _check_c(self, machine: Machine) -> Result:
+        model, interface = self._model, self._interface
+        with TemporaryDirectory(prefix="kora-") as name:
+            folder = Path(name)
+            (folder / "code").mkdir()
+            for file_name, content in self._code.files.items():
+                (folder / "code" / file_name).write_bytes(content)
+            runs = [run_c(model, interface, machine, folder, self._rows, build) for build in machine.builds]
+            flash = machine.flash_bytes(folder, f"code/{model.name}.c", f"{interface.prefix}_predict")
+        results = (self._compared(machine.name, run.answers, np.arange(len(self._rows))) for run in runs)
+        result = replace(max(results, key=lambda result: result.mismatches), flash=flash, stack=runs[0].stack)
+        if machine is not AVR:
+            return result
+        cycles = runs[0].cycles
+        typical = cycles[: self.data_rows or None]
+        return replace(result, mean_cycles=round(float(typical.mean())), most_cycles=int(cycles.max()))
+
+    def _compared(self, target: str, found: Answers, chosen: NDArray[np.intp]) -> Result:
+        decisions, scores, fired = self._expected
+        expected = Answers(decisions[chosen], scores[chosen], fired[chosen])
+        wrong = disagreements(expected, found)
+        if not len(wrong):
+            return Result(target, len(chosen), 0, None)
+        index, row = int(wrong[0]), int(chosen[wrong[0]])
+        right = int(expected.decisions[index, 0])
+        given = max(found.decisions[index].tolist(), key=lambda decision: decision != right)
+        mismatch = Mismatch(
+            row + 1 if row < self.data_rows else None,
+            row_of(self._model, self._rows[row]),
+            self._answer(right, expected, index),
+            self._answer(given, found, index),
+        )
+        return Result(target, len(chosen), len(wrong), mismatch)
+
+    def _answer(self, decision: int, answers: Answers, index: int) -> Answer:
+        if decision == INVALID:
+            return Answer("invalid", None, {}, [])
+        model = self._model
+        scores = dict(zip(model.classes, answers.scores[index].tolist(), strict=False))
+        flags = np.unpackbits(answers.fired[index])
+        fired = [rule.name for rule, fires in zip(model.all_rules, flags, strict=False) if fires]
+        if decision == vote.ABSTAIN:
+            return Answer("abstain", None, scores, fired)
+        return Answer(
+            "class", dict(enumerate(model.classes)).get(decision, f"number {decision}"), scores, fired
+        )
+
+
+def _rows_of(model: Classifier, table: Table) -> Rows:
+    rows = np.empty((table.rows, len(model.needed_features)))
+    for position, feature in enumerate(model.needed_features):
+        rows[:, position] = table.columns[feature.name]
+    return rows
