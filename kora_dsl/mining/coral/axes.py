@@ -1,0 +1,149 @@
+"""The features as the search sees them, and the way back from a box to printed conditions.
+
+Each value of a feature falls in a *slot*: its grade or its name. One more slot, the last, takes the gaps.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl.ir import (
+    Bound,
+    Classifier,
+    Condition,
+    Entropy,
+    Feature,
+    Interval,
+    IsMissing,
+    IsSet,
+    Kind,
+    OneOf,
+)
+from kora_dsl.mining.coral.kernels import FALLING, NAMES, RISING, RUNS, find_inside
+from kora_dsl.mining.grading import grade_codes
+from kora_dsl.table.table import Column
+
+# A cut that was placed with the labels in view has had about this many independent tries at fitting them.
+_TRIES_OF_A_LEARNED_CUT = 8
+
+
+class Side(NamedTuple):
+    """What a box asks of one axis."""
+
+    axis: int
+    slots: bytes
+    """1 for each slot that it admits, else 0."""
+
+
+Box = tuple[Side, ...]
+
+
+@dataclass(frozen=True)
+class Axis:
+    feature: Feature
+    cuts: tuple[str, ...]
+    tries: int
+    """How many cuts chance could choose from."""
+
+    @property
+    def size(self) -> int:
+        """The number of slots. A nominal has one for all its unlisted values."""
+        if self.feature.kind is Kind.NOMINAL:
+            return len(self.feature.values) + 2
+        return 3 if self.feature.kind is Kind.FLAG else len(self.cuts) + 2
+
+    def slots_of(self, column: Column) -> NDArray[np.int16]:
+        if self.feature.kind.is_ordered:
+            slots = grade_codes(self.feature, self.cuts, column)
+            slots[slots < 0] = self.size - 1
+            return slots
+        return np.asarray(np.fmin(column, self.size - 1), np.int16)
+
+    def shape_for(self, spec: Classifier, label: str) -> int:
+        """Which sets of slots a rule for this class may admit."""
+        for trend in spec.monotone:
+            if trend.feature == self.feature.name:
+                return RISING if trend.increasing == (trend.label == label) else FALLING
+        return NAMES if self.feature.kind is Kind.NOMINAL else RUNS
+
+    def condition(self, slots: bytes) -> Condition:
+        name, kind = self.feature.name, self.feature.kind
+        if slots[-1] or all(slots[:-1]):
+            return IsMissing(name, negated=not slots[-1])
+        if kind is Kind.NOMINAL:
+            return self._set_of_names(slots)
+        first, last = slots.index(1), slots.rindex(1)
+        if kind is Kind.FLAG:
+            return IsSet(name, negated=first == 0)
+        if kind is Kind.ORDINAL:
+            ends = [0, *(self.feature.codes[cut] + 1 for cut in self.cuts), len(self.feature.values)]
+            if len(levels := self.feature.values[ends[first] : ends[last + 1]]) == 1:
+                return OneOf(name, levels)
+        if first == 0:
+            return Bound(name, "<=", self.cuts[last])
+        if last == len(self.cuts):
+            return Bound(name, ">", self.cuts[first - 1])
+        return Interval(name, self.cuts[first - 1], self.cuts[last])
+
+    def _set_of_names(self, slots: bytes) -> OneOf:
+        """The names that differ from the unlisted values, so that the condition means exactly these slots."""
+        negated = bool(slots[-2])
+        names = (name for name, slot in zip(self.feature.values, slots, strict=False) if slot != negated)
+        return OneOf(self.feature.name, tuple(names), negated)
+
+
+class Space:
+    """The axes laid end to end, and which of them may not share a box."""
+
+    def __init__(self, spec: Classifier, axes: Sequence[Axis]) -> None:
+        self.axes = axes
+        self.feature_count = len(spec.features)
+        self.widest = max((axis.size for axis in axes), default=0)
+        self.offsets = list(accumulate((axis.size for axis in axes), initial=0))
+        self.starts = np.array(self.offsets, np.int64)
+        self.tries = np.array([axis.tries for axis in axes], np.float64)
+        places = {axis.feature.name: place for place, axis in enumerate(axes)}
+        self.clashes = [[place] for place in range(len(axes))]
+        for first, second in spec.forbid:
+            if first in places and second in places:
+                self.clashes[places[first]].append(places[second])
+                self.clashes[places[second]].append(places[first])
+
+    def side(self, axis: int, admitted: NDArray[np.uint8]) -> Side:
+        return Side(axis, admitted[self.offsets[axis] : self.offsets[axis + 1]].tobytes())
+
+    def rows_inside(self, box: Box, slots: NDArray[Any]) -> NDArray[np.int64]:
+        admitted = bytearray(self.offsets[-1])
+        for side in box:
+            admitted[self.offsets[side.axis] : self.offsets[side.axis + 1]] = side.slots
+        box_axes, rows = np.array([side.axis for side in box], np.int64), np.empty(len(slots), np.int64)
+        return rows[: find_inside(slots, box_axes, np.frombuffer(admitted, np.uint8), self.starts, rows)]
+
+    def conditions(self, box: Box) -> tuple[Condition, ...]:
+        return tuple(self.axes[side.axis].condition(side.slots) for side in box)
+
+
+def axes_of(
+    spec: Classifier, cuts: Mapping[str, tuple[str, ...]], columns: Mapping[str, Column], seed: int
+) -> list[Axis]:
+    """An axis for each feature that can part rows. `seed` orders them, and the earlier wins a tie."""
+    axes = []
+    for feature in spec.features:
+        own_cuts = cuts.get(feature.name, ())
+        if own_cuts or not feature.kind.is_ordered or math.isnan(columns[feature.name].min()):
+            learned = feature.kind.is_numeric and isinstance(
+                feature.grades or spec.grades or Entropy(), Entropy
+            )
+            axes.append(Axis(feature, own_cuts, max(1, len(own_cuts), learned * _TRIES_OF_A_LEARNED_CUT)))
+    if seed:
+        draw = random.Random(seed).random  # the one method whose stream Python promises to keep
+        axes.sort(key=lambda _: draw())
+    return axes

@@ -1,0 +1,77 @@
+"""The training rows in slots, with equal rows merged, in an order that depends only on what they hold.
+
+So neither the order of a file nor the choice between a weight and a repeated row can change a rule.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl.mining.coral.axes import Axis
+from kora_dsl.mining.coral.kernels import Floats
+from kora_dsl.mining.grading import as_row_counts
+from kora_dsl.mining.task import Task
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_CELLS_PER_CHUNK = 1_000_000
+
+
+class Rows(NamedTuple):
+    slots: NDArray[np.unsignedinteger[Any]]
+    """Shape (rows, axes), padded to whole 64-bit words."""
+    labels: NDArray[np.int32]
+    weights: Floats
+    """As row counts, before any balancing."""
+    settled: NDArray[np.bool_]
+    """Where one of the spec's own rules already speaks for the row's class."""
+
+
+def distinct_rows(task: Task, axes: Sequence[Axis], settled: NDArray[np.bool_]) -> Rows:
+    count = task.table.rows
+    narrow = all(axis.size <= 256 for axis in axes)
+    slots = np.zeros((count, -(-len(axes) // 8) * 8), np.uint8 if narrow else np.uint16)
+    words = slots.view(np.uint64)
+    hashes = (task.labels * 2 + settled).astype(np.uint64)
+    step = max(4096, _CELLS_PER_CHUNK // max(1, len(axes)))
+
+    def fill(start: int) -> None:
+        part = slice(start, start + step)
+        for place, axis in enumerate(axes):
+            slots[part, place] = axis.slots_of(task.table.columns[axis.feature.name][part])
+        mixed = hashes[part]
+        for word in words[part].T:
+            mixed *= _MIXER
+            mixed ^= (mixed >> np.uint64(29)) + word
+        mixed *= _MIXER
+
+    task.runner.map_here(fill, range(0, count, step))
+    order = hashes.argsort()
+    words, labels, settled = words.take(order, axis=0), task.labels[order], settled[order]
+    differs = (
+        (words[1:] != words[:-1]).any(axis=1) | (labels[1:] != labels[:-1]) | (settled[1:] != settled[:-1])
+    )
+    starts = np.flatnonzero(np.append(True, differs))
+    given = as_row_counts(task.table.weights)
+    weights = np.add.reduceat(np.ones(count) if given is None else summable(given)[order], starts)
+    return Rows(words.take(starts, axis=0).view(slots.dtype), labels[starts], weights, settled[starts])
+
+
+def summable(weights: Floats) -> Floats:
+    """Rounded to a power of two at which every sum of them is exact, so that equal shares really tie."""
+    unit = 2.0 ** (math.frexp(weights.sum())[1] - 50)
+    return np.asarray(np.maximum(np.rint(weights / unit), 1) * unit)
+
+
+def sample(rows: NDArray[np.intp], weights: Floats, size: int) -> tuple[NDArray[np.intp], Floats]:
+    """At most `size` of these rows, drawn by weight, and weights that let them stand for all."""
+    if len(rows) <= size:
+        return rows, weights
+    running = weights.cumsum()
+    stride = running[-1] / size
+    drawn, times = np.unique(running.searchsorted((np.arange(size) + 0.5) * stride), return_counts=True)
+    return rows[drawn], times * stride
