@@ -106,7 +106,7 @@ class Model:
         write_files({Path(out): page}, [data] if isinstance(data, str | os.PathLike) else [], force)
 
     def _decide(self, data: Any, jobs: int | None) -> vote.Outcome:
-        return vote.decide(self.ir, read_rows(self.ir, data, _notify), Runner(_checked_jobs(jobs)))
+        return vote.decide(self.ir, read_rows(self.ir, data, _notify), Runner(checked_jobs(jobs)))
 
     def __str__(self) -> str:
         return format_classifier(self.ir)
@@ -144,7 +144,7 @@ def train(
 
     if not isinstance(spec, Spec):
         raise KoraError(f"train() takes a spec, not a {type(spec).__name__}", hint="parse() or load() one")
-    runner = Runner(_checked_jobs(jobs), executor, LogReporter())
+    runner = Runner(checked_jobs(jobs), executor, LogReporter())
     source = data_path(spec.ir, spec.path) if data is None else data
     return Model(train_table(*read_training(spec.ir, source, _notify), runner))
 
@@ -155,7 +155,7 @@ def _wrapped(classifier: Classifier, path: Path | None) -> Spec | Model:
     return Model(classifier) if classifier.is_model else Spec(classifier, path)
 
 
-def _checked_jobs(jobs: object) -> int | None:
+def checked_jobs(jobs: object) -> int | None:
     if jobs is None:
         return None
     if not isinstance(jobs, Integral) or int(jobs) < 1:

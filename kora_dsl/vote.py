@@ -99,17 +99,13 @@ def decide(model: Classifier, table: Table, runner: Runner | None = None) -> Out
     return Outcome(decisions, scores.T, margins, reasons)
 
 
-def log_odds(model: Classifier, scores: NDArray[np.int32]) -> NDArray[np.float64]:
-    """The scores, less their `shift`, times the model's `scale`."""
+def probabilities(model: Classifier, scores: NDArray[np.int32]) -> NDArray[np.float64]:
+    """The softmax of the scores, less their `shift`, times the model's `scale`."""
     assert model.vote.scale is not None
     shift = dict(model.vote.shift)
-    return (scores - np.array([shift.get(label, 0.0) for label in model.classes])) * model.vote.scale
-
-
-def probabilities(model: Classifier, scores: NDArray[np.int32]) -> NDArray[np.float64]:
-    """The softmax of `log_odds`."""
-    odds = log_odds(model, scores)
+    odds: NDArray[np.float64] = scores - np.array([shift.get(label, 0.0) for label in model.classes])
     odds -= odds.max(axis=1, keepdims=True)
+    odds *= model.vote.scale
     np.exp(odds, out=odds)
     odds /= odds.sum(axis=1, keepdims=True)
     return odds

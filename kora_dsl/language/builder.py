@@ -32,7 +32,8 @@ class Builder(OptionReader):
         if "format" not in parts:
             parts.setdefault("method", ir.WeightedMethod())
         parts["vote"] = self.vote(vote_options, strongest=isinstance(parts.get("method"), ir.CoralMethod))
-        classifier = ir.Classifier(**parts | {name: tuple(items) for name, items in lists.items()})
+        parts |= {name: tuple(items) for name, items in lists.items()}
+        classifier = ir.Classifier(**parts)
         return _with_named_categories(classifier) if classifier.is_model else classifier
 
     def _check_layout(self, statements: list[Node]) -> None:

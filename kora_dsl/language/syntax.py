@@ -65,7 +65,8 @@ def _parser() -> Lark:
 
 
 def parse_tree(source: Source) -> Parsed:
-    text, faults, skipped = source.text + "\n", [], ""
+    text, skipped = source.text + "\n", ""
+    faults: list[Diagnostic] = []
     while True:
         try:
             return Parsed(_parser().parse(text), faults, skipped)

@@ -1,0 +1,55 @@
+"""What the benchmark scripts share: timing, peak memory, made-up tables and Markdown output."""
+
+import math
+import os
+import subprocess
+import time
+
+import numpy as np
+
+
+def best_time(work, seconds=1.0, most=7):
+    """The least wall-clock time of several runs: as many as fit in `seconds`, and at least one."""
+    times = []
+    while not times or (sum(times) < seconds and len(times) < most):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def run_command(*command, **options):
+    """Run a program to its end, discarding its output. It must succeed."""
+    result = subprocess.run(
+        list(map(os.fspath, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, **options
+    )
+    if result.returncode:
+        raise RuntimeError(f"{command} failed:\n{result.stderr.decode()}")
+
+
+def geometric_mean(values):
+    logs = [math.log(value) for value in values]
+    return math.exp(sum(logs) / len(logs))
+
+
+def made_up_table(rows, numeric=0, nominal=0, classes=2, seed=0):
+    """Columns and a label `y` that depends noisily on the first few of them."""
+    random = np.random.default_rng(seed)
+    columns, scores = {}, random.gumbel(size=(rows, classes))
+    for index in range(numeric):
+        columns[f"x{index}"] = values = random.normal(size=rows).round(3)
+        if index < 6:
+            scores += values[:, None] * random.normal(size=classes) * 1.5
+    for index in range(nominal):
+        codes = random.integers(0, 6, rows)
+        columns[f"c{index}"] = np.array(list("abcdef"), object)[codes]
+        if index < 6:
+            scores += random.normal(size=(6, classes))[codes] * 1.5
+    return columns | {"y": np.array([f"k{code}" for code in range(classes)], object)[scores.argmax(axis=1)]}
+
+
+def print_table(title, header, rows):
+    """Print a Markdown table, each row as soon as it is measured."""
+    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)

@@ -1,0 +1,65 @@
+"""`--cluster` on a real local cluster of worker processes."""
+
+import os
+import socket
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster, WorkerPlugin
+
+from kora_dsl import cluster
+
+
+class DieOnce(WorkerPlugin):
+    """Ends the first worker that starts a chunk of Kora's work."""
+
+    def __init__(self, marker):
+        self.marker = marker
+
+    def transition(self, key, start, finish, **_):
+        if finish == "executing" and "call" in str(key) and not self.marker.exists():
+            self.marker.touch()
+            os._exit(1)
+
+
+@pytest.fixture(scope="module")
+def address():
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options) as local:
+        yield local.scheduler_address
+
+
+@pytest.fixture
+def spec(tmp_path):
+    table = np.random.default_rng(0).integers(0, 2, (300, 61))
+    header = ",".join(["y", *(f"x{column}" for column in range(60))])
+    np.savetxt(tmp_path / "d.csv", table, "%d", ",", header=header, comments="")
+    (tmp_path / "s.kora").write_text('classifier m; data "d.csv"; target y; rules kora { per_class 3 }')
+    return tmp_path / "s.kora"
+
+
+def test_the_model_has_the_same_bytes_though_a_worker_dies(kora, address, spec, tmp_path):
+    assert kora("train", spec, "--out", tmp_path / "threads")[0] == 0
+    with Client(address) as client:
+        client.register_plugin(DieOnce(tmp_path / "died"))
+    assert kora("train", spec, "--out", tmp_path / "cluster", "--cluster", address)[0] == 0
+    assert (tmp_path / "died").exists()
+    assert (tmp_path / "cluster/m.model.kora").read_bytes() == (
+        tmp_path / "threads/m.model.kora"
+    ).read_bytes()
+
+
+def test_evaluate_gives_the_same_figures(kora, address, spec):
+    arguments = ("evaluate", spec, "--folds", "2", "--json")
+    status, figures, _ = kora(*arguments)
+    assert kora(*arguments, "--cluster", address)[:2] == (status, figures)
+    assert status == 0
+
+
+def test_a_scheduler_that_does_not_answer_is_named(kora, spec, monkeypatch):
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.3)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        status, _, err = kora("evaluate", spec, "--cluster", f"tcp://127.0.0.1:{closed.getsockname()[1]}")
+    assert status == 1
+    assert "cannot reach a dask scheduler" in err

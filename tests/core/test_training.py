@@ -1,0 +1,133 @@
+"""What training does for every miner."""
+
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import numpy as np
+import pytest
+
+import kora_dsl
+from kora_dsl import KoraError
+from kora_dsl.ir import spec_of
+
+METHODS = ["weighted", "kora", "coral"]
+
+
+def train(statements, data, **options):
+    return kora_dsl.train(kora_dsl.parse(f"classifier m; target y\n{statements}"), data, **options)
+
+
+def sensor_rows(count, seed):
+    """About one row in eight is a fault, and the classes overlap."""
+    random = np.random.default_rng(seed)
+    columns = {name: random.normal(size=count).round(2) for name in "abcd"}
+    risk = 1.5 * columns["a"] + columns["b"] + 0.7 * columns["c"] + random.logistic(size=count) * 0.7
+    return columns | {"y": np.where(risk > 2.7, "fault", "ok")}
+
+
+OLD, NEW = sensor_rows(4000, 0), sensor_rows(20_000, 1)
+FAULTS = NEW["y"] == "fault"
+
+
+def flagged(model):
+    return np.array(model.predict(NEW)) == "fault"
+
+
+def test_recall_holds_on_new_rows_and_probabilities_stay_calibrated():
+    model = train("vote { recall fault 95% }", OLD)
+    assert 0.93 <= flagged(model)[FAULTS].mean() <= 0.975
+    assert model.predict_proba(NEW)[:, 0].mean() == pytest.approx(FAULTS.mean(), abs=0.015)
+
+
+@pytest.mark.parametrize("method", ["kora", "coral"])
+def test_recall_holds_for_coarse_points_too(method):
+    assert flagged(train(f"rules {method}; vote {{ recall fault 90% }}", OLD))[FAULTS].mean() >= 0.87
+
+
+def test_recall_gives_up_no_catch_for_nothing():
+    rows = {"x": np.arange(400) % 100 / 10, "y": np.arange(400) % 100 >= 70}
+    assert train("vote { recall True 60% }", rows).predict(rows) == [str(label) for label in rows["y"]]
+
+
+def test_a_recall_out_of_reach_is_an_error():
+    with pytest.raises(KoraError, match=r"no base points can catch 95\.0%"):
+        train("always calm: if a < 1 then ok; vote { recall fault 95% }", OLD)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_cost_lowers_the_cost_on_new_rows(method):
+    def cost(vote):
+        alarms = flagged(train(f"rules {method}; vote {{ otherwise best; {vote} }}", OLD))
+        return 20 * (FAULTS & ~alarms).sum() + (alarms & ~FAULTS).sum()
+
+    assert cost("cost fault 20") <= cost("") * (0.7 if method == "weighted" else 1)
+
+
+def test_a_class_that_is_never_predicted_is_named(caplog):
+    labels = np.where(np.random.default_rng(5).random(4000) < 0.05, "rare", "usual")
+    train("", OLD | {"y": labels})
+    assert 'never predicts "rare"' in caplog.text
+    assert "`recall` or `cost`" in caplog.text
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("extra", ["", "balance classes", "vote { recall fault 90% }"])
+def test_a_weight_of_two_is_a_repeated_row_in_any_order(method, extra):
+    rows = sensor_rows(600, 2)
+    weights = np.random.default_rng(3).integers(0, 3, 600)
+    order = np.random.default_rng(4).permutation(np.repeat(np.arange(600), weights))
+
+    def essence(model):
+        return model.features, model.base, model.vote, [(r.conditions, r.points) for r in model.rules]
+
+    weighted = train(f"rules {method}; weight w; {extra}", rows | {"w": weights})
+    repeated = train(f"rules {method}; {extra}", {name: column[order] for name, column in rows.items()})
+    assert essence(weighted.ir) == essence(repeated.ir)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_model_holds_the_settings_that_train_it_again(method):
+    model = train(
+        f"rules {method}\n"
+        "features { a: float32 grades quantiles(6); b: number optional; c: float32; d: float32 required }\n"
+        "rule r1: if a > 2 then fault +3; rule low: if b < -1 then ok; always off: if c < -3 then ok\n"
+        "forbid a with c; monotone b increasing fault",
+        OLD,
+    )
+    assert kora_dsl.parse(str(model)) == model
+    assert kora_dsl.train(kora_dsl.Spec(spec_of(model.ir)), OLD) == model
+    assert [feature.required for feature in model.ir.features] == [True, False, True, True]
+    assert model.ir.vote.ties == ("ok", "fault")
+    given = model.ir.rules[0]
+    assert given.points == (("fault", 3),)
+    assert dict(given.covers) == dict(
+        zip(*np.unique(OLD["y"][OLD["a"] > 2], return_counts=True), strict=True)
+    )
+
+
+def test_a_feature_with_training_gaps_is_not_required():
+    model = train("", OLD | {"a": np.where(OLD["d"] > 2, np.nan, OLD["a"])}).ir
+    assert {"a", "b"} <= model.used_names
+    assert (model.feature_named["a"].required, model.feature_named["b"].required) == (None, True)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("low", "high"), [(16777216, 16777217), (1e-7, 3e-7), (-np.inf, 0.0), (1e308, np.inf)]
+)
+def test_any_two_values_are_separated(method, low, high):
+    rows = {"x": [low, high] * 30, "y": ["A", "B"] * 30}
+    assert kora_dsl.parse(str(train(f"rules {method}", rows))).predict(rows) == rows["y"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_threads_and_twin_columns_do_not_change_the_bytes(method):
+    rows = NEW | {"twin": NEW["a"]}
+    assert str(train(f"rules {method}", rows, jobs=1)) == str(train(f"rules {method}", rows, jobs=3))
+
+
+def test_any_executor_gives_the_same_model():
+    statements = "rules kora; vote { cost fault 5 }"
+    expected = train(statements, OLD)
+    with ProcessPoolExecutor(1, get_context("spawn")) as executor:
+        assert train(statements, OLD, executor=executor) == expected

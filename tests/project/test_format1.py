@@ -1,0 +1,30 @@
+"""Stored format-1 models, which between them use every construct. Never regenerate these files."""
+
+from pathlib import Path
+
+import pytest
+
+import kora_dsl
+from kora_dsl import KoraError
+
+FIXTURES = Path(__file__).parent / "format1"
+
+
+@pytest.mark.parametrize("name", ["weighted", "kora", "by_hand"])
+def test_a_stored_model_decides_as_it_did(kora, name):
+    status, decisions, notices = kora("predict", FIXTURES / f"{name}.kora", FIXTURES / "rows.csv")
+    assert (status, decisions) == (0, (FIXTURES / f"{name}.decisions.csv").read_text(encoding="utf-8"))
+    assert "edited" not in notices
+
+
+@pytest.mark.parametrize("name", ["weighted", "kora"])
+def test_a_stored_model_opens_whole(name):
+    path = FIXTURES / f"{name}.kora"
+    assert str(kora_dsl.load(path)) == path.read_text(encoding="utf-8")
+
+
+def test_no_beginning_of_a_trained_model_passes_for_the_model():
+    text = (FIXTURES / "weighted.kora").read_text(encoding="utf-8").rstrip()
+    for length in range(len(text)):
+        with pytest.raises(KoraError):
+            kora_dsl.parse(text[:length])
