@@ -24,6 +24,8 @@ _DESCRIPTIONS = {
     "NEGATION": "a name or number",
     "COMPARISON": "a comparison such as <=",
     "LESS": "a comparison such as <=",
+    "_OPEN": "`{`",
+    "_COMMA": "`,`",
     "_END": "the end of the line",
     "$END": "the end of the file",
 }
@@ -87,7 +89,7 @@ def _explain(error: UnexpectedInput, source: Source) -> Diagnostic:
         return Diagnostic("the file ends in the middle of a statement", Span(source, end, end), hint)
     start = error.pos_in_stream or 0
     if isinstance(error, UnexpectedToken):
-        found = error.token.value[:1] if error.token.type == "_END" else error.token.value
+        found = error.token.value[:1] if error.token.type.startswith("_") else error.token.value
     else:
         found = source.text[start]
     literals = {terminal.name: terminal.pattern.value for terminal in _parser().terminals}
