@@ -42,6 +42,11 @@ def flag_task(flags, labels, method, **settings):
     return make_task(features, flags.T, labels, method, **settings)
 
 
+def noise(rows, width, method):
+    rng = np.random.default_rng(0)
+    return flag_task(rng.integers(2, size=(rows, width)), np.arange(rows) % 2, method)
+
+
 def random_feature(rng, name, rows):
     kind = [Kind.FLAG, Kind.NOMINAL, Kind.NUMBER, Kind.ORDINAL][rng.integers(4)]
     size = 2 if kind is Kind.FLAG else int(rng.integers(2, 5))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from kora_dsl.ir import Amount, Kind, KoraMethod, Monotone, Rule
+from kora_dsl.ir import Always, Amount, Kind, KoraMethod, Monotone, Rule
 from kora_dsl.mining.kora import pool, search
 from tests.kora import twin
 from tests.kora.tables import flag_task, mined_rules, random_task, with_spec, with_weights
@@ -102,6 +102,7 @@ def test_written_rules(select):
                 )
                 for place, (label, conditions) in enumerate(found[:: len(found) // 3 + 1])
             ]
-            yield with_spec(task, rules=tuple(written))
+            always = [Always("first", conditions[:1], label) for label, conditions in found[-1:]]
+            yield with_spec(task, rules=tuple(written), always=tuple(always[: rng.integers(2)]))
 
     assert_match(tasks())

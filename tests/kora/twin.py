@@ -81,8 +81,10 @@ def mined_rules(task, cuts):
         else:
             given = [(rows_of(rule.conditions), dict(rule.points).get(label, 0)) for rule in spec.rules]
             superiors = [rows for rows, _ in given if weight(rows - own) <= errors]
+            superiors += [rows_of(rule.conditions) for rule in spec.always]
             fresh = [entry for entry in sufficient if not any(entry[1] <= rows for rows in superiors)]
             covering = [rows for rows, points in given if points is None or points > 0]
+            covering += [rows_of(rule.conditions) for rule in spec.always if rule.label == label]
             chosen = even_cover(without_subordinates(fresh), covering, method.per_class, weight)
         rules += [(label, conjunction) for conjunction in chosen]
     return rules

@@ -9,14 +9,16 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import NDArray
+
+from kora_dsl.mining.jit import Function
 
 WORD_BITS = 64
 BLOCK_WORDS = 4
@@ -24,6 +26,8 @@ BLOCK_BITS = WORD_BITS * BLOCK_WORDS
 
 Bitsets = NDArray[np.uint64]
 Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Block = Any
 
 _WORD = ir.IntType(WORD_BITS)
 _VECTOR = ir.VectorType(_WORD, BLOCK_WORDS)
@@ -37,12 +41,18 @@ def empty_bitsets(count: int, bits: int) -> Bitsets:
     return np.zeros((count, blocks_for(bits) * BLOCK_WORDS), np.uint64)
 
 
-def pack(members: NDArray[np.bool_]) -> Bitsets:
+def pack(members: Mask) -> Bitsets:
     """One bitset for each row of a Boolean matrix."""
     bitsets = empty_bitsets(*members.shape)
     packed = np.packbits(members, axis=1, bitorder="little")
     bitsets.view(np.uint8)[:, : packed.shape[1]] = packed
     return bitsets
+
+
+def inlined(function: Function) -> Function:
+    """Compile a part of a bare kernel into its callers, which then need not pass it their many arrays."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(Function, njit(error_model="numpy", **options)(function))
 
 
 class BlockType(types.Type):  # type: ignore[misc]
@@ -108,6 +118,13 @@ def _lowest_bit(typing: Any, word: Any) -> Any:
     return types.int64(types.uint64), emit
 
 
+def _word_count(typing: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.uint64), emit
+
+
 def _define_operator(function: Callable[[Any, Any], Any], instruct: Callable[[Any, Any, Any], Any]) -> None:
     def lower(typing: Any, left: Any, right: Any) -> Any:
         return _BLOCK(_BLOCK, _BLOCK), lambda context, builder, signature, pair: instruct(builder, *pair)
@@ -128,6 +145,7 @@ filled = intrinsic(_filled)
 """`filled(bit)`: a block of all ones or all zeros."""
 count = intrinsic(_count)
 is_empty = intrinsic(_is_empty)
+word_count = intrinsic(_word_count)
 lowest_bit = intrinsic(_lowest_bit)
 """The position of the lowest set bit in one word."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -11,31 +11,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.ir import (
-    Bound,
-    Classifier,
-    Condition,
-    Feature,
-    Interval,
-    IsMissing,
-    IsSet,
-    Kind,
-    KoraMethod,
-    OneOf,
-)
-from kora_dsl.ir.regions import region_of
+from kora_dsl import ir
+from kora_dsl.ir import Bound, Feature, Interval, IsMissing, IsSet, Kind, KoraMethod, OneOf
+from kora_dsl.ir.regions import Region, region_of
 from kora_dsl.mining.grading import grade_codes
-from kora_dsl.mining.kora.blocks import Bitsets, Integers, empty_bitsets, pack
-from kora_dsl.mining.kora.packing import mark_runs, transposed
+from kora_dsl.mining.kora.blocks import Bitsets, Integers, Mask, empty_bitsets, pack
+from kora_dsl.mining.kora.transpose import transposed
 from kora_dsl.table.table import Column, Table
-
-_GAP = -1
 
 
 class Offer(NamedTuple):
     """A condition as a run of a feature's grades or categories, `low` to `high` inclusive."""
 
-    condition: Condition
+    condition: ir.Condition
     low: int
     high: int
     negated: bool = False
@@ -44,21 +32,28 @@ class Offer(NamedTuple):
     follower: int | None = None
     """How far on the next condition of the same feature is that may join it. All later ones may too."""
 
+    def rows(self, codes: Column | NDArray[np.int16], gaps: Mask) -> Mask:
+        if isinstance(self.condition, IsMissing):
+            return gaps
+        inside: Mask = (
+            codes == self.low if self.low == self.high else (codes >= self.low) & (codes <= self.high)
+        )
+        return ~(inside | gaps) if self.negated else inside
+
 
 @dataclass(frozen=True, eq=False)
 class Conditions:
-    spec: Classifier
+    spec: ir.Classifier
+    method: KoraMethod
     cuts: Mapping[str, Sequence[str]]
     offers: Mapping[str, Sequence[Offer]]
     """By feature name, for the features that offer anything."""
-    distinct: bool
-    """Whether a rule tests each feature at most once."""
 
     def __len__(self) -> int:
-        return len(self.listed)
+        return len(self._listed)
 
     @cached_property
-    def listed(self) -> list[Condition]:
+    def _listed(self) -> list[ir.Condition]:
         return [offer.condition for offers in self.offers.values() for offer in offers]
 
     @cached_property
@@ -70,8 +65,9 @@ class Conditions:
     @cached_property
     def successors(self) -> Integers:
         """For each condition, the first that may come after it in a rule."""
+        distinct_features = self.method.select == "all"
         successors = [
-            span.stop if self.distinct or offer.follower is None else index + offer.follower
+            span.stop if distinct_features or offer.follower is None else index + offer.follower
             for name, span in self.spans.items()
             for index, offer in enumerate(self.offers[name], span.start)
         ]
@@ -90,17 +86,20 @@ class Conditions:
                 masks[slots[name], self.spans[other]] = False
         return mask_of, pack(masks)
 
-    def allowed_for(self, label: str) -> Bitsets:
-        """The one bitset of conditions that `monotone` leaves to this class's rules."""
-        allowed = np.ones((1, len(self)), np.bool_)
+    def allowed_for(self, label: str) -> Mask:
+        """The conditions that `monotone` leaves to this class's rules."""
+        allowed = np.ones(len(self), np.bool_)
         for trend in self.spec.monotone:
             if trend.feature in self.offers:
                 direction = 1 if trend.increasing == (trend.label == label) else -1
                 fitting = [offer.direction in (0, direction) for offer in self.offers[trend.feature]]
-                allowed[0, self.spans[trend.feature]] &= np.array(fitting)
-        return pack(allowed)
+                allowed[self.spans[trend.feature]] &= np.array(fitting)
+        return allowed
 
-    def conjunctions(self, length: int) -> float:
+    def spell(self, conjunction: Iterable[int]) -> tuple[ir.Condition, ...]:
+        return tuple(self._listed[place] for place in conjunction)
+
+    def count_conjunctions(self, length: int) -> float:
         """How many there are of one length, `forbid` and `monotone` aside."""
         starting_from = np.ones(len(self) + 1)
         for _ in range(length):
@@ -110,32 +109,33 @@ class Conditions:
     def by_row(self, table: Table) -> Bitsets:
         """For each row, the conditions that hold on it."""
         by_condition = empty_bitsets(len(self), table.rows)
+        packed = by_condition.view(np.uint8)[:, : -(-table.rows // 8)]
         for name, offers in self.offers.items():
-            codes = _codes(self.spec.feature_named[name], self.cuts.get(name, ()), table.columns[name])
-            runs = np.array([(offer.low, offer.high, offer.negated) for offer in offers], np.int64)
-            mark_runs(codes, runs, by_condition[self.spans[name]])
+            feature, column = self.spec.feature_named[name], np.ascontiguousarray(table.columns[name])
+            codes = grade_codes(feature, self.cuts[name], column) if feature.kind.is_ordered else column
+            gaps = np.isnan(column)
+            for index, offer in enumerate(offers, self.spans[name].start):
+                packed[index] = np.packbits(offer.rows(codes, gaps), bitorder="little")
         return transposed(by_condition, np.arange(len(self)), table.rows)
 
 
 def list_conditions(
-    spec: Classifier, method: KoraMethod, cuts: Mapping[str, Sequence[str]], table: Table
+    spec: ir.Classifier, method: KoraMethod, cuts: Mapping[str, Sequence[str]], table: Table
 ) -> Conditions:
     cuts = {name: _distinct_cuts(spec.feature_named[name], texts) for name, texts in cuts.items()}
     offers = {
-        feature.name: offered
+        feature.name: list(_offers(feature, method, cuts.get(feature.name, ()), table.columns[feature.name]))
         for feature in spec.features
-        if (
-            offered := list(_offers(feature, method, cuts.get(feature.name, ()), table.columns[feature.name]))
-        )
     }
-    return Conditions(spec, cuts, offers, distinct=method.select == "all")
+    return Conditions(spec, method, cuts, {name: offered for name, offered in offers.items() if offered})
 
 
 def _distinct_cuts(feature: Feature, cuts: Sequence[str]) -> list[str]:
     """One cut for each meaning: to an integer, the user's 2.2 and 2.7 are the same."""
-    return list({region_of(Bound(feature.name, "<=", cut), feature): cut for cut in cuts[::-1]}.values())[
-        ::-1
-    ]
+    by_meaning: dict[Region, str] = {}
+    for cut in cuts:
+        by_meaning.setdefault(region_of(Bound(feature.name, "<=", cut), feature), cut)
+    return list(by_meaning.values())
 
 
 def _offers(feature: Feature, method: KoraMethod, cuts: Sequence[str], column: Column) -> Iterator[Offer]:
@@ -144,22 +144,20 @@ def _offers(feature: Feature, method: KoraMethod, cuts: Sequence[str], column: C
         yield Offer(IsSet(name), 1, 1, direction=1)
         yield Offer(IsSet(name, negated=True), 0, 0, direction=-1)
     elif feature.kind is Kind.NOMINAL:
-        yield from _category_offers(feature, method, column)
+        yield from _category_offers(feature)
     elif method.coding == "thresholds":
         yield from _threshold_offers(name, cuts)
     elif cuts:
         yield from _grade_offers(name, cuts)
     if np.isnan(column).any():
-        yield Offer(IsMissing(name), _GAP, _GAP, direction=0)
+        yield Offer(IsMissing(name), -1, -1, direction=0)
 
 
-def _category_offers(feature: Feature, method: KoraMethod, column: Column) -> Iterator[Offer]:
+def _category_offers(feature: Feature) -> Iterator[Offer]:
     for code, value in enumerate(feature.values):
         yield Offer(OneOf(feature.name, (value,)), code, code)
-    # Of two values, `!= a` holds on the same rows as `== b`, and a cover would never prefer it.
-    if method.select == "all" or len(feature.values) != 2 or (column == 2).any():
-        for code, value in enumerate(feature.values):
-            yield Offer(OneOf(feature.name, (value,), negated=True), code, code, negated=True, follower=1)
+    for code, value in enumerate(feature.values):
+        yield Offer(OneOf(feature.name, (value,), negated=True), code, code, negated=True, follower=1)
 
 
 def _threshold_offers(name: str, cuts: Sequence[str]) -> Iterator[Offer]:
@@ -182,9 +180,3 @@ def _grade_offers(name: str, cuts: Sequence[str]) -> Iterator[Offer]:
         for grade, (low, high) in enumerate(pairwise(cuts), 1):
             yield Offer(Interval(name, low, high, negated=True), grade, grade, negated=True, follower=1)
         yield Offer(Bound(name, "<=", cuts[-1]), top, top, negated=True, direction=-1)
-
-
-def _codes(feature: Feature, cuts: Sequence[str], column: Column) -> NDArray[np.int16]:
-    if feature.kind.is_ordered:
-        return grade_codes(feature, cuts, column)
-    return np.fmax(column, _GAP).astype(np.int16)

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
 from kora_dsl import limits
 from kora_dsl.diagnostics import KoraError
 from kora_dsl.ir import KoraMethod
+from kora_dsl.mining.grading import name_list
+from kora_dsl.mining.kora.blocks import Integers
 from kora_dsl.mining.kora.conditions import Conditions
 from kora_dsl.mining.kora.goal import Goal
 from kora_dsl.mining.task import Task
@@ -13,20 +18,31 @@ _ANNOUNCED_SIZE = 10**8
 _TO_SHRINK = "lower `length`, use fewer grades, or `ignore` some features"
 
 
-def state_size(task: Task, method: KoraMethod, conditions: Conditions) -> None:
+class Uncovered(NamedTuple):
+    """The rows of one class that none of its rules fires on."""
+
+    label: str
+    rows: Integers
+    is_full: bool
+    """Whether the class has all the rules that `per_class` allows."""
+
+
+def state_size(task: Task, conditions: Conditions) -> None:
     """Announce a large search, and refuse one past the limits."""
-    shortest, longest = method.length
-    size = sum(conditions.conjunctions(length) for length in range(shortest, longest + 1))
-    described = f"{size:.2g} conjunctions of {_length(method)} over {len(conditions):,} conditions"
+    shortest, longest = conditions.method.length
+    size = sum(map(conditions.count_conjunctions, range(shortest, longest + 1)))
+    described = (
+        f"{_large(size)} conjunctions of {_length(conditions.method)} over {len(conditions):,} conditions"
+    )
     if size > limits.SEARCH_CANDIDATES:
         raise KoraError(
-            f"the search has {described}; the limit on the size of a search is {limits.SEARCH_CANDIDATES:.0e}",
+            f"the search has {described}; the limit on a search is {_large(limits.SEARCH_CANDIDATES)}",
             hint=_TO_SHRINK,
         )
     if task.table.rows * len(conditions) > limits.SEARCH_CELLS:
         raise KoraError(
             f"the search has {task.table.rows:,} rows of {len(conditions):,} conditions;"
-            f" the limit on rows times conditions is {limits.SEARCH_CELLS:.0e}",
+            f" the limit on rows times conditions is {limits.SEARCH_CELLS:,}",
             hint="use fewer grades, `ignore` some features, or use `rules weighted`",
         )
     if size >= _ANNOUNCED_SIZE:
@@ -35,45 +51,62 @@ def state_size(task: Task, method: KoraMethod, conditions: Conditions) -> None:
         )
 
 
-def too_many_rules(setting: str) -> KoraError:
+def too_many_rules(method: KoraMethod) -> KoraError:
+    limit = f"more than the limit of {limits.RULES:,} rules"
+    if method.select == "cover":
+        return KoraError(f"`per_class {method.per_class}` gives {limit}", hint="lower `per_class`")
     return KoraError(
-        f"`{setting}` gives more than the limit of {limits.RULES:,} rules",
-        hint="raise `support`, lower `length` or `errors`, or use `select cover` with a small `per_class`",
+        f"`select all` finds {limit}",
+        hint="raise `support`, lower `length` or `errors`, or use `select cover`",
     )
 
 
-def no_rule(goal: Goal, method: KoraMethod, conditions: Conditions) -> str:
-    return f'no rule qualifies for "{goal.label}": {_why_no_rule(goal, method, conditions)}'
-
-
-def uncovered(goal: Goal, rows: int, is_full: bool) -> str:
-    remedy = "raise `per_class`" if is_full else "raise `errors` or `length`"
-    if not is_full and goal.support > 1:
-        remedy += ", or lower `support`"
-    return (
-        f'{rows:,} of the {len(goal.own.indices):,} rows of "{goal.label}" {"is" if rows == 1 else "are"}'
-        f" left uncovered by its rules; to cover more, {remedy}"
-    )
-
-
-def _why_no_rule(goal: Goal, method: KoraMethod, conditions: Conditions) -> str:
-    support, errors = float(goal.support * goal.own.unit), float(goal.errors * goal.foreign.unit)
+def why_no_rule(goal: Goal, conditions: Conditions) -> str:
+    method, spec = conditions.method, conditions.spec
     if not len(goal.own.indices):
-        return "it has no training rows"
+        return "the class has no training rows"
     if not len(conditions):
         return "no feature gives a condition; try `grades quantiles(4)`"
-    if not conditions.conjunctions(method.length[0]):
+    if not conditions.count_conjunctions(method.length[0]):
         return f"the features give no conjunction of {_length(method)}; lower `length`"
-    if support > goal.own.total:
-        return f"its rows count for only {float(goal.own.total):,.10g}; lower `support`"
-    within = (
-        " that `forbid` and `monotone` allow" if conditions.spec.forbid or conditions.spec.monotone else ""
-    )
+    if goal.support > goal.own.units.sum():
+        return f"the rows of the class count for only {float(goal.own.total):,.6g}; lower `support`"
+    allowed = " that `forbid` and `monotone` allow" if spec.forbid or spec.monotone else ""
+    support = f"at least {float(goal.support * goal.own.unit):,.6g}" if goal.support > 1 else "any"
     return (
-        f"no conjunction of {_length(method)}{within} holds on at least {support:,.10g} of its rows and at most"
-        f" {errors:,.10g} of the others; raise `errors` or `length`"
-        f"{', lower `support`' if goal.support > 1 else ''}, or use `rules weighted`"
+        f"no conjunction of {_length(method)}{allowed} holds on {support} of the class's rows and on at most"
+        f" {float(goal.errors * goal.foreign.unit):,.6g} of the others; {_to_loosen(goal.support > 1)}"
     )
+
+
+def no_rules(reasons: dict[str, str]) -> Iterator[str]:
+    """One notice for each reason, given the reason of each class that has no rule."""
+    for reason in dict.fromkeys(reasons.values()):
+        labels = [f'"{label}"' for label in reasons if reasons[label] == reason]
+        yield f"no rule qualifies for {name_list(labels)}: {reason}"
+
+
+def uncovered(task: Task, method: KoraMethod, classes: Sequence[Uncovered]) -> str:
+    rows = sorted(row for each in classes for row in each.rows.tolist())
+    notice = f"{len(rows):,} {'row is' if len(rows) == 1 else 'rows are'} left uncovered by the rules: "
+    notice += name_list([f'{len(each.rows):,} of "{each.label}"' for each in classes])
+    if task.table.ids is not None:
+        notice += f" (ids {name_list(task.table.ids[rows].astype(str).tolist())})"
+    elif task.table.weights is None:  # else rows of weight 0 may be gone, and the numbers off
+        notice += f" (rows {name_list([str(row + 1) for row in rows])})"
+    remedies = (
+        "raise `per_class`" if each.is_full else _to_loosen(method.support != KoraMethod().support)
+        for each in classes
+    )
+    return f"{notice}; to cover more, {', or '.join(dict.fromkeys(remedies))}"
+
+
+def _to_loosen(has_support: bool) -> str:
+    return "lower `support`, or raise `errors` or `length`" if has_support else "raise `errors` or `length`"
+
+
+def _large(number: float) -> str:
+    return f"{number:,.0f}" if number < 1e15 else f"{number:.2g}".replace("e+", "e")
 
 
 def _length(method: KoraMethod) -> str:

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from kora_dsl.mining.kora.blocks import Integers
-from kora_dsl.mining.kora.search import Found, no_bar
-from kora_dsl.mining.kora.space import Space
+from kora_dsl.mining.kora.search import no_bar
+from kora_dsl.mining.kora.state import (
+    ERRORS,
+    Bar,
+    Conjunction,
+    Finds,
+    Own,
+    Space,
+    blank_finds,
+    conjunction_of,
+)
 from kora_dsl.mining.kora.stretches import Stretch
-from kora_dsl.mining.kora.walk import Bar, Own, measure
+from kora_dsl.mining.kora.walk import measure
 
 CAPACITY = 1024
 
@@ -19,7 +29,7 @@ class Candidate(NamedTuple):
     gain: tuple[int, ...]
     """The units of own rows that it covers among those covered never, once, twice and so on."""
     errors: int
-    conjunction: tuple[int, ...]
+    conjunction: Conjunction
 
     def rank(self) -> tuple[object, ...]:
         """The best has the least. A gain that it had with fewer levels compares as if padded with zeros."""
@@ -35,62 +45,67 @@ class Pool:
 
     def __init__(self) -> None:
         self.floor: Candidate | None = None
-        self._members = Found.nothing()
+        self._members = blank_finds(0)
         self._gains = np.empty((0, 0), np.int64)
 
     def best(self) -> Candidate | None:
-        return self._candidate(0) if len(self._gains) else None
+        return self._candidate(self._leading(1)[0]) if len(self._members) else None
 
-    def proves_best(self) -> bool:
-        best = self.best()
+    def proves(self, best: Candidate | None) -> bool:
+        """Whether no candidate outside the pool can beat its best."""
         return self.floor is None or (best is not None and best.rank() <= self.floor.rank())
 
     def remeasure(self, own: Own) -> None:
         """Rank the members for new levels, and drop those that have become subordinate."""
-        self._keep_best(self._members, _gains(own, self._members))
+        self._gains = _gains(own, self._members)
+        self._keep(np.flatnonzero(self._gains.any(axis=1)))
 
     def restart(self) -> None:
         """Make way for a new search, which need only find what beats the best member."""
-        self.floor = self._candidate(min(len(self._gains) - 1, KEEP)) if len(self._gains) else None
-        self._keep_best(Found(*(part[: KEEP + 1] for part in self._members)), self._gains[: KEEP + 1])
+        if len(self._members):
+            self._keep(self._leading(1))
+        self.floor = self.best()
 
-    def add(self, own: Own, found: Found) -> None:
-        if len(found.errors):
-            members = Found(*map(np.concatenate, zip(self._members, found, strict=True)))
-            self._keep_best(members, np.concatenate([self._gains, _gains(own, found)]))
+    def add(self, own: Own, found: Finds) -> None:
+        if not len(found):
+            return
+        self._members = np.concatenate([self._members, found])
+        self._gains = np.concatenate([self._gains, _gains(own, found)])
+        if len(self._members) > CAPACITY:
+            self._keep(self._leading(CAPACITY))
+            worst = self._candidate(-1)
+            self.floor = min(worst, self.floor or worst, key=Candidate.rank)
 
     def bar_for(self, space: Space, stretch: Stretch) -> Bar:
         if self.floor is None:
             return no_bar(space, stretch)
         gain, errors, conjunction = self.floor
-        comes_first = (len(conjunction), list(conjunction[:-1])) < (
-            stretch.length,
-            stretch.prefix(stretch.start),
-        )
-        return Bar(np.array(gain, np.int64), errors - comes_first)
+        floor_place = len(conjunction), list(conjunction[:-1])
+        wins_ties = floor_place < (stretch.length, stretch.prefix(stretch.start))
+        return Bar(np.array(gain, np.int64), errors - 1 if wins_ties else errors)
 
-    def _keep_best(self, members: Found, gains: Integers) -> None:
-        conjunctions, errors = members
-        lengths = (conjunctions >= 0).sum(axis=1)
-        order = np.lexsort((*conjunctions.T[::-1], lengths, errors, *-gains.T[::-1]))
-        order = order[gains.any(axis=1)[order]]
-        is_repeat = (conjunctions[order[1:]] == conjunctions[order[:-1]]).all(axis=1)
-        order = np.delete(order, np.flatnonzero(is_repeat))
-        kept = order[:CAPACITY]
-        self._members, self._gains = Found(conjunctions[kept], errors[kept]), gains[kept]
-        if len(order) > CAPACITY:
-            worst = self._candidate(-1)
-            self.floor = min(worst, self.floor or worst, key=Candidate.rank)
+    def _leading(self, wanted: int) -> Integers:
+        """The indices of the best so many members. The worst of them is last; the rest are in no order."""
+        ahead, tied = [], np.arange(len(self._members))
+        for key in chain((-gain for gain in self._gains.T), self._members.T):
+            values = key[tied]
+            pivot = np.partition(values, wanted - 1)[wanted - 1]
+            ahead.append(tied[values < pivot])
+            wanted -= len(ahead[-1])
+            tied = tied[values == pivot]
+            if len(tied) == 1:
+                break
+        return np.concatenate([*ahead, tied[:wanted]])
+
+    def _keep(self, indices: Integers) -> None:
+        self._members, self._gains = self._members.take(indices, axis=0), self._gains.take(indices, axis=0)
 
     def _candidate(self, index: int) -> Candidate:
-        conjunction = tuple(member for member in self._members.conjunctions[index].tolist() if member >= 0)
-        return Candidate(tuple(self._gains[index].tolist()), int(self._members.errors[index]), conjunction)
+        find = self._members[index].tolist()
+        return Candidate(tuple(self._gains[index].tolist()), find[ERRORS], conjunction_of(find))
 
 
-KEEP = 0
-
-
-def _gains(own: Own, found: Found) -> Integers:
-    gains = np.zeros((len(found.errors), len(own.level_ends)), np.int64)
-    measure(own, found.conjunctions, np.empty_like(own.rows[:1]), gains)
+def _gains(own: Own, finds: Finds) -> Integers:
+    gains = np.zeros((len(finds), len(own.level_ends)), np.int64)
+    measure(own, finds, np.empty_like(own.rows[:1]), gains)
     return gains

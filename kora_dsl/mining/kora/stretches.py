@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 
 class Stretch(NamedTuple):
-    """The conjunctions of `length` out of `width` conditions whose prefixes are numbered `start` to `stop`."""
+    """The conjunctions of `length` out of `width` conditions, from prefix number `start` up to `stop`."""
 
     width: int
     length: int

@@ -6,82 +6,48 @@ each foreign row that the prefix covers strikes out, 256 at a time, the conditio
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import cast
 
 import numpy as np
 
 from kora_dsl.mining.jit import bare_kernel
 from kora_dsl.mining.kora.blocks import (
+    BLOCK_BITS,
     BLOCK_WORDS,
     WORD_BITS,
     Bitsets,
+    Block,
     Integers,
     count,
     filled,
+    inlined,
     is_empty,
     load,
     lowest_bit,
+    pack,
     store,
+    word_count,
+)
+from kora_dsl.mining.kora.state import (
+    CONDITIONS,
+    ERRORS,
+    LENGTH,
+    VOLLEY,
+    Bar,
+    Finds,
+    Foreign,
+    Grammar,
+    Own,
+    Trail,
 )
 
 _NONE = -1
+_ZERO = cast(int, np.int64(0))
+"""Passing a plain 0 would make numba compile the callee again, for that literal."""
+_TAILS = pack(np.arange(BLOCK_BITS) >= np.arange(BLOCK_BITS + 1)[:, None])
+"""Block `i` has the bits from `i` on."""
 _TEST_COST = 24
-"""Roughly how many steps of striking it takes to test one candidate directly."""
-
-
-class Own(NamedTuple):
-    """The class's rows, in levels that each fill whole blocks. A gain has one weight for each level."""
-
-    rows: Bitsets
-    """For each condition, the rows that it holds on."""
-    weights: Integers
-    """Of each block."""
-    level_ends: Integers
-    """The block after each level."""
-    support: int
-    superiors: Bitsets
-    """A conjunction whose rows all lie in one of these is passed over."""
-
-
-class Foreign(NamedTuple):
-    rows: Bitsets
-    weights: Integers
-    errors: int
-    conditions: Bitsets
-    """For each of the leading rows, the conditions that hold on it."""
-    strikes: int
-    """Any this many of the leading rows weigh more than `errors`."""
-
-
-class Grammar(NamedTuple):
-    """Which conjunctions are candidates."""
-
-    allowed: Bitsets
-    successors: Integers
-    mask_of: Integers
-    partner_masks: Bitsets
-    shortest: int
-    """From this length on, a conjunction stands for the longer ones that cannot improve on it."""
-
-
-class Bar(NamedTuple):
-    """What a conjunction must beat: a gain, compared level by level, and at an equal gain the errors."""
-
-    gain: Integers
-    errors: int
-    """The most that will do at an equal gain."""
-
-
-class Trail(NamedTuple):
-    """The walk's working memory. Entry `depth` of a stack belongs to the prefix `path[:depth]`."""
-
-    path: Integers
-    own: Bitsets
-    foreign: Bitsets
-    viable: Bitsets
-    """The conditions that may still follow."""
-    counters: Bitsets
-    """One block of strike counts, a binary digit to a row."""
+"""The fuel for testing one candidate, besides a step for each block. A strike by one row is one step."""
 
 
 @bare_kernel
@@ -94,16 +60,15 @@ def walk(
     start: Integers,
     stop: Integers,
     fuel: int,
-    found: Integers,
+    found: Finds,
 ) -> tuple[int, int]:
     """Find the sufficient conjunctions that beat the bar, and whose prefixes run from `start` up to `stop`.
 
-    A prefix is all but the last condition. Each row of `found` takes a conjunction and then its errors.
-    Returns the number found and a depth: 0 if the walk is complete, or else it ran out of fuel or room
-    just before the prefixes that begin with `trail.path[:depth]`.
+    A prefix is all but the last condition. Returns the number found and a depth: 0 if the walk is complete,
+    or else it ran out of fuel or room just before the prefixes that begin with `trail.path[:depth]`.
     """
     last, path = len(start), trail.path
-    depth = size = np.int64(0)
+    depth = size = _ZERO
     if last == 0:
         return _finish(own, foreign, grammar, bar, trail, depth, found, size)[0], 0
     _narrow(own, foreign, grammar, bar, trail, depth)
@@ -130,23 +95,22 @@ def walk(
 
 
 @bare_kernel
-def measure(own: Own, conjunctions: Integers, joint: Bitsets, gains: Integers) -> None:
-    """Fill in the gain of each conjunction, padded with -1, or leave zeros where it has a superior."""
-    for entry in range(len(conjunctions)):
-        first = conjunctions[entry, 0]
+def measure(own: Own, finds: Finds, joint: Bitsets, gains: Integers) -> None:
+    """Add each conjunction's gain to its row of `gains`, unless it has a superior."""
+    for entry in range(len(finds)):
+        first = finds[entry, CONDITIONS]
         for block in range(len(own.weights)):
             rows = load(own.rows, first, block)
-            for place in range(1, conjunctions.shape[1]):
-                if conjunctions[entry, place] != _NONE:
-                    rows = rows & load(own.rows, conjunctions[entry, place], block)
+            for place in range(1, finds[entry, LENGTH]):
+                rows = rows & load(own.rows, finds[entry, CONDITIONS + place], block)
             store(joint, 0, block, rows)
-        if not _is_subordinate(own, joint, np.int64(0), first):
+        if not _is_subordinate(own, joint, _ZERO, first):
             for level in range(len(own.level_ends)):
                 for block in range(own.level_ends[level - 1] if level else 0, own.level_ends[level]):
                     gains[entry, level] += own.weights[block] * count(load(joint, 0, block))
 
 
-@bare_kernel
+@inlined
 def _descend(own: Own, foreign: Foreign, grammar: Grammar, trail: Trail, depth: int) -> int:
     """Add `path[depth]` to the prefix. Returns the fuel spent, as the other steps do."""
     condition = trail.path[depth]
@@ -156,14 +120,14 @@ def _descend(own: Own, foreign: Foreign, grammar: Grammar, trail: Trail, depth: 
         rows = load(trail.foreign, depth, block) & load(foreign.rows, condition, block)
         store(trail.foreign, depth + 1, block, rows)
     successor, mask = grammar.successors[condition], grammar.mask_of[condition]
-    for word in range(trail.viable.shape[1]):
-        skipped = max(0, successor - word * WORD_BITS)
-        later = np.uint64(-1 << skipped if skipped < WORD_BITS else 0)
-        trail.viable[depth + 1, word] = trail.viable[depth, word] & grammar.partner_masks[mask, word] & later
-    return _TEST_COST + len(own.weights) + len(foreign.weights) + trail.viable.shape[1]
+    for block in range(trail.viable.shape[1] // BLOCK_WORDS):
+        later = load(_TAILS, min(max(0, successor - block * BLOCK_BITS), BLOCK_BITS), 0)
+        partners = load(grammar.partner_masks, mask, block)
+        store(trail.viable, depth + 1, block, load(trail.viable, depth, block) & partners & later)
+    return _TEST_COST + len(own.weights) + len(foreign.weights)
 
 
-@bare_kernel
+@inlined
 def _narrow(own: Own, foreign: Foreign, grammar: Grammar, bar: Bar, trail: Trail, depth: int) -> int:
     """Drop the conditions that can be in no better conjunction with this prefix, at any later place."""
     spent = 0
@@ -173,20 +137,17 @@ def _narrow(own: Own, foreign: Foreign, grammar: Grammar, bar: Bar, trail: Trail
             bit = lowest_bit(members)
             members &= members - np.uint64(1)
             condition = word * WORD_BITS + bit
-            spent += _TEST_COST + len(own.weights)
+            spent += _TEST_COST + len(own.weights) + len(own.superiors)
             if (
                 _errors_allowed(own, foreign, bar, trail, depth, condition) < 0
                 or _is_needless(own, foreign, grammar, trail, depth, condition)
-                or (
-                    depth + 1 >= grammar.shortest
-                    and _errors(foreign, trail, depth, condition, np.int64(0)) == 0
-                )
+                or (depth + 1 >= grammar.shortest and _errors(foreign, trail, depth, condition, _ZERO) == 0)
             ):
                 trail.viable[depth, word] ^= np.uint64(1 << bit)
     return spent
 
 
-@bare_kernel
+@inlined
 def _finish(
     own: Own,
     foreign: Foreign,
@@ -194,14 +155,13 @@ def _finish(
     bar: Bar,
     trail: Trail,
     depth: int,
-    found: Integers,
+    found: Finds,
     size: int,
 ) -> tuple[int, int]:
     """Record every last condition that makes the prefix good enough. Returns the new size, and fuel spent."""
-    spent = 0
-    for block in range(trail.viable.shape[1] // BLOCK_WORDS):
-        if not is_empty(load(trail.viable, depth, block)):
-            spent += _strike(foreign, trail, depth, block)
+    spent, survivors = _strike(foreign, trail, depth, _TEST_COST + len(own.weights) + len(foreign.weights))
+    if survivors == 0:
+        return size, spent
     for word in range(trail.viable.shape[1]):
         members = trail.viable[depth, word]
         while members:
@@ -211,43 +171,108 @@ def _finish(
             allowed = _errors_allowed(own, foreign, bar, trail, depth, condition)
             if allowed < 0:
                 continue
-            spent += len(foreign.weights)
+            spent += len(foreign.weights) + len(own.superiors)
             errors = _errors(foreign, trail, depth, condition, allowed)
             if errors <= allowed and not _is_needless(own, foreign, grammar, trail, depth, condition):
+                found[size, ERRORS], found[size, LENGTH] = errors, depth + 1
                 for place in range(depth):
-                    found[size, place] = trail.path[place]
-                found[size, depth] = condition
-                found[size, -1] = errors
+                    found[size, CONDITIONS + place] = trail.path[place]
+                found[size, CONDITIONS + depth] = condition
                 size += 1
     return size, spent
 
 
-@bare_kernel
-def _strike(foreign: Foreign, trail: Trail, depth: int, block: int) -> int:
-    """Remove last conditions that too many of the prefix's foreign rows satisfy, for as long as that pays."""
-    counters, digits, spent = trail.counters, len(trail.counters), 0
-    for digit in range(digits):  # start each count so that it overflows at the last strike
-        store(counters, digit, 0, filled(-foreign.strikes >> digit & 1))
-    alive = load(trail.viable, depth, block)
-    for word in range(len(foreign.conditions) // WORD_BITS):
-        if count(alive) * _TEST_COST < spent // (word + 1) * 4 + 1:
-            break
-        rows = trail.foreign[depth, word]
+@inlined
+def _strike(foreign: Foreign, trail: Trail, depth: int, test_cost: int) -> tuple[int, int]:
+    """Remove the last conditions that too many of the prefix's foreign rows satisfy.
+
+    A block is left once striking has cost more than testing its survivors one by one will.
+    Returns the fuel spent, and the number of survivors.
+    """
+    batch = VOLLEY * (1 + foreign.strikes // (2 * VOLLEY))
+    word = listed = spent = survivors = _ZERO
+    for block in range(trail.viable.shape[1] // BLOCK_WORDS):
+        alive = load(trail.viable, depth, block)
+        left, used = count(alive), _ZERO
+        if left * test_cost > 2 * foreign.strikes:
+            for digit in range(len(trail.counters)):  # start each count so that the last strike overflows it
+                store(trail.counters, digit, 0, filled(-foreign.strikes >> digit & 1))
+            while used < left * test_cost:
+                if listed < used + batch:
+                    word, listed = _list_strikers(foreign, trail, depth, word, listed, used + batch)
+                    if listed <= used:
+                        break
+                alive = alive - _struck_out(foreign, trail, block, used, min(listed, used + batch))
+                left, used = count(alive), used + batch
+            store(trail.viable, depth, block, alive)
+        spent, survivors = spent + used, survivors + left
+    return spent + listed + word, survivors
+
+
+@inlined
+def _list_strikers(
+    foreign: Foreign, trail: Trail, depth: int, word: int, listed: int, wanted: int
+) -> tuple[int, int]:
+    """List more of the prefix's foreign rows, from this word on. Returns the next word and the new length."""
+    while listed < wanted and word < len(foreign.conditions) // WORD_BITS:
+        rows, place = trail.foreign[depth, word], listed
+        listed += word_count(rows)
         while rows:
-            carry = load(foreign.conditions, word * WORD_BITS + lowest_bit(rows), block)
-            rows &= rows - np.uint64(1)
-            for digit in range(digits):
-                bits = load(counters, digit, 0)
-                store(counters, digit, 0, bits ^ carry)
-                carry = carry & bits
-            alive = alive - carry
-            spent += 1 + digits
-        spent += 4
-    store(trail.viable, depth, block, alive)
-    return spent
+            for _ in range(VOLLEY):  # overshooting is cheaper than a mispredicted branch
+                trail.strikers[np.uint64(place)] = word * WORD_BITS + lowest_bit(rows)
+                rows &= rows - np.uint64(1)
+                place += 1
+        word += 1
+    if listed < wanted:
+        for place in range(listed, listed + VOLLEY):
+            trail.strikers[place] = len(foreign.conditions) - 1
+    return word, listed
 
 
-@bare_kernel
+@inlined
+def _struck_out(foreign: Foreign, trail: Trail, block: int, start: int, stop: int) -> Block:
+    """Count the listed rows from `start` to `stop` against a block of conditions, and give the overflows."""
+    conditions, strikers, counters = foreign.conditions, trail.strikers, trail.counters
+    out = filled(False)
+    if foreign.strikes == 1:
+        for place in range(VOLLEY):
+            out = out | load(conditions, strikers[np.uint64(start + place)], block)
+        return out
+    ones, twos, fours = load(counters, 0, 0), load(counters, 1, 0), load(counters, 2, 0)
+    for place in range(start, stop, VOLLEY):
+        ones, twos, first = _add_four(ones, twos, conditions, strikers[place:], block)
+        ones, twos, second = _add_four(ones, twos, conditions, strikers[place + 4 :], block)
+        fours, carry = _add(fours, first, second)
+        for digit in range(3, len(counters)):
+            bits = load(counters, digit, 0)
+            store(counters, digit, 0, bits ^ carry)
+            carry = carry & bits
+        out = out | carry
+    store(counters, 0, 0, ones)
+    store(counters, 1, 0, twos)
+    store(counters, 2, 0, fours)
+    return out
+
+
+@inlined
+def _add_four(
+    ones: Block, twos: Block, conditions: Bitsets, rows: Integers, block: int
+) -> tuple[Block, Block, Block]:
+    """Add the first four of these rows to two binary digits, and give those and the carry."""
+    ones, first = _add(ones, load(conditions, rows[0], block), load(conditions, rows[1], block))
+    ones, second = _add(ones, load(conditions, rows[2], block), load(conditions, rows[3], block))
+    twos, carry = _add(twos, first, second)
+    return ones, twos, carry
+
+
+@inlined
+def _add(digit: Block, first: Block, second: Block) -> tuple[Block, Block]:
+    """256 full adders: the sums and the carries."""
+    differ = first ^ second
+    return digit ^ differ, (first & second) | (digit & differ)
+
+
+@inlined
 def _errors_allowed(own: Own, foreign: Foreign, bar: Bar, trail: Trail, depth: int, condition: int) -> int:
     """The most errors with which the prefix and this condition would be good enough; negative if none."""
     allowed, block, total = bar.errors, 0, 0
@@ -270,7 +295,7 @@ def _errors_allowed(own: Own, foreign: Foreign, bar: Bar, trail: Trail, depth: i
     return allowed if total >= own.support else _NONE
 
 
-@bare_kernel
+@inlined
 def _errors(foreign: Foreign, trail: Trail, depth: int, condition: int, limit: int) -> int:
     """The weight of the foreign rows under the prefix and this condition, or some weight above `limit`."""
     errors = 0
@@ -282,11 +307,11 @@ def _errors(foreign: Foreign, trail: Trail, depth: int, condition: int, limit: i
     return errors
 
 
-@bare_kernel
+@inlined
 def _is_needless(
     own: Own, foreign: Foreign, grammar: Grammar, trail: Trail, depth: int, condition: int
 ) -> bool:
-    """Whether the condition makes the prefix subordinate, or excludes no foreign row and could be left out."""
+    """Whether the condition makes the prefix subordinate, or excludes no foreign row and may be left out."""
     if _is_subordinate(own, trail.own, depth, condition):
         return True
     if len(trail.path) <= grammar.shortest:
@@ -297,7 +322,7 @@ def _is_needless(
     return True
 
 
-@bare_kernel
+@inlined
 def _is_subordinate(own: Own, prefixes: Bitsets, depth: int, condition: int) -> bool:
     for superior in range(len(own.superiors)):
         for block in range(len(own.weights)):
@@ -309,7 +334,7 @@ def _is_subordinate(own: Own, prefixes: Bitsets, depth: int, condition: int) -> 
     return False
 
 
-@bare_kernel
+@inlined
 def _next_member(bitsets: Bitsets, row: int, first: int) -> int:
     for word in range(first // WORD_BITS, bitsets.shape[1]):
         members = bitsets[row, word] & np.uint64(-1 << max(0, first - word * WORD_BITS))
@@ -318,7 +343,7 @@ def _next_member(bitsets: Bitsets, row: int, first: int) -> int:
     return _NONE
 
 
-@bare_kernel
+@inlined
 def _compare(path: Integers, other: Integers, length: int) -> int:
     """Negative, zero or positive as the path's beginning comes before, with or after the other's."""
     for place in range(length):

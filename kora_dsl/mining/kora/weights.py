@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.mining.kora.blocks import BLOCK_BITS, Integers, blocks_for
+from kora_dsl.mining.kora.blocks import BLOCK_BITS, Integers, Mask, blocks_for
 
 _DIGITS = 4
 """A fractional weight of average size keeps this many significant digits."""
@@ -27,8 +27,9 @@ class Rows(NamedTuple):
     def total(self) -> Fraction:
         return int(self.units.sum()) * self.unit
 
-    def take(self, chosen: NDArray[np.bool_]) -> Rows:
-        return Rows(self.indices[chosen], self.units[chosen], self.unit)
+    def take(self, chosen: Mask) -> Rows:
+        places = np.flatnonzero(chosen)
+        return Rows(self.indices[places], self.units[places], self.unit)
 
 
 class Layout(NamedTuple):
@@ -51,7 +52,7 @@ def weigh(indices: Integers, weights: NDArray[np.float64] | None) -> Rows:
 
 
 def lay_out(rows: Rows) -> Layout:
-    """Group rows by weight or, if that takes more blocks, put each row at every power of two in its weight."""
+    """Group rows by weight or, if it takes fewer blocks, list each under every power of two in its weight."""
     groups = _groups(rows)
     sizes = [blocks_for(len(members)) for _, members in groups]
     slots = np.full(sum(sizes) * BLOCK_BITS, -1, np.int64)

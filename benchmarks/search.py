@@ -1,0 +1,187 @@
+"""Kora's exhaustive search beside pyfim, and on tables of other shapes. Everything runs on one thread.
+
+The job is to find the conjunctions of up to three conditions that hold on at least 20 rows of one class and
+on no other row. pyfim's time is that of its fastest algorithm, given its transactions ready made.
+"""
+
+import argparse
+import logging
+import multiprocessing
+import resource
+import signal
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import kora_dsl
+from benchmarks.common import best_time, geometric_mean, made_up_table, print_table
+from kora_dsl.mining.fitting import make_task
+from kora_dsl.mining.kora.conditions import list_conditions
+from kora_dsl.mining.kora.goal import goal_for
+from kora_dsl.mining.kora.search import Search
+from kora_dsl.mining.kora.space import space_for
+from kora_dsl.runner import Runner
+from kora_dsl.table.reading import read_training
+
+SUPPORT = 20
+JOB = f"support {SUPPORT}; errors 0"
+PEER_SECONDS = 40
+PEER_BYTES = 8 << 30
+
+
+def kora_spec(options="", statements=""):
+    return kora_dsl.parse(f"classifier search\ntarget class\nrules kora {{ {options} }}\n{statements}")
+
+
+def labelled(flags, labels):
+    return pd.concat([flags, pd.Series(labels, name="class")], axis=1)
+
+
+def random_flags(rows, width, planted):
+    """Coin flips. The class is true where one of `planted` triples is, or is a coin flip too."""
+    random = np.random.default_rng(0)
+    flags = random.random((rows, width)) < 0.5
+    triples = random.permutation(width)[: 3 * planted].reshape(planted, 3)
+    labels = flags[:, triples].all(axis=2).any(axis=1) if planted else random.random(rows) < 0.5
+    return labelled(pd.DataFrame(flags).add_prefix("f"), labels.astype(int))
+
+
+def cases(suite):
+    """Each case's name, its conditions as flags, and the table that they came from, if any."""
+    for name in ("mushroom", "chess", "splice"):
+        table = pd.read_csv(suite / f"{name}.csv", dtype="category")
+        yield name, labelled(pd.get_dummies(table.drop(columns="class")), table["class"]), table
+    table = pd.read_csv(suite / "spambase.csv")
+    labels = table.pop("class")
+    above = table > table.median()
+    yield "spambase", labelled(above.join(~above.add_prefix("low_")), labels), labelled(above, labels)
+    yield "random flags", random_flags(10_000, 200, planted=3), None
+    yield "random flags, wider", random_flags(2_000, 500, planted=3), None
+
+
+def run_pyfim(algorithm, flags, seconds, sender):
+    """In a child process, which the kernel ends at the time limit."""
+    import fim
+
+    resource.setrlimit(resource.RLIMIT_AS, (PEER_BYTES, PEER_BYTES))
+    items = flags.drop(columns="class").to_numpy()
+    classes = (items.shape[1] + pd.factorize(flags["class"])[0]).tolist()
+    transactions = [[*np.flatnonzero(row).tolist(), label] for row, label in zip(items, classes, strict=True)]
+    roles = {None: "a"} | dict.fromkeys(classes, "c")
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    start = time.perf_counter()
+    rules = getattr(fim, algorithm)(
+        transactions, target="r", supp=-SUPPORT, conf=100, zmin=2, zmax=4, appear=roles, report="a"
+    )
+    elapsed = time.perf_counter() - start
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    sender.send((elapsed, len(rules)))
+
+
+def time_pyfim(flags):
+    """The best time, and the number of rules: None if no algorithm ended within the limits."""
+    import fim  # noqa: F401  # here, so that a missing peer is an error and not a slow run
+
+    best = PEER_SECONDS, None
+    context = multiprocessing.get_context("spawn")
+    for algorithm in ("fpgrowth", "eclat", "apriori"):
+        receiver, sender = context.Pipe(duplex=False)
+        child = context.Process(target=run_pyfim, args=(algorithm, flags, best[0], sender))
+        child.start()
+        child.join()
+        if receiver.poll():
+            best = min(best, receiver.recv(), key=lambda result: result[0])
+    return best
+
+
+def counter(flags):
+    """A function that counts the job's conjunctions as `select all` does, leaving out negated flags."""
+    spec, table = read_training(kora_spec(f"select all; {JOB}").ir, flags, print)
+    task = make_task(spec, table, Runner(1))
+    conditions = list_conditions(spec, spec.method, {}, table)
+    conditions = replace(conditions, offers={name: offers[:1] for name, offers in conditions.offers.items()})
+    by_row, search = conditions.by_row(table), Search(range(1, 4), task.runner)
+
+    def count():
+        goals = (goal_for(task, spec.method, code) for code in range(len(spec.classes)))
+        return sum(len(found) for goal in goals for found in search.run(space_for(goal, conditions, by_row)))
+
+    return count
+
+
+def time_training(spec, table, jobs=1):
+    return best_time(partial(kora_dsl.train, spec, table, jobs=jobs))
+
+
+def beside_pyfim(suite):
+    ratios = []
+    for name, flags, original in cases(suite):
+        peer_seconds, peer_count = time_pyfim(flags)
+        count = counter(flags)
+        found = count()
+        if peer_count not in (None, found):
+            raise SystemExit(f"{name}: pyfim finds {peer_count} conjunctions and Kora {found}")
+        times = [best_time(count), time_training(kora_spec(JOB), flags)]
+        times.append(times[-1] if original is None else time_training(kora_spec(JOB), original))
+        ratios.append([peer_seconds / seconds for seconds in times])
+        yield (
+            name,
+            f"{len(flags):,} x {flags.shape[1] - 1}",
+            f"{found:,}",
+            f"stopped at {peer_seconds} s" if peer_count is None else f"{peer_seconds:.3g} s, same count",
+            *(f"{1000 * seconds:.3g} ms, {peer_seconds / seconds:,.1f}x" for seconds in times),
+        )
+    yield (
+        "geometric mean",
+        "",
+        "",
+        "",
+        *(f"{geometric_mean(each):.0f}x" for each in zip(*ratios, strict=True)),
+    )
+
+
+def other_shapes(suite):
+    def made_up(*arguments, **options):
+        return pd.DataFrame(made_up_table(*arguments, **options)).rename(columns={"y": "class"})
+
+    letter = pd.read_csv(suite / "letter.csv")
+    weighted = letter.assign(w=np.random.default_rng(0).lognormal(size=len(letter)))
+    for name, table, spec in [
+        ("letter", letter, kora_spec()),
+        ("letter, `errors 0`", letter, kora_spec("errors 0")),
+        ("letter, a different weight on each row", weighted, kora_spec(statements="weight w")),
+        ("vehicle, `length 1..4`", pd.read_csv(suite / "vehicle.csv"), kora_spec("length 1..4")),
+        ("chess, `length 1..6`", pd.read_csv(suite / "chess.csv"), kora_spec("length 1..6")),
+        ("random flags and labels", random_flags(100, 1_000, planted=0), kora_spec()),
+        ("noisy numbers", made_up(500_000, numeric=20), kora_spec()),
+        ("noisy nominals", made_up(20_000, nominal=20, classes=10), kora_spec()),
+    ]:
+        size = f"{len(table):,} x {table.shape[1] - 1 - ('w' in table)}"
+        yield name, size, table["class"].nunique(), f"{time_training(spec, table):.2f} s"
+
+
+def two_threads():
+    spec, table = kora_spec("length 1..4; per_class 1"), random_flags(400, 300, planted=0)
+    one, two = (time_training(spec, table, jobs) for jobs in (1, 2))
+    yield "400 x 300 random flags, `length 1..4`", f"{one:.2f} s", f"{two:.2f} s", f"{one / two:.2f}x"
+
+
+def main(argv=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--suite", type=Path, required=True, help="the folder of benchmark tables")
+    suite = parser.parse_args(argv).suite
+    logging.getLogger("kora_dsl").setLevel(logging.ERROR)
+    kora_dsl.train(kora_spec(), pd.read_csv(suite / "pima.csv"))  # loads the kernels
+    header = ["Case", "Rows x conditions", "Conjunctions", "pyfim", "Counting them"]
+    header += ["Training on the flags", "Training on the original columns"]
+    print_table("Exhaustive search beside pyfim", header, beside_pyfim(suite))
+    print_table("Kora training on other shapes", ["Table", "Size", "Classes", "Time"], other_shapes(suite))
+    print_table("A long search", ["Table", "One thread", "Two threads", "Ratio"], two_threads())
+
+
+if __name__ == "__main__":
+    main()
