@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from kora_dsl.diagnostics import Diagnostic, KoraError, Notify, raise_all
 from kora_dsl.ir import Classifier, Feature, Kind, OneOf
 from kora_dsl.table import categories
-from kora_dsl.table.cells import CellError, Cells, Grid, as_coded
+from kora_dsl.table.cells import CellError, Cells, Grid, as_coded, shown
 from kora_dsl.table.header import Request, locate, require
 from kora_dsl.table.numeric import notation_of, numeric_column, read_weights
 from kora_dsl.table.table import Column, Table
@@ -32,6 +32,8 @@ class TableBuilder:
         self.notation = notation_of(self.spec.data.missing, self.spec.data.decimal, grid.decimal)
         self.classes = self.spec.classes
         self.features: list[Feature] = []
+        self.left_out: dict[str, str] = {}
+        """What inference took each column for that it did not make a feature."""
         self._roles: dict[str, NDArray[Any]] = {}
         self._columns: dict[str, Column] = {}
         self._unlisted: dict[str, NDArray[np.object_]] = {}
@@ -56,6 +58,10 @@ class TableBuilder:
         raise_all(fault for _, fault in sorted(self._faults, key=lambda fault: fault[0]))
         return Table(self.grid.rows, self._columns, unlisted=self._unlisted, **self._roles)
 
+    def leave_out(self, column: str, role: str) -> None:
+        self.left_out[column] = role
+        self.notify(f'left out "{column}": it looks like {role}; to use it, declare it in a `features` block')
+
     def add_roles(self, labelled: bool) -> None:
         self._add_role("ids", self.spec.id, categories.row_names)
         if labelled:
@@ -76,6 +82,7 @@ class TableBuilder:
             self.classes = categories.list_classes(
                 self.spec.target, cells, self.notation, _named_classes(self.spec)
             )
+            self._mention_lookalikes(self.spec.target, self.classes)
         return categories.label_codes(self.classes, cells, self.notation)
 
     def add_for_training(self, feature: Feature, cells: Cells) -> None:
@@ -85,6 +92,7 @@ class TableBuilder:
             named = self._named_categories.get(feature.name, ())
             values = categories.list_categories(cells, self.notation, self._roles.get("weights"), named)
             feature = replace(feature, values=values)
+            self._mention_lookalikes(feature.name, values)
             if (count := len(cells.values) - 1) > max(len(values), categories.LISTED_IN_FULL):
                 self.notify(
                     f'"{feature.name}" has {count:,} values; only the {len(values):,} most frequent are used'
@@ -100,6 +108,10 @@ class TableBuilder:
             column = numeric_column(feature, cells, self.notation)
         self._columns[feature.name] = column
         self.features.append(feature)
+
+    def _mention_lookalikes(self, name: str, texts: Iterable[str]) -> None:
+        if pair := categories.lookalikes(texts):
+            self.notify(f'"{name}" has both {shown(pair[0])} and {shown(pair[1])}, which are kept apart')
 
     @cached_property
     def _named_categories(self) -> dict[str, list[str]]:

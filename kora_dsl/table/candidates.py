@@ -8,7 +8,7 @@ from kora_dsl.ir import Feature, IsSet, Kind
 from kora_dsl.table import identifiers
 from kora_dsl.table.builder import TableBuilder
 from kora_dsl.table.cells import Cells, Coded
-from kora_dsl.table.header import named_features
+from kora_dsl.table.header import named_features, role_columns
 from kora_dsl.table.inference import infer_kind
 
 
@@ -16,7 +16,7 @@ def add_inferred_features(builder: TableBuilder) -> None:
     spec, grid = builder.spec, builder.grid
     named = {builder.positions[name]: name for name in named_features(spec) if name not in spec.ignore}
     taken = set(builder.positions.values()) - named.keys()
-    taken.update(builder.positions[name] for name in (spec.target, spec.weight, spec.id, spec.group) if name)
+    taken.update(builder.positions[name] for name in role_columns(spec))
     free = [position for position in range(len(grid.header)) if position not in taken]
     if len(free) > limits.FEATURES:
         problem = (
@@ -41,14 +41,14 @@ def add_inferred_features(builder: TableBuilder) -> None:
 
 def _add_inferred(builder: TableBuilder, name: str, cells: Cells, *, keep: bool, is_only: bool) -> None:
     if not keep and identifiers.holds_dates(cells):
-        builder.notify(_left_out(name, identifiers.DATE))
+        builder.leave_out(name, identifiers.DATE)
         return
     kind, cells, remark = infer_kind(cells, builder.notation)
     role = None if keep else identifiers.role_of(name, kind, cells)
     if role == identifiers.ROW_NUMBER and is_only:
-        remark = "counts up like a row number, but is used because there is no other feature"
+        remark = "looks like a row number, but is used because there is no other feature"
     elif role:
-        builder.notify(_left_out(name, role))
+        builder.leave_out(name, role)
         return
     elif kind is Kind.NOMINAL and not keep and identifiers.is_named_id(name):
         remark = (
@@ -61,8 +61,5 @@ def _add_inferred(builder: TableBuilder, name: str, cells: Cells, *, keep: bool,
         if isinstance(cells, Coded)
         else []
     )
+    kind = Kind.NOMINAL if kind is Kind.ORDINAL and not levels else kind
     builder.add_for_training(Feature(name, kind, tuple(levels)), cells)
-
-
-def _left_out(name: str, role: str) -> str:
-    return f'left out "{name}": it looks like {role}; to use it, declare it in a `features` block'

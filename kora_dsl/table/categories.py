@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ MOST_FREQUENT = 250
 FREQUENT_ROWS = 20
 FREQUENT_SHARE = 1e-4
 
+_TOTALS = ("total", "totals", "grand total", "sum")
+
 
 class Categories(NamedTuple):
     column: Column
@@ -41,27 +44,49 @@ def texts_of(cells: Coded, notation: Notation, listed: Sequence[str] = ()) -> li
         return texts
     spellings = _by_meaning(listed)
     return [
-        text if text in known else spellings.get(value, text)
+        text if text in known else spellings.get(_composed(value) if isinstance(value, str) else value, text)
         for value, text in zip(values, texts, strict=True)
     ]
 
 
+def _composed(text: str) -> str:
+    """Unicode spells é as one character or as two, and no reader can tell them apart."""
+    return unicodedata.normalize("NFC", text)
+
+
 def _by_meaning(listed: Iterable[str]) -> dict[Value, str]:
-    """The listed texts by what a cell holds for them, where that is only one."""
+    """Each listed text by what a cell may hold for it, unless that would stand for two."""
     found: dict[Value, list[str]] = {}
     for text in listed:
         meaning: Value | None = {"true": True, "false": False}.get(text.lower())
         if meaning is None:
             meaning = int(text) if text.isdecimal() and len(text) < 40 else spelling.read_number(text, ".")
-        found.setdefault(text.strip() if meaning is None else meaning, []).append(text)
+        found.setdefault(_composed(text.strip()) if meaning is None else meaning, []).append(text)
     return {meaning: texts[0] for meaning, texts in found.items() if len(texts) == 1}
+
+
+def _merged(texts: list[str]) -> list[str]:
+    """A column that has one text in two Unicode forms gets the composed form for both."""
+    if "".join(texts).isascii():
+        return texts
+    present = set(texts)
+    return [_composed(text) if _composed(text) in present else text for text in texts]
+
+
+def lookalikes(texts: Iterable[str]) -> tuple[str, str] | None:
+    """Two words that differ only in letter case or a final point, and so may be one word typed twice."""
+    seen: dict[str, str] = {}
+    for text in texts:
+        if len(text) > 2 and (first := seen.setdefault(text.casefold().rstrip("."), text)) != text:
+            return first, text
+    return None
 
 
 def list_categories(
     cells: Coded, notation: Notation, weights: NDArray[np.float64] | None, named: Sequence[str]
 ) -> tuple[str, ...]:
     """The sorted list of a nominal that the spec leaves open. It holds every value that the rules name."""
-    texts = texts_of(cells, notation, named)
+    texts = _merged(texts_of(cells, notation, named))
     if weights is None and len(texts) <= LISTED_IN_FULL:
         return tuple(sorted({*texts, *named} - {""}))
     totals = _totals_by_text(cells, texts, weights)
@@ -102,7 +127,8 @@ def category_column(feature: Feature, cells: Coded, notation: Notation) -> Categ
 
 def list_classes(target: str, cells: Coded, notation: Notation, named: Sequence[str]) -> tuple[str, ...]:
     """The sorted labels, for a spec that does not declare its classes."""
-    labels = set(texts_of(cells, notation, named)) - {""}
+    labels = set(_merged(texts_of(cells, notation, named))) - {""}
+    _refuse_total(cells)
     words = labels - spelling.GAP_WORDS
     if words and all(map(spelling.is_number, words)):
         labels = words
@@ -114,6 +140,13 @@ def list_classes(target: str, cells: Coded, notation: Notation, named: Sequence[
             "is this the right column?",
         )
     return tuple(sorted(labels))
+
+
+def _refuse_total(cells: Coded) -> None:
+    last = cells.values[cells.codes[-1]]
+    if str(last).lower().rstrip(":") in _TOTALS and (cells.codes == cells.codes[-1]).sum() == 1:
+        hint = "delete it; or if that is a class, list the classes after the target"
+        raise CellError(len(cells.codes) - 1, f"{shown(last)} looks like a row of totals", hint)
 
 
 def _refuse_continuous(target: str, labels: set[str], rows: int) -> None:
@@ -131,12 +164,15 @@ def _refuse_continuous(target: str, labels: set[str], rows: int) -> None:
 
 
 def label_codes(classes: Sequence[str], cells: Coded, notation: Notation) -> NDArray[np.int32]:
-    texts = texts_of(cells, notation, classes)
+    texts = texts_of(cells, Notation(), classes)  # a class is a class even if `missing` lists it too
     codes = {label: code for code, label in enumerate(classes)}
     labels = np.array([codes.get(text, -1) for text in texts], np.int32).take(cells.codes)
     if labels.min(initial=0) < 0:
         row = int(labels.argmin())
         text = texts[cells.codes[row]]
+        if text and notation.is_gap(cells.values[cells.codes[row]]):
+            hint = "if it is a class, list the classes after the target; else give the row its class"
+            raise CellError(row, f"the row has no label, because `missing` lists {shown(text)}", hint)
         if text in spelling.GAP_WORDS:
             count = int((labels < 0).sum())
             others = f" ({count:,} rows have none)" if count > 1 else ""

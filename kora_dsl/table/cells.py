@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import datetime
 import decimal
+import itertools
 import numbers
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -64,7 +67,7 @@ class Grid:
     place: Callable[[int], str] = lambda row: f"row {row + 1}"
     """Where a person finds the row with this index."""
     decimal: str | None = None
-    """The decimal mark that the file's first rows show."""
+    """The decimal mark that the file's first rows show, or `spelling.EITHER_MARK`."""
 
 
 class CellError(Exception):
@@ -122,25 +125,39 @@ def categorical(categories: Sequence[Any], codes: NDArray[Any], ordered: bool) -
     """From a frame's categorical column, whose dictionary may hold values that no row has."""
     whole = coded(categories, codes)
     levels = tuple(dict.fromkeys(text_of(value) for value in whole.values if value != "")) if ordered else ()
-    return _without_unused(whole)._replace(kind=Kind.ORDINAL if ordered else Kind.NOMINAL, levels=levels)
+    values, codes, _, _ = _without_unused(whole)
+    return Coded(values, codes, Kind.ORDINAL if ordered else Kind.NOMINAL, levels)
 
 
 def code_items(items: Sequence[Any]) -> Coded:
-    positions = dict.fromkeys(items, 0)
-    positions.update(zip(positions, range(len(positions)), strict=True))
-    return coded(list(positions), np.fromiter(map(positions.__getitem__, items), np.int32, len(items)))
+    positions: dict[Any, int] = defaultdict(itertools.count().__next__)
+    codes = np.fromiter(map(positions.__getitem__, items), np.int32, len(items))
+    return coded(list(positions), codes)
 
 
 def cells_of_items(items: Sequence[Any]) -> Cells:
     """From Python objects of any types."""
-    if items and type(items[0]) is float and set(map(type, items)) <= {float, type(None)}:
-        return Numbers(np.array(items, np.float64))
+    if items and not isinstance(items[0], str) and (array := _as_array(items)) is not None:
+        return Numbers(array)
     try:
         return code_items(items)
     except TypeError:
         row = next((row for row, item in enumerate(items) if type(item).__hash__ is None), 0)
         problem = f"the cell holds a {type(items[row]).__name__}"
         raise CellError(row, problem, "a cell must be one number or one text") from None
+
+
+def _as_array(items: Sequence[Any]) -> NDArray[Any] | None:
+    """The items as an array of numbers, if that changes none of them."""
+    types = set(map(type, items))
+    if len(types) == 1 and issubclass(type(items[0]), int | float | np.floating | np.integer):
+        array = np.array(items)
+        return array if array.dtype.kind in "ib" or isinstance(items[0], float | np.floating) else None
+    if types <= {int, float, type(None)}:
+        with suppress(OverflowError):
+            array = np.array(items, np.float64)
+            return None if int in types and (np.abs(array) >= 2**53).any() else array
+    return None
 
 
 def cells_of_array(array: NDArray[Any]) -> Cells:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, cast
 
 import numpy as np
@@ -23,11 +24,12 @@ from kora_dsl.table.cells import (
 )
 
 _NAME = "the data"
+_FEW_ROWS = 5_000  # Python codes these in less time than polars takes to plan it
 
 
 def _is(item: object, library: str, *classes: str) -> bool:
     module = sys.modules.get(library)
-    return module is not None and isinstance(item, tuple(getattr(module, name) for name in classes))
+    return module is not None and isinstance(item, attrgetter(*classes)(module))
 
 
 def column_names(source: Any) -> list[str] | None:
@@ -58,7 +60,7 @@ def _feature_of(name: str, column: Any) -> Feature:
     dtype = str(getattr(column, "dtype", getattr(column, "type", "object"))).lower()
     if dtype.startswith(("date", "time", "duration", "period")):
         raise KoraError(f'column "{name}" holds dates or times', hint="drop it, or turn it into a number")
-    if dtype in ("str", "string", "large_string") or dtype.startswith("<u"):
+    if dtype.startswith(("str", "large_string", "<u")) or (dtype == "category" and not column.dtype.ordered):
         return Feature(name, Kind.NOMINAL)
     try:  # only the cells show what a column of objects holds
         cells = cells_of(column if dtype == "object" else column[:0])
@@ -132,7 +134,7 @@ def cells_of(column: Any) -> Cells:
 
 def _pandas_cells(array: Any) -> Cells:
     dtype = array.dtype
-    if dtype.name == "category":
+    if _is(array, "pandas", "Categorical"):
         return categorical(array.categories.tolist(), array.codes, array.ordered)
     if getattr(dtype, "storage", None) == "pyarrow":
         return _arrow_cells(array.__arrow_array__())
@@ -149,7 +151,9 @@ def _polars_cells(series: Any) -> Cells:
     if dtype == polars.Boolean or (dtype.is_integer() and "128" not in str(dtype)):
         gaps = series.is_null().to_numpy() if series.null_count() else None
         return Numbers((series if gaps is None else series.fill_null(strategy="zero")).to_numpy(), gaps)
-    if dtype not in (polars.String, polars.Categorical, polars.Enum):
+    if dtype not in (polars.String, polars.Categorical, polars.Enum) or (
+        dtype == polars.String and len(series) < _FEW_ROWS
+    ):
         return cells_of_items(series.to_list())
     if dtype != polars.Enum:
         series = series.cast(polars.Enum(series.unique().drop_nulls().cast(polars.String)))

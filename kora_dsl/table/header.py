@@ -66,8 +66,8 @@ def named_features(spec: Classifier) -> list[str]:
 
 
 def folded(name: str) -> str:
-    """A name without what people vary when they type it: letter case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    """A name without what people vary when they type it: case, spacing, underscores, Unicode form."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
 
 
 def find_header(rows: Sequence[Sequence[str]], names: Iterable[str]) -> tuple[int, tuple[int, bool]]:
@@ -76,9 +76,8 @@ def find_header(rows: Sequence[Sequence[str]], names: Iterable[str]) -> tuple[in
     width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
     best, best_rank = 0, (-1, False)
     for index, row in enumerate(rows):
-        is_full = len(row) >= width - 1 and 2 * sum(bool(cell.strip()) for cell in row) >= max(
-            width, min(3, width * 2)
-        )
+        filled = sum(bool(cell.strip()) for cell in row)
+        is_full = len(row) >= width - 1 and filled >= max(width / 2, min(2, width))
         if (rank := (len(wanted.intersection(map(folded, row))), is_full)) > best_rank:
             best, best_rank = index, rank
         # The rows below a full header are data, even if some of them hold a column's name.

@@ -85,20 +85,28 @@ def _text_role(name: str, cells: Coded) -> str | None:
 
 def _number_role(name: str, column: Column) -> str | None:
     words = _words(name)
-    if not _DATE_WORDS.isdisjoint(words) and _are_dates(column):
+    if not _DATE_WORDS.isdisjoint(words) and _are_dates(column, "date" in words):
         return DATE
-    if (np.floor(column[:100]) < column[:100]).any() or len(column) < 2:
+    if len(column) < 3 or _has_fractions(column[:100]):
         return None
-    if is_named_id(name) and not (np.floor(column) < column).any():
-        return ID
-    if words and words[-1] in _COUNTER_WORDS and len(np.unique(column)) == len(column) > 2:
-        return None if (np.floor(column) < column).any() else ID
-    counts_up = len(column) >= _ENOUGH_ROWS and float(column[-1]) - float(column[0]) == len(column) - 1
-    return ROW_NUMBER if counts_up and (column[1:] == column[:-1] + 1).all() else None
+    if is_named_id(name):
+        return None if _has_fractions(column) or np.isnan(column).all() else ID
+    is_counter = bool(words) and words[-1] in _COUNTER_WORDS
+    is_run = float(column.max()) - float(column.min()) == len(column) - 1
+    is_long = len(column) >= _ENOUGH_ROWS
+    if is_run + is_counter + is_long < 2:  # each of these alone is common in a real feature
+        return None
+    if _has_fractions(column) or len(np.unique(column)) < len(column):
+        return None
+    return ID if is_counter and not is_run else ROW_NUMBER
 
 
-def _are_dates(column: Column) -> bool:
-    """Are they all like 20240131, or all Unix times in seconds or milliseconds?"""
+def _has_fractions(column: Column) -> bool:
+    return bool((np.floor(column) < column).any())
+
+
+def _are_dates(column: Column, may_be_serial: bool) -> bool:
+    """Are they all like 20240131, all Unix times in seconds or milliseconds, or all a spreadsheet's days?"""
     low, high = float(np.fmin.reduce(column)), float(np.fmax.reduce(column))
-    spans = ((19000101, 21001231), (6e8, 4e9), (6e11, 4e12))
+    spans = [(19000101, 21001231), (6e8, 4e9), (6e11, 4e12)] + [(10_000, 73_000)] * may_be_serial
     return any(first <= low and high <= last for first, last in spans)

@@ -22,6 +22,7 @@ from kora_dsl.table.cells import Cells, Grid, as_coded, cells_of_array, coded
 from kora_dsl.table.database import Columns, connect, fetch, literal
 from kora_dsl.table.header import Request
 from kora_dsl.table.layout import FilePath, Layout
+from kora_dsl.table.numeric import Notation, notation_of
 from kora_dsl.table.text_file import records, shown_mark
 
 _CHUNK_BYTES = 1 << 22
@@ -116,10 +117,12 @@ def _load(
     scanner: _Scanner, path: FilePath, layout: Layout, request: Request, separators: int
 ) -> Grid | None:
     name, shown, options = os.fspath(path), shown_mark(layout), request.spec.data
-    gaps = spelling.GAP_WORDS.union(text.strip() for text in options.missing)
+    notation = notation_of(options.missing, options.decimal, shown)
     wanted = request.wanted(layout.header, name)
-    likely = [position for position in wanted if wanted[position] and _starts_numeric(layout, position, gaps)]
-    numbers = scanner.fetch_numbers(likely, shown or options.decimal or ".", gaps)
+    likely = [
+        position for position in wanted if wanted[position] and _starts_numeric(layout, position, notation)
+    ]
+    numbers = scanner.fetch_numbers(likely, notation.mark, spelling.GAP_WORDS | notation.gap_texts)
     texts = {position: f"c{position}" for position in wanted if position not in numbers}
     rows = scanner.copy_texts(texts)
     # duckdb passes over empty cells at the end of a long row, and over rows after a quote in the title.
@@ -140,6 +143,9 @@ def _load(
     return Grid(name, layout.header, rows, cells, place, shown)
 
 
-def _starts_numeric(layout: Layout, position: int, gaps: frozenset[str]) -> bool:
+def _starts_numeric(layout: Layout, position: int, notation: Notation) -> bool:
     first = (row[position].strip() for row in layout.sample if position < len(row))
-    return spelling.is_number(next((text for text in first if text not in gaps), ""))
+    filled = (text for text in first if text not in spelling.GAP_WORDS and text not in notation.gap_texts)
+    if notation.doubts_point:
+        return all(text.lstrip("-").isdigit() for text in list(filled) or [""])
+    return spelling.is_number(next(filled, ""))

@@ -141,7 +141,9 @@ def find_layout(path: FilePath, request: Request) -> Layout:
     stated = _SEPARATOR_LINE.match(text)
     candidates = stated[1] if stated else (options.separator or "") + _SEPARATORS
     names, found = request.names, []
-    for separator in [mark for mark in dict.fromkeys(candidates) if mark in text] or ",":
+    for separator in [
+        mark for mark in dict.fromkeys(candidates) if mark in text or mark == options.separator
+    ] or ",":
         if records := list(_records(text, separator, first_line=1 if stated else 0)):
             best, rank = find_header([record.cells for record in records], names)
             header, *below = records[best:]

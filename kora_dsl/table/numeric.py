@@ -25,8 +25,10 @@ class Notation(NamedTuple):
 
     gap_texts: frozenset[str] = frozenset()
     gap_numbers: tuple[float, ...] = ()
+    mark: str = "."
+    """The decimal mark of a column that shows none of its own."""
     declared_mark: str | None = None
-    shown_mark: str | None = None
+    doubts_point: bool = False
 
     def is_gap(self, value: Value) -> bool:
         """Is it empty, or one of the spec's `missing` values? -999 stands for -999.0 too."""
@@ -34,8 +36,9 @@ class Notation(NamedTuple):
             return True
         if not self.gap_numbers or isinstance(value, bool):
             return False
-        mark = self.shown_mark or self.declared_mark or "."
-        return (spelling.read_number(value, mark) if isinstance(value, str) else value) in self.gap_numbers
+        return (
+            spelling.read_number(value, self.mark) if isinstance(value, str) else value
+        ) in self.gap_numbers
 
 
 def notation_of(missing: Sequence[str], declared_mark: str | None, shown_mark: str | None) -> Notation:
@@ -43,7 +46,10 @@ def notation_of(missing: Sequence[str], declared_mark: str | None, shown_mark: s
     numbers = (
         spelling.read_number(text, spelling.mark_shown(text) or declared_mark or ".") for text in texts
     )
-    return Notation(texts, tuple(n for n in numbers if n is not None), declared_mark, shown_mark)
+    is_open = shown_mark == spelling.EITHER_MARK
+    mark = (None if is_open else shown_mark) or declared_mark or "."
+    gap_numbers = tuple(number for number in numbers if number is not None)
+    return Notation(texts, gap_numbers, mark, declared_mark, doubts_point=is_open and declared_mark is None)
 
 
 def numeric_column(feature: Feature, cells: Cells, notation: Notation) -> Column:
@@ -141,9 +147,7 @@ def _plain_numbers(values: list[Any], notation: Notation) -> list[float] | None:
     """The usual column, in which every value is a number as a program writes it."""
     try:
         joined = "".join(values)
-        if _NOT_PLAIN.search(joined) or (
-            "." in joined and "," in (notation.declared_mark, notation.shown_mark)
-        ):
+        if _NOT_PLAIN.search(joined) or ("." in joined and (notation.mark == "," or notation.doubts_point)):
             return None
         return list(map(float, values))
     except (TypeError, ValueError):
@@ -165,13 +169,19 @@ def _decimal_mark(cells: Coded, filled: list[int], notation: Notation) -> str:
         problem = f"{shown(cells.values[cells.codes[row]])} has another decimal mark than the other numbers"
         raise CellError(row, problem, "write them all with a point, or all with a comma")
     own = "." if showing["."] else "," if showing[","] else None
-    mark = own or notation.shown_mark or notation.declared_mark or "."
+    mark = own or notation.mark
     # To drop a mark as a thousands separator takes more evidence than to read it as a decimal mark.
     grouping = spelling.OTHER_MARK[mark]
     if mark != notation.declared_mark and not any(grouping in texts[position] for position in showing[mark]):
         doubtful = [p for p in showing[None] if grouping in texts[p] and spelling.reads_two_ways(texts[p])]
         if doubtful:
             raise _ambiguous(cells, doubtful, grouping)
+    if (
+        own is None
+        and notation.doubts_point
+        and (doubtful := [p for p in texts if spelling.reads_two_ways(texts[p])])
+    ):
+        raise _ambiguous(cells, doubtful, ".")
     return mark
 
 
@@ -192,7 +202,7 @@ def _with_gaps(cells: Numbers, notation: Notation) -> Column:
     array, gaps = cells
     if array.dtype not in (np.float32, np.float64):
         array = array.astype(np.float64)
-    if notation.gap_numbers and cells.array.dtype.kind != "b":
+    if notation.gap_numbers:
         with np.errstate(over="ignore"):
             listed = np.isin(array, np.array(notation.gap_numbers, array.dtype))
         gaps = listed if gaps is None else gaps | listed
@@ -200,6 +210,8 @@ def _with_gaps(cells: Numbers, notation: Notation) -> Column:
 
 
 def _flags(cells: Cells, notation: Notation) -> Column:
+    if isinstance(cells, Numbers) and cells.array.dtype.kind == "b":
+        return _with_gaps(cells._replace(array=cells.array.astype(np.float32)), Notation())
     problem, hint = (
         "is not a flag",
         "a flag is true or false, 1 or 0, yes or no; for other values use `nominal`",

@@ -20,6 +20,12 @@ from kora_dsl.table.table import Table
 
 def read_training(spec: Classifier, source: Any, notify: Notify) -> tuple[Classifier, Table]:
     """Give the spec with every feature typed and its classes and categories listed, and the labelled rows."""
+    typed, table, _ = survey(spec, source, notify)
+    return typed, table
+
+
+def survey(spec: Classifier, source: Any, notify: Notify) -> tuple[Classifier, Table, dict[str, str]]:
+    """As `read_training`, with what each column that inference left out was taken for."""
     request = training_request(spec)
     with open_grid(source, request) as grid:
         builder = TableBuilder(request, grid, request.names, notify)
@@ -37,7 +43,7 @@ def read_training(spec: Classifier, source: Any, notify: Notify) -> tuple[Classi
     for feature in spec.features:
         if feature.values and feature.name in table.unlisted:
             notify(_unlisted_notice(feature, table, "outside its declared list"))
-    return replace(spec, classes=builder.classes, features=tuple(builder.features)), table
+    return replace(spec, classes=builder.classes, features=tuple(builder.features)), table, builder.left_out
 
 
 def read_rows(

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from itertools import islice
 
 GAP_WORDS = frozenset(
     {"", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "-nan", "?", "#N/A", "<NA>", "NULL", "null", "None"}
 )
 """What stands for a gap among numbers. In a text column, only the first does."""
 
+_SAMPLED_CELLS = 2_000
 _SPACES = " \u00a0\u202f\u2009'\u2019"
 _INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
 _TWO_WAYS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -27,6 +29,8 @@ _PLAIN = {
     ".": str.maketrans("", "", "," + _SPACES),
     ",": str.maketrans(",", ".", "." + _SPACES),
 }
+EITHER_MARK = ".,"
+"""For a file of semicolons that shows no decimal mark: in it, 1.234 is as doubtful as 1,234."""
 OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -60,7 +64,10 @@ def mark_shown(text: str) -> str | None:
     return "," if with_point is None else "."
 
 
-def common_mark(texts: Iterable[str]) -> str | None:
-    """The decimal mark that some of these texts show, if none shows the other."""
-    marks = {mark_shown(text.strip()) for text in texts if "," in text or "." in text} - {None}
+def common_mark(texts: Iterable[str], otherwise: str | None = None) -> str | None:
+    """The decimal mark that the first of these texts show: None if they show both, `otherwise` if neither."""
+    marked = {text.strip() for text in islice(texts, _SAMPLED_CELLS) if "," in text or "." in text}
+    marks = set(map(mark_shown, marked)) - {None}
+    if not marks:
+        return otherwise
     return marks.pop() if len(marks) == 1 else None

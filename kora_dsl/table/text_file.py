@@ -6,7 +6,7 @@ import csv
 import io
 import os
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain
 from operator import itemgetter
 
 from kora_dsl.diagnostics import KoraError
@@ -14,14 +14,15 @@ from kora_dsl.table import spelling
 from kora_dsl.table.cells import Grid, code_items
 from kora_dsl.table.layout import FilePath, Layout, close_quotes, decode, read_bytes, splitter
 
-_SAMPLED_CELLS = 2_000
-
 
 def shown_mark(layout: Layout) -> str | None:
-    """The decimal mark of the file's first rows. Between commas it is a point, whatever quoted cells hold."""
-    if layout.separator == "," and not any("," in "".join(row) for row in layout.sample):
-        return "."
-    return spelling.common_mark(set(islice(chain.from_iterable(layout.sample), _SAMPLED_CELLS)))
+    """The decimal mark of the file's first rows."""
+    if layout.separator == ",":
+        text = "".join(chain.from_iterable(layout.sample))
+        if "," not in text:
+            return "." if "." in text else None
+    otherwise = spelling.EITHER_MARK if layout.separator == ";" else None
+    return spelling.common_mark(chain.from_iterable(layout.sample), otherwise)
 
 
 def text_grid(path: FilePath, layout: Layout, keep_empty: bool) -> Grid:

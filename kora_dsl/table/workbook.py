@@ -49,7 +49,9 @@ def workbook_grid(path: FilePath, request: Request) -> Grid:
     def cells(position: int) -> Cells:
         return cells_of_items([_item(row[position]) for row in rows])
 
-    return Grid(f'{name}, sheet "{sheet.name}"', header, len(rows), cells, lambda row: f"row {kept[row] + 1}")
+    mark = spelling.common_mark(cell for row in rows[:SEARCHED_ROWS] for cell in row if isinstance(cell, str))
+    place = f'{name}, sheet "{sheet.name}"'
+    return Grid(place, header, len(rows), cells, lambda row: f"row {kept[row] + 1}", mark)
 
 
 def _rows(sheet: CalamineSheet, count: int | None = None) -> list[list[Any]]:
@@ -75,7 +77,11 @@ def _choose_sheet(book: CalamineWorkbook, request: Request, name: str) -> _Sheet
         if not matching and not request.spec.is_model:
             raise KoraError(f'no sheet "{declared}" in {name}', span_of(declared), suggest(declared, names))
         names = matching or names
-    sheets = [found for title in names if (found := _with_header(book.get_sheet_by_name(title), request))]
+    sheets = [
+        found
+        for title in names
+        if (found := _with_header(book.get_sheet_by_name(title, load_merged_cells=True), request))
+    ]
     if not sheets:
         raise KoraError(f"{name} is empty: it has no header and no rows")
     most = max(sheet.named for sheet in sheets)

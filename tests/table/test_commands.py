@@ -1,0 +1,96 @@
+"""`kora init`, and what reading data loads and writes."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from kora_dsl.language.parser import parse
+from kora_dsl.table.header import check_columns
+from tests.table.helpers import CLEAN, csv_text, refusal, spec, write
+from tests.table.test_formats import parquet
+
+ROWS = 40
+SURVEY = {
+    "": range(1, ROWS + 1),
+    "Patient ID": [f"p{row}" for row in range(ROWS)],
+    "seen": [f"2024-03-{1 + row % 28:02}" for row in range(ROWS)],
+    "Temp (°C)": [36.5 + row % 2 * 3 for row in range(ROWS)],
+    "pulse": [60 + row % 7 if row else None for row in range(ROWS)],
+    "if": ["a\nb", "# \x1b[0m"] * (ROWS // 2),
+    "the state": ["ok", "ill"] * (ROWS // 2),
+}
+
+
+def test_the_starter_spec_trains_as_printed(kora, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path, csv_text(SURVEY), "ward 7.csv")
+    status, text, _ = kora("init", "ward 7.csv", "--target", "the state")
+    starter = parse(text)
+    assert (status, starter.name, starter.id, starter.ignore) == (0, "ward_7", "Patient ID", ("seen",))
+    kinds = {feature.name: feature.kind for feature in starter.features}
+    assert kinds == {"Temp (°C)": "float32", "pulse": "integer", "if": "nominal"}
+    assert "60 to 66; 1 missing; `integer 0..254`" in text
+    assert "\x1b" not in text
+    assert kora("train", write(tmp_path, text, "ward.kora"))[0] == 0
+    assert (tmp_path / "generated" / "ward_7.model.kora").exists()
+
+
+def test_init_takes_the_options_that_a_file_needs(kora, tmp_path):
+    path = write(tmp_path, "x:note:état\n1,234:p:sain\nn.d.:q:sain\n2,125:r:mal\n".encode("cp1252"))
+    status, _, message = kora("init", path, "--target", "état")
+    assert status == 1
+    assert "--encoding" in message
+    options = [
+        "--encoding=cp1252",
+        "--separator=:",
+        "--decimal=,",
+        "--missing=n.d.",
+        "--ignore=note",
+        "--name=sante",
+    ]
+    status, text, _ = kora("init", path, "--target", "état", *options)
+    starter = parse(text)
+    assert (status, starter.name, starter.ignore) == (0, "sante", ("note",))
+    assert (starter.data.encoding, starter.data.separator, starter.data.missing) == ("cp1252", ":", ("n.d.",))
+    assert "1.234 to 2.125; 1 missing" in text
+
+
+def test_init_names_the_nearest_target(kora, tmp_path):
+    status, text, message = kora("init", write(tmp_path, csv_text()), "--target", "stat")
+    assert (status, text) == (1, "")
+    assert 'did you mean "state"?' in message
+
+
+def test_check_columns_finds_misspelt_names(tmp_path):
+    path = write(tmp_path, "Title\n" + csv_text(delimiter=";"))
+    check_columns(spec("features { TEMP: number }"), path)
+    message = refusal(check_columns, spec("features { tmep, plse: number }"), path)
+    assert 'did you mean "temp"?' in message
+    assert 'did you mean "pulse"?' in message
+
+
+@pytest.mark.parametrize(
+    ("call", "name", "loaded"),
+    [
+        ("header.check_columns(spec, path)", "é 1.csv", ""),
+        ("reading.read_training(spec, path, id)", "é 1.csv", "numpy"),
+        ("reading.read_training(spec, path, id)", "é 1.parquet", "duckdb numpy"),
+    ],
+)
+def test_reading_loads_only_what_it_needs_and_writes_nothing(tmp_path, call, name, loaded):
+    path = parquet(tmp_path, CLEAN, name) if name.endswith("parquet") else write(tmp_path, csv_text(), name)
+    script = f"""if True:
+        import sys
+        from kora_dsl.ir import Classifier
+        from kora_dsl.table import {call.partition(".")[0]}
+        spec, path = Classifier("c", "state"), sys.argv[1]
+        {call}
+        print(*sorted(sys.modules.keys() & {{"numpy", "duckdb", "pandas", "polars", "pyarrow", "numba"}}))"""
+    environment = os.environ | {"HOME": str(tmp_path), "LC_ALL": "C", "PYTHONUTF8": "0"}
+    done = subprocess.run(
+        [sys.executable, "-c", script, path], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert (done.stdout.strip(), done.stderr) == (loaded, "")
+    assert list(tmp_path.iterdir()) == [path]

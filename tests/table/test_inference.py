@@ -1,0 +1,147 @@
+"""The features of a spec that declares none."""
+
+import pytest
+
+from kora_dsl import limits
+from tests.table.helpers import refusal, train
+
+ROWS = 24
+
+
+def infer(values, name="x", statements=""):
+    """The column's kind, or None if it is left out, and the notices."""
+    notices = []
+    values = (list(values) * ROWS)[:ROWS]
+    typed, _ = train({name: values, "other": [0.5] * ROWS, "state": ["a", "b"] * 12}, statements, notices)
+    feature = typed.feature_named.get(name)
+    return feature and feature.kind, " ".join(notices)
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        ([1, 2, 70], "float32"),
+        ([36.7, 1e-7, 3e-7, None], "float32"),
+        (["1.5", "NA", "inf"], "float32"),
+        ([16777216, 16777217], "number"),
+        ([1.0, 1.0 + 1e-12], "number"),
+        ([1.0, 1e300], "number"),
+        ([1.0, 1e-300], "number"),
+        ([0, 1, None], "flag"),
+        (["0.0", "1.0"], "flag"),
+        (["TRUE", "false", "NA"], "flag"),
+        ([0], "float32"),
+        ([None], "float32"),
+        (["t", "f"], "nominal"),
+        (["yes", "no"], "nominal"),
+        (["NA", "None"], "nominal"),
+        (["<0", "0<=X<200", ">=200"], "nominal"),
+        (["10-19", "20-29", "3/4"], "nominal"),
+        (["may", "june"], "nominal"),
+    ],
+)
+def test_kinds(values, kind):
+    assert infer(values) == (kind, "")
+
+
+def test_values_that_collide_only_far_down_a_column_are_kept_apart():
+    values = [1.5] * 30_000 + [16777216, 16777217]
+    typed, _ = train({"x": values, "state": ["a", "b"] * 15_001})
+    assert typed.features[0].kind == "number"
+
+
+def test_codes_among_words_are_nominal_with_a_notice():
+    kind, notices = infer(["2", "3", "4", "5more"])
+    assert kind == "nominal"
+    assert '"5more"' in notices
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ([1, 2] * 11 + [1, "error"], '"error" is not a number'),
+        ([f"{row}.5" if row % 4 else "n.d." for row in range(ROWS)], '`missing "n.d."`'),
+        ([f"{row}%" for row in range(ROWS)], "with a unit"),
+        ([f"${row}.50" for row in range(ROWS)], "with a unit"),
+        ([f"{row} kg" for row in range(ROWS)], "with a unit"),
+    ],
+)
+def test_measurements_are_never_retyped_as_text(values, cause):
+    assert cause in refusal(infer, values)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "role"),
+    [
+        ("x", range(ROWS), "a row number"),
+        ("x", range(ROWS + 100, 100, -1), "a row number"),
+        ("Unnamed: 0", [3, 9], "unnamed"),
+        ("patientId", [1007, 2113, 3999], "an ID"),
+        ("Record No.", range(0, 7 * ROWS, 7), "an ID"),
+        ("x", [f"P-{row}" for row in range(ROWS)], "an ID"),
+        ("x", ["2024-01-31", "2024-02-01"], "a date"),
+        ("x", ["2024-01-31T10:00:00Z", "NA"], "a date"),
+        ("x", ["1/31/24 9:05 PM"], "a date"),
+        ("x", ["31.01.2024"], "a date"),
+        ("x", ["31-Jan-24", "March 3, 2024"], "a date"),
+        ("x", ["10:15:00"], "a date"),
+        ("visit_date", [20240131, 20240201], "a date"),
+        ("visit_date", [45322, 45400], "a date"),
+        ("timestamp", [1706695200.5, 1706695260.5], "a date"),
+    ],
+)
+def test_what_only_names_a_row_is_left_out_with_a_notice(name, values, role):
+    kind, notices = infer(values, name)
+    assert kind is None
+    assert name in notices
+    assert role in notices
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("humid", [3, 9]),
+        ("time", [4, 250]),
+        ("heat_index", [3, 9]),
+        ("x", range(0, 7 * ROWS, 7)),
+        ("ID_mm", [0.5, 2]),
+    ],
+)
+def test_measurements_that_resemble_them_are_kept(name, values):
+    assert infer(values, name) == ("float32", "")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "rule r: if x > 3 then a",
+        "always r: if x > 3 then a",
+        "forbid x with other",
+        "monotone x increasing a",
+    ],
+)
+def test_a_feature_that_the_spec_names_is_kept(statement):
+    assert infer(range(ROWS), statements=statement) == ("float32", "")
+
+
+def test_a_rule_shows_that_a_column_is_a_flag():
+    assert infer(["yes", "no"], statements="rule r: if not x then a")[0] == "flag"
+
+
+def test_the_only_feature_is_kept_even_if_it_counts_up():
+    notices = []
+    typed, _ = train({"x": range(ROWS), "state": ["a", "b"] * 12}, notices=notices)
+    assert [feature.name for feature in typed.features] == ["x"]
+    assert "row number" in notices[0]
+
+
+def test_roles_and_ignored_columns_are_never_features():
+    columns = {name: [1, 5] for name in ("w", "i", "g", "skip", "x", "state")}
+    typed, _ = train(columns, "weight w\nid i\ngroup g\nignore skip")
+    assert [feature.name for feature in typed.features] == ["x"]
+    assert "no column to use" in refusal(train, columns, "ignore w, i, g, skip, x")
+
+
+def test_too_many_columns_are_refused():
+    columns = {f"x{number}": [1, 2] for number in range(limits.FEATURES + 1)} | {"state": ["a", "b"]}
+    assert "the limit is 20,000 features" in refusal(train, columns)

@@ -1,0 +1,145 @@
+"""A mutated table gives a result or a `KoraError`, and nothing else. `KORA_FUZZ_CASES` sets how many are tried."""
+
+import datetime
+import math
+import os
+import random
+
+import numpy as np
+import pytest
+
+from kora_dsl.diagnostics import KoraError
+from kora_dsl.table import database, sources
+from kora_dsl.table.reading import read_rows, read_training
+from tests.table.helpers import CLEAN, DECLARED, csv_text, model, rows_of, spec, summary, write
+from tests.table.test_formats import parquet, workbook
+
+CASES = int(os.environ.get("KORA_FUZZ_CASES", "1500"))
+SPECS = [
+    spec(),
+    spec(DECLARED),
+    spec('data { missing "60", "NA"; decimal "," }\nid ward'),
+    spec("weight pulse\ngroup state_group\nfeatures { temp: number }"),
+    spec("features { ward: ordinal {NA < None}; temp: nominal }"),
+]
+MODEL = model(
+    "temp: float32; fever: flag; ward: nominal {NA}", "temp > 1 and fever and ward == NA", "id pulse"
+)
+COLUMNS = CLEAN | {"pulse": [60, 125, 72, 0, 88, 91], "state_group": list("ppqqrr")}
+PIECES = [
+    *'",;\t\r\n .-+e19\0é\ufeff',
+    '""',
+    "\r\n",
+    "NA",
+    "1,234",
+    "1e999",
+    "sep=;\n",
+    "state",
+    "inf",
+    ",,,,,\n",
+    ' "',
+]
+ITEMS = [
+    *PIECES,
+    *(
+        None,
+        math.nan,
+        math.inf,
+        -0.0,
+        True,
+        10**400,
+        2**63,
+        -1,
+        1e300,
+        1j,
+        b"\xff",
+        "\udc80",
+        [1],
+        (1, [2]),
+        {},
+    ),
+    *(np.float32(0.1), np.int8(3), np.datetime64("NaT"), datetime.date(2024, 1, 1), object(), "9" * 5_000),
+]
+
+
+def mutated(content, generator):
+    content = bytearray(content)
+    for _ in range(generator.randint(1, 3)):
+        start = generator.randrange(len(content) + 1)
+        end = start + generator.choice([0, 0, 1, 1, 4, 30])
+        pieces = [
+            b"",
+            generator.randbytes(1),
+            content[start:end] * 2,
+            *[generator.choice(PIECES).encode()] * 4,
+        ]
+        content[start:end] = generator.choice(pieces)
+    return bytes(content)
+
+
+def outcome(source, chosen):
+    """What training and prediction make of a source, after checking that a result is well formed."""
+    results = []
+    for read in (lambda: read_training(chosen, source, id), lambda: (MODEL, read_rows(MODEL, source, id))):
+        try:
+            typed, table = read()
+        except KoraError as error:
+            results.append(str(error))
+        else:
+            assert all(len(column) == table.rows for column in table.columns.values())
+            assert table.labels is None or set(table.labels) <= set(range(len(typed.classes)))
+            results.append(summary((typed, table)))
+    return results
+
+
+def mutated_texts(count):
+    texts = [
+        csv_text(COLUMNS),
+        csv_text(COLUMNS, delimiter=";").replace(".", ","),
+        csv_text(COLUMNS, lineterminator="\r\n"),
+    ]
+    for seed in range(count):
+        generator = random.Random(seed)
+        yield mutated(generator.choice(texts).encode(), generator), generator.choice(SPECS)
+
+
+def test_mutated_text(tmp_path):
+    refused = [
+        isinstance(outcome(write(tmp_path, text), chosen)[0], str) for text, chosen in mutated_texts(CASES)
+    ]
+    assert any(refused)
+    assert not all(refused)
+
+
+def test_both_splitters_agree_on_mutated_text(tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "_FEW_ROWS", 1_000)
+    for text, chosen in mutated_texts(CASES // 15):
+        path = write(tmp_path, text)
+        monkeypatch.setattr(sources, "LARGE_TEXT_BYTES", len(text))
+        in_python = outcome(path, chosen)
+        monkeypatch.setattr(sources, "LARGE_TEXT_BYTES", 0)
+        assert outcome(path, chosen) == in_python, text
+
+
+def test_mutated_cells():
+    for seed in range(CASES):
+        generator = random.Random(seed)
+        columns = {name: list(values) for name, values in COLUMNS.items()}
+        for _ in range(generator.randint(1, 3)):
+            generator.choice(list(columns.values()))[generator.randrange(6)] = generator.choice(ITEMS)
+        columns[generator.choice(list(columns))] = (
+            [generator.choice(ITEMS)] * 6 if seed % 4 == 0 else COLUMNS["temp"]
+        )
+        outcome(columns, generator.choice(SPECS))
+
+
+@pytest.mark.parametrize("kind", ["parquet", "xlsx"])
+def test_mutated_binary_files(tmp_path, kind):
+    path = parquet(tmp_path, COLUMNS) if kind == "parquet" else workbook(tmp_path, Data=rows_of(COLUMNS))
+    original = path.read_bytes()
+    for seed in range(CASES // 50):
+        generator = random.Random(seed)
+        content = bytearray(original)
+        content[generator.randrange(len(content))] = generator.randrange(256)
+        path.write_bytes(mutated(original, generator) if seed % 4 == 0 else content)
+        outcome(path, generator.choice(SPECS))

@@ -1,0 +1,217 @@
+"""Text files as people save them: the same table as the clean file, or a message that names the cause."""
+
+import csv
+import os
+
+import numpy as np
+import pytest
+
+from kora_dsl.table import sources
+from tests.table.helpers import (
+    CLEAN,
+    DECLARED,
+    csv_text,
+    model,
+    plain,
+    predict,
+    refusal,
+    summary,
+    train,
+    write,
+)
+
+pytestmark = pytest.mark.usefixtures("either_size")
+
+TEXT = csv_text()
+HEADER, BODY = TEXT.split("\n", 1)
+COMMAS = CLEAN | {"temp": ["36,6", "38,25", None, "-0,5", "41", "37,125"]}
+
+
+def changed(**columns):
+    return csv_text(CLEAN | columns)
+
+
+SAVED = {
+    "clean": TEXT,
+    "bom": TEXT.encode("utf-8-sig"),
+    "utf-16": TEXT.encode("utf-16"),
+    "utf-16 big-endian": ("\ufeff" + TEXT).encode("utf-16-be"),
+    "utf-32": TEXT.encode("utf-32"),
+    "crlf": TEXT.replace("\n", "\r\n"),
+    "cr": TEXT.replace("\n", "\r"),
+    "cr cr lf": TEXT.replace("\n", "\r\r\n"),
+    "mixed line ends": TEXT.replace("\n", "\r\n", 2),
+    "no last line end": TEXT.rstrip(),
+    "end-of-file mark": TEXT + "\x1a",
+    "tabs": csv_text(delimiter="\t"),
+    "bars": csv_text(delimiter="|"),
+    "semicolons": csv_text(delimiter=";"),
+    "decimal commas": csv_text(COMMAS, delimiter=";"),
+    "quoted decimal commas": csv_text(COMMAS),
+    "sep line": "sep=;\r\n" + csv_text(COMMAS, delimiter=";"),
+    "odd sep line": "sep=^\n" + csv_text(delimiter="^"),
+    "all quoted": csv_text(quoting=csv.QUOTE_ALL),
+    "title": "Ward survey, by state\n\n" + TEXT,
+    "title that is the target": "state\n" + TEXT,
+    "padded title": "Survey,,,,\n,,,,\n" + TEXT,
+    "title with a quote": '"Survey of 3 wards\n' + TEXT,
+    "comments": "# logger 7; v1\n# started: today\n" + TEXT,
+    "empty rows": f"\n{HEADER}\n\n,,,,\n  \n{BODY},,,,\n\n",
+    "spaces": TEXT.replace(",T", " ,  T")
+    .replace(",ok", " , ok ")
+    .replace(',"t', ',  "t')
+    .replace("p,p", "p , p"),
+    "a separator ends every line": csv_text(CLEAN | {"": [None] * 6}),
+    "a separator ends the header": f"{HEADER},\n{BODY}",
+    "a separator ends each row": csv_text(CLEAN | {"": [None] * 6}).replace("state,", "state"),
+    "row names": csv_text({"": range(1, 7)} | CLEAN),
+    "row names with no header": csv_text({"": range(1, 7)} | CLEAN, quoting=csv.QUOTE_ALL)[3:],
+    "spelled numbers": changed(temp=["3.66e1", "+38.250", "", "\u22120.5", "41.", "37.125"]),
+    "grouped by spaces": changed(pulse=["60", "1\u00a0250", "72", "", "88", "91.0"]),
+    "grouped with decimals": changed(pulse=["60", "1,250.0", "72", "", "88", "91"]),
+    "flag words": changed(fever=["FALSE", "TRUE", "NA", "false", "true", "False"]),
+    **{
+        f"gap {gap}": changed(temp=[36.6, 38.25, gap, -0.5, 41, 37.125])
+        for gap in ("NA", "N/A", "NaN", "?", " NA ", "#N/A", "NULL")
+    },
+}
+
+
+@pytest.mark.parametrize("statements", ["", DECLARED], ids=["inferred", "declared"])
+@pytest.mark.parametrize("form", SAVED)
+def test_saved_forms_give_the_clean_table(tmp_path, form, statements):
+    assert summary(train(write(tmp_path, SAVED[form]), statements)) == summary(train(CLEAN, statements))
+
+
+def test_the_clean_table_holds_what_the_file_says(tmp_path):
+    typed, table = train(write(tmp_path, TEXT), DECLARED)
+    assert typed.classes == ("ill", "ok")
+    assert table.labels.tolist() == [1, 0, 1, 1, 0, 1]
+    assert plain(table.columns["temp"]) == [float(np.float32(36.6)), 38.25, None, -0.5, 41, 37.125]
+    assert plain(table.columns["pulse"]) == CLEAN["pulse"]
+    assert plain(table.columns["fever"]) == [0, 1, None, 0, 1, 0]
+    assert typed.features[3].values == ("NA", "None", "Zürich", 'the "big", one', "two\nlines")
+    assert plain(table.columns["ward"]) == [2, 0, 1, None, 3, 4]
+
+
+def test_a_header_may_differ_in_case_and_spacing(tmp_path):
+    path = write(tmp_path, "Body Temp,x,X,STATE\n1,2,3,a\n4,5,6,b\n")
+    _, table = train(path, "features { body_temp, x, X: number }")
+    assert [column.tolist() for column in table.columns.values()] == [[1, 4], [2, 5], [3, 6]]
+
+
+def test_a_label_that_is_the_targets_name_is_not_the_header(tmp_path):
+    typed, table = train(write(tmp_path, ",x,spam\n1,0.5,spam\n2,0.7,ham\n"), target="spam")
+    assert (typed.classes, table.rows) == (("ham", "spam"), 2)
+
+
+GOOD = "x,y,state\n1.5,a,ok\n2.5,b,ill\n3.5,a,ok\n"
+FAULTS = {
+    "legacy encoding": ((GOOD + "4,é,ok\n").encode("cp1252"), "line 5, character 3", "`encoding`"),
+    "utf-16 with no mark": (GOOD.encode("utf-16-le"), "line 1", "utf-16-le"),
+    "short row": (GOOD + "4,a\n5,b,ok\n", 'line 5, column "state"', "short"),
+    "long row": (GOOD + "4,a,ok,more\n", "line 5, column 4", "long"),
+    "long row that ends empty": (GOOD + "4,5,a,\n", "line 5, column 4", "long"),
+    "unclosed quote": (GOOD + '4,"a,ok\n5,b,ill\n', 'line 5, column "y"', "unclosed quote"),
+    "unclosed quote before another": (GOOD + '4,"a,ok\n5,"b",ill\n', "line 5", "unclosed quote"),
+    "unclosed quote in the header": (GOOD.replace("y", '"y'), "line 1", "unclosed quote"),
+    "duplicate headers": ("title\n" + GOOD.replace("y", "x"), "line 2", 'columns 1 and 2 are both "x"'),
+    "units row": (GOOD.replace("state\n", "state\nmm,-,-\n"), 'line 2, column "x"', "row of units"),
+    "no label": (GOOD + "4,a,\n", 'line 5, column "state"', "no label"),
+    "totals": (GOOD + "7.5,,Total\n", "line 5", "row of totals"),
+    "stray word": (GOOD + "oops,a,ok\n", 'line 5, column "x"', '"oops" is not a number'),
+    "line after a quoted newline": (GOOD + '\n4,"a\nb",ok\noops,a,ok\n', 'line 8, column "x"', "oops"),
+    "two signs": (GOOD + "+-1,a,ok\n", "line 5", "not a number"),
+    "comma either way": (GOOD + '"1,234",a,ok\n', 'line 5, column "x"', '"1,234" is ambiguous'),
+    "comma either way, semicolons": ("x;state\n1,234;a\n5;b\n", "line 2", '`decimal ","` for 1.234'),
+    "point either way": ("x;state\n950;a\n1.234;b\n", "line 3", '"1.234" is ambiguous'),
+    "point among decimal commas": ("x;y;state\n0,5;950;a\n1;1.234;b\n", "line 3", "ambiguous"),
+    "both marks": (GOOD + '"4,5",a,ok\n', "line 5", "decimal mark"),
+    "no rows": ("x,y,state\n\n", "data.csv", "no rows"),
+    "empty": ("", "data.csv", "empty"),
+    "compressed": (b"\x1f\x8b\x08\x00", "data.csv", "compressed"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_faults_name_their_cause_and_place(tmp_path, fault):
+    content, place, cause = FAULTS[fault]
+    message = refusal(train, write(tmp_path, content))
+    assert "data.csv" in message
+    assert place in message
+    assert cause in message
+
+
+@pytest.mark.parametrize(("mark", "expected"), [(",", [1.234, 5]), (".", [1234, 5])])
+def test_decimal_settles_a_doubtful_comma(tmp_path, mark, expected):
+    path = write(tmp_path, 'x,state\n"1,234",a\n5,b\n')
+    _, table = train(path, f'data {{ decimal "{mark}" }}\nfeatures {{ x: number }}')
+    assert table.columns["x"].tolist() == expected
+
+
+def test_other_columns_settle_a_doubtful_comma(tmp_path):
+    _, table = train(write(tmp_path, "x;y;state\n1,234;0,5;a\n5;1;b\n"), "features { x: number }")
+    assert table.columns["x"].tolist() == [1.234, 5]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "x;город\n1,125;Омск\n0,5;Тверь\n".encode("cp1251"),
+        "x,город\n1.125,Омск\n0.5,Тверь\n",
+        "x\tгород\n1.125\tОмск\n0.5\tТверь\n".encode("utf-16"),
+    ],
+)
+def test_stored_options_read_their_own_files_and_clean_ones(tmp_path, content):
+    options = 'data { encoding "cp1251"; separator ";"; decimal ","; sheet "Trial" }'
+    classifier = model("x: number; город: nominal {Омск, Тверь}", "x > 1 and город == Омск", options)
+    table = predict(classifier, write(tmp_path, content))
+    assert [column.tolist() for column in table.columns.values()] == [[1.125, 0.5], [0, 1]]
+
+
+def test_a_declared_separator_is_used(tmp_path):
+    path = write(tmp_path, 'x  state\n1.5 "a b"\n2.5   c\n')
+    assert train(path, 'data { separator " " }')[0].classes == ("a b", "c")
+
+
+def test_a_single_column_keeps_its_gaps(tmp_path):
+    table = predict(model("x: number", "x > 1"), write(tmp_path, 'x\n1\n\n""\n2\n\n'))
+    assert plain(table.columns["x"]) == [1, None, None, 2]
+    stored = model("x: number", "x > 1", 'data { separator ";"; decimal "," }')
+    assert plain(predict(stored, write(tmp_path, "x\n1,5\n")).columns["x"]) == [1.5]
+
+
+def test_empty_cells_are_a_case_unless_the_file_has_labels(tmp_path):
+    classifier = model("x, y: number", "x > 1 and y > 1")
+    assert plain(predict(classifier, write(tmp_path, "x,y\n1,2\n\n,\n")).columns["x"]) == [1, None]
+    assert predict(classifier, write(tmp_path, "x,y,state\n1,2,ok\n,,\n")).rows == 1
+    assert predict(classifier, write(tmp_path, "x,y\n")).rows == 0
+
+
+def test_a_very_long_cell(tmp_path):
+    long = "a" * 3_000_000
+    typed, _ = train(write(tmp_path, f"x,state\n{long},a\nb,b\n"))
+    assert typed.features[0].values == (long, "b")
+
+
+@pytest.mark.parametrize("name", ["d[1].csv", "d*.csv", "it's é.txt", "d\\[1].csv", "d.csv.gz", "\udcff.csv"])
+def test_a_path_is_only_a_path(tmp_path, name):
+    folder = tmp_path / "state=9"
+    folder.mkdir()
+    write(folder, "x,state\n1,a\n2,b\n", "d1.csv")
+    assert summary(train(write(folder, TEXT, name))) == summary(train(CLEAN))
+
+
+def test_only_a_regular_file_is_read(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    assert "is a folder" in refusal(train, tmp_path)
+    assert "not a regular file" in refusal(train, tmp_path / "pipe")
+    assert "no such data file" in refusal(train, tmp_path / "*.csv")
+
+
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_a_large_regular_file_is_not_split_in_python(tmp_path, monkeypatch, separator):
+    monkeypatch.setattr(sources, "LARGE_TEXT_BYTES", 0)
+    monkeypatch.delattr(sources, "text_grid")
+    text = "Title\n\n" + csv_text(CLEAN if separator == "," else COMMAS, delimiter=separator)
+    assert summary(train(write(tmp_path, text.replace("\n", "\r\n")))) == summary(train(CLEAN))
