@@ -31,7 +31,8 @@ def grade_features(task: Task, default: GradePolicy) -> dict[str, tuple[str, ...
     step = max(1, _CELLS_PER_CHUNK // max(1, task.table.rows))
 
     def grade(feature: Feature) -> tuple[str, ...]:
-        policy, column = feature.grades or spec.grades or default, task.table.columns[feature.name]
+        shared = None if isinstance(spec.grades, Cuts) and feature.kind is Kind.ORDINAL else spec.grades
+        policy, column = feature.grades or shared or default, task.table.columns[feature.name]
         return feature_cuts(feature, policy, column, task.labels, weights, len(spec.classes))
 
     def grade_chunk(start: int) -> dict[str, tuple[str, ...]]:

@@ -62,13 +62,17 @@ class Contrast:
         """Each regularity in turn, until none qualifies. None uses a `barred` axis."""
         shapes = self._shapes.copy()
         shapes[list(barred)] = CLOSED
-        search = Search(self._space, shapes, self._method.length, self._runner)
+        shortest, longest = self._method.length
+        search = Search(self._space, shapes, (shortest, min(longest, len(shapes))), self._runner)
         roles = np.where(self._is_own, self._rows.settled, FOREIGN).astype(np.uint8)
         remaining = float(self._weights[roles == REMAINING].sum())
         test = self._first_test if against_chance else Chance(-math.inf, 0)
         while remaining > 0 and self._foreign_total > 0:
             everything = Evidence(self._rows.slots, self._weights, roles, self._goal(remaining, test))
-            box = search.best(everything, self._sample(everything))
+            drawn = self._sample(everything)
+            if drawn:  # all rows will be read on a few axes only
+                everything = everything._replace(slots=self._rows.by_axis)
+            box = search.best(everything, drawn)
             if box is None:
                 return
             inside = self._space.rows_inside(box, everything.slots)

@@ -29,6 +29,8 @@ LEAST_OWN, FIRST_FOREIGN, LAST_FOREIGN, OWN_ROWS, FOREIGN_ROWS, LEAST_SURPRISE, 
 LEVEL, MINUS_OWN, FOREIGN_SHARE, COST, MINUS_POINTS, PRICE, MINUS_PROMISE, SPROUT_PRICE, SPROUT_OWN = range(9)
 FOUND_WIDTH = 9
 
+# A side must cut the ratio of foreign to own rows to this part, or any coin flip would pass for one.
+SHARPENING = 2 / 3
 _FOREIGN_STEP = 0.02
 _SLACK = 1e-12
 _CAUTION = 8.0  # how much a sprout's foreign share counts against its promise
@@ -54,13 +56,19 @@ def find_inside(
 
 @bare_kernel
 def count_slots(
-    slots: NDArray[Any], weights: Floats, roles: Bytes, rows: Integers, starts: Integers, counts: Floats
+    slots: NDArray[Any],
+    weights: Floats,
+    roles: Bytes,
+    rows: Integers,
+    starts: Integers,
+    axes: tuple[int, int],
+    counts: Floats,
 ) -> None:
-    """Add the weight of these rows to `counts[role, slot]`."""
+    """Add the weight of these rows to `counts[role, slot]`, on a range of the axes."""
     for row in rows:
         role_counts, row_slots, weight = counts[roles[row]], slots[row], weights[row]
-        for axis in range(len(starts) - 1):
-            role_counts[np.uint64(starts[axis] + row_slots[axis])] += weight  # unsigned: no test for wrapping
+        for axis in range(np.uint64(axes[0]), np.uint64(axes[1])):  # unsigned: no test for wrapping
+            role_counts[np.uint64(starts[axis] + row_slots[axis])] += weight
 
 
 @bare_kernel
@@ -71,6 +79,7 @@ def find_sides(
     tries: Floats,
     goal: Floats,
     stem_price: float,
+    optional: bool,
     order: Integers,
     sums: Floats,
     found: Floats,
@@ -79,6 +88,7 @@ def find_sides(
     """For each axis, find the side that makes the best regularity, and the sprout: the best side to grow on.
 
     They go to `found[axis]`, which starts infinite, and their slots to `admitted[0]` and `admitted[1]`.
+    An `optional` side is one that `length` does not demand, so it must sharpen the stem.
     `order` and `sums` are working space. Returns the axis of the best regularity.
     """
     best_axis = 0
@@ -92,7 +102,7 @@ def find_sides(
         for place in range(size + 1):
             for role in range(3):
                 sums[place + 1, role] = sums[place, role] + counts[role, order[place]]
-        runs = _best_runs(sums, size, occupied, shape, tries[axis], goal, stem_price, found[axis])
+        runs = _best_runs(sums, size, occupied, shape, tries[axis], goal, stem_price, optional, found[axis])
         for choice in range(2):
             low, high = runs[2 * choice], runs[2 * choice + 1]
             for place in range(low, high):
@@ -145,6 +155,7 @@ def _best_runs(
     tries: float,
     goal: Floats,
     stem_price: float,
+    optional: bool,
     found: Floats,
 ) -> tuple[int, int, int, int]:
     """Try each run `low:high` of the summed slots. Gives those of the best regularity and the best sprout."""
@@ -168,7 +179,8 @@ def _best_runs(
             level = max(0.0, np.ceil((foreign - goal[FIRST_FOREIGN] - _SLACK) / _FOREIGN_STEP))
             rank = (level, -own, foreign, float(cost), -points)
             regular = foreign <= goal[LAST_FOREIGN] + _SLACK and min(own, points) > foreign + _SLACK
-            leads = regular and _ranks_before(rank, _rank(found))
+            useful = not optional or foreign * stem_own < SHARPENING * own * stem_foreign
+            leads = regular and useful and _ranks_before(rank, _rank(found))
             promise = (own - foreign) / math.sqrt(own + _CAUTION * foreign) - cost * 1e-9
             if not leads and -promise >= found[MINUS_PROMISE]:
                 continue

@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,9 +21,11 @@ from kora_dsl.mining.task import Task
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _CELLS_PER_CHUNK = 1_000_000
+_ROWS_IN_CACHE = 4096
 
 
-class Rows(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Rows:
     slots: NDArray[np.unsignedinteger[Any]]
     """Shape (rows, axes), padded to whole 64-bit words."""
     labels: NDArray[np.int32]
@@ -30,6 +34,14 @@ class Rows(NamedTuple):
     settled: NDArray[np.bool_]
     """Where one of the spec's own rules already speaks for the row's class."""
 
+    @cached_property
+    def by_axis(self) -> NDArray[Any]:
+        """`slots` again, with each axis contiguous."""
+        copy = np.empty_like(self.slots, order="F")
+        for start in range(0, len(copy), _ROWS_IN_CACHE):
+            copy[start : start + _ROWS_IN_CACHE] = self.slots[start : start + _ROWS_IN_CACHE]
+        return copy
+
 
 def distinct_rows(task: Task, axes: Sequence[Axis], settled: NDArray[np.bool_]) -> Rows:
     count = task.table.rows
@@ -37,7 +49,7 @@ def distinct_rows(task: Task, axes: Sequence[Axis], settled: NDArray[np.bool_]) 
     slots = np.zeros((count, -(-len(axes) // 8) * 8), np.uint8 if narrow else np.uint16)
     words = slots.view(np.uint64)
     hashes = (task.labels * 2 + settled).astype(np.uint64)
-    step = max(4096, _CELLS_PER_CHUNK // max(1, len(axes)))
+    step = max(_ROWS_IN_CACHE, _CELLS_PER_CHUNK // max(1, len(axes)))
 
     def fill(start: int) -> None:
         part = slice(start, start + step)
