@@ -11,6 +11,14 @@ from kora_dsl.codegen.rendering import Heading, render
 from kora_dsl.ir import Classifier
 from kora_dsl.language.printer import format_vote
 
+_TESTS = {
+    "ABOVE": "present && key > cut",
+    "AT_MOST": "present && key <= cut",
+    "EQUALS": "present && key == cut",
+    "DIFFERS": "present && key != cut",
+    "MISSING": "!present",
+}
+
 
 def emit(model: Classifier, heading: Heading) -> dict[str, str]:
     interface = interface_of(model)
@@ -32,14 +40,19 @@ def _source(model: Classifier, interface: Interface, shared: dict[str, object]) 
     fallback = None if vote.fallback is None else interface.classes[vote.fallback]
     is_reordered = vote.otherwise == "best" and model.tie_order != tuple(range(len(model.classes)))
     tie_order = [interface.classes[model.classes[code]] for code in model.tie_order]
+    program = Program(model, interface)
     text = render(
         "source.c",
         header=f"{model.name}.h",
-        program=Program(model, interface),
+        program=program,
+        tests=_TESTS,
+        # Where a gap settles the answer, what the rules make of it shows only in scores and fired flags.
+        present="present || answer_only" if program.gaps_settle else "present",
+        base=wrapped(map(str, model.base_scores), 8),
         vote=vote,
         vote_comment=c_comment(format_vote(model)),
         otherwise=fallback or f"{interface.prefix.upper()}_ABSTAIN",
-        tie_order=wrapped(tie_order, 4) if is_reordered else "",
+        tie_order=wrapped(tie_order, 8) if is_reordered else "",
         labels=_strings(model.classes),
         rule_names=_strings(tuple(rule.name for rule in model.all_rules)),
         **shared,

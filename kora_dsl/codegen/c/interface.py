@@ -16,13 +16,23 @@ ENUM_MISSING = -1
 
 _FIXED_NAMES = """
     class clear fired flag input label predict rule_name score scores
-    bits_of_double bits_of_float decide enum key key_of next_key run state step steps test unit wide_enum
+    compare decide enum key next_key read unit wide_enum
     ABSTAIN CLASS_COUNT FLAG_FALSE FLAG_MISSING FLAG_TRUE INVALID KORA_H RULE_COUNT RULES_HASH UNROLL
     ENUM_LOW ENUM_HIGH WIDE_ENUM_LOW WIDE_ENUM_HIGH
 """
 """What the templates declare after the prefix."""
 
-_SOURCE_MACROS = ("AT_MOST", "MAY_ALIAS", "WIDE_ENUM", "INT8_ALT", "INT16_ALT", "UINT8_ALT", "UINT16_ALT")
+_SOURCE_MACROS = (
+    "AT_MOST",
+    "GIVE_PACKED",
+    "LOW_END",
+    "MAY_ALIAS",
+    "WIDE_ENUM",
+    "INT8_ALT",
+    "INT16_ALT",
+    "UINT8_ALT",
+    "UINT16_ALT",
+)
 
 
 class Storage(NamedTuple):

@@ -1,8 +1,8 @@
 """The rules as a list of steps, and the narrowest types in which C can run them.
 
 The source file expands the one list either into a table, which is small, or into straight code, which is
-fast. A step is a code, an operand and up to two keys. A key is an integer that is ordered as the values are,
-so that comparing floats needs no floating-point routine.
+fast. In the table a step is a code, an operand and up to two keys. A key is an integer that is ordered as
+the values are, so that comparing floats needs no floating-point routine.
 """
 
 from __future__ import annotations
@@ -18,131 +18,144 @@ from kora_dsl.ir import Always, Classifier, Kind, Rule
 from kora_dsl.ir.regions import domain, next_below
 from kora_dsl.language.printer import format_rule
 
-_ACTIONS, _COMPARISONS = 8, 4
-"""How many values each has in a step's code."""
+_ACTIONS = 8
+_COMPARISONS = ("ABOVE", "AT_MOST", "EQUALS", "DIFFERS", "MISSING")
 
-_UNROLLED_STEPS = 1_000
-_UNROLLED_STEPS_ON_AVR = 200
+# A packed award is one byte: this bit, two bits of its class, and five of points.
+_PACKED_BIT = 128
+_PACKED_REACH = 4
+_PACKED_POINTS = range(-16, 16)
+_UNPACKING_BYTES = 30
+
+_UNROLLED_STEPS = 1_500
+_UNROLLED_STEPS_ON_AVR = 300
 
 
-class Section(NamedTuple):
-    comment: str
-    steps: list[str]
+class Step(NamedTuple):
+    macro: str
+    arguments: tuple[str, ...]
+    can_pack: bool = False
 
 
 class Reader(NamedTuple):
-    """How one type of field becomes a key."""
+    """How one type of field is read."""
 
     storage: Storage
     gap_keys: list[str]
-    """The keys that stand for a gap, apart from `GAP` itself."""
+    """The keys that stand for a gap, apart from NaN."""
 
 
 class Program:
     def __init__(self, model: Classifier, interface: Interface) -> None:
         self._model, self._interface = model, interface
         self._needed = [interface.fields[feature.name] for feature in model.needed_features]
-        self.uses: set[str] = set()
-        """The kinds of step and comparison that occur. The source leaves out the code for others."""
-        self.key_bits = max((_key_bits(field) for field in self._needed), default=8)
-        self.gap = _integer(-(2 ** (self.key_bits - 1)))
+        self.gaps_settle = _gaps_settle(model)
         self.readers = [self._reader(storage) for storage in dict.fromkeys(f.storage for f in self._needed)]
-        self.storages = {reader.storage.name for reader in self.readers}
-        self.sections = [section for section in self._sections() if section.steps]
-        lowest, highest = score_range(model)
-        self.no_score = lowest
-        self.margin_bits = signed_bits(
-            lowest, max(highest - lowest, model.vote.threshold + 1, len(model.classes))
-        )
-        self.unit_bits = self._unit_bits()
-        self.key_shifts = range(0, self.key_bits, self.unit_bits)
-        steps = sum(len(section.steps) for section in self.sections)
-        self.unrolls, self.unrolls_on_avr = steps <= _UNROLLED_STEPS, steps <= _UNROLLED_STEPS_ON_AVR
+        self.key_bits = max(map(_key_bits, self._needed), default=8)
+        lows = {int(domain(field.feature)[0]) for field in self._needed if _can_be_invalid(field)}
+        self.shared_low = str(lows.pop()) if len(lows) == 1 else ""
+        """Where all ranges start, if they agree. The table then leaves it out."""
+        sections = [(comment, steps) for comment, steps in self._sections() if steps]
+        steps = [step for _, steps in sections for step in steps]
 
-    def _unit_bits(self) -> int:
-        """The width of a table's entries, each of which holds a code, a field's offset or some points."""
-        model = self._model
+        self.uses = {step.macro for step in steps}
+        """The source leaves out the code for other kinds of step."""
+        compared = {step.arguments[2] for step in steps if step.macro in ("IF", "AND", "OR")}
+        self.comparisons = [name for name in _COMPARISONS if name in compared]
+        self.comparison_slots = 1 << max(1, (len(compared) - 1).bit_length())
+        codes = _ACTIONS * max(self.comparison_slots * len(self.readers), len(model.classes))
+        self.no_score, highest = score_range(model)
+        widest = max(highest - self.no_score, model.vote.threshold + 1, len(model.classes))
+        self.margin_bits = signed_bits(self.no_score, widest)
+        self.unit_bits = self._unit_bits(codes)
+        self.key_shifts = range(0, self.key_bits, self.unit_bits)[::-1]
+        self.packs = codes <= _PACKED_BIT and sum(step.can_pack for step in steps) > _UNPACKING_BYTES
+        self.unrolls = len(steps) <= _UNROLLED_STEPS
+        self.unrolls_on_avr = len(steps) <= _UNROLLED_STEPS_ON_AVR
+        self.sections = [(comment, list(map(self._text, steps))) for comment, steps in sections]
+
+    def _text(self, step: Step) -> str:
+        return f"{'GIVE_PACKED' if self.packs and step.can_pack else step.macro}({', '.join(step.arguments)})"
+
+    def _unit_bits(self, codes: int) -> int:
+        """The width of the table's entries, each of which holds a code, a field's offset or some points."""
+        model, needed = self._model, {field.name for field in self._needed}
         offset = last_offset = 0
         for field in self._interface.fields.values():
             offset += -offset % field.storage.size
-            last_offset = (
-                offset if field.feature.required or field.feature.name in model.used_names else last_offset
-            )
+            last_offset = offset if field.name in needed else last_offset
             offset += field.storage.size
-        codes = _ACTIONS * max(_COMPARISONS * len(self.readers), len(model.classes))
-        points = [*model.base_scores, *(points or 0 for rule in model.rules for _, points in rule.points)]
-        if model.vote.strongest:
-            points.append(self.no_score)
+        points = [points or 0 for rule in model.rules for _, points in rule.points]
+        points += [self.no_score] if model.vote.strongest else model.base_scores
         return max(signed_bits(min(points), max(points)), signed_bits(0, max(last_offset, codes - 1) // 2))
 
     def _reader(self, storage: Storage) -> Reader:
         gaps = gaps_of(self._model)
         if storage.marker is None:
             kind = Kind.FLOAT32 if storage.size == 4 else Kind.NUMBER
-            nan = ["INT32_MIN"] if self.key_bits > 8 * storage.size else []
-            return Reader(storage, nan + [_float_key(kind, number) for number in gaps.numbers_as(kind)])
-        if storage.limits is None:
-            return Reader(storage, [])
-        low, high = storage.limits
+            return Reader(storage, [_float_key(kind, number) for number in gaps.numbers_as(kind)])
+        low, high = storage.limits or (1, 0)
         listed = [int(number) for number in gaps.numbers if low <= number <= high and number.is_integer()]
-        keys = dict.fromkeys(map(_integer, [storage.marker, *listed]))
-        return Reader(storage, [key for key in keys if key != self.gap])
+        return Reader(storage, [_integer(key) for key in dict.fromkeys([storage.marker, *listed])])
 
-    def _sections(self) -> Iterator[Section]:
-        model = self._model
-        bases = list(zip(self._interface.classes.values(), model.base_scores, strict=True))
-        yield Section("What the fields must hold", [step for f in self._needed for step in self._demands(f)])
+    def _sections(self) -> Iterator[tuple[str, list[Step]]]:
+        model, classes = self._model, self._interface.classes.values()
+        yield "What the fields must hold", [step for field in self._needed for step in self._demands(field)]
         if model.vote.strongest:
-            yield Section("No rule has fired yet", [self._step("START", name, "NONE") for name, _ in bases])
+            yield "No rule has fired yet", [Step("START", (name, "NONE")) for name in classes]
         else:
-            yield Section("Base points", [self._step("START", name, f"{base:+}") for name, base in bases])
+            bases = zip(classes, model.base_scores, strict=True)
+            yield "Base points", [Step("START", (name, f"{base:+}")) for name, base in bases]
         for position, rule in enumerate(model.all_rules):
-            yield Section(f"[{position}] {c_comment(format_rule(rule))}", list(self._rule(rule)))
-        if model.vote.strongest:
-            yield Section("Base points", [self._step("FINISH", name, f"{base:+}") for name, base in bases])
+            yield f"[{position}] {c_comment(format_rule(rule))}", [*self._tests(rule), *self._results(rule)]
 
-    def _step(self, macro: str, *arguments: str) -> str:
-        self.uses.add(macro)
-        return f"{macro}({', '.join(arguments)})"
-
-    def _demands(self, field: Field) -> Iterator[str]:
+    def _demands(self, field: Field) -> Iterator[Step]:
         # Under `otherwise best`, a gap in a required field changes no answer.
         is_required = field.feature.required and self._model.vote.otherwise != "best"
-        low, high = domain(field.feature)
         place = field.storage.name, field.name
         if _can_be_invalid(field):
-            need = "REQUIRED" if is_required else "OPTIONAL"
-            self.uses.add(need)
-            yield self._step("LIMIT", *place, need, _key(field, low), _key(field, high))
+            low, high = (_key(field, limit) for limit in domain(field.feature))
+            limits = "LOW_END" if self.shared_low else low, high
+            yield Step("LIMIT", (*place, "REQUIRED" if is_required else "OPTIONAL", *limits))
         elif is_required:
-            self.uses.add("REQUIRED")
-            yield self._step("REQUIRE", *place)
+            yield Step("REQUIRE", place)
 
-    def _rule(self, rule: Rule | Always) -> Iterator[str]:
+    def _tests(self, rule: Rule | Always) -> Iterator[Step]:
         joint = "IF"
         for clause in clauses_of(rule.conditions, self._model.feature_named):
             for check in clause:
                 field = self._interface.fields[check.feature.name]
                 for comparison, key in _comparisons(check, field):
-                    self.uses.add(comparison)
-                    yield self._step(joint, field.storage.name, field.name, comparison, key)
+                    yield Step(joint, (field.storage.name, field.name, comparison, key))
                     joint = "AND" if comparison == "DIFFERS" else "OR"
             joint = "AND"
+
+    def _results(self, rule: Rule | Always) -> Iterator[Step]:
+        names, codes = self._interface.classes, self._model.class_codes
         if isinstance(rule, Always):
-            yield self._step("DECIDE", self._interface.classes[rule.label])
-        else:
-            for label, points in rule.points:
-                yield self._step("GIVE", self._interface.classes[label], f"{points or 0:+}")
+            yield Step("DECIDE", (names[rule.label],))
+            return
+        previous = -1
+        for label, points in sorted(rule.points, key=lambda award: codes[award[0]]):
+            can_pack = points in _PACKED_POINTS and codes[label] - previous <= _PACKED_REACH
+            yield Step("GIVE", (names[label], f"{points:+}"), can_pack)
+            previous = codes[label]
+
+
+def _gaps_settle(model: Classifier) -> bool:
+    """Do the rules test every field that counts, and does a gap in any of them settle the answer?"""
+    if model.always or model.vote.otherwise == "best":
+        return False
+    return all(feature.required and feature.name in model.used_names for feature in model.needed_features)
 
 
 def _comparisons(check: Check, field: Field) -> list[tuple[str, str]]:
     match check.operator:
         case "missing":
-            return [("EQUALS", "GAP")]
-        case "present":
-            return [("ABOVE", "GAP")]
-        case "never":
-            return [("AT_MOST", "GAP")]
+            return [("MISSING", "0")]
+        case "present" | "never":
+            greatest = _key(field, domain(field.feature)[1])
+            return [("AT_MOST" if check.operator == "present" else "ABOVE", greatest)]
         case "in" | "not in":
             return [("EQUALS" if check.operator == "in" else "DIFFERS", _key(field, v)) for v in check.values]
         case operator:
@@ -155,17 +168,14 @@ def _can_be_invalid(field: Field) -> bool:
     if field.storage.limits is None:
         return bool(field.members)
     low, high = domain(field.feature)
-    return high - low + 1 < field.storage.limits[1] - field.storage.limits[0]
+    return high - low < field.storage.limits[1] - field.storage.limits[0] - 1
 
 
 def _key_bits(field: Field) -> int:
-    """Wide enough for all that the field can hold, and for `GAP` below that."""
+    """Wide enough for all that the field can hold."""
     if field.members:
-        return signed_bits(0, len(field.members))
-    if field.storage.limits is None:
-        return 8 * field.storage.size
-    low, high = field.storage.limits
-    return signed_bits(low if field.storage.marker == low else low - 1, high)
+        return signed_bits(0, len(field.members) - 1)
+    return signed_bits(*field.storage.limits) if field.storage.limits else 8 * field.storage.size
 
 
 def _key(field: Field, value: float) -> str:
@@ -182,4 +192,4 @@ def _float_key(kind: Kind, value: float) -> str:
 
 
 def _integer(value: int) -> str:
-    return {-(2**31): "INT32_MIN", -(2**63): "INT64_MIN"}.get(value, str(value))
+    return "INT32_MIN" if value == -(2**31) else str(value)

@@ -1,0 +1,79 @@
+"""Evaluates the JSON target as docs/targets.md describes it, using nothing of Kora's."""
+
+import operator
+
+import numpy as np
+
+BOUNDS = {"<=": operator.le, "<": operator.lt, ">": operator.gt, ">=": operator.ge}
+
+
+def evaluate(model, row):
+    """The prediction, scores and fired rules, or None for an invalid row."""
+    features = {f["name"]: f for f in model["features"] if f["used"] or f["required"]}
+    markers = model["missing"]["numbers"]
+    try:
+        values = {name: _read(feature, row[name], markers) for name, feature in features.items()}
+    except ValueError:
+        return None
+
+    def firing(rules):
+        return [
+            rule
+            for rule in rules
+            if all(_holds(c, features[c["feature"]], values[c["feature"]]) for c in rule["conditions"])
+        ]
+
+    always, rules, vote = firing(model["always"]), firing(model["rules"]), model["vote"]
+    scores = {}
+    for label in model["classes"]:
+        points = [rule["points"][label] for rule in rules if label in rule["points"]]
+        scores[label] = model["base"][label] + (
+            sum(points) if vote["by"] == "sum" else max(points, default=0)
+        )
+    best, second, *_ = sorted(vote["ties"], key=lambda label: -scores[label])
+    has_gap = any(feature["required"] and values[name] is None for name, feature in features.items())
+    if always:
+        prediction = always[0]["class"]
+    elif vote["otherwise"] == "best" or (scores[best] - scores[second] > vote["threshold"] and not has_gap):
+        prediction = best
+    else:
+        prediction = vote["fallback"]
+    return {"prediction": prediction, "scores": scores, "fired": [rule["name"] for rule in always + rules]}
+
+
+def _scaled(feature, value):
+    match feature["type"]:
+        case "ordinal":
+            return feature["values"].index(value)
+        case "float32":
+            with np.errstate(all="ignore"):
+                return float(np.float32(float(value)))
+        case "number" | "integer":
+            return float(value)
+    return value
+
+
+def _read(feature, value, markers):
+    is_numeric = feature["type"] in ("number", "float32", "integer")
+    if value is None or (is_numeric and _scaled(feature, value) in [_scaled(feature, m) for m in markers]):
+        return None
+    if feature["type"] == "integer" and not feature["range"][0] <= value <= feature["range"][1]:
+        raise ValueError
+    if feature["type"] == "flag" and value not in (False, True):
+        raise ValueError
+    return _scaled(feature, value)
+
+
+def _holds(condition, feature, value):
+    name = condition["operator"]
+    if value is None or name in ("missing", "present"):
+        return (value is None) == (name == "missing")
+    if name in BOUNDS:
+        return BOUNDS[name](value, _scaled(feature, condition["value"]))
+    if name.endswith("in"):
+        inside = value in [_scaled(feature, listed) for listed in condition["values"]]
+    else:
+        above = BOUNDS[">=" if condition["low_closed"] else ">"](value, _scaled(feature, condition["low"]))
+        below = BOUNDS["<=" if condition["high_closed"] else "<"](value, _scaled(feature, condition["high"]))
+        inside = above and below
+    return inside != name.startswith("not")

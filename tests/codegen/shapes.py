@@ -1,0 +1,77 @@
+"""Models of the shapes that random ones seldom take."""
+
+import random
+from functools import cache
+
+from tests.codegen.runners import case_of, model_of
+
+
+def scorecard(name="scorecard", feature_type="float32", classes=10, vote=""):
+    """As weighted mining writes them: every feature required, and small points for most classes."""
+    rng = random.Random(1)
+    lines = [f"features {{ {', '.join(f'x{index}' for index in range(15))}: {feature_type} required }}", vote]
+    lines.append("base " + ", ".join(f"k{code} {rng.randint(-30, 30):+}" for code in range(classes)))
+    for index in range(30):
+        named = rng.sample(range(classes), rng.randint(1, classes))
+        points = ", ".join(f"k{code} {rng.randint(-15, 15):+}" for code in named)
+        test = f"x{index % 15} {rng.choice(['<=', '>'])} {rng.uniform(-20, 90):.1f}"
+        lines.append(f"rule r{index}: if {test} then {points}")
+    return model_of("\n".join(lines), name, ", ".join(f"k{code}" for code in range(classes)))
+
+
+def wide():
+    """300 features, whose 300 rules can all fire at once, and a nominal of 300 values."""
+    features = "\n".join(f"x{index}: float32" for index in range(300))
+    towns = [f"t{index}" for index in range(300)]
+    rules = "\n".join(f"rule r{index}: if x{index} is present then a +127" for index in range(300))
+    return model_of(
+        f"""features {{ {features}\ntown: nominal {{{", ".join(towns)}}} }}
+        {rules}
+        rule last: if town == t299 then b +38101
+        rule most: if town in {{{", ".join(towns[::2])}}} then b +38100""",
+        "wide",
+    )
+
+
+def long(rules=5000):
+    rng = random.Random(2)
+    lines = ["features { x, y: float32; n: integer 0..9999 }"]
+    for index in range(rules):
+        test = f"n {rng.choice(['<=', '>'])} {index} and {rng.choice('xy')} > {rng.randint(-9, 9) / 10}"
+        lines.append(f"rule r{index}: if {test} then {rng.choice('ab')} +{rng.randint(1, 100)}")
+    return model_of("\n".join(lines), "long")
+
+
+def marked():
+    return model_of(
+        """data { missing "-999", "0.1", "?" }
+        features { x: float32 required; y: number; n: integer 0..1000; c: nominal {u, v} }
+        rule low: if x <= 0 and y <= 1 then a +1
+        rule gaps: if y is missing and n is missing then b +3
+        rule near: if x in [0.1, 0.2] and c != u then b +2""",
+        "marked",
+    )
+
+
+@cache
+def special_cases():
+    models = [
+        scorecard(),
+        scorecard("whole", "integer -100..1023", 7, "vote { otherwise best; ties k3, k1 }"),
+        scorecard("strongest", "integer 0..200", 16, "vote { by strongest; otherwise class k2 }"),
+        marked(),
+        model_of("features { x: float32 }", "ruleless"),
+        model_of("features { x: float32 required; n: integer 0..9 required }\nbase b +1", "guarded"),
+        model_of(
+            """features { f: flag }
+            rule up: if f then a +1000000000, b -1000000000
+            vote { threshold 1000000000 }""",
+            "extreme",
+        ),
+    ]
+    return [case_of(model) for model in models]
+
+
+@cache
+def large_cases():
+    return [case_of(wide(), 10), case_of(long(), 10)]
