@@ -16,7 +16,7 @@ from kora_dsl.audit.metrics import Figures, Predictions, independent_rows, measu
 from kora_dsl.audit.origin import Origin
 from kora_dsl.audit.trials import Job, run_trials
 from kora_dsl.diagnostics import KoraError
-from kora_dsl.ir import Classifier, WeightedMethod, comparisons
+from kora_dsl.ir import Classifier, WeightedMethod
 from kora_dsl.runner import Runner
 from kora_dsl.table.folds import assign_folds
 from kora_dsl.table.table import Table
@@ -72,9 +72,6 @@ def with_budget(spec: Classifier, budget: int) -> Classifier:
         )
     if not 1 <= budget <= limits.BUDGET:
         raise KoraError(f"a budget must be from 1 to {limits.BUDGET}, and {budget} is not")
-    written = sum(comparisons(rule.conditions) for rule in spec.all_rules)
-    if written > budget:
-        raise KoraError(f"the spec's own rules take {written} comparisons, more than a budget of {budget}")
     return replace(spec, method=replace(method, budget=budget))
 
 
@@ -155,8 +152,10 @@ def _test_fold(job: Job, trial: tuple[Classifier, _Fold]) -> _Tested:
 
 
 def _summarise(spec: Classifier, table: Table, tested: Sequence[_Tested], repeats: int) -> CrossValidation:
-    # Repeats test the same rows again, so they add no observations.
-    figures = measure(spec, pooled([fold.predictions for fold in tested]), independent_rows(table), repeats)
+    # Repeats add no observations. And as each row also trains the other folds' models, the rows' errors are
+    # not independent: in simulations a 95% interval held as it should only with twice the variance.
+    observations = independent_rows(table) / 2
+    figures = measure(spec, pooled([fold.predictions for fold in tested]), observations, repeats)
     rules, size = fmean(fold.rules for fold in tested), fmean(fold.comparisons for fold in tested)
     return CrossValidation(len(tested) // repeats, repeats, rules, size, figures)
 

@@ -15,7 +15,7 @@ from kora_dsl.ir import Classifier
 from kora_dsl.table.table import Table
 
 _Z_95 = NormalDist().inv_cdf(0.975)
-_TRADE_STEPS = 20
+_COVERAGE_STEPS = (0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.35, 0.2, 0.1)
 _SETTLED = np.iinfo(np.int32).max
 """The margin of a row that an `always` rule decides: no threshold takes it away."""
 
@@ -208,7 +208,7 @@ def _log_loss(predictions: Predictions) -> float | None:
 
 
 def _trades(predictions: Predictions, own_threshold: int) -> tuple[Trade, ...]:
-    """The thresholds that change something, thinned to even steps of coverage, and the model's own."""
+    """The thresholds that change something, thinned to steps of coverage, and the model's own."""
     margins, level_of_row = np.unique(predictions.margins, return_inverse=True)
     is_right = predictions.leaders == predictions.labels
 
@@ -217,8 +217,8 @@ def _trades(predictions: Predictions, own_threshold: int) -> tuple[Trade, ...]:
 
     decided, right = from_level(predictions.weights), from_level(predictions.weights * is_right)
     offered = margins[:-1]  # the greatest margin, as a threshold, would leave nothing decided
-    if len(offered) > _TRADE_STEPS:
-        steps = np.floor((1 - decided[1:-1] / decided[0]) * _TRADE_STEPS)
+    if len(offered) > len(_COVERAGE_STEPS):
+        steps = np.digitize(decided[1:-1] / decided[0], _COVERAGE_STEPS)
         offered = offered[np.unique(steps, return_index=True)[1]]
     thresholds = sorted({0, own_threshold, *offered.tolist()})
     return tuple(

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from enum import StrEnum
 
-import numpy as np
-
 from kora_dsl import vote
 from kora_dsl.ir import Classifier
 from kora_dsl.language.hashes import is_edited
 from kora_dsl.table.fingerprint import data_hash
 from kora_dsl.table.table import Table
 
+_AGREEMENTS_AGAINST_HASH = 5  # fewer rules may agree by luck on new rows
+
 
 class Origin(StrEnum):
     TRAINING = "training"
     LIKE_TRAINING = "like training"
-    """The hash cannot tell, for want of a column or after a hand edit, but the counts agree."""
+    """The counts agree though the hash does not: a column is absent, or the model or a few cells changed."""
     NEW = "new"
 
 
@@ -26,16 +26,16 @@ def origin_of(model: Classifier, table: Table) -> Origin:
     fingerprint = data_hash(model, table)
     if fingerprint and fingerprint == model.trained.data_hash:
         return Origin.TRAINING
-    if fingerprint and not is_edited(model):
-        return Origin.NEW
-    return Origin.LIKE_TRAINING if _counts_agree(model, table) else Origin.NEW
+    agreements = _agreements(model, table)
+    hash_says_new = bool(fingerprint) and not is_edited(model)
+    needed = max(len(agreements) / 2, _AGREEMENTS_AGAINST_HASH if hash_says_new else 0)
+    return Origin.LIKE_TRAINING if sum(agreements) >= needed else Origin.NEW
 
 
-def _counts_agree(model: Classifier, table: Table) -> bool:
-    """Do at least half of the rules fire on as many rows as they did in training?"""
-    agreements = [
-        np.count_nonzero(fired) == sum(count for _, count in rule.covers)
+def _agreements(model: Classifier, table: Table) -> list[bool]:
+    """Does each rule fire on as many rows as it did in training?"""
+    return [
+        int(fired.sum()) == sum(count for _, count in rule.covers)
         for rule, fired in zip(model.all_rules, vote.firings(model, table), strict=True)
         if rule.covers
     ]
-    return 2 * sum(agreements) >= len(agreements)

@@ -2,34 +2,46 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor
-from dataclasses import dataclass
 
 from kora_dsl.ir import Classifier
 from kora_dsl.runner import Chunk, Result, Runner
 from kora_dsl.table.table import Table
 
 
-@dataclass
 class Job:
-    """What all trials share. It pickles, so that they can go to a cluster."""
+    """What all trials share. Of this, only the table goes to another process."""
 
-    table: Table
-    abandoned: bool = False
+    def __init__(self, table: Table, advance: Callable[[float], None] = lambda done: None) -> None:
+        self.table = table
+        self.runner: Runner = _TrialRunner(self)
+        self._advance: Callable[[float], None] | None = advance
+        self._lock = threading.Lock()
 
-    @property
-    def runner(self) -> Runner:
-        return _TrialRunner(self)
+    def __reduce__(self) -> tuple[type[Job], tuple[Table]]:
+        return Job, (self.table,)
 
     def train(self, spec: Classifier, table: Table) -> Classifier:
         from kora_dsl.mining.training import train_table  # numba loads slowly, and scoring a model needs none
 
         return train_table(spec, table, self.runner)
 
+    def advance(self, trials: int) -> None:
+        """Show progress; or, once the job is abandoned, end the trial that calls this."""
+        with self._lock:
+            if self._advance is None:
+                raise CancelledError
+            self._advance(trials)
+
+    def abandon(self) -> None:
+        with self._lock:
+            self._advance = None
+
 
 class _TrialRunner(Runner):
-    """Serial and silent. It stops between chunks once the job is abandoned, so Ctrl-C waits for no trial."""
+    """Serial and silent. It checks in before each chunk, so a long trial shows life and yields to Ctrl-C."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(1)
@@ -39,8 +51,7 @@ class _TrialRunner(Runner):
         self, executor: Executor | None, function: Callable[[Chunk], Result], chunks: Iterable[Chunk]
     ) -> Iterator[Result]:
         for chunk in chunks:
-            if self._job.abandoned:
-                raise CancelledError
+            self._job.advance(0)
             yield function(chunk)
 
 
@@ -51,12 +62,12 @@ def run_trials(
     trials: Sequence[Chunk],
     runner: Runner,
 ) -> list[Result]:
-    job, results = Job(table), []
-    try:
-        with runner.reporter.stage(label, len(trials)) as advance:
+    with runner.reporter.stage(label, len(trials)) as advance:
+        job, results = Job(table, advance), []
+        try:
             for result in runner.map(function, job, trials):
                 results.append(result)
-                advance(1)
-    finally:
-        job.abandoned = True
+                job.advance(1)
+        finally:
+            job.abandon()
     return results

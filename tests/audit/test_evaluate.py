@@ -66,7 +66,7 @@ def test_a_small_table_is_split_several_times_but_counted_once(tmp_path, evaluat
     share = result["accuracy"]
     assert result["repeats"] == 5
     assert np.sum(result["confusion"]) == pytest.approx(100)
-    assert high - low == pytest.approx(2 * 1.96 * (share * (1 - share) / 100) ** 0.5, rel=0.1)
+    assert high - low == pytest.approx(2 * 1.96 * (share * (1 - share) / 50) ** 0.5, rel=0.1)
 
 
 def test_groups_stay_whole_and_count_once(tmp_path, evaluate):
@@ -204,6 +204,14 @@ def test_a_model_knows_its_training_rows(tmp_path, evaluate):
     assert scored({name: x for name, x in columns.items() if name != "c"}) == ("like training", False)
     assert scored(noisy_steps(300, seed=1)) == ("new", True)
     assert scored({name: x for name, x in noisy_steps(300, seed=1).items() if name != "c"}) == ("new", True)
+
+
+def test_training_rows_with_a_changed_cell_do_not_pass_for_new(tmp_path, evaluate):
+    columns = coin_flips(100, 10)
+    model, data = write_model(tmp_path, "rules kora", columns)
+    columns["f0"][0] ^= 1
+    assert evaluate(model, "--data", write_csv(data, columns))["origin"] == "like training"
+    assert evaluate(model, "--data", write_csv(data, coin_flips(100, 10, seed=1)))["origin"] == "new"
 
 
 def test_a_model_says_that_it_was_edited(tmp_path, evaluate):

@@ -88,7 +88,7 @@ def test_each_trade_is_what_a_model_with_that_threshold_does(weighted):
     table = rows(random, 3, weighted)
     trades = figures_of(with_threshold(4), table).thresholds
     assert {0, 4} < {trade.threshold for trade in trades}
-    assert 5 < len(trades) <= 23
+    assert 5 < len(trades) <= 15
     for trade in trades:
         said = vote.decide(with_threshold(trade.threshold), table).decisions
         weights = np.ones(table.rows) if table.weights is None else table.weights

@@ -1,0 +1,96 @@
+"""The audit report: one HTML file that needs no network and holds no row of the data unless asked to."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from functools import cache
+from importlib.resources import files
+
+import jinja2
+from markupsafe import Markup
+
+from kora_dsl import ir
+from kora_dsl.audit import figure_text
+from kora_dsl.audit.lint import lint
+from kora_dsl.audit.report import wording
+from kora_dsl.audit.report.figure_plots import confusion_plot, trade_plot
+from kora_dsl.audit.report.findings import findings
+from kora_dsl.audit.report.form import choices, form_model
+from kora_dsl.diagnostics import printable
+from kora_dsl.language.hashes import rules_hash, spec_hash
+from kora_dsl.language.printer import format_classifier, format_method
+from kora_dsl.mining.coral.informative import informative_features, unused_features
+from kora_dsl.runner import Runner
+from kora_dsl.seal import BLANK_SEAL, sealed
+from kora_dsl.table.table import Table
+from kora_dsl.version import __version__
+
+_METHODS = {ir.KoraMethod: "kora", ir.CoralMethod: "coral", ir.WeightedMethod: "weighted"}
+_LONGEST_SOURCE = 100_000
+
+
+def render_report(model: ir.Classifier, table: Table, runner: Runner, *, include_rows: bool = False) -> str:
+    """The table has every feature that the model needs; it should have the others, and may have labels."""
+    found = findings(model, table, runner, include_rows)
+    headline = found.judgement and found.judgement.headline
+    source, script = format_classifier(model), _asset("form.js")
+    page = _environment().get_template("page.html.j2")
+    html = page.render(
+        model=model,
+        found=found,
+        headline=headline,
+        confusion=headline and confusion_plot(headline),
+        trade=headline and trade_plot(headline, model.vote.threshold),
+        method=model.method and model.trained and _METHODS[type(model.method)],
+        informative=informative_features(model),
+        unused=unused_features(model),
+        settings=model.method and format_method(model.method),
+        settings_edited=model.trained is not None and model.trained.spec_hash != spec_hash(model),
+        rules_hash=rules_hash(model),
+        faults=[fault.message for fault in lint(model)],
+        source=source.splitlines() if len(source) <= _LONGEST_SOURCE else None,
+        choices=choices(model),
+        form_model=form_model(model),
+        style=_asset("style.css"),
+        script=script,
+        script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
+        seal=BLANK_SEAL,
+        version=__version__,
+    )
+    return sealed(html)
+
+
+def _asset(name: str) -> Markup:
+    return Markup((files(__package__) / "templates" / name).read_text(encoding="utf-8"))
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        finalize=_as_text,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters |= {
+        "classes_named": wording.classes_named,
+        "large": wording.large,
+        "error_bound": wording.error_bound,
+        "amount": figure_text.amount,
+        "decimal": figure_text.decimal,
+        "percent": figure_text.percent,
+        "percent_range": figure_text.percent_range,
+        "predicate": wording.predicate,
+        "signed": wording.signed,
+    }
+    return environment
+
+
+def _as_text(value: object) -> object:
+    """Escaping stops markup, but not a direction mark that would reorder what the reader sees."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

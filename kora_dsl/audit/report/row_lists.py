@@ -1,0 +1,88 @@
+"""The rows that deserve a second look, by number, and with their values if those were asked for."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl import vote
+from kora_dsl.ir import Classifier, Feature, Kind
+from kora_dsl.mining.cuts import shortest_text
+from kora_dsl.table.table import Table
+
+_MOST_NUMBERS = 100_000  # over all lists
+_MOST_CELLS = 30_000
+
+
+@dataclass(frozen=True)
+class RowList:
+    total: int
+    numbers: list[int]
+    """Counted from 1. There may be fewer than `total`."""
+
+
+@dataclass(frozen=True)
+class RowLists:
+    misjudged: RowList | None
+    """None without labels."""
+    uncovered: RowList
+    abstained: RowList
+
+
+@dataclass(frozen=True)
+class RowValues:
+    header: list[str]
+    rows: list[list[str]]
+    total: int
+
+
+def row_lists(table: Table, decisions: NDArray[np.int32], covered: NDArray[np.bool_]) -> RowLists:
+    masks = _masks(table, decisions, covered)
+    counts = [int(mask.sum()) for mask in masks]
+    kept = min(1.0, _MOST_NUMBERS / max(1, sum(counts)))
+    misjudged, uncovered, abstained = (
+        RowList(count, (np.flatnonzero(mask) + 1)[: max(1000, int(count * kept))].tolist())
+        for mask, count in zip(masks, counts, strict=True)
+    )
+    return RowLists(None if table.labels is None else misjudged, uncovered, abstained)
+
+
+def row_values(
+    model: Classifier,
+    table: Table,
+    decisions: NDArray[np.int32],
+    covered: NDArray[np.bool_],
+) -> RowValues:
+    """The listed rows, with the features that the model reads."""
+    features = model.needed_features
+    listed = np.flatnonzero(np.any(_masks(table, decisions, covered), axis=0))
+    rows = listed[: max(1, _MOST_CELLS // (len(features) + 4))]
+    columns = [("Row", [str(row + 1) for row in rows])]
+    if table.ids is not None:
+        columns.append((model.id or "", ["" if text is None else str(text) for text in table.ids[rows]]))
+    if table.labels is not None:
+        columns.append(("True class", [model.classes[code] for code in table.labels[rows]]))
+    answers = ["(no answer)" if code == vote.ABSTAIN else model.classes[code] for code in decisions[rows]]
+    columns.append(("Answer", answers))
+    columns += [(feature.name, [_value(feature, table, row) for row in rows]) for feature in features]
+    cells = zip(*(texts for _, texts in columns), strict=True)
+    return RowValues([name for name, _ in columns], list(map(list, cells)), len(listed))
+
+
+def _masks(table: Table, decisions: NDArray[np.int32], covered: NDArray[np.bool_]) -> list[NDArray[np.bool_]]:
+    abstained = decisions == vote.ABSTAIN
+    wrong = np.zeros_like(abstained) if table.labels is None else (decisions != table.labels) & ~abstained
+    return [wrong, ~covered, abstained]
+
+
+def _value(feature: Feature, table: Table, row: int) -> str:
+    value = float(table.columns[feature.name][row])
+    if math.isnan(value):
+        return ""
+    if feature.kind.is_numeric:
+        return shortest_text(feature, value)
+    names = ("no", "yes") if feature.kind is Kind.FLAG else feature.values
+    return names[int(value)] if value < len(names) else str(table.unlisted[feature.name][row])

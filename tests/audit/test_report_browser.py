@@ -1,0 +1,159 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from kora_dsl import vote
+from kora_dsl.audit.report import render_report
+from kora_dsl.diagnostics import printable
+from kora_dsl.language.parser import parse
+from kora_dsl.runner import Runner
+from kora_dsl.table.table import Table
+from tests.random_models import UNLISTED, random_model, random_table, rows_of
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+# It finds fields and choices by the text that a person sees.
+FILL_IN_CASES = """cases => cases.map(texts => {
+  const form = document.getElementById("case");
+  for (const label of form.querySelectorAll("label")) {
+    const field = label.control, text = texts[label.querySelector("bdi").textContent];
+    field.value = field.options ? [...field.options].find(option => option.textContent === text).value : text;
+  }
+  form.dispatchEvent(new Event("input"));
+  const tally = [...document.querySelectorAll("#scores tbody tr")];
+  const cells = tally.map(row => [...row.cells].map(cell => cell.textContent));
+  return [document.getElementById("answer").textContent, cells];
+})"""
+
+
+@pytest.fixture(scope="module")
+def browser(need):
+    path = need("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a report. The test fails if any of them makes a request, logs anything, or raises."""
+    page, path, events = browser.new_page(), tmp_path / "report.html", []
+    page.on("request", lambda request: request.url == path.as_uri() or events.append(request.url))
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, events.append)
+
+    def open_report(model, table, **options):
+        path.write_text(render_report(model, table, Runner(1), **options), encoding="utf-8")
+        page.goto(path.as_uri())
+        return page
+
+    yield open_report
+    page.close()
+    assert not events
+
+
+def as_typed(feature, value):
+    if feature.kind.is_numeric:
+        return "" if value is None else repr(value)
+    return {None: "(missing)", True: "yes", False: "no", UNLISTED: "(any other value)"}.get(
+        value
+    ) or printable(value)
+
+
+def test_the_form_agrees_with_the_reference_evaluator(show):
+    reasons = set()
+    for seed in range(20):
+        model = random_model(seed)
+        table = random_table(model, seed, 60)
+        outcome, labels = vote.decide(model, table), [*map(printable, model.classes), "No answer"]
+        cases = [
+            {printable(f.name): as_typed(f, row[f.name]) for f in model.features}
+            for row in rows_of(model, table)
+        ]
+        shown = show(model, table, include_rows=True).evaluate(FILL_IN_CASES, cases)
+        assert [answer for answer, _ in shown] == [labels[code] for code in outcome.decisions], seed
+        tallies = [sorted(tally, key=lambda cells: labels.index(cells[0])) for _, tally in shown]
+        assert [[int(cells[1]) for cells in tally] for tally in tallies] == outcome.scores.tolist(), seed
+        if model.vote.scale:
+            percentages = [[float(cells[2].strip("<>%")) for cells in tally] for tally in tallies]
+            assert np.allclose(percentages, 100 * vote.probabilities(model, outcome.scores), atol=0.11), seed
+        reasons.update(outcome.reasons.tolist())
+    assert reasons == set(vote.Reason)
+
+
+@pytest.mark.parametrize(
+    ("temp", "age", "answer"),
+    [
+        ("36.7", "30", "well"),  # as a float32 this is the cut itself
+        ("36.700001", "30", "well"),
+        (" 36.71 ", "3e1", "ill"),
+        ("inf", "30", "ill"),
+        ("-999.0", "30", "No answer"),
+        ("NA", "30", "No answer"),
+        ("36,7", "30", "Invalid value"),
+        ("0x10", "30", "Invalid value"),
+        ("37", "121", "Invalid value"),
+        ("37", "2.5", "Invalid value"),
+        ("warm", "0", "Invalid value"),
+        ("", "0", "ill"),
+    ],
+)
+def test_typing_a_case(thermometer, temp, age, answer):
+    thermometer.get_by_role("textbox", name="temp").fill(temp)
+    thermometer.get_by_role("textbox", name="age").fill(age)
+    thermometer.keyboard.press("Enter")
+    assert thermometer.inner_text("#answer") == answer
+
+
+@pytest.fixture(scope="module")
+def thermometer(browser):
+    model = parse(
+        'format 1\nclassifier m\ntarget y {well, ill}\ndata { missing "-999" }\n'
+        "features { temp: float32 required; age: integer 0..120 }\n"
+        "always newborn: if age < 1 then ill\nbase well +1\nrule fever: if temp > 36.7 then ill +2"
+    )
+    page = browser.new_page()
+    page.set_content(render_report(model, random_table(model, 0), Runner(1)))
+    return page
+
+
+def test_names_stay_text(show):
+    name = "</script><!--<script><b id=made>{{ 1 }}'&amp;"
+    model = parse(
+        f'format 1\nclassifier m\ntarget "{name}y" {{"{name}a", "b\\u202ec"}}\n'
+        f'features {{ "{name}x": nominal {{"{name}v", "\\" id=\\"made"}} }}\n'
+        f'rule "{name}r": if "{name}x" == "{name}v" then "{name}a" +1\n'
+        f'rule "\\" id=\\"made": if "{name}x" is missing then "{name}a" -1'
+    )
+    table = replace(random_table(model, 0), ids=np.array([name] * 100, object))
+    page = show(model, table, include_rows=True)
+    page.get_by_role("combobox").select_option(label=f"{name}v")
+    assert page.inner_text("#answer") == f"{name}a"
+    assert page.inner_text("#fired") == f"Rules that hold: {name}r"
+    assert page.inner_text("#scoring-rules .if") == f"{name}x is “{name}v”"
+    assert (page.locator("#made").count(), page.locator("script").count()) == (0, 2)
+    assert "\u202e" not in page.inner_text("body")
+
+
+def test_it_fits_a_phone_and_a_sheet_of_paper(show):
+    classes = [f"a_rather_long_class_name_{n}" for n in range(19)]
+    model = parse(
+        f"format 1\nclassifier m\ntarget y {{{', '.join(classes)}}}\nfeatures {{ {'x' * 60}: number }}\n"
+        + "".join(f"rule r{n}: if {'x' * 60} > {n} then {label} +{n}\n" for n, label in enumerate(classes))
+    )
+    page = show(model, random_table(model, 0, 400))
+    for media, width in (("screen", 360), ("print", 688)):  # A4, less the margins
+        page.emulate_media(media=media)
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_form_works_with_thousands_of_rules_and_hundreds_of_features(show):
+    names = [f"x{n}" for n in range(300)]
+    model = parse(
+        f"format 1\nclassifier m\ntarget y {{a, b}}\nfeatures {{ {', '.join(names)}: integer }}\n"
+        + "".join(f"rule r{n}: if x{n % 300} > {n // 300} then a +1\n" for n in range(1500))
+    )
+    page = show(model, Table(2, dict.fromkeys(names, np.array([0.0, 9.0])), np.array([1, 0], np.int32)))
+    assert page.evaluate(FILL_IN_CASES, [dict.fromkeys(names, "4")]) == [["a", [["a", "1200"], ["b", "0"]]]]
