@@ -99,6 +99,7 @@ def decide(model: Classifier, table: Table, runner: Runner | None = None) -> Out
     return Outcome(decisions, scores.T, margins, reasons)
 
 
+@np.errstate(under="ignore")
 def probabilities(model: Classifier, scores: NDArray[np.int32]) -> NDArray[np.float64]:
     """The softmax of the scores, less their `shift`, times the model's `scale`."""
     assert model.vote.scale is not None
