@@ -8,6 +8,7 @@ from typing import assert_never
 
 from kora_dsl import ir
 
+_MOST_NAMED = 3
 _COMPARISONS = {"<=": "at most", "<": "under", ">": "over", ">=": "at least"}
 
 
@@ -39,10 +40,16 @@ def signed(points: int) -> str:
 
 
 def classes_named(codes: Sequence[int], classes: Sequence[str]) -> str:
-    """These classes, or the others if those are fewer."""
-    if len(codes) == 1 or 2 * len(codes) <= len(classes):
-        return " or ".join(classes[code] for code in codes)
-    return "not " + " or ".join(label for code, label in enumerate(classes) if code not in codes)
+    """The classes that a rule favours, or the others if those are fewer."""
+    if len(codes) == 1:
+        return classes[codes[0]]
+    if 2 * len(codes) <= len(classes):
+        names = " or ".join(classes[code] for code in codes)
+        return names if len(codes) <= _MOST_NAMED else f"one of the {len(codes)} classes that it gives most"
+    others = [label for code, label in enumerate(classes) if code not in codes]
+    if len(others) > _MOST_NAMED:
+        return f"none of the {len(others)} classes that it gives least"
+    return "not " + ", nor ".join(others)
 
 
 def large(count: float) -> str:
