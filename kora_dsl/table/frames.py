@@ -105,6 +105,7 @@ def _column_getter(source: Any) -> Callable[[int], Any]:
 def _common_length(columns: Mapping[Any, Any]) -> int:
     lengths: dict[int, Any] = {}
     for name, column in columns.items():
+        column = column.codes if isinstance(column, Coded) else column
         is_sequence = hasattr(column, "__len__") and not isinstance(column, str | bytes | Mapping | set)
         if not is_sequence or getattr(column, "ndim", 1) != 1:
             hint = "give each column as a list or a one-dimensional array, even for one row"
@@ -119,6 +120,8 @@ def _common_length(columns: Mapping[Any, Any]) -> int:
 
 
 def cells_of(column: Any) -> Cells:
+    if isinstance(column, Coded):  # the estimator has coded its labels already
+        return column
     if isinstance(column, np.ndarray):
         return cells_of_array(column)
     if _is(column, "pandas", "Series", "Index"):

@@ -86,18 +86,18 @@ def find_header(rows: Sequence[Sequence[str]], names: Iterable[str]) -> tuple[in
     return best, best_rank
 
 
+def refuse_duplicates(header: Sequence[str], place: str) -> None:
+    seen: dict[str, int] = {}
+    for number, name in enumerate(header, 1):
+        if name and (first := seen.setdefault(name, number)) != number:
+            problem = f'duplicate header: columns {first} and {number} are both "{name}"'
+            raise KoraError(f"{place}: {problem}", hint="rename or delete one")
+
+
 def locate(header: Sequence[str], names: Sequence[str], source: str) -> dict[str, int]:
     """The position of each name that the header has: as written, or else in another case or spacing."""
-    exact = {name: position for position, name in enumerate(header)}
-    if header.count("") > 1:
-        del exact[""]
-    if len(exact) - ("" in exact) < len(header) - header.count(""):
-        twice = next(name for name, count in Counter(header).items() if name and count > 1)
-        first = header.index(twice)
-        columns = f"columns {first + 1} and {header.index(twice, first + 1) + 1}"
-        raise KoraError(
-            f'{source}: duplicate header: {columns} are both "{twice}"', hint="rename or delete one"
-        )
+    refuse_duplicates(header, source)
+    exact = {name: position for position, name in reversed(list(enumerate(header)))}
     found = {name: exact[name] for name in names if name in exact}
     if len(found) == len(names):
         return found

@@ -33,19 +33,12 @@ class Inferred(NamedTuple):
 
 def infer_kind(cells: Cells, notation: Notation) -> Inferred:
     if isinstance(cells, Numbers):
-        return (
-            Inferred(Kind.FLAG, cells)
-            if cells.array.dtype.kind == "b"
-            else _of_numbers(read_numbers(cells, notation))
-        )
+        is_boolean = cells.array.dtype.kind == "b"
+        return Inferred(Kind.FLAG, cells) if is_boolean else _of_numbers(read_numbers(cells, notation))
     if cells.kind is not None:
         return Inferred(cells.kind, cells)
-    filled = [
-        position
-        for position, value in enumerate(cells.values)
-        if value not in spelling.GAP_WORDS and value not in notation.gap_texts
-    ]
-    values = [cells.values[position] for position in filled]
+    gaps = spelling.GAP_WORDS | notation.gap_texts
+    values = [value for value in cells.values if value not in gaps]
     if not values and any(not notation.is_gap(value) for value in cells.values):
         return Inferred(Kind.NOMINAL, cells)
     if values and all(str(value).lower() in ("true", "false") for value in values):
@@ -80,13 +73,9 @@ def _check_mixture(cells: Coded, numbers: Column, words: list[int]) -> str:
     if not number_rows:
         return ""
     distinct = numbers[is_number]
-    are_codes = (
-        len(distinct) <= _FEW
-        and bool((np.floor(distinct) == distinct).all())
-        and number_rows >= 2 * len(distinct)
-    )
-    words_are_common = word_rows >= max(2, number_rows / 9)
-    if number_rows >= word_rows and not (words_are_common and (are_codes or len(words) > _MANY_WORDS)):
+    are_codes = len(distinct) <= min(_FEW, number_rows / 2) and bool((np.floor(distinct) == distinct).all())
+    words_belong = word_rows >= max(2, number_rows / 9) and (are_codes or len(words) > _MANY_WORDS)
+    if not words_belong and (number_rows >= word_rows or len(distinct) > max(_FEW, len(words))):
         raise stray_word(cells, words, "; or declare the feature `nominal`")
     word = shown(cells.values[cells.codes[cells.first_row(words)]])
     return f"mixes numbers with words such as {word}, so it is read as nominal"

@@ -27,6 +27,7 @@ from kora_dsl.table.text_file import records, shown_mark
 
 _CHUNK_BYTES = 1 << 22
 _ATTEMPTS = 8
+_READ_DIFFERENTLY = (b"\0", b'  "', b'" "', b"+-")
 
 
 @contextmanager
@@ -54,12 +55,11 @@ def _count_separators(path: FilePath, layout: Layout) -> int | None:
         if any(b"\r" in line[:-2] for line in islice(file, layout.skipped_lines)):
             return None
         while chunk := file.read(_CHUNK_BYTES) + file.readline():
-            if (
-                b"\0" in chunk
-                or (b"+" in chunk and b"+-" in chunk)
-                or (b'"' in chunk and b'  "' in chunk)
-                or empty_row.search(b"\n%b\n" % chunk)
-            ):
+            if any(
+                odd[:1] in chunk and odd in chunk for odd in _READ_DIFFERENTLY
+            ):  # one byte is quick to find
+                return None
+            if empty_row.search(b"\n%b\n" % chunk):
                 return None
             count += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == separator[0]))
     return count
@@ -92,7 +92,7 @@ class _Scanner:
     def fetch_numbers(
         self, positions: list[int], mark: str, gaps: Collection[str]
     ) -> dict[int, NDArray[Any]]:
-        """Those that hold only plain numbers and gaps. They get their own scan, since NA is text elsewhere."""
+        """Those that hold only plain numbers and gaps. It is a scan apart, as NA is text elsewhere."""
         nulls = [literal(gap) for gap in gaps if self._layout.separator not in gap and '"' not in gap]
         options = f"decimal_separator = '{mark}', nullstr = [{', '.join(nulls)}],"
         attempts = _ATTEMPTS

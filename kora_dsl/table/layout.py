@@ -13,8 +13,8 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from kora_dsl.diagnostics import KoraError, span_of
-from kora_dsl.table.header import SEARCHED_ROWS, Request, find_header, locate
+from kora_dsl.diagnostics import KoraError
+from kora_dsl.table.header import SEARCHED_ROWS, Request, find_header, refuse_duplicates
 from kora_dsl.table.spelling import with_newlines
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 FilePath = str | os.PathLike[str]
 
 _HEAD_BYTES = 1 << 20
+_LINE_BYTES = 1 << 23
 _ROWS_THAT_SHOW_A_HABIT = 20
 _SEPARATORS = ",\t;|"
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t ]*\n', re.IGNORECASE)
@@ -53,7 +54,7 @@ class Layout(NamedTuple):
 
 
 def read_bytes(path: FilePath, count: int = -1) -> bytes:
-    """The whole file, or its first `count` bytes and the rest of their line."""
+    """The whole file, or its first `count` bytes and the rest of their line, within reason."""
     name = os.fspath(path)
     try:
         if not Path(path).is_file():
@@ -61,7 +62,7 @@ def read_bytes(path: FilePath, count: int = -1) -> bytes:
             problem = f"{name} is {what}" if Path(path).exists() else f"no such data file: {name}"
             raise KoraError(problem, hint="give the path of a CSV, TSV, Parquet or xlsx file")
         with Path(path).open("rb") as file:
-            return file.read(count) + file.readline()
+            return file.read(count) + file.readline(_LINE_BYTES)
     except OSError as error:
         raise KoraError(f"cannot read {name}: {error.strerror}") from None
 
@@ -108,11 +109,7 @@ def _encoding_of(head: bytes, declared: str | None) -> str:
             return encoding
     if declared is None:
         return "utf-8"
-    try:
-        is_wide = len("aa".encode(declared)) - len("a".encode(declared)) > 1
-    except (LookupError, ValueError):
-        hint = "use a name such as utf-8, cp1252, cp1251 or shift_jis"
-        raise KoraError(f'unknown encoding "{declared}"', span_of(declared), hint) from None
+    is_wide = len("aa".encode(declared)) - len("a".encode(declared)) > 1
     # A model keeps its spec's encoding, and must still read a file that is plainly UTF-8.
     is_utf8 = "\ufffd" not in head.decode("utf-8", "replace")[:-1] and b"\0" not in head
     return "utf-8" if is_utf8 and (is_wide or not head[:-1].isascii()) else declared
@@ -138,32 +135,33 @@ def find_layout(path: FilePath, request: Request) -> Layout:
     encoding = _encoding_of(head, options.encoding)
     text = decode(head, encoding, name, whole=len(head) < _HEAD_BYTES).lstrip("\ufeff")
     text = "\n".join(text.split("\n", SEARCHED_ROWS)[:SEARCHED_ROWS])
-    stated = _SEPARATOR_LINE.match(text)
-    candidates = stated[1] if stated else (options.separator or "") + _SEPARATORS
-    names, found = request.names, []
-    for separator in [
-        mark for mark in dict.fromkeys(candidates) if mark in text or mark == options.separator
-    ] or ",":
-        if records := list(_records(text, separator, first_line=1 if stated else 0)):
-            best, rank = find_header([record.cells for record in records], names)
-            header, *below = records[best:]
-            layout = Layout(
-                encoding,
-                separator,
-                _header_cells(header, below),
-                header.start + 1,
-                header.end,
-                [r.cells for r in below],
-            )
-            agreeing = sum(len(row) == len(layout.header) > 1 for row in layout.sample)
-            found.append(((*rank, agreeing, len(layout.header)), layout))
+    if stated := _SEPARATOR_LINE.match(text):
+        separators = stated[1]
+    else:
+        separators = (options.separator or "") + "".join(mark for mark in _SEPARATORS if mark in text)
+    names = request.names
+    found = [
+        _ranked_layout(records, encoding, separator, names)
+        for separator in dict.fromkeys(separators or ",")
+        if (records := list(_records(text, separator, first_line=1 if stated else 0)))
+    ]
     if not found:
         raise KoraError(f"{name} is empty: it has no header and no rows")
-    layout = max(found, key=lambda ranked: ranked[0])[1]
-    locate(
-        layout.header, names, f"{name}, line {layout.header_line}"
-    )  # refuses duplicates while the line is known
+    _, layout = max(found, key=lambda ranked: ranked[0])
+    refuse_duplicates(layout.header, f"{name}, line {layout.header_line}")
     return layout
+
+
+def _ranked_layout(
+    records: Sequence[_Record], encoding: str, separator: str, names: Sequence[str]
+) -> tuple[tuple[int, ...], Layout]:
+    best, rank = find_header([record.cells for record in records], names)
+    first, *below = records[best:]
+    header, sample = _header_cells(first, below), [record.cells for record in below]
+    agreeing = sum(len(row) == len(header) > 1 for row in sample)
+    return (*rank, agreeing, len(header)), Layout(
+        encoding, separator, header, first.start + 1, first.end, sample
+    )
 
 
 class _Record(NamedTuple):

@@ -36,9 +36,8 @@ class Notation(NamedTuple):
             return True
         if not self.gap_numbers or isinstance(value, bool):
             return False
-        return (
-            spelling.read_number(value, self.mark) if isinstance(value, str) else value
-        ) in self.gap_numbers
+        number = spelling.read_number(value, self.mark) if isinstance(value, str) else value
+        return number in self.gap_numbers
 
 
 def notation_of(missing: Sequence[str], declared_mark: str | None, shown_mark: str | None) -> Notation:
@@ -62,9 +61,7 @@ def numeric_column(feature: Feature, cells: Cells, notation: Notation) -> Column
     column = column.astype(np.float64, copy=False)
     if feature.kind is Kind.INTEGER:
         low, high = domain(feature)
-        _refuse(
-            column, np.floor(column) < column, "is not a whole number", "declare it `float32` or `number`"
-        )
+        _refuse(column, np.floor(column) < column, "is not a whole number", "correct it, or use `float32`")
         hint = "correct the value, widen the feature's type, or list the value under `missing`"
         _refuse(column, (column < low) | (column > high), f"is outside the range {low}..{high}", hint)
     return column
@@ -170,24 +167,23 @@ def _decimal_mark(cells: Coded, filled: list[int], notation: Notation) -> str:
         raise CellError(row, problem, "write them all with a point, or all with a comma")
     own = "." if showing["."] else "," if showing[","] else None
     mark = own or notation.mark
+    two_ways = [position for position in showing[None] if spelling.reads_two_ways(texts[position])]
+    if two_ways and own is None and notation.doubts_point:
+        raise _ambiguous(cells, two_ways)
     # To drop a mark as a thousands separator takes more evidence than to read it as a decimal mark.
     grouping = spelling.OTHER_MARK[mark]
-    if mark != notation.declared_mark and not any(grouping in texts[position] for position in showing[mark]):
-        doubtful = [p for p in showing[None] if grouping in texts[p] and spelling.reads_two_ways(texts[p])]
-        if doubtful:
-            raise _ambiguous(cells, doubtful, grouping)
-    if (
-        own is None
-        and notation.doubts_point
-        and (doubtful := [p for p in texts if spelling.reads_two_ways(texts[p])])
-    ):
-        raise _ambiguous(cells, doubtful, ".")
+    is_grouped = mark == notation.declared_mark or any(
+        grouping in texts[position] for position in showing[mark]
+    )
+    if not is_grouped and (doubtful := [position for position in two_ways if grouping in texts[position]]):
+        raise _ambiguous(cells, doubtful)
     return mark
 
 
-def _ambiguous(cells: Coded, positions: list[int], mark: str) -> CellError:
+def _ambiguous(cells: Coded, positions: list[int]) -> CellError:
     row = cells.first_row(positions)
     text = str(cells.values[cells.codes[row]])
+    mark = "," if "," in text else "."
     whole, fraction = text.replace(mark, ""), text.replace(mark, ".")
     name = "comma" if mark == "," else "point"
     return CellError(
@@ -212,16 +208,14 @@ def _with_gaps(cells: Numbers, notation: Notation) -> Column:
 def _flags(cells: Cells, notation: Notation) -> Column:
     if isinstance(cells, Numbers) and cells.array.dtype.kind == "b":
         return _with_gaps(cells._replace(array=cells.array.astype(np.float32)), Notation())
-    problem, hint = (
-        "is not a flag",
-        "a flag is true or false, 1 or 0, yes or no; for other values use `nominal`",
-    )
+    problem = "is not a flag"
+    hint = "a flag is true or false, 1 or 0, yes or no; for other values use `nominal`"
     if isinstance(cells, Coded):
         words = [
-            FLAG_WORDS.get(v.lower(), v) if isinstance(v, str) and not notation.is_gap(v) else v
-            for v in cells.values
+            "" if notation.is_gap(value) else FLAG_WORDS.get(str(value).lower(), value)
+            for value in cells.values
         ]
-        numbers, strays = parse_values(Coded(words, cells.codes), notation)
+        numbers, strays = parse_values(Coded(words, cells.codes), Notation())
         if strays:
             row = cells.first_row(strays)
             raise CellError(row, f"{shown(cells.values[cells.codes[row]])} {problem}", hint)

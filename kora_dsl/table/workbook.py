@@ -114,11 +114,7 @@ def _with_header(sheet: CalamineSheet, request: Request) -> _Sheet | None:
 
 def _fill_merged(rows: list[list[Any]], sheet: CalamineSheet, header_row: int) -> None:
     """A cell that is merged down a column shows one value for all its rows, but stores it in the first."""
-    try:
-        ranges = sheet.merged_cell_ranges
-    except CalamineError:  # an OpenDocument sheet
-        return
-    for (top, left), (bottom, _) in ranges:
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
         if header_row < top < len(rows) and left < len(rows[top]):
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from kora_dsl.ir import Feature, Kind
+from kora_dsl.table.cells import Coded
 from kora_dsl.table.frames import column_names, frame_features
 from tests.table.helpers import (
     CLEAN,
@@ -166,6 +167,11 @@ def test_the_users_array_is_never_changed():
     values = np.array([1.0, -999.0])
     _, table = train({"x": values, "state": ["a", "b"]}, 'data { missing "-999" }\nfeatures { x: number }')
     assert (plain(table.columns["x"]), values.tolist()) == ([1, None], [1, -999])
+
+
+def test_a_column_that_is_coded_already_is_taken_as_it_is():
+    typed, table = train({"x": [1, 5], "state": Coded([" a", "a", ""], np.array([1, 0]))})
+    assert (typed.classes, table.labels.tolist()) == ((" a", "a"), [1, 0])
 
 
 def test_masked_values_are_gaps():

@@ -61,6 +61,7 @@ def test_codes_among_words_are_nominal_with_a_notice():
     [
         ([1, 2] * 11 + [1, "error"], '"error" is not a number'),
         ([f"{row}.5" if row % 4 else "n.d." for row in range(ROWS)], '`missing "n.d."`'),
+        ([f"{row}.5" if row < 11 else "low" for row in range(ROWS)], '"low" is not a number'),
         ([f"{row}%" for row in range(ROWS)], "with a unit"),
         ([f"${row}.50" for row in range(ROWS)], "with a unit"),
         ([f"{row} kg" for row in range(ROWS)], "with a unit"),

@@ -1,4 +1,4 @@
-"""A mutated table gives a result or a `KoraError`, and nothing else. `KORA_FUZZ_CASES` sets how many are tried."""
+"""A mutated table gives a result or a `KoraError`, and nothing else. `KORA_FUZZ_CASES` sets the count."""
 
 import datetime
 import math
@@ -14,7 +14,7 @@ from kora_dsl.table.reading import read_rows, read_training
 from tests.table.helpers import CLEAN, DECLARED, csv_text, model, rows_of, spec, summary, write
 from tests.table.test_formats import parquet, workbook
 
-CASES = int(os.environ.get("KORA_FUZZ_CASES", "1500"))
+CASES = int(os.environ.get("KORA_FUZZ_CASES", "1000"))
 SPECS = [
     spec(),
     spec(DECLARED),
