@@ -9,7 +9,7 @@ import logging
 import multiprocessing
 import resource
 import signal
-import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -64,7 +64,7 @@ def cases(suite):
 
 
 def run_pyfim(algorithm, flags, seconds, sender):
-    """In a child process, which the kernel ends at the time limit."""
+    """In a child process, which an alarm ends at the time limit."""
     import fim
 
     resource.setrlimit(resource.RLIMIT_AS, (PEER_BYTES, PEER_BYTES))
@@ -72,20 +72,28 @@ def run_pyfim(algorithm, flags, seconds, sender):
     classes = (items.shape[1] + pd.factorize(flags["class"])[0]).tolist()
     transactions = [[*np.flatnonzero(row).tolist(), label] for row, label in zip(items, classes, strict=True)]
     roles = {None: "a"} | dict.fromkeys(classes, "c")
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    start = time.perf_counter()
-    rules = getattr(fim, algorithm)(
-        transactions, target="r", supp=-SUPPORT, conf=100, zmin=2, zmax=4, appear=roles, report="a"
-    )
-    elapsed = time.perf_counter() - start
-    signal.setitimer(signal.ITIMER_REAL, 0)
-    sender.send((elapsed, len(rules)))
+    options = {
+        "target": "r",
+        "supp": -SUPPORT,
+        "conf": 100,
+        "zmin": 2,
+        "zmax": 4,
+        "appear": roles,
+        "report": "a",
+    }
+    counts = []
+
+    def find():
+        signal.setitimer(signal.ITIMER_REAL, max(1, seconds))
+        counts.append(len(getattr(fim, algorithm)(transactions, **options)))
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+    with suppress(MemoryError):
+        sender.send((best_time(find), counts[0]))
 
 
 def time_pyfim(flags):
     """The best time, and the number of rules: None if no algorithm ended within the limits."""
-    import fim  # noqa: F401  # here, so that a missing peer is an error and not a slow run
-
     best = PEER_SECONDS, None
     context = multiprocessing.get_context("spawn")
     for algorithm in ("fpgrowth", "eclat", "apriori"):
@@ -93,6 +101,8 @@ def time_pyfim(flags):
         child = context.Process(target=run_pyfim, args=(algorithm, flags, best[0], sender))
         child.start()
         child.join()
+        if child.exitcode not in (0, -signal.SIGALRM):
+            raise SystemExit(f"pyfim's {algorithm} failed with status {child.exitcode}")
         if receiver.poll():
             best = min(best, receiver.recv(), key=lambda result: result[0])
     return best

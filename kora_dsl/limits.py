@@ -12,4 +12,4 @@ BUDGET = 10_000
 POINTS = 1_000_000_000  # the largest score of one class, either sign
 INTEGER_RANGE = (-(2**31) + 1, 2**31 - 1)  # int32_t, less the marker for a gap
 SEARCH_CANDIDATES = 10**18  # conjunctions in a Kora search
-SEARCH_CELLS = 2 * 10**10  # rows times conditions in a Kora search
+SEARCH_CELLS = 10**10  # rows times conditions in a Kora search

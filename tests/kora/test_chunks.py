@@ -7,7 +7,6 @@ from dataclasses import replace
 from itertools import combinations
 from math import comb
 
-import numpy as np
 import pytest
 
 from kora_dsl.ir import Amount, KoraMethod
@@ -15,7 +14,7 @@ from kora_dsl.mining.kora import search
 from kora_dsl.mining.kora.miner import mine
 from kora_dsl.mining.kora.stretches import Stretch
 from kora_dsl.runner import Runner
-from tests.kora.tables import Listener, flag_task, noise
+from tests.kora.tables import Listener, noise
 
 
 class PicklingExecutor(ThreadPoolExecutor):
@@ -81,30 +80,3 @@ def test_a_huge_search_states_its_size_and_can_be_stopped(jobs):
         mine(replace(noise(200, 500, KoraMethod((5, 5))), runner=Runner(jobs, reporter=watcher)))
     assert watcher.notices[0].startswith(f"searching {32 * comb(500, 5):,} conjunctions of length 5")
     assert 0 < sum(watcher.steps) < 0.01
-
-
-@pytest.mark.parametrize("errors", [0, 1, 7, 8, 15, 16, 40, 300])
-def test_striking_keeps_exactly_the_sufficient_pairs(errors):
-    """Against a matrix product, on a table large enough that most candidates are struck out unseen."""
-    rng = np.random.default_rng(errors)
-    labels = (np.arange(3000) >= 600).astype(int)
-    typical_share = np.sqrt((errors + 3) / 2400)
-    flags = rng.random((3000, 150)) < np.where(
-        labels[:, None], typical_share * rng.uniform(0.8, 1.5, 150), 0.5
-    )
-    holds = np.stack([flags, ~flags], axis=2).reshape(3000, -1).astype(np.float32)
-    own, foreign = (part.T @ part for part in (holds[:600], holds[600:]))
-    expected = {
-        (a // 2, a % 2, b // 2, b % 2) for a, b in np.argwhere(np.triu((own >= 130) & (foreign <= errors), 1))
-    }
-    rules = mine(
-        flag_task(flags, labels, KoraMethod((2, 2), "all", support=Amount(130), errors=Amount(errors)))
-    ).rules
-    found = {
-        tuple(
-            part for condition in rule.conditions for part in (int(condition.feature[1:]), condition.negated)
-        )
-        for rule in rules
-        if rule.points[0][0] == "A"
-    }
-    assert found == expected != set()

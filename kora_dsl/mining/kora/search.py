@@ -15,11 +15,13 @@ from kora_dsl.mining.kora.stretches import Stretch
 from kora_dsl.mining.kora.walk import walk
 from kora_dsl.runner import Runner
 
-FUEL = 40_000_000
+FUEL = 25_000_000
 """A chunk stops after this many steps of the kernel, each about a nanosecond, and hands back the rest."""
 ROOM = 1024
 """It also stops once it has found this many, so that the bar can rise."""
 _MOST_PIECES = 8
+_LEAST_STEPS = 2_000_000
+"""Less work than this is not worth a chunk of its own."""
 
 Progress = Callable[[float], None]
 
@@ -52,10 +54,10 @@ class Search:
         wholes = [Stretch.whole(len(space.own.rows), length) for length in self.lengths]
         prefixes = sum(whole.size for whole in wholes)
         for whole in wholes:
-            chunks = 1 + whole.size * (whole.width + len(space.foreign.weights)) // FUEL
+            chunks = 1 + whole.size * (whole.width + len(space.foreign.weights)) // _LEAST_STEPS
             # A quick search of a shorter length is not worth a trip to another thread or machine.
             runner = Runner(1) if chunks == 1 and whole is not wholes[-1] else self.runner
-            waiting = deque(whole.split(min(chunks, 2 * runner.jobs)))
+            waiting = deque(whole.split(min(chunks, 2 * runner.jobs if runner.jobs > 1 else 1)))
             while waiting:  # the last chunks to return may leave more
                 drawn = _draw(waiting, partial(bar_for, space))
                 for found, done, rest in runner.map(_search_chunk, space, drawn):

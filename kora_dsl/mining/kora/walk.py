@@ -159,7 +159,8 @@ def _finish(
     size: int,
 ) -> tuple[int, int]:
     """Record every last condition that makes the prefix good enough. Returns the new size, and fuel spent."""
-    spent, survivors = _strike(foreign, trail, depth, _TEST_COST + len(own.weights) + len(foreign.weights))
+    test_cost = (_TEST_COST + len(own.weights) + len(foreign.weights)) // 3  # most tests end early
+    spent, survivors = _strike(foreign, trail, depth, test_cost)
     if survivors == 0:
         return size, spent
     for word in range(trail.viable.shape[1]):
@@ -311,13 +312,23 @@ def _errors(foreign: Foreign, trail: Trail, depth: int, condition: int, limit: i
 def _is_needless(
     own: Own, foreign: Foreign, grammar: Grammar, trail: Trail, depth: int, condition: int
 ) -> bool:
-    """Whether the condition makes the prefix subordinate, or excludes no foreign row and may be left out."""
+    """Whether the prefix with this condition is subordinate, or as exact without one of the last two."""
     if _is_subordinate(own, trail.own, depth, condition):
         return True
-    if len(trail.path) <= grammar.shortest:
+    if len(trail.path) <= grammar.shortest or depth == 0:
         return False
+    previous = trail.path[depth - 1]
+    return _implies(foreign, trail, depth - 1, previous, condition) or _implies(
+        foreign, trail, depth - 1, condition, previous
+    )
+
+
+@inlined
+def _implies(foreign: Foreign, trail: Trail, depth: int, condition: int, other: int) -> bool:
+    """Whether the other holds on every foreign row under the prefix and the condition."""
     for block in range(len(foreign.weights)):
-        if not is_empty(load(trail.foreign, depth, block) - load(foreign.rows, condition, block)):
+        rows = load(trail.foreign, depth, block) & load(foreign.rows, condition, block)
+        if not is_empty(rows - load(foreign.rows, other, block)):
             return False
     return True
 
