@@ -1,9 +1,13 @@
 """What the benchmark scripts share: timing, peak memory, made-up tables and Markdown output."""
 
+import ctypes
 import math
 import os
 import subprocess
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +20,24 @@ def best_time(work, seconds=1.0, most=7):
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def time_and_memory(prepare, *arguments):
+    """In a fresh process, run the function that `prepare` returns: its seconds and added peak megabytes."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(_measure, prepare, arguments).result()
+
+
+def _measure(prepare, arguments):
+    work = prepare(*arguments)
+    ctypes.CDLL(None).malloc_trim(0)  # or the work would reuse, unseen, what preparing it freed
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = _peak_megabytes()
+    return best_time(work, most=1), _peak_megabytes() - before
+
+
+def _peak_megabytes():
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 def run_command(*command, **options):

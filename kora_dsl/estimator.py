@@ -24,7 +24,7 @@ from kora_dsl.diagnostics import KoraError
 from kora_dsl.language.defaults import parse_with_defaults
 from kora_dsl.output import FilePath
 from kora_dsl.runner import Runner, available_cores
-from kora_dsl.table.cells import text_of, value_of
+from kora_dsl.table.cells import Coded, text_of, value_of
 from kora_dsl.table.frames import column_names, frame_columns, frame_features
 from kora_dsl.table.reading import read_rows, read_training
 
@@ -90,7 +90,7 @@ class KoraClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes, labels = _labels(y)
         texts = _texts(classes)
         check_consistent_length(next(iter(columns.values())), labels)
-        columns[spec.target] = np.array(texts, object)[labels]
+        columns[spec.target] = Coded([*texts, ""], labels)
         if sample_weight is not None:
             if spec.weight is not None:
                 raise KoraError("both `weight` and sample_weight are given", hint="keep one of them")
@@ -228,7 +228,7 @@ def _labels(y: Any) -> tuple[NDArray[Any], NDArray[np.intp]]:
 
 
 def _texts(classes: NDArray[Any]) -> tuple[str, ...]:
-    return tuple(text_of(value_of(label)) for label in classes)
+    return tuple(str(label) if isinstance(label, str) else text_of(value_of(label)) for label in classes)
 
 
 def _free_name(name: str, taken: Iterable[str]) -> str:
