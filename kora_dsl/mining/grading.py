@@ -12,12 +12,13 @@ from kora_dsl.diagnostics import Notify
 from kora_dsl.ir import Cuts, Entropy, Feature, GradePolicy, Kind, Uniform
 from kora_dsl.ir.regions import position
 from kora_dsl.mining.cuts import cut_between
-from kora_dsl.mining.grading_kernels import equal_count_edges, extremal_edges
+from kora_dsl.mining.grading_kernels import Floats, equal_count_edges, extremal_edges
 from kora_dsl.mining.task import Task
 from kora_dsl.table.table import Column
 
 _CELLS_PER_CHUNK = 200_000
 _NAMES_IN_NOTICE = 12
+_LABEL_BITS = 0xFFFF
 
 
 def grade_features(task: Task, default: GradePolicy) -> dict[str, tuple[str, ...]]:
@@ -53,7 +54,7 @@ def feature_cuts(
     policy: GradePolicy,
     column: Column,
     labels: NDArray[np.int32],
-    weights: NDArray[np.float64] | None,
+    weights: Floats | None,
     class_count: int,
 ) -> tuple[str, ...]:
     """The ascending cuts of one feature. Weights are positive."""
@@ -61,16 +62,12 @@ def feature_cuts(
         return policy.values
     if isinstance(policy, Uniform):
         return _uniform_cuts(feature, policy.count, np.sort(column[np.isfinite(column)]))
-    column = np.ascontiguousarray(column)
-    order = _ascending_rows(column)
-    if len(order) == 0:
+    values, labels, weights = _in_ascending_order(column.astype(np.float64), labels, as_row_counts(weights))
+    if len(values) == 0:
         return ()
-    values = column.take(order).astype(np.float64, copy=False)
-    weights = as_row_counts(weights)
-    weights = np.ones(len(order)) if weights is None else weights.take(order)
     if isinstance(policy, Entropy):
         edges = equal_count_edges(values, weights, policy.start)
-        edges = extremal_edges(values, labels.take(order), weights, edges, class_count, float(policy.loss))
+        edges = extremal_edges(values, labels, weights, edges, class_count, float(policy.loss))
     else:
         edges = equal_count_edges(values, weights, policy.count)
     return tuple(cut_between(feature, values[edge - 1], values[edge]) for edge in edges[1:-1].tolist())
@@ -85,7 +82,7 @@ def grade_codes(feature: Feature, cuts: Sequence[str], column: Column) -> NDArra
     return codes
 
 
-def as_row_counts(weights: NDArray[np.float64] | None) -> NDArray[np.float64] | None:
+def as_row_counts(weights: Floats | None) -> Floats | None:
     """Weights as amounts of evidence. If none reaches 1 they are shares, and are scaled to average 1."""
     return weights if weights is None or weights.max(initial=0) >= 1 else weights / weights.mean()
 
@@ -96,12 +93,28 @@ def name_list(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMES_IN_NOTICE]) + (f" and {more} more" if more > 0 else "")
 
 
-def _ascending_rows(column: Column) -> NDArray[np.intp]:
-    gaps = np.isnan(column)
-    if not gaps.any():
-        return column.argsort()
-    present = np.flatnonzero(~gaps)  # one NaN would take numpy off its vectorised sort
-    return present.take(column.take(present).argsort())
+def _in_ascending_order(
+    values: Floats, labels: NDArray[np.int32], weights: Floats | None
+) -> tuple[Floats, NDArray[np.int32], Floats]:
+    """The rows without a gap. It overwrites `values`."""
+    if (gaps := np.isnan(values)).any():
+        present = np.flatnonzero(~gaps)
+        values, labels = values.take(present), labels.take(present)
+        weights = None if weights is None else weights.take(present)
+    bits = values.view(np.int64)
+    if weights is None and not np.bitwise_or.reduce(bits) & _LABEL_BITS and not np.isinf(values).any():
+        # Integers and float32s leave a double's last bits free to carry the label: `sort` beats `argsort`.
+        bits |= labels
+        values.sort()
+        labels = bits.astype(np.int32) & _LABEL_BITS
+        bits &= ~_LABEL_BITS
+        return values, labels, np.ones(len(values))
+    order = values.argsort()
+    return (
+        values.take(order),
+        labels.take(order),
+        np.ones(len(order)) if weights is None else weights.take(order),
+    )
 
 
 def _uniform_cuts(feature: Feature, count: int, ascending: Column) -> tuple[str, ...]:

@@ -65,7 +65,7 @@ def extremal_edges(
         for edge in range(merged[size] + 1, size):
             edges[edge] = edges[edge + 1]
     for cut in range(1, kept):
-        edges[cut] = _purest_boundary(values, labels, weights, edges[cut - 1], edges[cut + 1], class_count)
+        edges[cut] = _purest_boundary(values, labels, weights, edges[cut - 1 : cut + 2], class_count)
     return edges[: kept + 1]
 
 
@@ -142,26 +142,39 @@ def _grades_to_keep(entropies: Floats, total: float, class_count: int, loss: flo
 
 @kernel
 def _purest_boundary(
-    values: Floats, labels: NDArray[np.int32], weights: Floats, start: int, end: int, class_count: int
+    values: Floats, labels: NDArray[np.int32], weights: Floats, edges: Edges, class_count: int
 ) -> int:
-    """The leftmost boundary inside `start:end` that leaves the least class entropy on its two sides."""
-    totals, left, terms = np.zeros(class_count), np.zeros(class_count), np.zeros(class_count)
+    """Where to move the middle one of three edges: the leftmost boundary with the least class entropy."""
+    totals, left = np.zeros(class_count), np.zeros(class_count)
     total = 0.0
-    for row in range(start, end):
+    for row in range(edges[0], edges[2]):
+        if row == edges[1]:
+            for label in range(class_count):
+                left[label] = totals[label]
         totals[labels[row]] += weights[row]
         total += weights[row]
-    for label in range(class_count):
-        terms[label] = _x_log_x(totals[label])
-    best, least, moved, class_terms = start, math.inf, 0.0, 0.0
-    for row in range(start, end - 1):
-        label = labels[row]
-        left[label] += weights[row]
-        moved += weights[row]
-        term = _x_log_x(left[label]) + _x_log_x(totals[label] - left[label])
-        class_terms += term - terms[label]
-        terms[label] = term
-        if values[row] != values[row + 1]:
-            entropy = (_x_log_x(moved) + _x_log_x(total - moved) - class_terms) / total
-            if entropy < least - _TIE:
+    known = _split_entropy(left, totals)
+    # Moving a unit of weight lowers the entropy by at most this, so a poor boundary rules out the next ones.
+    slope = math.log(max(total, 1.0) * class_count) + 1
+    best, least, to_skip = edges[1], math.inf, 0.0
+    left = np.zeros(class_count)
+    for row in range(edges[0], edges[2] - 1):
+        left[labels[row]] += weights[row]
+        to_skip -= weights[row]
+        if to_skip <= 0 and values[row] != values[row + 1]:
+            entropy = _split_entropy(left, totals)
+            if entropy < least - _TIE * total:
                 best, least = row + 1, entropy
-    return best
+            to_skip = (entropy - min(known, least)) / slope - 1
+    return int(best)
+
+
+@kernel
+def _split_entropy(left: Floats, totals: Floats) -> float:
+    """The plain class entropy of two grades, times their weight."""
+    on_left, on_right, entropy = 0.0, 0.0, 0.0
+    for label in range(len(left)):
+        on_left += left[label]
+        on_right += totals[label] - left[label]
+        entropy -= _x_log_x(left[label]) + _x_log_x(totals[label] - left[label])
+    return entropy + _x_log_x(on_left) + _x_log_x(on_right)

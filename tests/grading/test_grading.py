@@ -54,6 +54,25 @@ def test_entropy_and_quantiles_equal_their_twins():
     assert cut_counts >= {0, 1, 2, 3}
 
 
+def test_skipping_poor_boundaries_never_skips_the_best():
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        values = rng.normal(size=700).astype(np.float32)
+        labels = np.digitize(values + rng.normal(size=700) * seed / 5, [-1, 0.3])
+        rows = [(value, label, 1) for value, label in zip(values.tolist(), labels.tolist(), strict=True)]
+        expected = tuple(
+            cut_between(FLOAT32, *pair) for pair in twin.boundaries(twin.extremal(rows, 3, 4, 0.05))
+        )
+        assert cuts_of(Entropy(4), values, labels, feature=FLOAT32, class_count=3) == expected != ()
+
+
+def test_a_list_of_numbers_for_all_features_leaves_ordinals_to_the_default():
+    spec = Classifier("c", "y", ("a", "b"), features=(ORDINAL,), grades=Cuts(("2.5",)))
+    labels = np.arange(40, dtype=np.int32) % 2
+    table = Table(40, {"x": labels.astype(np.float32)}, labels)
+    assert grade_features(Task(spec, table, labels, None, Runner(1)), Entropy()) == {"x": ("a",)}
+
+
 @pytest.mark.parametrize("policy", LEARNED)
 def test_a_weight_is_a_repeated_row_in_any_order(policy):
     for seed in range(1, 80, 2):
