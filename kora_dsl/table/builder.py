@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -109,8 +109,8 @@ class TableBuilder:
         self._columns[feature.name] = column
         self.features.append(feature)
 
-    def _mention_lookalikes(self, name: str, texts: Iterable[str]) -> None:
-        if pair := categories.lookalikes(texts):
+    def _mention_lookalikes(self, name: str, texts: Sequence[str]) -> None:
+        if len(texts) <= categories.LISTED_IN_FULL and (pair := categories.lookalikes(texts)):
             self.notify(f'"{name}" has both {shown(pair[0])} and {shown(pair[1])}, which are kept apart')
 
     @cached_property

@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 from kora_dsl.table.cells import Cells, cells_of_array, coded
 from kora_dsl.table.layout import FilePath
 
-# duckdb must not reach the network or write anywhere.
+# duckdb must not reach the network, write anywhere, or keep a copy of the file.
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
+    "enable_external_file_cache": False,
     "temp_directory": "",
     "python_enable_replacements": False,
 }
@@ -48,14 +49,14 @@ def connect(path: FilePath) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
 
 
 def fetch(connection: duckdb.DuckDBPyConnection, columns: str, table: str) -> list[NDArray[Any]]:
-    result = connection.execute(f"SELECT {columns} FROM {table}").fetchnumpy()
+    result = connection.sql(f"SELECT {columns} FROM {table}").fetchnumpy()
     return [np.asanyarray(array) for array in result.values()]
 
 
 class Columns:
     """Serves the columns of a table in the database.
 
-    duckdb holds a result twice while it hands it over, and each query has a fixed cost.
+    A column may shrink once it is typed, and each query has a fixed cost.
     So a tall table comes a column at a time, and a wide one in batches.
     """
 
@@ -95,7 +96,5 @@ class Columns:
         self._connection.execute(f"CREATE OR REPLACE TYPE {enum} AS ENUM ({distinct})")
         values = self._connection.execute(f"SELECT enum_range(NULL::{enum})").fetchall()[0][0]
         # Unlike CAST, TRY_CAST runs on a Parquet page's dictionary and not on each of its rows.
-        (codes,) = fetch(
-            self._connection, f"coalesce(enum_code(TRY_CAST({text} AS {enum}))::INTEGER, -1)", self._table
-        )
-        return coded(values, codes)
+        (codes,) = fetch(self._connection, f"enum_code(TRY_CAST({text} AS {enum}))", self._table)
+        return coded(values, np.ma.filled(codes.astype(np.int32), -1) if hasattr(codes, "mask") else codes)

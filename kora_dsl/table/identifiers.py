@@ -78,9 +78,15 @@ def role_of(name: str, kind: Kind, cells: Cells) -> str | None:
 def _text_role(name: str, cells: Coded) -> str | None:
     if len(cells.values) <= _ENOUGH_ROWS and not is_named_id(name):
         return None
-    filled = int(cells.totals()[[value != "" for value in cells.values]].sum())
     distinct = len(set(cells.values)) - 1
-    return ID if distinct > (0.25 if is_named_id(name) else 0.9) * filled and distinct > 2 else None
+    share = 0.25 if is_named_id(name) else 0.9
+    return ID if distinct > max(2, share * _count_filled(cells)) else None
+
+
+def _count_filled(cells: Coded) -> int:
+    if cells.values.count("") == 1:
+        return int(np.count_nonzero((cells.codes >= 0) & (cells.codes < len(cells.values) - 1)))
+    return int(cells.totals()[[value != "" for value in cells.values]].sum())
 
 
 def _number_role(name: str, column: Column) -> str | None:
