@@ -14,6 +14,7 @@ from kora_dsl.mining.kora.blocks import BLOCK_BITS, Integers, Mask, blocks_for
 _DIGITS = 4
 """A fractional weight of average size keeps this many significant digits."""
 _LARGEST_TOTAL_DIGITS = 15
+_PADDING = np.full(BLOCK_BITS, -1, np.int64)
 
 
 class Rows(NamedTuple):
@@ -53,14 +54,11 @@ def weigh(indices: Integers, weights: NDArray[np.float64] | None) -> Rows:
 
 def lay_out(rows: Rows) -> Layout:
     """Group rows by weight or, if it takes fewer blocks, list each under every power of two in its weight."""
-    groups = _groups(rows)
-    sizes = [blocks_for(len(members)) for _, members in groups]
-    slots = np.full(sum(sizes) * BLOCK_BITS, -1, np.int64)
-    start = 0
-    for (_, members), size in zip(groups, sizes, strict=True):
-        slots[start : start + len(members)] = members
-        start += size * BLOCK_BITS
-    return Layout(slots, np.repeat(np.array([weight for weight, _ in groups], np.int64), sizes))
+    slots, weights = [], []
+    for weight, members in _groups(rows):
+        slots += [members, _PADDING[: -len(members) % BLOCK_BITS]]
+        weights += [weight] * blocks_for(len(members))
+    return Layout(np.concatenate(slots), np.array(weights, np.int64))
 
 
 def _groups(rows: Rows) -> list[tuple[int, Integers]]:
