@@ -17,7 +17,7 @@ from kora_dsl.mining.task import Task
 
 _SAMPLE_ROWS = 4_000  # own ones; twice as many are foreign
 _SAMPLE_ROWS_PER_SLOT = 20
-_FIRST_SIGNIFICANCE = 0.02
+_FIRST_SIGNIFICANCE = 0.01
 _LATER_SIGNIFICANCE = 0.05
 _LATER_PRICE_PAID = 0.3
 

@@ -34,7 +34,7 @@ SHARPENING = 2 / 3
 _FOREIGN_STEP = 0.02
 _SLACK = 1e-12
 _CAUTION = 8.0  # how much a sprout's foreign share counts against its promise
-_FREE_PRICE = 12.0  # only a long list of names costs more
+_FREE_PRICE = 12.0  # only a long list of names costs more on one side
 
 
 @bare_kernel
@@ -235,9 +235,13 @@ def _price(shape: int, cost: int, names: int, tries: float) -> float:
 @bare_kernel
 def _beats_chance(own: float, foreign: float, points: float, price: float, goal: Floats) -> bool:
     needed = goal[LEAST_SURPRISE]
-    if points >= 1 and foreign == 0:  # lets a very small table have the box that parts it without a fault
+    # Only a box that also stands out among all own rows may pay less than the full price.
+    all_own = 1 + goal[COVERED] / goal[REMAINING]
+    stands_out = _surprise(points * all_own, foreign, all_own, 1.0, goal) > needed
+    paid = goal[PRICE_PAID] if stands_out and foreign < SHARPENING * points else 1.0
+    if points >= 1 and foreign == 0 and price < _FREE_PRICE:  # a very small table can offer no better proof
         needed = min(needed, 0.0)
-    return bool(_surprise(own, foreign, 1.0, 1.0, goal) > needed + goal[PRICE_PAID] * price)
+    return bool(_surprise(own, foreign, 1.0, 1.0, goal) > needed + paid * price)
 
 
 @bare_kernel
