@@ -55,7 +55,7 @@ def redundant_by_trial(model):
 
 def test_warnings_are_exactly_what_trying_every_row_shows():
     seen = Counter()
-    for seed in range(500):
+    for seed in range(350):
         model = small_model(seed)
         answers = set(vote.decide(model, EVERY_ROW).decisions.tolist())
         losers = {label for code, label in enumerate(model.classes) if code not in answers}

@@ -1,0 +1,121 @@
+"""Why a model gives one row its answer."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from kora_dsl import vote
+from kora_dsl.ir import Always, Classifier, Condition, Feature, Kind, Rule
+from kora_dsl.ir.regions import box_of, region_of
+from kora_dsl.language.hashes import is_edited
+from kora_dsl.mining.cuts import shortest_text
+from kora_dsl.table.table import Table
+
+_NEAREST_RULES = 5
+
+
+@dataclass(frozen=True)
+class Check:
+    """One condition, tried on the row."""
+
+    condition: Condition
+    holds: bool
+    distance: float
+    """How far it is from holding: up to 2 for a number, relative to its size, and 1 for anything else."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One rule, tried on the row."""
+
+    rule: Rule | Always
+    checks: tuple[Check, ...]
+
+    @property
+    def failures(self) -> int:
+        return sum(not check.holds for check in self.checks)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    number: int
+    """The row's, from 1."""
+    id: str | None
+    values: dict[str, str | None]
+    """Of each feature that can change the answer, as text. None is a gap."""
+    decision: str | None
+    reason: vote.Reason
+    fired: tuple[Trial, ...]
+    """In the model's order, so an `always` that decides comes first."""
+    scores: dict[str, int]
+    """The highest first, and of equals the one that wins a tie."""
+    margin: int
+    missing_required: tuple[str, ...]
+    probabilities: dict[str, float] | None
+    nearest: tuple[Trial, ...]
+    """Rules that did not fire: the fewest failed conditions first, then the closest values."""
+    edited: bool
+    """Whether a hand edit has outdated the counts beside the rules."""
+
+
+def explain(model: Classifier, table: Table, row_index: int) -> Explanation:
+    row = table.take(np.array([row_index]))
+    outcome = vote.decide(model, row)
+    decision, scores = int(outcome.decisions[0]), outcome.scores[0].tolist()
+    trials = [Trial(rule, tuple(_check(c, model, row) for c in rule.conditions)) for rule in model.all_rules]
+    missed = [trial for trial in trials if trial.failures and _can_fire(trial.rule, model)]
+    missed.sort(key=lambda trial: (trial.failures, sum(check.distance for check in trial.checks)))
+    values = {feature.name: _value_text(feature, row) for feature in model.needed_features}
+    probabilities = None
+    if model.vote.scale is not None:
+        probabilities = dict(
+            zip(model.classes, vote.probabilities(model, outcome.scores)[0].tolist(), strict=True)
+        )
+    return Explanation(
+        number=row_index + 1,
+        id=None if row.ids is None else row.ids[0],
+        values=values,
+        decision=None if decision == vote.ABSTAIN else model.classes[decision],
+        reason=vote.Reason(outcome.reasons[0]),
+        fired=tuple(trial for trial in trials if not trial.failures),
+        scores={
+            model.classes[code]: scores[code]
+            for code in sorted(model.tie_order, key=lambda code: -scores[code])
+        },
+        margin=int(outcome.margins[0]),
+        missing_required=tuple(
+            f.name for f in model.needed_features if f.required and values[f.name] is None
+        ),
+        probabilities=probabilities,
+        nearest=tuple(missed[:_NEAREST_RULES]),
+        edited=is_edited(model),
+    )
+
+
+def _check(condition: Condition, model: Classifier, row: Table) -> Check:
+    feature = model.feature_named[condition.feature]
+    region, value = region_of(condition, feature), float(row.columns[feature.name][0])
+    if region.holds(value):
+        return Check(condition, True, 0)
+    edges = [edge for ends in region.ranges for edge in ends if math.isfinite(edge)]
+    if not (feature.kind.is_numeric and math.isfinite(value) and edges):
+        return Check(condition, False, 1)
+    return Check(condition, False, min(abs(value - edge) / max(abs(value), abs(edge)) for edge in edges))
+
+
+def _can_fire(rule: Rule | Always, model: Classifier) -> bool:
+    return not any(region.is_empty for region in box_of(rule.conditions, model.feature_named).values())
+
+
+def _value_text(feature: Feature, row: Table) -> str | None:
+    value = float(row.columns[feature.name][0])
+    if math.isnan(value):
+        return None
+    if feature.kind.is_numeric:
+        return shortest_text(feature, value)
+    if feature.kind is Kind.FLAG:
+        return "true" if value else "false"
+    return feature.values[int(value)] if value < len(feature.values) else str(row.unlisted[feature.name][0])

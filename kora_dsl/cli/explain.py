@@ -1,0 +1,190 @@
+"""`kora explain`"""
+
+from __future__ import annotations
+
+import math
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from textwrap import indent
+
+from kora_dsl.audit.explain import Explanation, Trial, explain
+from kora_dsl.audit.figure_text import percent
+from kora_dsl.cli import console
+from kora_dsl.diagnostics import KoraError, printable
+from kora_dsl.ir import Always, Classifier, Feature, Kind, Rule
+from kora_dsl.language.printer import format_condition, format_rule, quote
+from kora_dsl.table.reading import read_rows
+from kora_dsl.vote import Reason
+
+_REASONS = {Reason.VOTE: "vote", Reason.ALWAYS: "always", Reason.CLOSE: "close", Reason.GAP: "missing"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL")
+    parser.add_argument("data", type=Path, metavar="DATA")
+    parser.add_argument("--row", type=int, required=True, metavar="N", help="from 1, not counting the header")
+    console.add_json_argument(parser)
+
+
+def run(arguments: Namespace) -> int:
+    model = console.load_model(arguments.model)
+    table = read_rows(model, arguments.data, console.notice)
+    if not 1 <= arguments.row <= table.rows:
+        hint = (
+            f"its rows are numbered 1 to {table.rows}, not counting the header"
+            if table.rows
+            else "it is empty"
+        )
+        raise KoraError(f"{arguments.data} has no row {arguments.row}", hint=hint)
+    explanation = explain(model, table, arguments.row - 1)
+    if arguments.json:
+        console.print_json(_as_json(model, explanation))
+    else:
+        print(*_paragraphs(model, explanation), sep="\n\n")
+    return 0
+
+
+def _paragraphs(model: Classifier, explanation: Explanation) -> Iterator[str]:
+    name = "" if explanation.id is None else f" ({model.id} {explanation.id})"
+    answer = "no answer (the model abstains)" if explanation.decision is None else quote(explanation.decision)
+    yield printable(f"Row {explanation.number}{name}: {answer}") + "\n" + printable(_why(model, explanation))
+    fired = [_trial_text(model, trial, explanation) for trial in explanation.fired]
+    yield "\n".join(["Rules that fired", *fired]) if fired else "No rule fired."
+    yield _tally(model, explanation)
+    if nearest := [_trial_text(model, trial, explanation) for trial in explanation.nearest]:
+        yield "\n".join(["Nearest rules that did not fire", *nearest])
+
+
+def _why(model: Classifier, explanation: Explanation) -> str:
+    leader, runner_up, *_ = map(quote, explanation.scores)
+    margin, threshold = explanation.margin, model.vote.threshold
+    lead = f"{leader} leads {runner_up} by {margin} point{'s' * (margin != 1)}"
+    match explanation.reason:
+        case Reason.VOTE:
+            return f"{lead}, which is more than the threshold of {threshold}."
+        case Reason.ALWAYS:
+            first = quote(explanation.fired[0].rule.name)
+            return f"The rule {first} is the first `always` rule that fired, and it decides before any vote."
+        case Reason.GAP:
+            names = explanation.missing_required
+            cause = (
+                f"{', '.join(map(quote, names))} {'is' if len(names) == 1 else 'are'} required but missing"
+            )
+        case Reason.CLOSE:
+            tie = (
+                f"{leader} and {runner_up} tie"
+                if explanation.fired
+                else f"No rule fired, so {leader} and {runner_up} tie"
+            )
+            cause = (
+                f"{lead if margin else tie}, and the margin must be more than the threshold of {threshold}"
+            )
+    consequences = {
+        "abstain": "The model then abstains",
+        "best": "The model then takes the top score"
+        + (f", and gives a tie to {leader}" if not margin else ""),
+        "class": "The model then gives its fail-safe answer",
+    }
+    return f"{cause}. {consequences[model.vote.otherwise]}."
+
+
+def _trial_text(model: Classifier, trial: Trial, explanation: Explanation) -> str:
+    rule = trial.rule
+    heading = f"{quote(rule.name)}: {_effect(rule)}"
+    if training_rows := sum(count for _, count in rule.covers):
+        counts = ", ".join(f"{count:,} {quote(label)}" for label, count in rule.covers)
+        when = "in training, before the hand edit" if explanation.edited else "in training"
+        heading += f"  ({when}, it fired on {training_rows:,} row{'s' * (training_rows != 1)}: {counts})"
+    lines = [
+        (
+            "yes" if check.holds else "NO ",
+            format_condition(check.condition),
+            _own_value(model, explanation, check.condition.feature),
+        )
+        for check in trial.checks
+    ]
+    return f"  {heading}\n" + indent(console.format_table(lines, "<<<"), "    ")
+
+
+def _effect(rule: Rule | Always) -> str:
+    if isinstance(rule, Always):
+        return f"always {quote(rule.label)}"
+    return ", ".join(f"{quote(label)} {points:+d}" for label, points in rule.points)
+
+
+def _own_value(model: Classifier, explanation: Explanation, name: str) -> str:
+    value, feature = explanation.values[name], model.feature_named[name]
+    if value is None:
+        return f"({quote(name)} is missing)"
+    unlisted = feature.kind is Kind.NOMINAL and value not in feature.codes
+    return f"({quote(name)} = {quote(value)}{', which the model does not list' * unlisted})"
+
+
+def _tally(model: Classifier, explanation: Explanation) -> str:
+    base = dict(model.base)
+    rows = [["class", "base", "strongest rule" if model.vote.strongest else "rules", "score"]]
+    for label, score in explanation.scores.items():
+        rows.append(
+            [quote(label), f"{base.get(label, 0):+d}", f"{score - base.get(label, 0):+d}", str(score)]
+        )
+    if explanation.probabilities:
+        for row, text in zip(
+            rows,
+            ["probability", *(percent(explanation.probabilities[label]) for label in explanation.scores)],
+            strict=True,
+        ):
+            row.append(text)
+    heading = "Tally, which does not decide this row" if explanation.reason is Reason.ALWAYS else "Tally"
+    margin = f"Margin {explanation.margin}, threshold {model.vote.threshold}"
+    return heading + "\n" + indent(f"{console.format_table(rows)}\n{margin}", "  ")
+
+
+def _as_json(model: Classifier, explanation: Explanation) -> dict[str, object]:
+    values = {name: _json_value(model.feature_named[name], text) for name, text in explanation.values.items()}
+
+    def trial_json(trial: Trial) -> dict[str, object]:
+        rule = trial.rule
+        effect = {"always": rule.label} if isinstance(rule, Always) else {"points": dict(rule.points)}
+        conditions = [
+            {
+                "condition": format_condition(check.condition),
+                "feature": check.condition.feature,
+                "value": values[check.condition.feature],
+                "holds": check.holds,
+            }
+            for check in trial.checks
+        ]
+        return {
+            "name": rule.name,
+            "text": format_rule(rule),
+            **effect,
+            "covers": dict(rule.covers),
+            "conditions": conditions,
+        }
+
+    return {
+        "row": explanation.number,
+        "id": explanation.id,
+        "prediction": explanation.decision,
+        "reason": _REASONS[explanation.reason],
+        "why": _why(model, explanation),
+        "values": values,
+        "missing_required": explanation.missing_required,
+        "fired": [trial_json(trial) for trial in explanation.fired],
+        "base": dict(zip(model.classes, model.base_scores, strict=True)),
+        "scores": explanation.scores,
+        "margin": explanation.margin,
+        "threshold": model.vote.threshold,
+        "probabilities": explanation.probabilities,
+        "nearest": [trial_json(trial) for trial in explanation.nearest],
+        "edited": explanation.edited,
+    }
+
+
+def _json_value(feature: Feature, text: str | None) -> object:
+    if text is not None and feature.kind is Kind.FLAG:
+        return text == "true"
+    if text is not None and feature.kind.is_numeric and math.isfinite(float(text)):
+        return int(text) if feature.kind is Kind.INTEGER else float(text)
+    return text

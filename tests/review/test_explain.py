@@ -1,0 +1,126 @@
+import json
+
+import numpy as np
+import pytest
+
+from kora_dsl import vote
+from kora_dsl.audit.explain import explain
+from tests.random_models import random_model, random_table
+
+TRIAGE = """format 1
+classifier triage
+target action {home, refer}
+id patient
+features { temp: float32 required; age: integer; spo2: integer; ward: nominal {east, west} }
+always hypoxia: if spo2 < 85 then refer
+base home +2
+rule fever: if temp > 39 and age < 2 then refer +5
+rule frail: if age > 80 then refer +3
+rule hot: if temp >= 36.8 then refer +1
+rule away: if ward != east then home +1
+rule impossible: if age > 3 and age < 3 then home +1
+vote { threshold 1; otherwise abstain }
+"""
+ROWS = """patient,temp,age,spo2,ward
+ann,39.4,1,97,east
+bo,36.7,85,97,east
+cy,,1,97,east
+di,,1,80,east
+ed\x1b[2J,36.7,,97,north
+"""
+
+
+@pytest.fixture
+def ask(kora, tmp_path):
+    def run(row, *options, model=TRIAGE):
+        (tmp_path / "m.kora").write_text(model)
+        (tmp_path / "d.csv").write_text(ROWS)
+        return kora("explain", tmp_path / "m.kora", tmp_path / "d.csv", "--row", row, *options)
+
+    return run
+
+
+def words(text):
+    return " ".join(text.split())
+
+
+def test_an_explanation_agrees_with_the_vote_on_random_models():
+    for seed in range(40):
+        model = random_model(seed)
+        table = random_table(model, seed, rows=10)
+        outcome, fired = vote.decide(model, table), np.array(list(vote.firings(model, table)))
+        for row in range(table.rows):
+            found = explain(model, table, row)
+            assert found.decision == (*model.classes, None)[outcome.decisions[row]]
+            assert [found.scores[label] for label in model.classes] == outcome.scores[row].tolist()
+            assert [trial.rule for trial in found.fired] == [
+                r for at, r in enumerate(model.all_rules) if fired[at, row]
+            ]
+            failures = [trial.failures for trial in found.nearest]
+            assert failures == sorted(failures) and 0 not in failures
+
+
+def test_a_vote_shows_the_rules_the_values_and_the_tally(ask):
+    status, out, err = ask(1)
+    assert status == 0 and "edited" not in err
+    assert out.startswith(
+        "Row 1 (patient ann): refer\nrefer leads home by 4 points, which is more than the threshold of 1."
+    )
+    assert "fever: refer +5 yes temp > 39 (temp = 39.4) yes age < 2 (age = 1)" in words(out)
+    assert "refer +0 +6 6 home +2 +0 2 Margin 4, threshold 1" in words(out)
+
+
+@pytest.mark.parametrize(
+    ("row", "otherwise", "expected"),
+    [
+        (
+            2,
+            "abstain",
+            "no answer (the model abstains) refer leads home by 1 point, and the margin must be more",
+        ),
+        (
+            2,
+            "class home",
+            "than the threshold of 1. The model then gives its fail-safe answer.",
+        ),
+        (3, "abstain", "temp is required but missing. The model then abstains."),
+        (3, "best", "home temp is required but missing. The model then takes the top score."),
+        (4, "abstain", "refer The rule hypoxia is the first `always` rule that fired"),
+    ],
+)
+def test_the_reason_is_given(ask, row, otherwise, expected):
+    assert expected in words(ask(row, model=TRIAGE.replace("abstain", otherwise))[1])
+
+
+def test_the_nearest_rules_are_those_that_fail_least(ask):
+    result = json.loads(ask(2, "--json")[1])
+    assert [rule["name"] for rule in result["nearest"]] == ["hot", "hypoxia", "away", "fever"]
+    assert result["nearest"][0]["conditions"] == [
+        {"condition": "temp >= 36.8", "feature": "temp", "value": 36.7, "holds": False}
+    ]
+    assert (result["prediction"], result["reason"], result["scores"]) == (
+        None,
+        "close",
+        {"refer": 3, "home": 2},
+    )
+
+
+def test_gaps_unlisted_values_and_escape_codes_are_spelt_out(ask):
+    out = ask(5)[1]
+    assert "(age is missing)" in out and "(ward = north, which the model does not list)" in out
+    assert "\x1b" not in out and "ed\\x1b[2J" in out
+
+
+@pytest.mark.parametrize("row", [0, -1, 6])
+def test_a_row_outside_the_file_is_an_error(ask, row):
+    status, out, err = ask(row)
+    assert (status, out) == (1, "")
+    assert f"has no row {row}" in err and "1 to 5" in err
+
+
+def test_a_hand_edit_is_announced(ask):
+    model = TRIAGE.replace("id patient", 'trained { rows 9; rules_hash "0" }').replace(
+        "+5", "+5 covers {refer 4}"
+    )
+    _, out, err = ask(1, model=model)
+    assert "edited by hand" in err and "before the hand edit, it fired on 4 rows" in out
