@@ -13,13 +13,15 @@ from kora_dsl.table.table import Table
 
 PLAIN_NAMES = [f"f{number}" for number in range(12)]
 AWKWARD_NAMES = [
-    "len (cm)", "class", "int", "2x", "a*/b", "/*c", "вес", "age (years)", "age-years", "if", "not", "row",
-    "score", "label", "select", "HIGH", "errno", "min", "input", "gap", "it's", 'say "hi"', "what??/", "back\\",
-    "two\nlines", "</script>", "\u202eabc", "😀", "{{ x }}", "%s", "--", "_", "x" * 55 + "a", "x" * 55 + "b",
+    "len (cm)", "class", "int", "2x", "a*/b", "/*c", "вес", "age (years)", "age-years", "if", "not",
+    "row", "score", "label", "select", "HIGH", "errno", "min", "input", "gap", "it's", 'say "hi"', "what??/",
+    "back\\", "two\nlines", "</script>", "\u202eabc", "😀", "{{ x }}", "%s", "--", "_",
+    "x" * 55 + "a", "x" * 55 + "b",
 ]  # fmt: skip
 AWKWARD_TEXTS = [
     "a", "A", "yes", "no", "-1", "7", "01", "1", "abstain", "other", "missing", "None", "it's", 'a "b"', "*/",
-    "??/", "c:\\", "two\nlines", "end\\\nnext", "</script>", "\u202eabc", "да", "😀", "<=50K", ">50K", "%d", "=1+1",
+    "??/", "c:\\", "two\nlines", "end\\\nnext", "</script>", "\u202eabc", "да", "😀",
+    "<=50K", ">50K", "%d", "=1+1",
 ]  # fmt: skip
 RANGES = [
     None,

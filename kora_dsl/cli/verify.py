@@ -60,11 +60,9 @@ def _print_results(model: Classifier, code: Code, verification: Verification, re
     suffixes = ["c", "h", "py"] if any(result.target == "python" for result in results) else ["c", "h"]
     names = (f"{model.name}.{suffix}" for suffix in suffixes)
     print("Code:", printable(", ".join(read.get(name, f"{name} (generated afresh)") for name in names)))
-    print(
-        f"Rows: {verification.data_rows:,} of data, {verification.probes:,} around the cuts, gaps and limits\n"
-    )
+    print(f"Rows: {verification.data_rows:,} of data, {verification.probes:,} around cuts, gaps and limits\n")
     header = ("target", "result", "rows", "flash (bytes)", "stack (bytes)", "cycles (mean)", "cycles (most)")
-    lines = [header]
+    lines: list[tuple[str, ...]] = [header]
     for result in results:
         figures = (result.rows, result.flash, result.stack, result.mean_cycles, result.most_cycles)
         verdict = f"{result.mismatches:,} DIFFER" if result.mismatches else "agrees"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import keyword
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from kora_dsl.codegen.checks import Check, clauses_of
@@ -108,7 +109,7 @@ class _Module:
         )
         spellings = wrapped((f"{_key(value)}: {meaning}" for value, meaning in pairs), 4)
         table = "_FLAG" if feature.kind is Kind.FLAG else f"_VALUES_OF_{variable.upper()}"
-        key, comment = python_string(feature.name), format_feature(feature)
+        key, comment = python_string(feature.name), format_feature(replace(feature, grades=None))
         return _Input(variable, key, feature.kind.value, comment, *domain(feature), table, spellings)
 
     def _branch(self, rule: Rule | Always) -> _Branch:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cache
+import re
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -36,20 +37,18 @@ def heading_of(model: Classifier) -> Heading:
     return Heading(digest, edited, tuple(lines))
 
 
-def template_text(name: str) -> str:
-    return (_TEMPLATES / f"{name}.jinja").read_text(encoding="utf-8")
+def render(template: str, /, prefix: str = "prefix", **values: object) -> str:
+    """`prefix_` and `PREFIX_` in the template take the prefix, as plain text: each tag is slow to compile."""
+    return _compiled(template, prefix).render(values)
 
 
-def render(template: str, /, **values: object) -> str:
-    return _compiled(template).render(values)
-
-
-@cache
-def _compiled(name: str) -> Template:
+@lru_cache(maxsize=16)
+def _compiled(name: str, prefix: str) -> Template:
     from jinja2 import StrictUndefined, Template
 
+    text = (_TEMPLATES / f"{name}.jinja").read_text(encoding="utf-8")
     template: Template = Template(
-        template_text(name),
+        re.sub("prefix(?=_)|PREFIX(?=_)", lambda word: prefix.upper() if word[0].isupper() else prefix, text),
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,

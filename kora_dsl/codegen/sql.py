@@ -6,6 +6,7 @@ import math
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from kora_dsl.codegen.checks import Check, clauses_of
@@ -23,8 +24,9 @@ _CHAIN = 40
 """The most terms that one operator joins without brackets. Engines limit an expression's depth."""
 
 _INVALID_CODE = -1
-_INFINITY = "CASE WHEN CAST('{0}inf' AS DOUBLE PRECISION) = 0 THEN '{0}9e999' ELSE '{0}inf' END"
-"""SQLite reads the word as 0, and PostgreSQL refuses the overflow."""
+
+_LIST = 4
+"""The most values after one IN. DuckDB plans a join for each longer list, which is slow by the hundred."""
 
 
 class _Input(NamedTuple):
@@ -32,6 +34,8 @@ class _Input(NamedTuple):
     comment: str
     text: str
     """The cell as trimmed text, empty for NULL."""
+    form: str
+    """For a numeric feature, what kind of thing that text spells."""
     value: str
     """NULL for a gap; else a double, a category, or the code of a level or flag."""
 
@@ -44,16 +48,16 @@ class _Query:
     def __init__(self, model: Classifier) -> None:
         self.model = model
         self.gaps = gaps_of(model)
-        scope = Scope(["code", "label", "score", "stray"])
+        scope = Scope(["code", "label", "infinity", "score", "stray"])
         claimed = scope.claim_all([feature.name for feature in model.needed_features])
         self.names = {feature: sql_name(name) for feature, name in claimed.items()}
-        self.number_gaps = _list(sorted({word.lower() for word in (*GAP_WORDS, *self.gaps.texts)}))
+        self.gap_words = sorted({word.lower() for word in (*GAP_WORDS, *self.gaps.texts)})
 
     def text(self, heading: Heading) -> str:
         model, vote = self.model, self.model.vote
         needed = model.needed_features
         columns = [model.target, model.id, model.group, model.weight, *(f.column for f in model.features)]
-        strays = [self._stray(feature) for feature in needed if feature.kind.is_numeric]
+        strays = [f"{self.names[feature.name]} = 'word'" for feature in needed if feature.kind.is_numeric]
         faults = [fault for feature in needed if (fault := self._fault(feature))]
         gaps = [f"{self.names[feature.name]} IS NULL" for feature in needed if feature.required]
         return render(
@@ -62,7 +66,7 @@ class _Query:
             table=sql_name(model.name),
             prediction=Scope(column.lower() for column in columns if column).claim("prediction"),
             inputs=[self._input(feature) for feature in needed],
-            stray=_chained(strays, "OR", 10) or "FALSE",
+            stray=_chained(strays, "OR", 8) or "FALSE",
             invalid=_chained(["stray", *faults], "OR", 6),
             gap=_chained(gaps, "OR", 6),
             always=[(format_rule(rule), self._test(rule), sql_string(rule.label)) for rule in model.always],
@@ -77,38 +81,41 @@ class _Query:
         name, cell = self.names[feature.name], f"source.{sql_name(feature.column)}"
         text = f"COALESCE(TRIM(CAST({cell} AS TEXT)), '')"
         if feature.kind.is_numeric:
-            return _Input(name, format_feature(feature), f"LOWER({text})", self._number(feature, cell))
-        value = self._flag(name) if feature.kind is Kind.FLAG else self._category(feature)
-        return _Input(name, format_feature(feature), text, value)
+            parts = f"LOWER({text})", self._number_form(name), self._number(feature, cell)
+        elif feature.kind is Kind.FLAG:
+            parts = f"LOWER({text})", name, self._flag(name)
+        else:
+            parts = text, name, self._category(feature)
+        return _Input(name, format_feature(replace(feature, grades=None)), *parts)
+
+    def _number_form(self, name: str) -> str:
+        forms = {
+            "gap": _among(name, map(sql_string, self.gap_words)),
+            "decimal": _is_decimal(name),
+            "inf": f"{name} IN ('inf', 'infinity')",
+            "-inf": f"{name} IN ('-inf', '-infinity')",
+        }
+        cases = [f"WHEN {test} THEN '{form}'" for form, test in forms.items()]
+        return _case([*cases, "ELSE 'word'"])
 
     def _number(self, feature: Feature, cell: str) -> str:
-        """Text that is no number never reaches the cast, where it would be an error or a silent 0."""
-        name, number = self.names[feature.name], f"CAST({cell} AS DOUBLE PRECISION)"
-        cases = [f"WHEN {name} IN ({self.number_gaps}) THEN NULL"]
+        """A word never reaches the cast, where it would be an error or a silent 0."""
+        number = f"CAST({cell} AS DOUBLE PRECISION)"
         markers = self.gaps.numbers_as(feature.kind)
-        value = number
         if markers:
             listed = " OR ".join(_equals(number, feature.kind, marker) for marker in markers)
-            value = f"CASE WHEN NOT ({listed}) THEN {number} END"
-        cases.append(f"WHEN {_is_decimal(name)} THEN {value}")
-        for sign in ("", "-"):
-            if float(f"{sign}inf") not in markers:
-                infinity = f"CAST({_INFINITY.format(sign)} AS DOUBLE PRECISION)"
-                cases.append(f"WHEN {name} IN ('{sign}inf', '{sign}infinity') THEN {infinity}")
-        return "CASE " + "\n          ".join(cases) + " END"
-
-    def _stray(self, feature: Feature) -> str:
-        name = self.names[feature.name]
-        return f"NOT ({_is_decimal(name)} OR {name} IN ({self.number_gaps}, 'inf', 'infinity', '-inf', '-infinity'))"
+            number = f"CASE WHEN NOT ({listed}) THEN {number} END"
+        signs = [sign for sign in ("", "-") if float(f"{sign}inf") not in markers]
+        infinities = " ".join(f"WHEN '{sign}inf' THEN {sign}infinity" for sign in signs)
+        return f"CASE {self.names[feature.name]} WHEN 'decimal' THEN {number} {infinities} END"
 
     def _flag(self, name: str) -> str:
-        gap_texts = (*GAP_WORDS, *self.gaps.texts, *_number_texts(self.gaps.numbers))
-        gaps = sorted({text.lower() for text in gap_texts})
-        cases = [f"WHEN LOWER({name}) IN ({_list(gaps)}) THEN NULL"]
+        gaps = dict.fromkeys([*self.gap_words, *_number_texts(self.gaps.numbers)])
+        cases = [f"WHEN {_among(name, map(sql_string, gaps))} THEN NULL"]
         for code in (0, 1):
             texts = [f"{code}.0", *(word for word, meaning in FLAG_WORDS.items() if meaning == code)]
-            cases.append(f"WHEN LOWER({name}) IN ({_list(texts)}) THEN {code}")
-        return "CASE " + "\n          ".join(cases) + f" ELSE {_INVALID_CODE} END"
+            cases.append(f"WHEN {_among(name, map(sql_string, texts))} THEN {code}")
+        return _case([*cases, f"ELSE {_INVALID_CODE}"])
 
     def _category(self, feature: Feature) -> str:
         name, is_nominal = self.names[feature.name], feature.kind is Kind.NOMINAL
@@ -183,7 +190,7 @@ class _Query:
                 texts = [sql_string(feature.values[int(v)]) if is_nominal else sql_double(v) for v in values]
                 if len(texts) == 1:
                     return f"{name} {'=' if operator == 'in' else '<>'} {texts[0]}"
-                return f"{name} {operator.upper()} ({', '.join(texts)})"
+                return _among(name, texts) if operator == "in" else f"NOT {_among(name, texts)}"
             case _:
                 return _bound(name, feature.kind, operator, values[0])
 
@@ -225,12 +232,18 @@ def _number_texts(numbers: Iterable[float]) -> list[str]:
     ]
 
 
-def _list(texts: Iterable[str]) -> str:
-    return ", ".join(map(sql_string, texts))
+def _among(name: str, values: Iterable[str]) -> str:
+    values = list(values)
+    starts = range(0, len(values), _LIST)
+    return _any([f"{name} IN ({', '.join(values[start : start + _LIST])})" for start in starts])
+
+
+def _case(branches: Sequence[str]) -> str:
+    return "\n            ".join(["CASE", *branches]) + " END"
 
 
 def _any(tests: Sequence[str]) -> str:
-    return tests[0] if len(tests) == 1 else f"({' OR '.join(tests)})"
+    return tests[0] if len(tests) == 1 else f"({_chained(tests, 'OR')})"
 
 
 def _chained(terms: Sequence[str], operator: str, indent: int = 0) -> str:

@@ -53,7 +53,7 @@ class Case(NamedTuple):
 
 
 def case_of(model, most_probes=150, targets=EMIT_TARGETS):
-    """Random rows, and an even share of the probes that `kora verify` makes, with all the last: the extremes."""
+    """Random rows, a share of the probes that `kora verify` makes, and the extremes that end those."""
     table = random_table(model, 0, 40)
     drawn = np.array([table.columns[f.name] for f in model.needed_features], np.float64).reshape(-1, 40).T
     probes = probe_rows(model, interface_of(model))

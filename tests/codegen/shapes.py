@@ -4,6 +4,7 @@ import random
 from functools import cache
 
 from tests.codegen.runners import case_of, model_of
+from tests.random_models import RANGES
 
 
 def scorecard(name="scorecard", feature_type="float32", classes=10, vote=""):
@@ -53,6 +54,15 @@ def marked():
     )
 
 
+def every_storage():
+    """Each type of field that AVR can hold, under each kind of comparison."""
+    types = ["float32", "integer", *(f"integer {low}..{high}" for low, high in filter(None, RANGES))]
+    features = "; ".join(f"x{index}: {declared}" for index, declared in enumerate(types))
+    tests = ["> 5", "<= 7", "== 9", "!= 11", "is missing"] * 2
+    rules = (f"rule r{index}: if x{index} {test} and f then a +{index}" for index, test in enumerate(tests))
+    return model_of("\n".join([f"features {{ {features}; f: flag }}", *rules]), "stored")
+
+
 @cache
 def special_cases():
     models = [
@@ -60,6 +70,7 @@ def special_cases():
         scorecard("whole", "integer -100..1023", 7, "vote { otherwise best; ties k3, k1 }"),
         scorecard("strongest", "integer 0..200", 16, "vote { by strongest; otherwise class k2 }"),
         marked(),
+        every_storage(),
         model_of("features { x: float32 }", "ruleless"),
         model_of("features { x: float32 required; n: integer 0..9 required }\nbase b +1", "guarded"),
         model_of(

@@ -1,4 +1,4 @@
-"""One answer from the reference evaluator and from every target, on seeded random models and awkward shapes."""
+"""One answer from the reference evaluator and from every target, on random models and awkward ones."""
 
 import json
 from pathlib import Path

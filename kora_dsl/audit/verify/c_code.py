@@ -46,7 +46,9 @@ def run_c(
 
 def program_text(model: Classifier, interface: Interface, header: str, window: int) -> str:
     text = (RIG / "program.c.jinja").read_text(encoding="utf-8")
-    template = Template(text, trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined)
+    template: Template = Template(
+        text, trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined
+    )
     fields = [interface.fields[feature.name] for feature in model.needed_features]
     prefix = interface.prefix
     return template.render(header=header, name=prefix, NAME=prefix.upper(), fields=fields, window=window)
@@ -63,7 +65,7 @@ def packed_rows(model: Classifier, interface: Interface, rows: Rows) -> NDArray[
 
 
 def record_type(output: bytes) -> np.dtype[np.void]:
-    """Of what the program puts for each row. Its output starts with the header's counts of classes and rules."""
+    """Of what the program puts for each row, after the header's counts of classes and rules."""
     classes, rules = (int.from_bytes(output[start : start + 4], "little") for start in (0, 4))
     answers = [
         ("decisions", "<i2", (3,)),

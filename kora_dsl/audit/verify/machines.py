@@ -118,7 +118,7 @@ class Machine:
             raise KoraError(f"on {self.name}, the C {failure}: no end after {_SECONDS} seconds") from None
         if result.returncode:
             lines = result.stdout.decode(errors="replace").splitlines()
-            causes = (line for line in lines if re.search("error|undefined|overflow|not fit", line))
+            causes = (line for line in lines if re.search("error|undefined|overflow|region", line))
             cause = next(causes, f"{Path(command[0]).name} ended with status {result.returncode}")
             raise KoraError(f"on {self.name}, the C {failure}: {cause.strip()}")
         return result.stdout
@@ -160,6 +160,8 @@ AVR = Machine(
     ("avr-gcc", "-mmcu=atmega328p"),
     "avr-size",
     {"avr-gcc": "gcc-avr avr-libc", "avr-size": "binutils-avr", "simavr": "simavr"},
+    # Roomier than the chip, so that a misfit can be measured.
+    linking=("-Wl,--defsym=__TEXT_REGION_LENGTH__=128k,--defsym=__DATA_REGION_LENGTH__=60k",),
     simulator=("simavr", "-m", "atmega328p", "-f", "16000000"),
     chip="ATmega328P",
     flash=32 * 1024,

@@ -43,7 +43,7 @@ def probe_rows(model: Classifier, interface: Interface) -> Rows:
 def _around_rule(rule: Rule | Always, model: Classifier) -> Iterator[Setting]:
     """Each condition at its edges while the others hold, so that it alone settles whether the rule fires."""
     witness = _witness(rule, model)
-    changes = {}
+    changes: dict[tuple[str, float], None] = {}
     for condition in rule.conditions:
         feature = model.feature_named[condition.feature]
         for value in (*_edges(region_of(condition, feature), feature), math.nan):

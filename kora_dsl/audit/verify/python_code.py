@@ -35,7 +35,7 @@ def expressible(model: Classifier, rows: Rows) -> NDArray[np.bool_]:
 
 
 def _answers(model: Classifier, module: dict[str, Any], rows: Rows) -> Answers:
-    codes = {None: vote.ABSTAIN, **model.class_codes}
+    codes = {None: vote.ABSTAIN} | model.class_codes
     positions = {rule.name: position for position, rule in enumerate(model.all_rules)}
     decisions = np.full((len(rows), 2), INVALID, np.int32)
     scores = np.zeros((len(rows), len(model.classes)), np.int32)

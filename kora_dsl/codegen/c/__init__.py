@@ -25,13 +25,11 @@ def emit(model: Classifier, heading: Heading) -> dict[str, str]:
     shared = {
         "heading": [c_comment(line) for line in heading.lines],
         "interface": interface,
-        "name": interface.prefix,
-        "NAME": interface.prefix.upper(),
         "rule_count": len(model.all_rules),
     }
     return {
         "c": _source(model, interface, shared),
-        "h": render("header.h", rules_hash=heading.rules_hash, **shared),
+        "h": render("header.h", interface.prefix, rules_hash=heading.rules_hash, **shared),
     }
 
 
@@ -43,6 +41,7 @@ def _source(model: Classifier, interface: Interface, shared: dict[str, object]) 
     program = Program(model, interface)
     text = render(
         "source.c",
+        interface.prefix,
         header=f"{model.name}.h",
         program=program,
         tests=_TESTS,
@@ -57,8 +56,16 @@ def _source(model: Classifier, interface: Interface, shared: dict[str, object]) 
         rule_names=_strings(tuple(rule.name for rule in model.all_rules)),
         **shared,
     )
+    text = _without_unused_macros(text, program.uses)
     macros = dict.fromkeys(re.findall(r"^#define (\w+)", text, re.MULTILINE))
     return text + "".join(f"#undef {macro}\n" for macro in macros)
+
+
+def _without_unused_macros(text: str, used: set[str]) -> str:
+    """The template defines every kind of step, and few models have them all."""
+    for macro in {"AND", "DECIDE", "LIMIT", "OR", "REQUIRE"} - used:
+        text = re.sub(rf"^#define {macro}\((?:.*\\\n)*.*\n", "", text, flags=re.MULTILINE)
+    return text
 
 
 def _strings(texts: tuple[str, ...]) -> dict[str, object]:

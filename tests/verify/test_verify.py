@@ -1,0 +1,201 @@
+"""`kora verify`, with real compilers and simulators."""
+
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from kora_dsl import ir
+from kora_dsl.audit.verify.answers import disagreements, expected_answers
+from kora_dsl.audit.verify.machines import MACHINES
+from kora_dsl.audit.verify.probes import probe_rows
+from kora_dsl.codegen.c.interface import interface_of
+from kora_dsl.ir.regions import box_of, next_above, next_below, position
+from kora_dsl.language.printer import format_classifier
+from tests.codegen import shapes
+from tests.random_models import random_model
+
+MODEL = """format 1
+classifier "pump 2"
+target state {ok, worn, broken}
+features {
+  temp: float32 required
+  level: integer 0..1023 required
+  speed: ordinal {low < mid < high}
+  make: nominal {a, b, c}
+  spare: flag
+}
+always hot: if temp > 85 and speed == low then broken
+base ok +9
+rule r1: if temp in (-3.5, 36.7] and level > 102 then worn +12, ok -1
+rule r2: if level not in [10, 20] and make in {a, c} and speed >= mid then broken +1
+vote { threshold 1 }
+"""
+CHIPS = "host,cortex-m,avr"
+
+
+@pytest.fixture
+def model(tmp_path, need):
+    need("cc")
+    (tmp_path / "pump.model.kora").write_text(MODEL)
+    return tmp_path / "pump.model.kora"
+
+
+@pytest.fixture
+def compiled(kora, model):
+    assert kora("compile", model, "--emit", "c,python", "--out", model.parent)[0] == 0
+    return model
+
+
+@pytest.fixture
+def chips(need):
+    for machine in MACHINES.values():
+        for program in machine.packages:
+            need(program)
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert text.count(old) == 1
+    path.write_text(text.replace(old, new))
+
+
+def results_of(output):
+    return {result["target"]: result for result in json.loads(output)["results"]}
+
+
+def test_it_measures_every_machine_on_more_rows_than_fit_in_flash(kora, model, chips):
+    data = model.with_name("rows.csv")
+    lines = (f"{row % 90}.5,{row % 1024},mid,{'abcz'[row % 4]}\n" for row in range(4000))
+    data.write_text("temp,level,speed,make\n" + "".join(lines))
+    status, output, _ = kora("verify", model, "--on", CHIPS, "--data", data, "--json")
+    summary, results = json.loads(output), results_of(output)
+    assert (status, summary["ok"], summary["files"], summary["data_rows"]) == (0, True, [], 4000)
+    assert list(results) == ["host", "python", "cortex-m", "avr"]
+    for chip in (results["cortex-m"], results["avr"]):
+        assert chip["rows"] == 4000 + summary["probes"]
+        assert 100 < chip["flash"] < 2000 and 4 < chip["stack"] < 100
+    assert 50 < results["avr"]["mean_cycles"] <= results["avr"]["most_cycles"] < 2000
+
+
+def test_a_table_with_packed_points_agrees_on_the_chips(kora, model, chips):
+    model.write_text(format_classifier(shapes.scorecard()))
+    assert kora("compile", model, "--emit", "c", "--out", model.parent)[0] == 0
+    edit(model.with_name("scorecard.c"), "#define RULES ", "#define SCORECARD_UNROLL 0\n#define RULES ")
+    assert kora("verify", model, "--on", "cortex-m,avr")[0] == 0
+
+
+def test_it_says_which_code_it_built(kora, compiled, tmp_path_factory):
+    status, output, _ = kora("verify", compiled)
+    assert status == 0 and str(compiled.with_name("pump 2.c")) in output and "afresh" not in output
+    elsewhere = tmp_path_factory.mktemp("elsewhere") / "pump.model.kora"
+    elsewhere.write_text(MODEL)
+    assert "pump 2.c (generated afresh)" in kora("verify", elsewhere)[1]
+    assert "afresh" not in kora("verify", elsewhere, "--code", compiled.parent)[1]
+    status, _, error = kora("verify", compiled, "--code", elsewhere.parent)
+    assert status == 1 and "there is no" in error
+
+
+def test_a_cut_moved_by_one_step_fails_on_every_machine(kora, compiled, chips):
+    edit(compiled.with_name("pump 2.c"), "0x4212CCCD", "0x4212CCCC")
+    status, output, _ = kora("verify", compiled, "--on", CHIPS)
+    assert status == 1 and len(re.findall("DIFFER", output)) == 3
+    assert "temp = 36.7\n" in output and "fires in the model only: rule r1" in output
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("-0x40600000", "-0x40600001"),
+        ("level, AT_MOST, 9)", "level, AT_MOST, 10)"),  # changes a score, and never the decision
+        ("LOW_END, 1023", "LOW_END, 1024"),
+        ("REQUIRE(FLOAT, temp) \\", "\\"),
+        ("second <= 1", "second <= 8"),
+    ],
+)
+def test_other_slips_in_the_c_fail(kora, compiled, old, new):
+    edit(compiled.with_name("pump 2.c"), old, new)
+    status, output, _ = kora("verify", compiled, "--json")
+    mismatch = results_of(output)["host"]["first_mismatch"]
+    assert status == 1 and mismatch["expected"] != mismatch["found"]
+
+
+def test_a_slip_in_the_python_fails_and_names_the_user_s_row(kora, compiled):
+    edit(compiled.with_name("pump 2.py"), "level > 102:", "level > 103:")
+    data = compiled.with_name("rows.csv")
+    data.write_text("temp,level,speed,make\n20,500,low,a\n20,103,low,a\n")
+    status, output, _ = kora("verify", compiled, "--data", data)
+    assert status == 1 and "Mismatch on python, in row 2:" in output and "Mismatch on host" not in output
+
+
+def test_a_script_that_only_shares_the_name_is_not_run(kora, model):
+    model.with_name("pump 2.py").write_text("raise SystemExit(7)")
+    assert kora("verify", model)[0] == 0
+
+
+def test_code_from_before_an_edit_fails(kora, compiled):
+    edit(
+        compiled,
+        "vote {",
+        "".join(f"rule new{n}: if level > 1000 then worn +1\n" for n in range(9)) + "vote {",
+    )
+    status, output, error = kora("verify", compiled)
+    assert status == 1 and "Mismatch on host" in output and "generated from other rules" in error
+
+
+def test_code_that_does_not_build_gets_the_compiler_s_message(kora, compiled):
+    edit(compiled.with_name("pump 2.c"), "#include <stdbool.h>", "#error unfinished")
+    status, _, error = kora("verify", compiled)
+    assert status == 1 and "does not build" in error and "unfinished" in error
+
+
+@pytest.mark.parametrize(
+    ("features", "message"),
+    [("x: number", "use float32"), (", ".join(f"x{n}" for n in range(600)) + ": float32", "bytes of RAM")],
+)
+def test_a_model_that_the_chip_cannot_hold_is_refused(kora, model, chips, features, message):
+    model.write_text(f"format 1\nclassifier m\ntarget y {{a, b}}\nfeatures {{ {features} }}")
+    status, _, error = kora("verify", model, "--on", "avr")
+    assert status == 1 and message in error
+
+
+def test_a_missing_tool_is_named_with_its_package(kora, model, monkeypatch):
+    monkeypatch.setenv("PATH", str(model.parent))
+    status, _, error = kora("verify", model, "--on", "cortex-m")
+    assert status == 1 and "qemu-system-arm" in error and "apt install gcc-arm-none-eabi" in error
+
+
+def moved(condition, feature):
+    """The condition with one of its numeric cuts moved by one step, in each possible way."""
+    for part in ("cut", "low", "high") if feature.kind.is_numeric else ():
+        for step in (next_above, next_below) if hasattr(condition, part) else ():
+            yield replace(
+                condition, **{part: repr(step(feature.kind, position(feature, getattr(condition, part))))}
+            )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_probes_expose_every_moved_cut_that_changes_a_rule(seed):
+    model = random_model(seed, kinds=[kind for kind in ir.Kind if kind.is_numeric])
+    rows = probe_rows(model, interface_of(model))
+    expected = expected_answers(model, rows)
+
+    def meaning(conditions):
+        box = box_of(conditions, model.feature_named)
+        return None if any(region.is_empty for region in box.values()) else box
+
+    for index, rule in enumerate(model.rules):
+        for place, condition in enumerate(rule.conditions):
+            for changed in (
+                moved(condition, model.feature_named[condition.feature]) if meaning([condition]) else ()
+            ):
+                conditions = (*rule.conditions[:place], changed, *rule.conditions[place + 1 :])
+                rules = (
+                    *model.rules[:index],
+                    replace(rule, conditions=conditions),
+                    *model.rules[index + 1 :],
+                )
+                found = disagreements(expected, expected_answers(replace(model, rules=rules), rows))
+                assert bool(np.size(found)) == (meaning(conditions) != meaning(rule.conditions)), changed
