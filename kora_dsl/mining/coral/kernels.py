@@ -161,21 +161,15 @@ def _best_runs(
     """Try each run `low:high` of the summed slots. Gives those of the best regularity and the best sprout."""
     best_low = best_high = sprout_low = sprout_high = 0
     has_gaps = _weight(sums.T, size + 1) > _weight(sums.T, size)
-    stem_own, stem_foreign = (
-        sums[size + 1, REMAINING] / goal[REMAINING],
-        sums[size + 1, FOREIGN] / goal[FOREIGN],
-    )
+    stem_own, stem_foreign, _ = _shares(sums, 0, size + 1, goal)
     for low in range(0, size + 1, size if shape == NAMES else 1):
         for high in range(max(size, low + 1), low, -1):
-            own = (sums[high, REMAINING] - sums[low, REMAINING]) / goal[REMAINING]
+            own, foreign, points = _shares(sums, low, high, goal)
             if own <= 0 or own < goal[LEAST_OWN] - _SLACK:
                 break
             cost = _comparisons(shape, low, high, size, occupied, has_gaps)
             if cost == 0:
                 continue
-            foreign = (sums[high, FOREIGN] - sums[low, FOREIGN]) / goal[FOREIGN]
-            covered = sums[high, COVERED] - sums[low, COVERED]
-            points = (own * goal[REMAINING] + covered) / (goal[REMAINING] + goal[COVERED])
             level = max(0.0, np.ceil((foreign - goal[FIRST_FOREIGN] - _SLACK) / _FOREIGN_STEP))
             rank = (level, -own, foreign, float(cost), -points)
             regular = foreign <= goal[LAST_FOREIGN] + _SLACK and min(own, points) > foreign + _SLACK
@@ -185,11 +179,7 @@ def _best_runs(
             if not leads and -promise >= found[MINUS_PROMISE]:
                 continue
             price = math.log(2) if low == size or high - low == size else _price(shape, cost, occupied, tries)
-            # Enough names can be picked to fit any rows, so a long list must beat chance inside the stem too.
-            if (
-                price > _FREE_PRICE
-                and _surprise(own, foreign, stem_own, stem_foreign, goal) < price - _FREE_PRICE
-            ):
+            if _names_fit_by_luck(own, foreign, stem_own, stem_foreign, price, goal):
                 continue
             if -promise < found[MINUS_PROMISE]:
                 sprout_low, sprout_high = low, high
@@ -198,6 +188,15 @@ def _best_runs(
                 best_low, best_high, found[PRICE] = low, high, price
                 found[LEVEL], found[MINUS_OWN], found[FOREIGN_SHARE], found[COST], found[MINUS_POINTS] = rank
     return best_low, best_high, sprout_low, sprout_high
+
+
+@bare_kernel
+def _shares(sums: Floats, low: int, high: int, goal: Floats) -> tuple[float, float, float]:
+    """A run's share of the remaining own rows, of the foreign rows, and of all own rows."""
+    remaining = sums[high, REMAINING] - sums[low, REMAINING]
+    own = remaining + sums[high, COVERED] - sums[low, COVERED]
+    foreign = sums[high, FOREIGN] - sums[low, FOREIGN]
+    return remaining / goal[REMAINING], foreign / goal[FOREIGN], own / (goal[REMAINING] + goal[COVERED])
 
 
 @bare_kernel
@@ -230,6 +229,14 @@ def _price(shape: int, cost: int, names: int, tries: float) -> float:
     if shape == NAMES:
         return _log_choose(float(names), float(cost)) + math.log(2) * (2 * cost < names)
     return math.log(2 * tries if cost == 1 else tries * tries)
+
+
+@bare_kernel
+def _names_fit_by_luck(
+    own: float, foreign: float, stem_own: float, stem_foreign: float, price: float, goal: Floats
+) -> bool:
+    """Enough names can be picked to fit any rows, so a long list must beat chance inside its stem too."""
+    return price > _FREE_PRICE and _surprise(own, foreign, stem_own, stem_foreign, goal) < price - _FREE_PRICE
 
 
 @bare_kernel
