@@ -10,7 +10,6 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-import emlearn
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
@@ -21,6 +20,9 @@ from kora_dsl.audit.verify.c_code import run_c
 from kora_dsl.audit.verify.machines import AVR, CORTEX_M
 from kora_dsl.codegen import generate
 from kora_dsl.codegen.c.interface import interface_of
+
+with np.errstate():  # importing emlearn makes every floating-point warning an error
+    import emlearn
 
 TABLES = ("pima", "spambase", "vehicle", "segment", "pendigits")
 INTEGER_LIMIT = 30_000

@@ -41,11 +41,11 @@ def _clauses(condition: Condition, feature: Feature) -> list[Clause]:
         return [(Check(feature, "in", region.ranges[0][:1]),)]
     assert isinstance(condition, OneOf)
     points = sorted({position(feature, value) + 0 for value in condition.values})
-    values = tuple(point for point in points if can_hold(feature, point))
+    values = tuple(point for point in points if _can_hold(feature, point))
     return [(Check(feature, "not in" if condition.negated else "in", values),)]
 
 
-def can_hold(feature: Feature, value: float) -> bool:
+def _can_hold(feature: Feature, value: float) -> bool:
     low, high = domain(feature)
     return low <= value <= high and (feature.kind is not Kind.INTEGER or value == int(value))
 

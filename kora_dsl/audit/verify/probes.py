@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from kora_dsl import vote
 from kora_dsl.audit.verify.answers import Rows, table_of
 from kora_dsl.codegen.c.interface import Field, Interface
-from kora_dsl.codegen.checks import can_hold
 from kora_dsl.codegen.inputs import gaps_of
 from kora_dsl.ir import Always, Classifier, Feature, Kind, Rule
 from kora_dsl.ir.regions import Region, box_of, domain, next_above, next_below, region_of
@@ -60,11 +59,13 @@ def _witness(rule: Rule | Always, model: Classifier) -> Setting:
 
 
 def _edges(region: Region, feature: Feature) -> list[float]:
-    """Each range's ends, and the values just outside them."""
+    """The values on either side of each place where the region starts or ends; if none, the extremes."""
+    least, greatest = domain(feature)
     edges = []
-    for low, high in region.ranges or [domain(feature)]:
-        edges += [next_below(feature.kind, low), low, high, next_above(feature.kind, high)]
-    return [edge for edge in edges if can_hold(feature, edge)]
+    for low, high in region.ranges:
+        edges += [next_below(feature.kind, low), low] if low > least else []
+        edges += [high, next_above(feature.kind, high)] if high < greatest else []
+    return edges or [least, greatest]
 
 
 def _landmarks(model: Classifier) -> list[list[float]]:

@@ -24,6 +24,9 @@ from kora_dsl.ir import Classifier
 from kora_dsl.seal import has_seal
 from kora_dsl.table.table import Table
 
+_PYTHON_WORK = 10_000_000
+"""Rows times the rules and features in each: a few seconds."""
+
 
 class Code(NamedTuple):
     files: dict[str, bytes]
@@ -92,9 +95,16 @@ class Verification:
         for machine in machines:
             yield self._check_c(machine)
             if machine is HOST:
-                chosen = np.flatnonzero(expressible(self._model, self._rows))
+                chosen = self._rows_for_python()
                 source = self._code.files[f"{self._model.name}.py"]
                 yield self._compared("python", run_python(self._model, source, self._rows[chosen]), chosen)
+
+    def _rows_for_python(self) -> NDArray[np.intp]:
+        """All of them, unless that would take minutes: then an even sample of the data and of the probes."""
+        most = max(1, _PYTHON_WORK // (len(self._model.all_rules) + len(self._model.needed_features) + 1))
+        rows = np.flatnonzero(expressible(self._model, self._rows))
+        parts = rows[rows < self.data_rows], rows[rows >= self.data_rows]
+        return np.concatenate([part[:: len(part) // most + 1] for part in parts])
 
     def _check_c(self, machine: Machine) -> Result:
         model, interface = self._model, self._interface

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kora_dsl.codegen.c.interface import Field, Interface, Storage, score_range, signed_bits
+from kora_dsl.codegen.c.interface import Field, Interface, Storage, score_range, signed_bits, signed_type
 from kora_dsl.codegen.checks import Check, clauses_of
 from kora_dsl.codegen.inputs import gaps_of
 from kora_dsl.codegen.literals import c_comment, ordered_bits, shortest_text
@@ -65,8 +65,10 @@ class Program:
         self.comparison_slots = 1 << max(1, (len(compared) - 1).bit_length())
         codes = _ACTIONS * max(self.comparison_slots * len(self.readers), len(model.classes))
         self.no_score, highest = score_range(model)
-        widest = max(highest - self.no_score, model.vote.threshold + 1, len(model.classes))
-        self.margin_bits = signed_bits(self.no_score, widest)
+        self.fast_score = f"int_fast{signed_bits(self.no_score, highest)}_t"
+        self.margin_type = signed_type(self.no_score, max(highest - self.no_score, model.vote.threshold + 1))
+        self.class_bits = 8 if len(model.classes) < 256 else 16
+        self.fast_class = f"uint_fast{self.class_bits}_t"
         self.unit_bits = self._unit_bits(codes)
         self.key_shifts = range(0, self.key_bits, self.unit_bits)[::-1]
         self.packs = codes <= _PACKED_BIT and sum(step.can_pack for step in steps) > _UNPACKING_BYTES
