@@ -9,14 +9,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kora_dsl.mining.weighted.arrays import Codes, Floats, Mask
+from kora_dsl.mining.jit import kernel
+from kora_dsl.mining.weighted.arrays import Codes, Mask, Singles
 from kora_dsl.mining.weighted.conjunctions import (
     ABOVE,
     AT_MOST,
     GAP,
+    NOTHING,
     Conjunction,
     cover,
-    covers,
     joined,
     pack,
     terms,
@@ -24,91 +25,117 @@ from kora_dsl.mining.weighted.conjunctions import (
     without,
 )
 from kora_dsl.mining.weighted.ensemble import Ensemble
-from kora_dsl.mining.weighted.search import GRADIENT, LANES, ROWS, SUPPORT, open_slots, sum_slots
+from kora_dsl.mining.weighted.search import best_addition
 from kora_dsl.mining.weighted.space import Space
+from kora_dsl.mining.weighted.tallies import COST, firing_costs
 
-_LEAST_SAVING = 0.05
-_TEMPER = 1.0
+_LEAST_SAVING = 1.0  # less would only fit noise
+_UNLIKELY = -15.0  # a log-likelihood that adds nothing to a sum
 
 
-def revise(ensemble: Ensemble, space: Space, column: int, budget: int, price: float) -> bool:
-    """Make the best single change to a rule's conditions, if one pays at this price for each comparison."""
-    rule = ensemble.mined[column]
-    covered = cover(space.grid.ranks, rule)
-    costs = ensemble.firing_costs(column, covered)
-    current = costs.sum(where=covered) + price * len(rule)
-    options = sorted(
-        (cost + price * len(option), option)
-        for cost, option in _options(ensemble, space, column, costs, budget)
+def cost_tallies(ensemble: Ensemble, number: int, covered: Mask) -> Singles:
+    """See `firing_costs`. They stay true when this rule's conditions change."""
+    rows, points = ensemble.evidence, ensemble.class_points(number)
+    return firing_costs(
+        ensemble.firings.groups, ensemble.chances, rows.labels, rows.weights, rows.counts, points, covered
     )
-    for cost, option in options:
-        if cost > current - _LEAST_SAVING * (len(option) >= len(rule)):
-            break
-        if option != rule and try_replacing(ensemble, space, column, option):
-            return True
-    return False
 
 
-def try_replacing(ensemble: Ensemble, space: Space, column: int, rule: Conjunction) -> bool:
-    """Put this rule in the column, unless it lacks support or repeats another."""
-    covered = cover(space.grid.ranks, rule)
-    if ensemble.evidence.counts.sum(where=covered) < space.support or ensemble.repeats(covered, column):
+def try_replacing(ensemble: Ensemble, space: Space, number: int, rule: Conjunction) -> bool:
+    """Put this rule in that place, unless it is there already, lacks support or repeats another."""
+    if rule == ensemble.mined[number]:
         return False
-    ensemble.replace(column, rule, covered, space.sign(rule))
-    return True
+    covered = cover(space.grid.ranks, rule)
+    supported = ensemble.evidence.support(covered) >= space.support
+    return supported and ensemble.replace(number, rule, covered, space.sign(rule))
+
+
+def revise(ensemble: Ensemble, space: Space, number: int, budget: int, price: float) -> None:
+    """Make the best single change to a rule's conditions, at this price for each comparison, and sharpen it."""
+    rule = ensemble.mined[number]
+    covered = cover(space.grid.ranks, rule)
+    tallies = cost_tallies(ensemble, number, covered)
+    current = float(np.einsum("r,r", tallies[:, COST], covered, dtype=np.float64))
+    cost, best = min(
+        (cost + price * (len(option) - len(rule)), option)
+        for cost, option in (
+            (current - _LEAST_SAVING, rule),
+            *_options(ensemble, space, number, tallies, budget),
+        )
+    )
+    if not try_replacing(ensemble, space, number, _sharpened(space, best, tallies)) and best != rule:
+        try_replacing(ensemble, space, number, _sharpened(space, rule, tallies))
+
+
+def sharpen(ensemble: Ensemble, space: Space, number: int) -> bool:
+    """Move a rule's cuts off the bins, to any boundary between values. Say whether one moved."""
+    rule = ensemble.mined[number]
+    if not any(space.grid.fine[unpack(comparison)[0]] for comparison in rule):
+        return False
+    tallies = cost_tallies(ensemble, number, cover(space.grid.ranks, rule))
+    return try_replacing(ensemble, space, number, _sharpened(space, rule, tallies))
 
 
 def _options(
-    ensemble: Ensemble, space: Space, column: int, costs: Floats, budget: int
+    ensemble: Ensemble, space: Space, number: int, tallies: Singles, budget: int
 ) -> Iterator[tuple[float, Conjunction]]:
     """Each term dropped or swapped for the best comparison, and the best comparison added, with its cost."""
-    rule, grid = ensemble.mined[column], space.grid
+    rule, grid = ensemble.mined[number], space.grid
     parts = terms(rule)
     stems = [without(rule, term) for term in parts]
     if len(parts) < space.longest and ensemble.cost < budget:
         stems.append(rule)
-    tallies = np.zeros((len(costs), LANES), np.float32)
-    tallies[:, ROWS], tallies[:, SUPPORT], tallies[:, GRADIENT] = 1, ensemble.evidence.counts, costs
-    sign = int(np.sign(ensemble.points[-1, column]))
-    every_row = np.arange(len(costs))
-    for stem, covered in zip(stems, covers(grid.ranks, stems), strict=True):
-        rows = np.flatnonzero(covered)
+    point = float(ensemble.class_points(number)[-1])
+    for stem in stems:
+        sign = (point > 0) - (point < 0) or space.sign(stem)
+        comparisons, covered = np.array(stem, np.int64), cover(grid.ranks, stem)
+        alone, best, cost = best_addition(
+            grid.bins, grid.menu, comparisons, covered, tallies, sign, space.shortest > 1, space.support
+        )
         if stem != rule and len(parts) > space.shortest:
-            yield costs[rows].sum(), stem
-        sums = sum_slots(grid.bins, grid.menu, every_row, tallies, rows)
-        usable = open_slots(grid.menu, np.array(stem, np.int64), sign or space.sign(stem), space.shortest > 1)
-        usable &= (sums[ROWS] < len(rows)) & (sums[SUPPORT] >= space.support)
-        if usable[best := np.where(usable, sums[GRADIENT], np.inf).argmin()]:
-            yield float(sums[GRADIENT, best]), joined(stem, int(grid.menu.comparisons[best]))
+            yield alone, stem
+        if best != NOTHING:
+            yield cost, joined(stem, best)
 
 
-def sharpen(ensemble: Ensemble, space: Space, column: int) -> bool:
-    """Move each of a rule's cuts off the bins, to any boundary between the feature's values."""
-    ranks, moved, costs = space.grid.ranks, False, None
-    for comparison in ensemble.mined[column]:
+def _sharpened(space: Space, rule: Conjunction, tallies: Singles) -> Conjunction:
+    ranks = space.grid.ranks
+    for comparison in rule:
         feature, operator, rank = unpack(comparison)
-        if operator not in (ABOVE, AT_MOST) or not space.grid.fine[feature]:
-            continue
-        if costs is None:
-            costs = ensemble.firing_costs(column, cover(ranks, ensemble.mined[column]))
-        stem = without(ensemble.mined[column], (comparison,))
-        best = _likeliest_cut(ranks[feature], cover(ranks, stem), costs, operator == ABOVE, rank)
-        if best != rank:
-            moved |= try_replacing(ensemble, space, column, joined(stem, pack(feature, operator, best)))
-    return moved
+        if operator in (ABOVE, AT_MOST) and space.grid.fine[feature]:
+            stem = without(rule, (comparison,))
+            rank = _likeliest_cut(
+                ranks[feature], cover(ranks, stem), tallies, 1 if operator == ABOVE else -1, rank
+            )
+            rule = joined(stem, pack(feature, operator, rank))
+    return rule
 
 
-def _likeliest_cut(ranks: Codes, among: Mask, costs: Floats, above: bool, current: int) -> int:
-    """The median of the cuts, each weighed by its likelihood.
+@kernel
+def _likeliest_cut(ranks: Codes, among: Mask, tallies: Singles, side: int, current: int) -> int:
+    """The median of the cuts, each weighed by its likelihood. The rule takes the upper `side`, 1, or the lower.
 
     The single best cut would chase noise, and where many do equally well it would hug the last row.
+    The current cut stays if the move would change some rows and save little.
     """
-    rows = np.flatnonzero(among & (ranks != GAP))
-    own = ranks[rows]
-    lowest = int(own.min())
-    losses = np.bincount(own - lowest, costs[rows]).cumsum()[:-1]
-    if len(losses) == 0:
-        return current
-    gains = losses if above else -losses
-    likelihoods = np.exp((gains - gains.max()) * _TEMPER).cumsum()
-    return lowest + int(likelihoods.searchsorted(likelihoods[-1] / 2))
+    spare = len(ranks)
+    gains, lowest, highest = np.zeros(spare + 1), spare, 0
+    for row in range(len(ranks)):
+        counted = among[row] & (ranks[row] != GAP)
+        rank = ranks[row] if counted else spare
+        gains[np.uint64(rank)] += side * tallies[row, COST]
+        lowest, highest = min(lowest, rank), max(highest, rank * counted)
+    passed, best = 0.0, -np.inf
+    for rank in range(lowest, highest):
+        passed += gains[rank]
+        gains[rank], best = passed, max(best, passed)
+    likelihoods, total = np.zeros(spare), 0.0
+    for rank in range(lowest, highest):
+        if gains[rank] - best > _UNLIKELY:
+            total += np.exp(gains[rank] - best)
+        likelihoods[rank] = total
+    for rank in range(lowest, highest):
+        if likelihoods[rank] >= total / 2:
+            saving = gains[rank] - gains[current]
+            return rank if saving > _LEAST_SAVING or saving == 0 else current
+    return current

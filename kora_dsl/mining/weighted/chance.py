@@ -8,6 +8,7 @@ import numpy as np
 
 from kora_dsl.mining.weighted.arrays import Floats
 from kora_dsl.mining.weighted.conjunctions import Conjunction, cover
+from kora_dsl.mining.weighted.evidence import dispersion
 from kora_dsl.mining.weighted.problem import Problem
 
 _SURPRISE = 6.0  # noise passes about once in e to this power times
@@ -17,8 +18,7 @@ _ROWS_PER_SURPRISE = 8  # a tiny table could never be that surprising
 def beats_chance(problem: Problem, conjunction: Conjunction) -> bool:
     """A likelihood-ratio test of the rule against the classes, corrected for all the rules of its length."""
     rows, space = problem.rows, problem.space
-    weights = rows.counts / problem.observation
-    weights /= _dispersion(problem, weights)
+    weights = independent_weights(problem)
     covered = cover(space.grid.ranks, conjunction)
     observed = np.bincount(2 * rows.labels + covered, weights, 2 * len(problem.factors)).reshape(-1, 2)
     expected = observed.sum(axis=1, keepdims=True) * observed.sum(axis=0) / observed.sum()
@@ -30,27 +30,13 @@ def beats_chance(problem: Problem, conjunction: Conjunction) -> bool:
     surprise = (
         ratio - (half_freedom - 1) * math.log(ratio) + math.lgamma(half_freedom)
     )  # of chi-square's tail
-    rivals = math.log(max(1, math.comb(space.choices, len(conjunction))))
+    rivals = math.log(max(1, math.comb(space.grid.choices, len(conjunction))))
     return bool(surprise > rivals + min(_SURPRISE, weights.sum() / _ROWS_PER_SURPRISE))
 
 
-def independent_rows(problem: Problem) -> float:
+def independent_weights(problem: Problem) -> Floats:
+    """The weights of the searched rows, unbalanced, in units that vary as independent rows would."""
     weights = problem.rows.counts / problem.observation
-    return float(weights.sum() / _dispersion(problem, weights))
-
-
-def _dispersion(problem: Problem, weights: Floats) -> float:
-    """How many times more the class totals vary than if each unit of weight were drawn on its own."""
-    rows = problem.rows
-    shares = np.bincount(rows.labels, weights) / weights.sum()
-    surprises = 1 - 2 * shares[rows.labels] + shares @ shares
-    spread = float((weights * surprises).sum())
-    if spread <= 0:
-        return 1.0
-    if rows.groups is None:
-        exact = problem.draws and not problem.is_thinned
-        return 1.0 if exact else float((weights**2 * surprises).sum()) / spread
-    groups = np.unique(rows.groups, return_inverse=True)[1]
-    totals = np.zeros((groups.max() + 1, len(shares)))
-    np.add.at(totals, (groups, rows.labels), weights)
-    return max(1.0, float(((totals - totals.sum(axis=1, keepdims=True) * shares) ** 2).sum()) / spread)
+    return weights / dispersion(
+        problem.rows, weights, 1.0 if problem.draws and not problem.is_thinned else weights
+    )

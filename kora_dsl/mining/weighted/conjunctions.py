@@ -7,7 +7,7 @@ feature. Several `EQUAL`s on one feature are a value set: any of them may hold.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -51,26 +51,22 @@ def without(conjunction: Conjunction, term: Conjunction) -> Conjunction:
     return tuple(comparison for comparison in conjunction if comparison not in term)
 
 
-def covers(ranks: Codes, conjunctions: Sequence[Conjunction]) -> Mask:
-    """Shape (conjunctions, rows), from `ranks` of shape (features, rows)."""
-    width = max(map(len, conjunctions), default=0) + 1
-    padded = np.array([(*each, *(NOTHING,) * (width - len(each))) for each in conjunctions], np.int64)
-    covered = np.ones((len(conjunctions), ranks.shape[1]), np.bool_)
-    _narrow(ranks, padded.reshape(-1, width), covered, np.zeros(ranks.shape[1], np.bool_))
-    return covered
-
-
 def cover(ranks: Codes, conjunction: Conjunction) -> Mask:
-    covered: Mask = covers(ranks, [conjunction])[0]
+    """The rows on which it holds, from `ranks` of shape (features, rows)."""
+    covered: Mask = covers(ranks, np.array([conjunction], np.int64))[0]
     return covered
 
 
 @kernel
-def _narrow(ranks: Codes, padded: Indices, covered: Mask, in_set: Mask) -> None:
-    """Clear the rows of `covered` that fail each conjunction. `in_set` is scratch, all false."""
+def covers(ranks: Codes, padded: Indices) -> Mask:
+    """The same for each line of comparisons, which `NOTHING` may end early."""
+    covered = np.zeros((len(padded), ranks.shape[1]), np.bool_)
+    in_set = np.zeros(ranks.shape[1], np.bool_)
     for conjunction in range(len(padded)):
         rows = covered[conjunction]
-        for place in range(padded.shape[1] - 1):
+        for row in range(len(rows)):
+            rows[row] = True
+        for place in range(padded.shape[1]):
             comparison = padded[conjunction, place]
             if comparison == NOTHING:
                 break
@@ -79,7 +75,8 @@ def _narrow(ranks: Codes, padded: Indices, covered: Mask, in_set: Mask) -> None:
             if operator == EQUAL:
                 for row in range(len(rows)):
                     in_set[row] |= column[row] == rank
-                if padded[conjunction, place + 1] >> OPERATOR_SHIFT != comparison >> OPERATOR_SHIFT:
+                following = padded[conjunction, place + 1] if place + 1 < padded.shape[1] else NOTHING
+                if following >> OPERATOR_SHIFT != comparison >> OPERATOR_SHIFT:
                     for row in range(len(rows)):
                         rows[row] &= in_set[row]
                         in_set[row] = False
@@ -89,3 +86,4 @@ def _narrow(ranks: Codes, padded: Indices, covered: Mask, in_set: Mask) -> None:
             barred = np.int32(rank if operator == UNEQUAL else -1)
             for row in range(len(rows)):
                 rows[row] &= (column[row] >= low) & (column[row] <= high) & (column[row] != barred)
+    return covered

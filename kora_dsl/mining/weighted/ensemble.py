@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,21 @@ import numpy as np
 from kora_dsl.mining.weighted.arrays import Floats, Mask
 from kora_dsl.mining.weighted.conjunctions import Conjunction
 from kora_dsl.mining.weighted.evidence import Evidence
-from kora_dsl.mining.weighted.newton import Firings, appraise, evaluate, fit_points, regroup
+from kora_dsl.mining.weighted.firings import one_group, regroup
+from kora_dsl.mining.weighted.lanes import padded
+from kora_dsl.mining.weighted.newton import Fit, appraise, evaluate, factorise, fit_points
 
 _BASE_RIDGE = 1e-3  # keeps the base of a class without rows finite
-ROUGH, FINE = 0.3, 1e-3
-"""How near to its least a fit brings the objective."""
+
+
+class Precision(NamedTuple):
+    """See `fit_points`."""
+
+    tolerance: float
+    settled: float
+
+
+ROUGH, FINE = Precision(0.3, 0.1), Precision(1e-2, 0.0)
 
 
 class GivenRule(NamedTuple):
@@ -25,111 +36,128 @@ class GivenRule(NamedTuple):
 
 
 class Ensemble:
-    """Column 0 of the points is the base. The expert's rules follow, and then the mined ones."""
+    """Rule 0 is the base. The expert's rules follow, and then the mined ones."""
 
-    def __init__(self, evidence: Evidence, ridge: float, given: list[GivenRule], reach: float) -> None:
+    def __init__(
+        self, evidence: Evidence, ridge: float, given: Sequence[GivenRule], budget: int, reach: float
+    ) -> None:
         """`reach` bounds the size of mined points."""
-        self.evidence = evidence
-        self.ridge = ridge
-        self.mined: dict[int, Conjunction] = {}
-        """By column."""
         totals = evidence.class_totals()
-        logs = np.log((totals + 1e-3) / (totals.max() + 1e-3))
-        self.points = (logs[1:] - logs[0] if len(logs) == 2 else logs - logs.mean())[:, None]
-        self.lowest, self.highest = np.full_like(self.points, -np.inf), np.full_like(self.points, np.inf)
-        self._reach = np.full(1, reach) if len(logs) == 2 else np.where(totals > 0, reach, 0)
-        self._fingerprints: dict[int, int] = {}
-        groups = np.zeros(len(evidence.labels), np.int32)
-        self.firings = Firings(groups, np.arange(2), np.zeros(1, np.int32), totals[None, :])
-        for rule in given:
-            self._append(*rule)
-        self._given = {_fingerprint(rule.covered) for rule in given}
+        self.evidence = evidence
+        self.mined: dict[int, Conjunction] = {}
+        """By rule number."""
+        self.firings = one_group(len(evidence.labels), totals)
+        self.size = 1
+        self._logits = slice(1 if len(totals) == 2 else 0, len(totals))
+        self._points, self._lowest, self._highest = np.zeros(
+            (3, 1 + len(given) + budget, padded(len(totals)))
+        )
+        self._ridges = np.full(len(self._points), _BASE_RIDGE)
+        self._numbers: dict[int, int] = {}  # of mined rules, by the fingerprint of their rows
+        self._given = {_fingerprints(rule.covered)[0] for rule in given}
+        self._reach = np.zeros(padded(len(totals)))
+        self._reach[self._logits] = reach if len(totals) == 2 else np.where(totals > 0, reach, 0)
+        logs = np.log(totals + 1e-3)
+        self._points[0, self._logits] = logs[1] - logs[0] if len(totals) == 2 else logs - logs.mean()
+        self._lowest[0, self._logits], self._highest[0, self._logits] = -np.inf, np.inf
+        for number, rule in enumerate(given, 1):
+            self._lowest[number, self._logits], self._highest[number, self._logits] = (
+                rule.lowest,
+                rule.highest,
+            )
+            self._points[number, self._logits] = np.clip(0, rule.lowest, rule.highest)
+            self._fire(number, rule.covered)
+        self.size += len(given)
+        self.cost = 0
+        """The comparisons in the mined rules."""
+        self.penalise(ridge)
         self.refit()
+        self.bare_objective = self.fit.objective
+        """Without mined rules."""
 
     @property
-    def cost(self) -> int:
-        return sum(map(len, self.mined.values()))
+    def points(self) -> Floats:
+        """A view of shape (logits, rules), like each of `bounds`."""
+        return self._points[: self.size, self._logits].T
 
     @property
-    def rule_ridge(self) -> float:
-        """One logit stands for two opposite points of half its size, so its penalty is halved."""
-        return self.ridge / 2 if len(self.points) == 1 else self.ridge
+    def bounds(self) -> tuple[Floats, Floats]:
+        return self._lowest[: self.size, self._logits].T, self._highest[: self.size, self._logits].T
 
-    @property
-    def ridges(self) -> Floats:
-        ridges = np.full(self.points.shape[1], self.rule_ridge)
-        ridges[0] = _BASE_RIDGE
-        return ridges
+    def penalise(self, ridge: float) -> None:
+        self.ridge = ridge
+        # A lone logit stands for two opposite points of half its size, so its penalty is halved.
+        self.rule_ridge = self._ridges[1:] = ridge / 2 if self.evidence.class_count == 2 else ridge
 
-    def refit(self, tolerance: float = ROUGH) -> None:
-        self.chances, self.factors, self.objective = fit_points(
-            self.firings, self.points, self.ridges, self.lowest, self.highest, tolerance
+    def refit(self, precision: Precision = ROUGH) -> None:
+        size = self.size
+        terms = self._points[:size], self._ridges, self._lowest[:size], self._highest[:size]
+        self.fit = Fit(*fit_points(*self.firings[1:], *terms, *precision))
+        self.chances = self.fit.chances
+        """By group. Unlike `fit`, these follow `replace` at once."""
+
+    def hessians(self) -> Floats:
+        """Shape (logits, rules, rules), at the latest fit, as if no point were bounded."""
+        unbounded = np.zeros(self.points.shape, np.bool_)
+        factors = factorise(
+            self.firings.starts, self.firings.rules, self.fit.curvatures, self._ridges, unbounded
         )
+        return factors @ factors.transpose(0, 2, 1)
 
-    def appraise(self, covered: Mask) -> tuple[float, float, float]:
-        """A new rule's gain, its last logit's gradient, and its support."""
+    def base_for(self, points: Floats, class_factors: Floats) -> Floats:
+        """The base that would suit these points, were the classes' weights multiplied by these factors."""
+        moved = np.zeros_like(self._points[: self.size])
+        moved[:, self._logits] = points.T
+        lowest, highest = moved.copy(), moved.copy()
+        lowest[0], highest[0] = self._lowest[0], self._highest[0]
+        _, starts, rules, masses = self.firings
+        fit_points(starts, rules, masses * class_factors, moved, self._ridges, lowest, highest, 1e-4, 0.0)
+        return moved[0, self._logits]
+
+    def appraise(self, covers: Mask) -> Floats:
+        """For each new rule, a line of its gain, its last logit's gradient, and its support."""
         rows = self.evidence
-        ridge = self.rule_ridge
         return appraise(
-            self.firings, self.chances, self.factors, ridge, covered, rows.labels, rows.weights, rows.counts
+            *self.firings, *self.fit[1:], self.rule_ridge, covers, rows.labels, rows.weights, rows.counts
         )
 
-    def repeats(self, covered: Mask, column: int = 0) -> bool:
-        """Whether a rule outside this column already parts the rows in this way."""
-        own = _fingerprint(covered)
-        known = self._fingerprints
-        return own in self._given or any(
-            known.get(key, column) != column for key in (own, _fingerprint(~covered))
-        )
+    def add(self, rule: Conjunction, covered: Mask, sign: int) -> bool:
+        """Add the rule, unless another parts the rows in the same way. The caller must then refit."""
+        if added := self._place(self.size, rule, covered, sign):
+            self.size += 1
+        return added
 
-    def add(self, conjunction: Conjunction, covered: Mask, sign: int) -> int:
-        """Give the new rule's column. Like the other changes, this leaves the refit to the caller."""
-        column = self._append(covered, *self._bounds(sign))
-        self.mined[column] = conjunction
-        self._fingerprints[_fingerprint(covered)] = column
-        return column
+    def replace(self, number: int, rule: Conjunction, covered: Mask, sign: int) -> bool:
+        """The same in place of a mined rule, whose points stay."""
+        if replaced := self._place(number, rule, covered, sign):
+            self.chances = evaluate(*self.firings[1:], self._points[: self.size], self._ridges)[1]
+        return replaced
 
-    def replace(self, column: int, conjunction: Conjunction, covered: Mask, sign: int) -> None:
-        self._fingerprints = {key: other for key, other in self._fingerprints.items() if other != column}
-        self._fingerprints[_fingerprint(covered)] = column
-        self.mined[column] = conjunction
-        self.lowest[:, column], self.highest[:, column] = self._bounds(sign)
-        self._fire(column, covered)
-        self.chances = np.empty_like(self.firings.masses)
-        evaluate(self.firings, self.points, self.ridges, self.chances)
+    def remove(self, number: int) -> None:
+        self.cost -= len(self.mined.pop(number))
+        self._points[number] = self._lowest[number] = self._highest[number] = 0
 
-    def remove(self, column: int) -> None:
-        self.replace(column, (), np.zeros(len(self.evidence.labels), np.bool_), 0)
-        self.points[:, column] = 0
-        del self.mined[column]
+    def class_points(self, number: int) -> Floats:
+        return self._points[number, : self.evidence.class_count]
 
-    def firing_costs(self, column: int, covered: Mask) -> Floats:
-        """For each row: its loss if this rule fires on it, less its loss if not, with all points held."""
-        points = np.zeros(self.evidence.class_count)
-        points[-len(self.points) :] = self.points[:, column]
-        fires = np.zeros(len(self.chances), np.bool_)
-        fires[self.firings.groups[covered]] = True
-        odds = np.where(fires[:, None], np.exp(-points), np.exp(points))
-        shifts = np.log((self.chances * odds).sum(axis=1))
-        shifts[fires] *= -1
-        return (shifts[self.firings.groups] - points[self.evidence.labels]) * self.evidence.weights
+    def _place(self, number: int, rule: Conjunction, covered: Mask, sign: int) -> bool:
+        own, opposite = _fingerprints(covered)
+        if own in self._given or self._numbers.get(own, self._numbers.get(opposite, number)) != number:
+            return False
+        if number in self.mined:
+            self._numbers = {key: other for key, other in self._numbers.items() if other != number}
+        self._numbers[own] = number
+        self.cost += len(rule) - len(self.mined.get(number, ()))
+        self.mined[number] = rule
+        self._lowest[number] = 0 if sign > 0 else -self._reach
+        self._highest[number] = 0 if sign < 0 else self._reach
+        self._fire(number, covered)
+        return True
 
-    def _bounds(self, sign: int) -> tuple[Floats, Floats]:
-        return np.where(sign > 0, 0, -self._reach), np.where(sign < 0, 0, self._reach)
-
-    def _append(self, covered: Mask, lowest: Floats, highest: Floats) -> int:
-        column = self.points.shape[1]
-        self.points = np.concatenate(
-            (self.points, np.minimum(np.maximum(lowest, 0), highest)[:, None]), axis=1
-        )
-        self.lowest = np.concatenate((self.lowest, lowest[:, None]), axis=1)
-        self.highest = np.concatenate((self.highest, highest[:, None]), axis=1)
-        self._fire(column, covered)
-        return column
-
-    def _fire(self, column: int, covered: Mask) -> None:
-        self.firings = regroup(self.firings, column, covered, self.evidence.labels, self.evidence.weights)
+    def _fire(self, number: int, covered: Mask) -> None:
+        self.firings = regroup(self.firings, number, covered, self.evidence.labels, self.evidence.weights)
 
 
-def _fingerprint(covered: Mask) -> int:
-    return hash(np.packbits(covered).tobytes())
+def _fingerprints(covered: Mask) -> tuple[int, int]:
+    """Of the covered rows, and of the others."""
+    return hash(np.packbits(covered).tobytes()), hash(np.packbits(~covered).tobytes())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kora_dsl.mining.weighted.arrays import Codes, Floats, Indices
+from kora_dsl.mining.weighted.arrays import Codes, Floats, Indices, Mask
 from kora_dsl.mining.weighted.rows import Rows
 
 FOLDS = 3
@@ -29,6 +29,9 @@ class Evidence:
 
     def part(self, shares: Floats) -> Evidence:
         return Evidence(self.labels, self.class_count, self.weights * shares, self.counts * shares)
+
+    def support(self, covered: Mask) -> float:
+        return float(np.einsum("r,r", self.counts, covered))
 
     def class_totals(self) -> Floats:
         return np.bincount(self.labels, self.weights, self.class_count)
@@ -56,6 +59,24 @@ def balancing_factors(rows: Rows, class_count: int) -> Floats:
     totals = np.bincount(rows.labels, rows.counts, class_count)
     even = totals.sum() / np.count_nonzero(totals)
     return even / np.where(totals > 0, totals, even)
+
+
+def dispersion(rows: Rows, weights: Floats, lumps: Floats | float) -> float:
+    """How many times more the class totals vary than if each unit of weight were drawn on its own.
+
+    A row's weight comes in `lumps` of this size. The rows of one group come all together.
+    """
+    shares = np.bincount(rows.labels, weights) / weights.sum()
+    spreads = weights * (1 - 2 * shares + (shares * shares).sum())[rows.labels]
+    if spreads.sum() <= 0:
+        return 1.0
+    if rows.groups is None:
+        return float((spreads * lumps).sum() / spreads.sum())
+    groups = np.unique(rows.groups, return_inverse=True)[1]
+    totals = np.zeros((groups.max() + 1, len(shares)))
+    np.add.at(totals, (groups, rows.labels), weights)
+    excesses = totals - totals.sum(axis=1, keepdims=True) * shares
+    return max(1.0, float((excesses * excesses).sum() / spreads.sum()))
 
 
 def held_out_shares(rows: Rows, draws: bool) -> Floats:

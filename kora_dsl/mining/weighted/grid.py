@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -64,6 +65,16 @@ class Grid:
     """The features that have more ranks than bins, so that a cut may lie inside a bin."""
     possible_cells: float
     """How many distinct rows the features' values could make."""
+
+    @cached_property
+    def most_categories(self) -> int:
+        """In any one nominal."""
+        return int(np.diff(self.menu.first_bins).max(initial=1, where=~self.menu.ordered)) - 1
+
+    @cached_property
+    def choices(self) -> int:
+        """The number of comparisons on offer."""
+        return int(np.count_nonzero(self.menu.comparisons != NOTHING))
 
 
 def build_grid(task: Task, rows: Rows, weights: Floats) -> Grid:

@@ -1,7 +1,8 @@
-"""Fits the points of fixed rules, and appraises new rules against them, on rows grouped by what fires.
+"""Fits the points of fixed rules by Newton's method, and appraises new rules against the fit.
 
-Points have shape (logits, rules), and rule 0 is the base. Two classes have one logit, the second class's;
-more have one each. The objective is the summed softmax loss plus `ridge / 2` times each squared point.
+The objective is the summed softmax loss plus `ridge / 2` times each squared point. Arrays by rule or by group
+have a line of classes, padded to whole lanes. Of two classes only the second has points, so there is one
+*logit*; otherwise there is one for each class. Unsigned indices spare numba's test for negative ones.
 """
 
 from __future__ import annotations
@@ -10,285 +11,309 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kora_dsl.mining.jit import kernel, summing_kernel
+from kora_dsl.mining.jit import summing_kernel
 from kora_dsl.mining.weighted.arrays import Codes, Floats, Indices, Mask
+from kora_dsl.mining.weighted.lanes import LANES, add_lanes
 
-_SETTLED = 1e-5  # a chance this small adds nothing to the curvature
 _CONJUGATE_STEPS = 4
 _HALVINGS = 30
+_LONGEST_STEP = 8.0  # in logits: far from the optimum, Newton's step is wild
+_LEAST_LOG_CHANCE = -40.0
 
 
-class Firings(NamedTuple):
-    """Groups of rows on which the same rules fire."""
-
-    groups: Codes
-    """By row."""
-    starts: Indices
-    rules: Codes
-    """Those of group `g`, ascending, are `rules[starts[g] : starts[g + 1]]`."""
-    masses: Floats
-    """Shape (groups, classes): the rows' summed weights."""
-
-
-@kernel
-def regroup(old: Firings, rule: int, covered: Mask, labels: Codes, weights: Floats) -> Firings:
-    """Make `rule`, old or new, fire on exactly the covered rows."""
-    renumbered = np.zeros(2 * len(old.masses), np.int64)
-    for row in range(len(covered)):
-        renumbered[2 * old.groups[row] + covered[row]] = 1
-    count, size = 0, 0
-    for half in range(len(renumbered)):
-        if renumbered[half]:
-            size += old.starts[half // 2 + 1] - old.starts[half // 2] + half % 2
-            count += 1
-    starts, rules = np.zeros(count + 1, np.int64), np.empty(size, np.int32)
-    group, end = 0, 0
-    for half in range(len(renumbered)):
-        if renumbered[half]:
-            pending = half % 2 == 1
-            for other in old.rules[old.starts[half // 2] : old.starts[half // 2 + 1]]:
-                if pending and other > rule:
-                    rules[end], end, pending = rule, end + 1, False
-                if other != rule:
-                    rules[end], end = other, end + 1
-            if pending:
-                rules[end], end = rule, end + 1
-            renumbered[half], starts[group + 1], group = group, end, group + 1
-    groups, masses = np.empty(len(covered), np.int32), np.zeros((count, old.masses.shape[1]))
-    for row in range(len(covered)):
-        groups[row] = renumbered[2 * old.groups[row] + covered[row]]
-        masses[groups[row], labels[row]] += weights[row]
-    return Firings(groups, starts, rules[:end], masses)
+class Fit(NamedTuple):
+    objective: float
+    chances: Floats
+    """By group."""
+    curvatures: Floats
+    """By group: the second derivatives of the loss, from which the factors were made."""
+    factors: Floats
+    """Shape (logits, rules, rules): the Cholesky factor of each logit's Hessian."""
+    slack: Floats
+    """Shape (logits, rules): the gradient that is left, divided by the factors."""
 
 
 @summing_kernel
-def evaluate(firings: Firings, points: Floats, ridges: Floats, chances: Floats) -> float:
-    """Fill `chances`, of shape (groups, classes), and give the objective."""
-    _, starts, rules, masses = firings
-    classes = masses.shape[1]
-    first, objective = classes - len(points), 0.0
+def _by_group(starts: Indices, rules: Codes, by_rule: Floats) -> Floats:
+    """For each group, the sum of the lines of the rules that fire on it."""
+    width = by_rule.shape[1]
+    sums = np.zeros((len(starts) - 1, width))
+    for group in range(len(sums)):
+        for lane in range(0, width, LANES):
+            for at in range(starts[group], starts[group + 1]):
+                add_lanes(sums, group * width + lane, by_rule, rules[np.uint64(at)] * width + lane, 1.0)
+    return sums
+
+
+@summing_kernel
+def _by_rule(starts: Indices, rules: Codes, by_group: Floats, points: Floats, ridges: Floats) -> Floats:
+    """For each rule, the sum of the lines of the groups that it fires on, plus its points times its ridge."""
+    width = points.shape[1]
+    sums = np.zeros(points.shape)
+    for rule in range(len(points)):
+        for lane in range(0, width, LANES):
+            add_lanes(sums, rule * width + lane, points, rule * width + lane, ridges[rule])
+    for group in range(len(by_group)):
+        for lane in range(0, width, LANES):
+            for at in range(starts[group], starts[group + 1]):
+                add_lanes(sums, rules[np.uint64(at)] * width + lane, by_group, group * width + lane, 1.0)
+    return sums
+
+
+@summing_kernel
+def evaluate(
+    starts: Indices, rules: Codes, masses: Floats, points: Floats, ridges: Floats
+) -> tuple[float, Floats]:
+    """The objective, and each group's chance of each class."""
+    chances, classes, objective = _by_group(starts, rules, points), masses.shape[1], 0.0
     for group in range(len(masses)):
-        chances[group, 0], top = 0.0, 0.0 if first else -np.inf
-        for logit in range(len(points)):
-            score = 0.0
-            for at in range(np.uint64(starts[group]), np.uint64(starts[group + 1])):
-                score += points[logit, np.uint32(rules[at])]
-            chances[group, first + logit], top = score, max(top, score)
-        mass, total = 0.0, 0.0
+        top = chances[group, 0]
         for label in range(classes):
-            behind = top - chances[group, label]
-            objective += masses[group, label] * behind
+            top = max(top, chances[group, label])
+        for label in range(classes):
+            chances[group, label] -= top
+            objective -= masses[group, label] * chances[group, label]
+    flat = chances.reshape(chances.size)
+    for at in range(len(flat)):  # exp, as the 64th power of a short series, because this vectorises
+        small = max(flat[at], _LEAST_LOG_CHANCE) / 64
+        series = 1.0
+        for order in range(8, 0, -1):
+            series = 1 + series * small * (1 / order)
+        for _ in range(6):
+            series *= series
+        flat[at] = series
+    for group in range(len(masses)):
+        mass = total = 0.0
+        for label in range(classes):
             mass += masses[group, label]
-            chances[group, label] = np.exp(-min(behind, 60.0)) if behind else 1.0
             total += chances[group, label]
         objective += mass * np.log(total)
+        inverse = 1 / total
+        for label in range(chances.shape[1]):
+            chances[group, label] *= inverse if label < classes else 0.0
+    for rule in range(len(points)):
         for label in range(classes):
-            chances[group, label] /= total
-    for logit in range(len(points)):
-        for rule in range(len(ridges)):
-            objective += ridges[rule] * points[logit, rule] ** 2 / 2
-    return objective
+            objective += ridges[rule] * points[rule, label] ** 2 / 2
+    return objective, chances
 
 
 @summing_kernel
-def differentiate(
-    firings: Firings, points: Floats, ridges: Floats, chances: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """The gradient; the lower triangle of each logit's Hessian; and each group's summed weight."""
-    _, starts, rules, masses = firings
-    logits, count = points.shape
-    first = masses.shape[1] - logits
-    gradient, hessians = np.zeros((logits, count)), np.zeros((logits, count, count))
-    sizes = np.zeros(len(masses))
-    for group in range(len(masses)):
-        for label in range(masses.shape[1]):
-            sizes[group] += masses[group, label]
-    for logit in range(logits):
-        for group in range(len(masses)):
-            chance = chances[group, first + logit]
-            slope = sizes[group] * chance - masses[group, first + logit]
-            start, end = np.uint64(starts[group]), np.uint64(starts[group + 1])
-            for at in range(start, end):
-                gradient[logit, np.uint32(rules[at])] += slope
-            if chance * (1 - chance) > _SETTLED and sizes[group] > 0:
-                curvature = sizes[group] * chance * (1 - chance)
-                for at in range(start, end):
-                    rule = np.uint32(rules[at])
-                    for before in range(start, at + np.uint64(1)):
-                        hessians[logit, rule, np.uint32(rules[before])] += curvature
-        for rule in range(count):
-            gradient[logit, rule] += ridges[rule] * points[logit, rule]
-            hessians[logit, rule, rule] += ridges[rule] + 1e-10 * hessians[logit, 0, 0]
-    return gradient, hessians, sizes
+def factorise(starts: Indices, rules: Codes, curvatures: Floats, ridges: Floats, held: Mask) -> Floats:
+    """The Cholesky factors of the last logits. `held` has shape (logits, rules): those points cannot move."""
+    (logits, count), width = held.shape, curvatures.shape[1]
+    first = 1 if logits == 1 else 0
+    factors = np.zeros((logits, count, count))
+    for lane in range(0, width, LANES):
+        hessian = np.zeros((count * count, LANES))
+        for group in range(len(curvatures)):
+            for at in range(starts[group], starts[group + 1]):
+                line = rules[np.uint64(at)] * count
+                for before in range(starts[group], at + 1):
+                    cell = (line + rules[np.uint64(before)]) * LANES
+                    add_lanes(hessian, cell, curvatures, group * width + lane, 1.0)
+        for label in range(max(lane, first), min(lane + LANES, first + logits)):
+            factor = factors[label - first]
+            for row in range(count):
+                own = 1e100 if held[label - first, row] else ridges[row] + 1e-10 * hessian[0, label - lane]
+                for column in range(row + 1):
+                    rest = hessian[row * count + column, label - lane]
+                    for inner in range(column):
+                        rest -= factor[row, inner] * factor[column, inner]
+                    factor[row, column] = (
+                        rest / factor[column, column] if column < row else np.sqrt(max(rest, 0.0) + own)
+                    )
+    return factors
 
 
 @summing_kernel
-def factorise(hessians: Floats, free: Mask) -> None:
-    """Turn each lower triangle into its Cholesky factor. Points that are not free get an endless cost."""
-    for logit in range(len(hessians)):
-        factor = hessians[logit]
-        for row in range(len(factor)):
-            if not free[logit, row]:
-                factor[row, row] = 1e100
-            for column in range(row + 1):
-                rest = factor[row, column]
-                for inner in range(column):
-                    rest -= factor[row, inner] * factor[column, inner]
-                factor[row, column] = (
-                    rest / factor[column, column] if column < row else max(rest, 1e-12) ** 0.5
-                )
-
-
-@summing_kernel
-def _solve_lower(factor: Floats, vector: Floats) -> float:
-    """Divide `vector` by the factor in place, and give the squared length of the result."""
-    length = 0.0
-    for row in range(len(vector)):
-        rest = vector[row]
-        for column in range(row):
-            rest -= factor[row, column] * vector[column]
-        vector[row] = rest / factor[row, row]
-        length += vector[row] ** 2
-    return length
-
-
-@summing_kernel
-def _precondition(factors: Floats, residual: Floats) -> tuple[Floats, float]:
-    """Each logit's residual divided by its own Hessian, and the product of the two."""
-    solution, product = residual.copy(), 0.0
-    for logit in range(len(factors)):
-        factor, vector = factors[logit], solution[logit]
-        product += _solve_lower(factor, vector)
-        for row in range(len(vector) - 1, -1, -1):
-            value = vector[row] / factor[row, row]
-            vector[row] = value
+def _divide(factors: Floats, by_rule: Floats) -> tuple[Floats, float]:
+    """Shape (logits, rules): each logit's column divided by its factor. And the squared length of it all."""
+    logits, count, _ = factors.shape
+    first = 1 if logits == 1 else 0
+    quotients, length = np.zeros((logits, count)), 0.0
+    for row in range(count):
+        for logit in range(logits):
+            rest = by_rule[row, first + logit]
             for column in range(row):
-                vector[column] -= factor[row, column] * value
-    return solution, product
-
-
-@summing_kernel
-def _bend(firings: Firings, ridges: Floats, chances: Floats, sizes: Floats, direction: Floats) -> Floats:
-    """The whole Hessian, with its terms between classes, times a direction."""
-    _, starts, rules, _ = firings
-    bent, moves = np.zeros(direction.shape), np.zeros(len(direction))
-    for group in range(len(sizes)):
-        start, end = np.uint64(starts[group]), np.uint64(starts[group + 1])
-        mean = 0.0
-        for logit in range(len(direction)):
-            if chances[group, logit] > _SETTLED:
-                move = 0.0
-                for at in range(start, end):
-                    move += direction[logit, np.uint32(rules[at])]
-                moves[logit] = move
-                mean += chances[group, logit] * move
-        for logit in range(len(direction)):
-            if chances[group, logit] > _SETTLED:
-                pull = sizes[group] * chances[group, logit] * (moves[logit] - mean)
-                for at in range(start, end):
-                    bent[logit, np.uint32(rules[at])] += pull
-    for logit in range(len(direction)):
-        for rule in range(len(ridges)):
-            bent[logit, rule] += ridges[rule] * direction[logit, rule]
-    return bent
+                rest -= factors[logit, row, column] * quotients[logit, column]
+            quotients[logit, row] = rest / factors[logit, row, row]
+            length += quotients[logit, row] ** 2
+    return quotients, length
 
 
 @summing_kernel
 def _newton_step(
-    firings: Firings, ridges: Floats, chances: Floats, sizes: Floats, factors: Floats, residual: Floats
+    starts: Indices,
+    rules: Codes,
+    sizes: Floats,
+    chances: Floats,
+    ridges: Floats,
+    factors: Floats,
+    residual: Floats,
 ) -> Floats:
-    """What to subtract from the points, by conjugate gradients. `residual` starts as the gradient."""
-    direction, product = _precondition(factors, residual)
-    if len(residual) == 1:
-        return direction
-    step, enough = np.zeros(residual.shape), 0.01 * product
+    """What to take off the points. `residual` starts as the gradient.
+
+    One logit's own Hessian gives this at once. With more, conjugate gradients add the terms between classes.
+    """
+    (logits, count, _), width = factors.shape, residual.shape[1]
+    first = 1 if logits == 1 else 0
+    step, direction = np.zeros(residual.shape), np.zeros(residual.shape)
+    previous, enough = np.inf, 0.0
     for _ in range(_CONJUGATE_STEPS):
-        bent, curvature = _bend(firings, ridges, chances, sizes, direction), 1e-300
-        for at in range(step.size):
-            curvature += direction.flat[at] * bent.flat[at]
-        for at in range(step.size):
-            step.flat[at] += product / curvature * direction.flat[at]
-            residual.flat[at] -= product / curvature * bent.flat[at]
-        solution, remaining = _precondition(factors, residual)
-        if remaining <= enough:
+        quotients, product = _divide(factors, residual)
+        if product <= enough:
             break
-        for at in range(step.size):
-            direction.flat[at] = solution.flat[at] + remaining / product * direction.flat[at]
-        product = remaining
+        for logit in range(logits):
+            for row in range(count - 1, -1, -1):
+                value = quotients[logit, row] / factors[logit, row, row]
+                direction[row, first + logit] = value + product / previous * direction[row, first + logit]
+                for column in range(row):
+                    quotients[logit, column] -= factors[logit, row, column] * value
+        if logits == 1:
+            return direction
+        previous, enough = product, max(enough, 0.03 * product)
+        pulls = _by_group(starts, rules, direction)
+        for group in range(len(pulls)):
+            mean = 0.0
+            for label in range(width):
+                mean += chances[group, label] * pulls[group, label]
+            for label in range(width):
+                pulls[group, label] = sizes[group] * chances[group, label] * (pulls[group, label] - mean)
+        bent, curvature = _by_rule(starts, rules, pulls, direction, ridges), 1e-300
+        for rule in range(count):
+            for label in range(width):
+                curvature += direction[rule, label] * bent[rule, label]
+        for at in range(0, step.size, LANES):
+            add_lanes(step, at, direction, at, product / curvature)
+            add_lanes(residual, at, bent, at, -product / curvature)
     return step
 
 
 @summing_kernel
 def fit_points(
-    firings: Firings, points: Floats, ridges: Floats, lowest: Floats, highest: Floats, tolerance: float
-) -> tuple[Floats, Floats, float]:
-    """Move the points, within their bounds, until a Newton step promises less than `tolerance`.
+    starts: Indices,
+    rules: Codes,
+    masses: Floats,
+    points: Floats,
+    ridges: Floats,
+    lowest: Floats,
+    highest: Floats,
+    tolerance: float,
+    settled: float,
+) -> tuple[float, Floats, Floats, Floats, Floats]:
+    """Move the points within their bounds, and give the fields of a `Fit`.
 
-    Give the chances, the Cholesky factors and the objective where they end.
+    Stop when a step promises less than `tolerance`, or has taken less than the share `settled` off the objective.
     """
-    chances, free = np.zeros(firings.masses.shape), np.zeros(points.shape, np.bool_)
-    objective, fall = evaluate(firings, points, ridges, chances), np.inf
+    (count, width), classes = points.shape, masses.shape[1]
+    first = 1 if classes == 2 else 0
+    sizes, held = np.zeros(len(masses)), np.zeros((classes - first, count), np.bool_)
+    slopes, curvatures = np.zeros((len(masses), width)), np.zeros((len(masses), width))
+    factors, start = np.zeros((0, 0, 0)), np.zeros(points.shape)
+    (objective, chances), going = evaluate(starts, rules, masses, points, ridges), True
     while True:
-        gradient, factors, sizes = differentiate(firings, points, ridges, chances)
-        for at in range(points.size):
-            held_low = points.flat[at] <= lowest.flat[at] and gradient.flat[at] >= 0
-            free.flat[at] = not (held_low or (points.flat[at] >= highest.flat[at] and gradient.flat[at] <= 0))
-        factorise(factors, free)
-        if not (fall > tolerance / 10 and _precondition(factors, gradient)[1] > 2 * tolerance):
-            return chances, factors, objective
-        step, start = _newton_step(firings, ridges, chances, sizes, factors, gradient), points.copy()
-        stride = 1.0
-        for move in step.flat:
-            stride = min(stride, 8 / abs(move))  # far from the optimum, Newton's step is wild
+        for group in range(len(masses)):
+            size = 0.0
+            for label in range(classes):
+                size += masses[group, label]
+            sizes[group] = size
+            for label in range(classes):
+                slopes[group, label] = size * chances[group, label] - masses[group, label]
+                if going:
+                    curvatures[group, label] = size * chances[group, label] * (1 - chances[group, label])
+        gradient = _by_rule(starts, rules, slopes, points, ridges)
+        if going:
+            for rule in range(count):
+                for label in range(first, classes):
+                    point, slope = points[rule, label], gradient[rule, label]
+                    low, high = point <= lowest[rule, label], point >= highest[rule, label]
+                    held[label - first, rule] = (low & (slope >= 0)) | (high & (slope <= 0))
+            factors = factorise(starts, rules, curvatures, ridges, held)
+        slack, promise = _divide(factors, gradient)
+        if not (going and promise > 2 * tolerance):
+            return objective, chances, curvatures, factors, slack
+        step, stride, before = (
+            _newton_step(starts, rules, sizes, chances, ridges, factors, gradient),
+            1.0,
+            objective,
+        )
+        for rule in range(count):
+            for label in range(classes):
+                start[rule, label] = points[rule, label]
+                stride = min(stride, _LONGEST_STEP / abs(step[rule, label]))
         for _ in range(_HALVINGS):
-            for at in range(points.size):
-                moved = start.flat[at] - stride * step.flat[at]
-                points.flat[at] = min(max(moved, lowest.flat[at]), highest.flat[at])
-            fall = objective - evaluate(firings, points, ridges, chances)
-            if fall >= 0:
+            for rule in range(count):
+                for label in range(classes):
+                    moved = start[rule, label] - stride * step[rule, label]
+                    points[rule, label] = min(max(moved, lowest[rule, label]), highest[rule, label])
+            objective, chances = evaluate(starts, rules, masses, points, ridges)
+            if objective <= before:
                 break
             stride /= 2
-        objective -= fall
+        going = before - objective > max(settled * stride * objective, tolerance / 10)
 
 
 @summing_kernel
 def appraise(
-    firings: Firings,
+    groups: Codes,
+    starts: Indices,
+    rules: Codes,
+    masses: Floats,
     chances: Floats,
+    curvatures: Floats,
     factors: Floats,
+    slack: Floats,
     ridge: float,
-    covered: Mask,
+    covers: Mask,
     labels: Codes,
     weights: Floats,
     counts: Floats,
-) -> tuple[float, float, float]:
-    """For a new rule on the covered rows: the fall in the objective if all points were fitted afresh, the
-    last logit's gradient, and the rule's support."""
-    groups, starts, rules, masses = firings
-    logits, count = len(factors), factors.shape[1]
-    first = masses.shape[1] - logits
-    rows, found = np.empty(len(covered), np.int32), 0
-    for row in range(len(covered)):
-        rows[found] = row
-        found += covered[row]
-    sizes, observed, support = np.zeros(len(masses)), np.zeros(masses.shape[1]), 0.0
-    for row in rows[:found]:
-        sizes[groups[row]] += weights[row]
-        observed[labels[row]] += weights[row]
-        support += counts[row]
-    overlaps, expected = np.zeros((logits, count)), np.zeros(logits)
+) -> Floats:
+    """For a new rule on each line of `covers`, a line of three figures.
+
+    They are the fall in the objective were all points fitted afresh, the last logit's gradient, and the support.
+    """
+    (logits, count, _), width = factors.shape, chances.shape[1]
+    first = 1 if logits == 1 else 0
+    figures, rows = np.zeros((len(covers), 3)), np.zeros(len(groups), np.int32)
+    inside, touched = np.zeros(len(masses)), np.zeros(len(masses) + 1, np.int32)
+    inverse_sizes = np.zeros(len(masses))
     for group in range(len(masses)):
-        if sizes[group] > 0:
-            for logit in range(logits):
-                chance = chances[group, first + logit]
-                expected[logit] += sizes[group] * chance
-                if chance * (1 - chance) > _SETTLED:
-                    curvature = sizes[group] * chance * (1 - chance)
-                    for at in range(np.uint64(starts[group]), np.uint64(starts[group + 1])):
-                        overlaps[logit, np.uint32(rules[at])] += curvature
-    gain = gradient = 0.0
-    for logit in range(logits):
-        gradient, hessian = expected[logit] - observed[first + logit], overlaps[logit, 0]
-        unexplained = max(0.0, hessian - _solve_lower(factors[logit], overlaps[logit]))
-        gain += gradient**2 / (unexplained + ridge) / 2
-    return gain, gradient, support
+        size = 1e-300
+        for label in range(masses.shape[1]):
+            size += masses[group, label]
+        inverse_sizes[group] = 1 / size
+    for candidate in range(len(covers)):
+        found = 0
+        for row in range(len(groups)):
+            rows[np.uint64(found)] = row
+            found += covers[candidate, row]
+        gradients, overlaps, support, met = np.zeros(width), np.zeros((count, width)), 0.0, 0
+        for place in range(found):
+            row = np.uint32(rows[place])
+            inside[np.uint32(groups[row])] += weights[row]
+            gradients[np.uint32(labels[row])] -= weights[row]
+            support += counts[row]
+        for group in range(len(masses)):
+            touched[np.uint64(met)] = group
+            met += inside[group] > 0
+        for place in range(met):
+            group = touched[place]
+            weight, inside[group] = inside[group], 0.0
+            share = weight * inverse_sizes[group]
+            for lane in range(0, width, LANES):
+                add_lanes(gradients, lane, chances, group * width + lane, weight)
+                for at in range(starts[group], starts[group + 1]):
+                    add_lanes(
+                        overlaps, rules[np.uint64(at)] * width + lane, curvatures, group * width + lane, share
+                    )
+        quotients, _ = _divide(factors, overlaps)
+        for logit in range(logits):
+            gradient, hessian = gradients[first + logit], overlaps[0, first + logit]
+            for rule in range(count):
+                gradient -= quotients[logit, rule] * slack[logit, rule]
+                hessian -= quotients[logit, rule] ** 2
+            figures[candidate, 0] += gradient**2 / (max(hessian, 0.0) + ridge) / 2
+            figures[candidate, 1] = gradient
+        figures[candidate, 2] = support
+    return figures

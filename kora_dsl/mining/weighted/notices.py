@@ -7,22 +7,21 @@ import numpy as np
 from kora_dsl.mining.weighted.conjunctions import FEATURE_SHIFT, NOTHING
 from kora_dsl.mining.weighted.problem import Problem
 
-NO_PATTERN = (
-    "found no pattern: no rule does better than chance would on these rows, so do not rely on this model. "
-    "More rows, other features or a greater `length` may show one"
-)
+_NO_BETTER = "no rule does better than chance would on these rows"
+_MAY_HELP = "more rows, other features or a greater `length` may show one"
+NO_PATTERN = f"found no pattern: {_NO_BETTER}, so do not rely on the mined rules; {_MAY_HELP}"
 
 
 def why_no_rule(problem: Problem) -> str:
     spec, space = problem.task.spec, problem.space
     offered = space.grid.menu.comparisons
     usable = len(np.unique(offered[offered != NOTHING] >> FEATURE_SHIFT))
-    if problem.budget == 0 and spec.always and spec.comparisons < problem.task.spec.method.budget:
+    if problem.all_decided:
         reason = "the `always` rules decide every training row; narrow them to leave some to the vote"
     elif problem.budget < space.shortest:
+        advice = "raise `budget` or lower `length`" if space.shortest > 1 else "raise `budget`"
         reason = (
-            f"the budget leaves {problem.budget} comparisons, and a rule needs {space.shortest}; "
-            "raise `budget`" + " or lower `length`" * (space.shortest > 1)
+            f"the budget leaves {problem.budget} comparisons, and a rule needs {space.shortest}; {advice}"
         )
     elif usable == 0:
         advice = "change `grades`" if space.grid.given_cuts else "add `features` that vary"
@@ -33,10 +32,10 @@ def why_no_rule(problem: Problem) -> str:
         )
     elif space.support > 1:
         reason = f"found no pattern that holds on {space.support:g} rows; lower `support`"
-    elif spec.all_rules:
-        reason = "found no pattern beyond the written rules; a greater `length` may show one"
     elif spec.monotone or spec.forbid:
         reason = "found no pattern that `monotone` and `forbid` allow; loosen them"
+    elif spec.all_rules:
+        reason = f"found no pattern beyond the written rules; {_MAY_HELP}"
     else:
-        return NO_PATTERN
+        return f"found no pattern: {_NO_BETTER}; {_MAY_HELP}"
     return f"no rule qualifies: {reason}"

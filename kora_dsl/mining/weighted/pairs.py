@@ -12,13 +12,14 @@ from kora_dsl.mining.jit import kernel
 from kora_dsl.mining.weighted.arrays import Hashes, Indices, Mask, Singles
 from kora_dsl.mining.weighted.conjunctions import NOTHING
 from kora_dsl.mining.weighted.grid import Grid
-from kora_dsl.mining.weighted.search import GRADIENT, ROWS, sum_slots
+from kora_dsl.mining.weighted.search import sum_slots
+from kora_dsl.mining.weighted.tallies import GRADIENT, ROWS
 
 _MOST_ROWS = 4096
 _MOST_WORDS = 2e8  # of one search, which is quadratic in the features
 
 
-def interacting_slots(grid: Grid, rows: Indices, tallies: Singles) -> Indices:
+def interacting_slots(grid: Grid, rows: Indices, tallies: Singles) -> list[int]:
     """The slots that halve the pair of features whose quadrants best foretell the sign of the gradient.
 
     There are none if chance would do as well.
@@ -26,9 +27,9 @@ def interacting_slots(grid: Grid, rows: Indices, tallies: Singles) -> Indices:
     menu, features = grid.menu, grid.bins.shape[1]
     affordable = int(min(_MOST_ROWS, 128 * _MOST_WORDS / features**2))
     if features < 2 or len(rows) == 0 or affordable < 128:
-        return np.zeros(0, np.int64)
+        return []
     places = np.arange(min(len(rows), affordable))
-    sizes = sum_slots(grid.bins, menu, rows, tallies, places)[ROWS, ::2]
+    sizes = sum_slots(grid.bins, menu, rows, tallies, places)[::2, ROWS]
     imbalance = np.where(menu.comparisons[::2] == NOTHING, np.inf, np.abs(sizes - len(places) / 2))
     feature_of_bin = np.repeat(np.arange(features), np.diff(menu.first_bins))
     halving = np.lexsort((imbalance, feature_of_bin))[menu.first_bins[:-1]]
@@ -41,9 +42,9 @@ def interacting_slots(grid: Grid, rows: Indices, tallies: Singles) -> Indices:
         _bitsets(halves[pushed].T), _bitsets(pushes[None, pushed] > 0)[0], int(pushed.sum())
     )
     if score < 4 * np.log(features) + 4:
-        return np.zeros(0, np.int64)
+        return []
     slots = 2 * halving[[first, first, second, second]] + (0, 1, 0, 1)
-    offered: Indices = slots[menu.comparisons[slots] != NOTHING]
+    offered: list[int] = slots[menu.comparisons[slots] != NOTHING].tolist()
     return offered
 
 

@@ -1,87 +1,95 @@
 """From fitted logits to few, small, whole points.
 
 Near the fit the objective is quadratic, so when one point is set, the others can make up for it at once.
+Arrays have shape (logits, rules), the base first.
 """
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 import numpy as np
 
 from kora_dsl.mining.jit import summing_kernel
 from kora_dsl.mining.weighted.arrays import Floats, Indices, Mask
 from kora_dsl.mining.weighted.ensemble import Ensemble
-from kora_dsl.mining.weighted.newton import differentiate, factorise
 
 MOST_POINTS = 15
 FINEST_UNIT = 0.02
 """In logits. Finer points would only dress up effects that are too small to matter."""
-_SPARING = 0.05  # the share by which the objective may rise so that rules name fewer classes
-_UNITS_TRIED = np.geomspace(1, 0.3, 8)
+_UNITS_TRIED = np.geomspace(1, 0.3, 8)  # a finer unit caps the largest points, but suits the others
+
+# So that rules name fewer classes, the objective may rise by the least of these shares.
+_SPARING_PER_CLASS = 0.006
+_MOST_SPARING = 0.05
+_SPARING_OF_GAIN = 0.01
 
 
-class Scorecard(NamedTuple):
-    points: Indices
-    """Shape (logits, rules), the base first."""
-    unit: float
-    """The logit that one point stands for."""
+def whole_points(ensemble: Ensemble, unit: float | None, least_sizes: Floats) -> tuple[Indices, float]:
+    """The points, and the logit that one stands for, which is chosen here unless `unit` gives it.
 
-
-def whole_points(ensemble: Ensemble, unit: float | None, least_sizes: Floats) -> Scorecard:
-    """Without a `unit`, choose one. Where `least_sizes` is 1 or -1, a point may not round to zero."""
-    _, hessians, _ = differentiate(ensemble.firings, ensemble.points, ensemble.ridges, ensemble.chances)
-    hessians += np.tril(hessians, -1).transpose(0, 2, 1)
-    points, lowest, highest = ensemble.points.copy(), ensemble.lowest.copy(), ensemble.highest.copy()
+    Where `least_sizes` is 1 or -1, a point may not round to zero.
+    """
+    hessians = ensemble.hessians()
+    points, lowest, highest = (array.copy() for array in (ensemble.points, *ensemble.bounds))
     if len(points) > 1:
-        _centre(points, lowest < highest, list(ensemble.mined))
-        spared = np.zeros(points.shape, np.bool_)
-        spared[:, list(ensemble.mined)] = True
-        zeroed = _least_useful(points, hessians, spared, _SPARING * ensemble.objective)
+        mined = np.zeros(points.shape, np.bool_)
+        mined[:, list(ensemble.mined)] = True
+        _centre(points, mined & (lowest < highest))
+        zeroed = _least_useful(points, hessians, mined, _allowance(ensemble))
         lowest[zeroed] = highest[zeroed] = 0
+    fixed = lowest == highest
+    limits = np.where(fixed, np.inf, MOST_POINTS)
+    limits[:, 0] = np.inf
     largest = np.abs(points[:, 1:]).max(initial=0) or np.abs(points).max()
-    units = (
+    trials = (
         np.maximum(largest / MOST_POINTS * _UNITS_TRIED, FINEST_UNIT) if unit is None else np.array([unit])
     )
-    order = np.argsort(np.where(lowest == highest, np.inf, np.abs(points)), axis=1, kind="stable")
-    order = np.array([[0, *(rule for rule in line if rule)] for line in order.tolist()])
-    logits = np.arange(len(points))[:, None]
-    factors = np.ascontiguousarray(hessians[logits[..., None], order[:, :, None], order[:, None, :]])
-    factorise(factors, np.ones(points.shape, np.bool_))
-    limits = np.full(points.shape[1], float(MOST_POINTS))
-    limits[0] = np.inf
-    limits = np.where(lowest == highest, np.inf, limits)
-    best = (np.inf, np.zeros(0), 0.0)
-    for trial in units.tolist():
-        low = np.where(least_sizes > 0, least_sizes, np.maximum(np.round(lowest / trial), -limits))
-        high = np.where(least_sizes < 0, least_sizes, np.minimum(np.round(highest / trial), limits))
-        rounded = points[logits, order] / trial
-        cost = _round_in_turn(rounded, factors, low[logits, order], high[logits, order]) * trial**2
-        if not cost >= best[0]:
-            best = (cost, rounded, trial)
-    whole = np.zeros(points.shape, np.int64)
-    whole[logits, order] = best[1]
-    return Scorecard(whole, best[2])
+    units = trials[:, None, None]
+    low = np.where(least_sizes > 0, least_sizes, np.maximum(np.round(lowest / units), -limits))
+    high = np.where(least_sizes < 0, least_sizes, np.minimum(np.round(highest / units), limits))
+    wholes, rises = _rounded(points / units, low, high, hessians, np.where(fixed, np.inf, np.abs(points)))
+    best = (rises * trials**2).argmin()
+    return wholes[best].astype(np.int64), float(trials[best])
 
 
-def _centre(points: Floats, free: Mask, mined: list[int]) -> None:
-    """Adding to every class changes nothing, so make the middle class of each mined rule score zero."""
-    for column in mined:
-        own = np.sort(points[free[:, column], column])
-        middle = own[(len(own) - 1) // 2] if len(own) else 0
-        points[free[:, column], column] -= middle
+def _allowance(ensemble: Ensemble) -> float:
+    objective = ensemble.fit.objective
+    share = min(_SPARING_PER_CLASS * (ensemble.evidence.class_count - 2), _MOST_SPARING)
+    return min(share * objective, _SPARING_OF_GAIN * (ensemble.bare_objective - objective))
+
+
+def _centre(points: Floats, free: Mask) -> None:
+    """Adding to every class changes nothing, so make the middle class of each rule score zero."""
+    ascending = np.sort(np.where(free, points, np.inf), axis=0)
+    middles = ascending[(free.sum(axis=0) - 1) // 2, np.arange(points.shape[1])]
+    points -= np.where(free, middles, 0)
 
 
 def _least_useful(points: Floats, hessians: Floats, spared: Mask, allowance: float) -> Mask:
     """The points, of those that may be spared, whose zeroing together costs no more than the allowance."""
-    prices = np.full(points.shape, np.inf)
-    totals = np.full(points.shape, np.inf)
-    for logit, inverse in enumerate(np.linalg.inv(hessians)):
-        _zero_in_turn(points[logit].copy(), inverse, spared[logit].copy(), prices[logit], totals[logit])
-    order = np.argsort(totals, axis=None, kind="stable")
+    prices, peaks = np.full((2, *points.shape), np.inf)
+    for logit, hessian in enumerate(hessians):
+        _zero_in_turn(
+            points[logit].copy(), np.linalg.inv(hessian), spared[logit].copy(), prices[logit], peaks[logit]
+        )
+    order = np.argsort(peaks, axis=None, kind="stable")
     zeroed = np.zeros(points.size, np.bool_)
     zeroed[order[prices.ravel()[order].cumsum() <= allowance]] = True
     return zeroed.reshape(points.shape)
+
+
+def _rounded(
+    trials: Floats, lowest: Floats, highest: Floats, hessians: Floats, urgency: Floats
+) -> tuple[Floats, Floats]:
+    """Round each of several sets of points, the most urgent first and the base last, and say what it cost."""
+    urgency[:, 0] = -1
+    logits, order = np.arange(len(urgency))[:, None], np.argsort(urgency, axis=1, kind="stable")
+    factors = np.linalg.cholesky(hessians[logits[..., None], order[:, :, None], order[:, None, :]])
+    ordered, low, high = (
+        np.ascontiguousarray(array[:, logits, order]) for array in (trials, lowest, highest)
+    )
+    rises = [_round_in_turn(own, factors, *bounds) for own, *bounds in zip(ordered, low, high, strict=True)]
+    trials[:, logits, order] = ordered
+    return trials, np.array(rises)
 
 
 @summing_kernel

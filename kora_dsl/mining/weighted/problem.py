@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from kora_dsl.mining.weighted.arrays import Floats, Mask
 from kora_dsl.mining.weighted.evidence import (
     Evidence,
     balancing_factors,
+    dispersion,
     observation_weight,
     repeats_are_draws,
 )
@@ -21,8 +23,8 @@ from kora_dsl.mining.weighted.rows import Rows, distinct_rows, thinned
 from kora_dsl.mining.weighted.space import Space
 from kora_dsl.vote import fires
 
-SEARCHED_ROWS = 100_000
-"""The search sees at most this many distinct rows, or `_ROWS_PER_COMPARISON` times the budget if that is more."""
+SEARCHED_ROWS = (100_000, 300_000)
+"""The most distinct rows that the search sees, at a small budget and at a large one."""
 _ROWS_PER_COMPARISON = 1000
 
 
@@ -31,8 +33,10 @@ class Problem:
     task: Task
     budget: int
     """What the expert's rules leave for mined ones."""
+    all_decided: bool
+    """Whether `always` rules decide every row. Only the base and the expert's rules are then fitted."""
     all_rows: Rows
-    """Those that no `always` rule decides."""
+    """Those that no `always` rule decides, if there are any."""
     rows: Rows
     """Those that the search sees: the same, or a weighted sample of a very long table."""
     space: Space
@@ -57,19 +61,36 @@ def pose(task: Task) -> Problem:
     assert isinstance(method, WeightedMethod)
     budget = _budget_left(spec, method)
     whole = distinct_rows(task)
-    undecided = _undecided(task)[whole.index] if spec.always else None
-    all_rows = whole
-    if undecided is not None and undecided.any():
-        all_rows = whole.take(np.flatnonzero(undecided), whole.counts[undecided])
-    elif undecided is not None:
-        budget = 0
-    rows = thinned(all_rows, max(SEARCHED_ROWS, _ROWS_PER_COMPARISON * budget))
+    all_rows, all_decided = whole, False
+    if spec.always:
+        undecided = np.flatnonzero(_undecided(task)[whole.index])
+        if all_decided := len(undecided) == 0:
+            budget = 0
+        else:
+            all_rows = whole.take(undecided, whole.counts[undecided])
+    rows = thinned(all_rows, int(np.clip(_ROWS_PER_COMPARISON * budget, *SEARCHED_ROWS)))
     classes = len(spec.classes)
     factors = balancing_factors(whole, classes) if spec.balance else np.ones(classes)
     grid = build_grid(task, rows, rows.counts)
     draws = repeats_are_draws(all_rows, grid.possible_cells)
-    space = Space(grid, *method.length, float(method.support.of(whole.counts.sum())))
-    return Problem(task, budget, all_rows, rows, space, draws, observation_weight(all_rows, draws), factors)
+    observation = observation_weight(all_rows, draws)
+    weights = rows.counts * factors[rows.labels] / observation
+    noise = dispersion(rows, weights, factors[rows.labels] if draws and rows is all_rows else weights)
+    total = float(whole.counts.sum())
+    space = Space(
+        grid,
+        *method.length,
+        float(method.support.of(total)),
+        total,
+        noise * _chance_gain(grid.choices, classes),
+    )
+    return Problem(task, budget, all_decided, all_rows, rows, space, draws, observation, factors)
+
+
+def _chance_gain(choices: int, classes: int) -> float:
+    """Roughly half the greatest of this many chi-squares, with a degree of freedom for each class but one."""
+    surprise, extra = math.log(choices + 1), classes - 2
+    return surprise + extra / 2 + math.sqrt(extra * surprise) / 2
 
 
 def _budget_left(spec: Classifier, method: WeightedMethod) -> int:

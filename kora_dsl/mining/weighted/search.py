@@ -1,194 +1,137 @@
-"""The beam search for promising conjunctions, on histograms of a sample of the rows.
-
-Each sampled row brings a line of *tallies*: the constants below name its first places, and a gradient and
-a Hessian follow for each logit. The line is padded to whole SIMD registers.
-"""
+"""The beam search for promising conjunctions, on histograms of a sample of the rows."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from kora_dsl.mining.jit import kernel, summing_kernel
-from kora_dsl.mining.weighted.arrays import Bins, Codes, Floats, Indices, Mask, Singles
+from kora_dsl.mining.weighted.arrays import Bins, Floats, Indices, Mask, Singles
 from kora_dsl.mining.weighted.conjunctions import AT_MOST, FEATURE_SHIFT, NOTHING, OPERATOR_SHIFT, UNEQUAL
 from kora_dsl.mining.weighted.grid import Menu
-
-ROWS, SUPPORT, GRADIENT, HESSIAN = range(4)
-LANES = 4
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _add_lanes(typing_context: Any, target: Any, target_at: Any, source: Any, source_at: Any) -> Any:
-    """Add `LANES` floats of `source` to those of `target` in one instruction. Offsets are flat."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def lanes(place: int) -> Any:
-            array = context.make_array(signature.args[place])(context, builder, arguments[place])
-            vector = ir.VectorType(ir.FloatType(), LANES)
-            return builder.bitcast(builder.gep(array.data, [arguments[place + 1]]), vector.as_pointer())
-
-        total = builder.fadd(builder.load(lanes(0), align=4), builder.load(lanes(2), align=4))
-        builder.store(total, lanes(0), align=4)
-
-    return types.void(target, types.int64, source, types.int64), generate
-
-
-@kernel
-def draw_sample(
-    groups: Codes,
-    labels: Codes,
-    weights: Floats,
-    counts: Floats,
-    chances: Floats,
-    size: int,
-    phase: float,
-) -> tuple[Indices, Singles]:
-    """About `size` rows, the misjudged and the doubtful first, and their tallies, weighted back.
-
-    `chances` has shape (groups, classes). Another `phase`, from 0 to 1, draws other rows.
-    """
-    classes = chances.shape[1]
-    first = 1 if classes == 2 else 0
-    urgency, total = np.zeros(len(groups)), 0.0
-    for row in range(len(groups)):
-        miss = 1 - chances[groups[row], labels[row]]
-        urgency[row] = weights[row] * (miss + 1e-4)
-        total += urgency[row]
-    stride = total / size
-    for _ in range(2):  # no row is drawn twice, so share out what the most urgent ones leave over
-        total = 0.0
-        for row in range(len(groups)):
-            total += min(urgency[row], stride)
-        stride = total / size
-    rows, drawn, passed = np.zeros(len(groups), np.int64), 0, phase * stride
-    for row in range(len(groups)):
-        passed += min(urgency[row], stride)
-        rows[drawn] = row
-        taken = passed >= stride and urgency[row] > 0
-        drawn += taken
-        passed -= stride * taken
-    width = (GRADIENT + 2 * (classes - first) + LANES - 1) // LANES * LANES
-    tallies = np.zeros((drawn, width), np.float32)
-    for place in range(drawn):
-        row = rows[place]
-        boost = max(1.0, stride / urgency[row])
-        tallies[place, ROWS], tallies[place, SUPPORT] = 1, counts[row] * boost
-        for label in range(first, classes):
-            chance, lane = chances[groups[row], label], 2 * (label - first)
-            tallies[place, GRADIENT + lane] = weights[row] * boost * (chance - (label == labels[row]))
-            tallies[place, HESSIAN + lane] = weights[row] * boost * chance * (1 - chance)
-    return rows[:drawn], tallies
+from kora_dsl.mining.weighted.lanes import SINGLE_LANES, add_lanes
+from kora_dsl.mining.weighted.tallies import COST, GRADIENT, HESSIAN, ROWS, SUPPORT
 
 
 @kernel
 def sum_slots(bins: Bins, menu: Menu, rows: Indices, tallies: Singles, places: Indices) -> Singles:
-    """Shape (tallies, slots): the sums over the rows that each slot holds on, among `rows[places]`."""
+    """For each slot, the summed tallies of the rows that it holds on, among `rows[places]`."""
     first_bins, width = menu.first_bins, tallies.shape[1]
-    bin_count = first_bins[-1]
-    sums = np.zeros((width, 2 * bin_count), np.float32)
-    for block in range(0, width, LANES):
-        histogram = np.zeros((bin_count, LANES), np.float32)
-        for place in places:
-            row = rows[place]
+    sums = np.zeros((2 * first_bins[-1], width), np.float32)
+    for lane in range(0, width, SINGLE_LANES):
+        histogram = np.zeros((first_bins[-1], SINGLE_LANES), np.float32)
+        for at in range(len(places)):
+            place = np.uint64(places[at])
+            row, source = np.uint64(rows[place]), places[at] * width + lane
             for feature in range(bins.shape[1]):
-                at = (first_bins[feature] + bins[row, feature]) * LANES
-                _add_lanes(histogram, at, tallies, place * width + block)
+                add_lanes(
+                    histogram, (first_bins[feature] + bins[row, feature]) * SINGLE_LANES, tallies, source, 1.0
+                )
         for feature in range(bins.shape[1]):
             start, gap = first_bins[feature], first_bins[feature + 1] - 1
-            carried = np.float32(menu.ordered[feature])
-            for lane in range(LANES):
-                present = np.float32(0)
-                for own in range(start, gap):
-                    sums[block + lane, 2 * own] = histogram[own, lane] + carried * present
-                    present += histogram[own, lane]
-                for own in range(start, gap):
-                    sums[block + lane, 2 * own + 1] = present - sums[block + lane, 2 * own]
-                sums[block + lane, 2 * gap], sums[block + lane, 2 * gap + 1] = histogram[gap, lane], present
+            present = (2 * gap + 1) * width + lane
+            add_lanes(sums, present - width, histogram, gap * SINGLE_LANES, 1.0)
+            for own in range(start, gap):
+                if menu.ordered[feature]:
+                    add_lanes(sums, 2 * own * width + lane, sums, present, 1.0)
+                add_lanes(sums, 2 * own * width + lane, histogram, own * SINGLE_LANES, 1.0)
+                add_lanes(sums, present, histogram, own * SINGLE_LANES, 1.0)
+            for own in range(start, gap):
+                add_lanes(sums, (2 * own + 1) * width + lane, sums, present, 1.0)
+                add_lanes(sums, (2 * own + 1) * width + lane, sums, 2 * own * width + lane, -1.0)
     return sums
 
 
 @kernel
-def open_slots(menu: Menu, conjunction: Indices, sign: int, distinct: bool) -> Mask:
-    """The slots that may join a conjunction whose points must have this sign, or either if it is 0.
+def usable_slots(
+    menu: Menu, stem: Indices, sign: int, distinct: bool, sums: Singles, rows: int, support: float
+) -> Mask:
+    """The slots that may join a stem, which holds on this many rows: they narrow it, but leave enough support.
 
-    A feature may come twice only as the two ends of an interval, and not at all if `distinct`.
+    The points are to have this `sign`, or either if it is 0. A feature may come twice only as the ends of an
+    interval or in `not in`, and not at all if `distinct`.
     """
-    is_open = np.zeros(len(menu.comparisons), np.bool_)
-    for slot in range(len(is_open)):
-        is_open[slot] = (menu.comparisons[slot] != NOTHING) & (menu.signs[slot] * sign >= 0)
-    for comparison in conjunction:
-        feature, operator = comparison >> FEATURE_SHIFT, comparison >> OPERATOR_SHIFT & 7
+    comparisons, first_bins = menu.comparisons, menu.first_bins
+    usable = np.zeros(len(comparisons), np.bool_)
+    for slot in range(len(usable)):
+        narrows = (sums[slot, ROWS] > 0) & (sums[slot, ROWS] < rows) & (sums[slot, SUPPORT] >= support)
+        usable[slot] = narrows & (comparisons[slot] != NOTHING) & (menu.signs[slot] * sign >= 0)
+    for place in range(len(stem)):
+        feature, operator = stem[place] >> FEATURE_SHIFT, stem[place] >> OPERATOR_SHIFT & 7
         partner = AT_MOST - operator if operator <= AT_MOST else UNEQUAL if operator == UNEQUAL else NOTHING
-        for slot in range(2 * menu.first_bins[feature], 2 * menu.first_bins[feature + 1]):
-            is_open[slot] &= not distinct and menu.comparisons[slot] >> OPERATOR_SHIFT & 7 == partner
+        for slot in range(2 * first_bins[feature], 2 * first_bins[feature + 1]):
+            usable[slot] &= (not distinct) & (comparisons[slot] >> OPERATOR_SHIFT & 7 == partner)
         for pair in range(len(menu.forbidden)):
             if menu.forbidden[pair, 0] == feature:
                 other = menu.forbidden[pair, 1]
-                for slot in range(2 * menu.first_bins[other], 2 * menu.first_bins[other + 1]):
-                    is_open[slot] = False
-    return is_open
-
-
-@summing_kernel
-def score_slots(sums: Singles, totals: Singles, ridge: float) -> Singles:
-    """Twice the fall in loss that each slot's rows promise, were the base points fitted along with them."""
-    scores = np.zeros(sums.shape[1], np.float32)
-    for lane in range(GRADIENT, len(totals), 2):
-        if totals[lane + 1] <= 0:
-            continue
-        gradients, hessians = sums[lane], sums[lane + 1]
-        mean, inverse = totals[lane] / totals[lane + 1], np.float32(1) / totals[lane + 1]
-        floor = np.float32(ridge + 1e-5 * totals[lane + 1])  # above the rounding error of the sums
-        for slot in range(len(scores)):
-            excess, hessian = gradients[slot] - hessians[slot] * mean, hessians[slot]
-            scores[slot] += excess * excess / (hessian - hessian * hessian * inverse + floor)
-    return scores
+                for slot in range(2 * first_bins[other], 2 * first_bins[other + 1]):
+                    usable[slot] = False
+    return usable
 
 
 @kernel
 def _places_within(bins: Bins, menu: Menu, rows: Indices, slots: Indices) -> Indices:
     """The places in `rows` where all these slots hold."""
-    places, count = np.arange(len(rows)), len(rows)
-    for slot in slots:
-        feature = menu.comparisons[slot] >> FEATURE_SHIFT
-        own = slot // 2 - menu.first_bins[feature]
+    places, count = np.zeros(len(rows), np.int64), len(rows)
+    for place in range(count):
+        places[place] = place
+    for depth in range(len(slots)):
+        feature, others = menu.comparisons[slots[depth]] >> FEATURE_SHIFT, slots[depth] % 2 == 1
+        own = slots[depth] // 2 - menu.first_bins[feature]
         gap = menu.first_bins[feature + 1] - 1 - menu.first_bins[feature]
         low = 0 if menu.ordered[feature] and own != gap else own
         kept = 0
-        for place in places[:count]:
-            found = bins[rows[place], feature]
+        for at in range(count):
+            found = bins[np.uint64(rows[np.uint64(places[at])]), np.uint64(feature)]
             inside = (found >= low) & (found <= own)
-            places[kept] = place
-            kept += (not inside) & (found != gap) if slot % 2 else inside
+            places[np.uint64(kept)] = places[at]
+            kept += (not inside) & (found != gap) if others else inside
         count = kept
     return places[:count]
 
 
+@summing_kernel
+def _score_slots(menu: Menu, sums: Singles, usable: Mask, totals: Singles, sign: int, ridge: float) -> Floats:
+    """Twice the fall in loss that each slot promises, were the base fitted along with it; -1 if it is unusable."""
+    scores = np.zeros(len(sums))
+    listed, count = np.zeros(len(sums), np.int64), 0
+    for slot in range(len(sums)):
+        excess = sums[slot, GRADIENT] * totals[0, HESSIAN] - sums[slot, HESSIAN] * totals[0, GRADIENT]
+        agrees = usable[slot] & ((sign + menu.signs[slot]) * excess <= 0)
+        scores[slot], listed[np.uint64(count)] = agrees - 1.0, slot
+        count += agrees
+    for lane in range(GRADIENT, totals.shape[1], 2):
+        total = totals[0, lane + 1]
+        if total > 0:  # else it is padding
+            mean, inverse = totals[0, lane] / total, np.float32(1) / total
+            floor = np.float32(ridge + 1e-5 * total)  # above the rounding error of the sums
+            for at in range(count):
+                slot = np.uint64(listed[at])
+                hessian = sums[slot, np.uint64(lane + 1)]
+                excess = sums[slot, np.uint64(lane)] - hessian * mean
+                scores[slot] += excess * (excess / (hessian - hessian * inverse * hessian + floor))
+    return scores
+
+
 @kernel
-def _offer(leaders: Indices, scores: Floats, parent: Indices, slot: int, score: float) -> None:
-    """Put the parent, with one more slot, in its place among the leaders, unless it is there already."""
+def _offer(leaders: Indices, scores: Floats, stem: Indices, slot: int, score: float) -> None:
+    """Put the stem, with one more slot, in its place among the leaders, unless it is there already."""
     for leader in range(len(leaders)):
         shared = 0
-        for theirs in leaders[leader]:
-            shared += theirs == slot
-            for ours in parent:
-                shared += theirs == ours
-        if shared > len(parent):
+        for theirs in range(len(stem) + 1):
+            shared += leaders[leader, theirs] == slot
+            for ours in range(len(stem)):
+                shared += leaders[leader, theirs] == stem[ours]
+        if shared > len(stem):
             return
     place = len(leaders) - 1
     while place > 0 and scores[place - 1] < score:
         scores[place] = scores[place - 1]
-        for depth in range(len(parent) + 1):
+        for depth in range(len(stem) + 1):
             leaders[place, depth] = leaders[place - 1, depth]
         place -= 1
-    scores[place], leaders[place, len(parent)] = score, slot
-    for depth in range(len(parent)):
-        leaders[place, depth] = parent[depth]
+    scores[place], leaders[place, len(stem)] = score, slot
+    for depth in range(len(stem)):
+        leaders[place, depth] = stem[depth]
 
 
 @kernel
@@ -205,39 +148,62 @@ def beam_search(
 ) -> None:
     """Fill `leaders`, of shape (lengths, kept, lengths), with the slots of each length's best conjunctions.
 
-    It comes filled with `NOTHING`, but for any single slots from which the search is to start.
+    It comes filled with `NOTHING`, but for any single slots from which the search is to start. Each stem
+    offers only its best slot for each feature and side, which keeps the beam varied.
     """
-    totals = np.zeros(tallies.shape[1], np.float32)
+    width, first_bins = tallies.shape[1], menu.first_bins
+    totals = np.zeros((1, width), np.float32)
     for place in range(len(rows)):
-        for block in range(0, len(totals), LANES):
-            _add_lanes(totals, block, tallies, place * len(totals) + block)
+        for lane in range(0, width, SINGLE_LANES):
+            add_lanes(totals, lane, tallies, place * width + lane, 1.0)
     for length in range(0 if leaders[0, 0, 0] == NOTHING else 1, len(leaders)):
-        best_scores = np.zeros(leaders.shape[1])
+        leading = np.zeros(leaders.shape[1])
         for rival in range(beam if length else 1):
-            parent = leaders[length - 1, rival, :length]
-            if length and parent[0] == NOTHING:
+            if length and leaders[length - 1, rival, 0] == NOTHING:
                 break
-            conjunction, sign = np.zeros(length, np.int64), 0
+            slots, stem, sign = np.zeros(length, np.int64), np.zeros(length, np.int64), np.int64(0)
             for depth in range(length):
-                conjunction[depth] = menu.comparisons[parent[depth]]
-                sign += menu.signs[parent[depth]]
-            places = _places_within(bins, menu, rows, parent)
+                slots[depth] = leaders[length - 1, rival, depth]
+                stem[depth] = menu.comparisons[slots[depth]]
+                sign += menu.signs[slots[depth]]
+            places = _places_within(bins, menu, rows, slots)
             sums = sum_slots(bins, menu, rows, tallies, places)
-            scores = score_slots(sums, totals, ridge)
-            is_open = open_slots(menu, conjunction, sign, distinct)
-            for slot in range(len(scores)):
-                narrows = (sums[ROWS, slot] > 0) & (sums[ROWS, slot] < len(places))
-                excess = sums[GRADIENT, slot] * totals[HESSIAN] - sums[HESSIAN, slot] * totals[GRADIENT]
-                agrees = (sign + menu.signs[slot]) * excess <= 0
-                usable = is_open[slot] & narrows & agrees & (sums[SUPPORT, slot] >= support)
-                scores[slot] = scores[slot] + np.float32(1e-30) if usable else np.float32(0)
-            for feature in range(bins.shape[1]):
-                for side in range(2):
-                    best, best_score = NOTHING, np.float32(best_scores[-1])
-                    for slot in range(
-                        2 * menu.first_bins[feature] + side, 2 * menu.first_bins[feature + 1], 2
-                    ):
-                        if scores[slot] > best_score:
-                            best, best_score = slot, scores[slot]
-                    if best != NOTHING:
-                        _offer(leaders[length], best_scores, parent, best, best_score)
+            usable = usable_slots(menu, stem, sign, distinct, sums, len(places), support)
+            scores = _score_slots(menu, sums, usable, totals, sign, ridge)
+            for start in range(2 * bins.shape[1]):
+                best = 2 * first_bins[start // 2] + start % 2
+                for slot in range(best, 2 * first_bins[start // 2 + 1], 2):
+                    best = slot if scores[np.uint64(slot)] > scores[np.uint64(best)] else best
+                if scores[best] + 1e-30 > leading[-1]:  # an exact XOR scores 0 until its last condition
+                    _offer(leaders[length], leading, slots, best, scores[best] + 1e-30)
+
+
+@kernel
+def best_addition(
+    bins: Bins,
+    menu: Menu,
+    stem: Indices,
+    covered: Mask,
+    tallies: Singles,
+    sign: int,
+    distinct: bool,
+    support: float,
+) -> tuple[float, int, float]:
+    """The summed cost of the rows that a stem covers, the comparison that lowers it most, and to what."""
+    rows, places, count, whole = (
+        np.zeros(len(covered), np.int64),
+        np.zeros(len(covered), np.int64),
+        np.int64(0),
+        0.0,
+    )
+    for row in range(len(covered)):
+        rows[row] = places[np.uint64(count)] = row
+        count += covered[row]
+        whole += tallies[row, COST] * covered[row]
+    sums = sum_slots(bins, menu, rows, tallies, places[:count])
+    usable = usable_slots(menu, stem, sign, distinct, sums, count, support)
+    best, least = NOTHING, np.inf
+    for slot in range(len(sums)):
+        if usable[slot] and sums[slot, COST] < least:
+            best, least = menu.comparisons[slot], sums[slot, COST]
+    return whole, best, least

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,16 +17,10 @@ class Space:
     shortest: int
     longest: int
     support: float
-
-    @cached_property
-    def choices(self) -> int:
-        """The number of comparisons on offer."""
-        return int(np.count_nonzero(self.grid.menu.comparisons != NOTHING))
-
-    @cached_property
-    def chance_gain(self) -> float:
-        """About what the best of all comparisons gains on noise."""
-        return math.log(self.choices + 1)
+    rows: float
+    """The weight of all rows, in the unit of `support`."""
+    chance_gain: float
+    """About what the best of all comparisons would gain on noise."""
 
     @cached_property
     def _signs(self) -> dict[int, int]:
