@@ -28,6 +28,11 @@ def c_string(text: str) -> str:
     return f'"{"".join(spelt)}"'
 
 
+def c_integer(value: int) -> str:
+    """Written out, the least int32_t would be the negation of a wider constant."""
+    return "INT32_MIN" if value == -(2**31) else str(value)
+
+
 def python_string(text: str) -> str:
     """MicroPython reads the same escapes."""
     escaped = printable(text.replace("\\", "\\\\").replace('"', '\\"'))

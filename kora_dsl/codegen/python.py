@@ -26,15 +26,13 @@ _EXACT_INTEGERS = 2**22
 
 
 class _Input(NamedTuple):
-    variable: str
-    key: str
-    kind: str
+    """A usual value is read quickly. Any other raises doubt, and is read again with care."""
+
     comment: str
-    low: float
-    high: float
-    table: str
-    """The name of the dictionary that maps what a row may hold to a category or a level's rank."""
-    spellings: str
+    variable: str
+    quick: str
+    doubt: str
+    careful: str
 
 
 class _Branch(NamedTuple):
@@ -61,18 +59,19 @@ class _Module:
     def text(self, heading: Heading) -> str:
         model, vote = self.model, self.model.vote
         branches = [self._branch(rule) for rule in model.all_rules]
-        inputs = [self._input(feature) for feature in model.needed_features]
-        kinds = {feature.kind.value for feature in model.needed_features}
+        needed = model.needed_features
+        kinds = {feature.kind.value for feature in needed}
         shift = dict(vote.shift)
         return render(
             "module.py",
             heading=heading,
             classes=_tuple(map(python_string, model.classes)),
-            features=_tuple(item.key for item in inputs),
-            inputs=inputs,
+            features=_tuple(python_string(feature.name) for feature in needed),
+            inputs=map(self._input, needed),
+            tables=[self._table(f) for f in needed if f.kind in (Kind.NOMINAL, Kind.ORDINAL)],
             kinds=kinds,
             precision=52 if "number" in kinds else 23 if "float32" in kinds else 0,
-            rounded=_tuple((item.variable for item in inputs if item.kind == "float32"), 8),
+            rounded=_tuple((self.variables[f.name] for f in needed if f.kind is Kind.FLOAT32), 8),
             gap_words=_tuple(map(python_string, sorted(GAP_WORDS))),
             gap_texts=_tuple(map(python_string, ("", *self.gaps.texts))),
             gap_numbers=_tuple(map(_exact, self.gaps.numbers)),
@@ -102,15 +101,36 @@ class _Module:
         return _tuple((f"{base} + ({score} or 0)" for base, score in pairs), 8)
 
     def _input(self, feature: Feature) -> _Input:
-        variable = self.variables[feature.name]
+        name, key = self.variables[feature.name], python_string(feature.name)
+        cell, table = f"row[{key}]", self._table_name(feature)
+        is_marker = f" or {name} in _GAP_NUMBERS" if self.gaps.numbers else ""
+        match feature.kind:
+            case Kind.NOMINAL:
+                reading = f"{table}.get({cell})", f"{name} is None", f"_category({cell}, {table})"
+            case Kind.ORDINAL:
+                reading = f"{table}.get({cell})", f"{name} is None", f"_level(row, {key}, {table})"
+            case Kind.FLAG:
+                reading = f"_FLAG.get({cell})", f"{name} is None", f"_flag(row, {key})"
+            case Kind.INTEGER:
+                low, high = domain(feature)
+                doubt = f"type({name}) is not int or not {low} <= {name} <= {high}{is_marker}"
+                reading = cell, doubt, f"_integer(row, {key}, {low}, {high})"
+            case _:
+                reading = cell, f"type({name}) is not float{is_marker}", f"_number(row, {key})"
+        return _Input(format_feature(replace(feature, grades=None)), name, *reading)
+
+    def _table_name(self, feature: Feature) -> str:
+        return f"_VALUES_OF_{self.variables[feature.name].upper()}"
+
+    def _table(self, feature: Feature) -> tuple[str, str]:
+        """The dictionary that maps what a row may hold to a category, or to a level's rank."""
         pairs = (
             (value, python_string(category) if feature.kind is Kind.NOMINAL else feature.codes[category])
             for value, category in spellings_of(feature, self.gaps).items()
         )
-        spellings = wrapped((f"{_key(value)}: {meaning}" for value, meaning in pairs), 4)
-        table = "_FLAG" if feature.kind is Kind.FLAG else f"_VALUES_OF_{variable.upper()}"
-        key, comment = python_string(feature.name), format_feature(replace(feature, grades=None))
-        return _Input(variable, key, feature.kind.value, comment, *domain(feature), table, spellings)
+        return self._table_name(feature), wrapped(
+            (f"{_key(value)}: {meaning}" for value, meaning in pairs), 4
+        )
 
     def _branch(self, rule: Rule | Always) -> _Branch:
         clauses = clauses_of(rule.conditions, self.model.feature_named)

@@ -35,6 +35,15 @@ def test_micropython(cases, large, need, tmp_path):
     runners.assert_micropython_agrees(cases + large, tmp_path, need("micropython"))
 
 
+def test_micropython_takes_no_stray_text_for_a_number(need, tmp_path):
+    model = runners.model_of("features { x: float32 }\nrule r: if x <= 1 then a +1")
+    runners.write(tmp_path, codegen.generate(model, ["python"]))
+    script = """import m\nfor x in ("0.5", "", ".", "-", "1_0"):
+        try: print(m.predict({"x": x}))
+        except ValueError: print("no")"""
+    assert runners.run(need("micropython"), "-c", script, cwd=tmp_path).split() == b"a None no no no".split()
+
+
 def test_c_as_a_table_under_sanitizers(cases, large, need, tmp_path):
     runners.assert_c_agrees(cases + large, tmp_path, need("gcc"), *runners.SANITIZERS)
 

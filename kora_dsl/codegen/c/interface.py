@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 from kora_dsl.codegen.c.reserved import is_reserved
 from kora_dsl.codegen.inputs import gaps_of
-from kora_dsl.codegen.literals import c_comment
+from kora_dsl.codegen.literals import c_comment, c_integer
 from kora_dsl.codegen.names import Scope, short_words, words
 from kora_dsl.ir import Classifier, Feature, Kind
 from kora_dsl.ir.regions import domain
 from kora_dsl.language.printer import format_feature, quote
 
 ENUM_MISSING = -1
+ENUM_LIMITS = {"ENUM": 127, "WIDE_ENUM": 32767}
+"""The greatest member of each size of enum. Compilers for ARM choose the smallest size that will do."""
 
 _FIXED_NAMES = """
     class clear fired flag input label predict rule_name score scores
@@ -75,6 +77,12 @@ class Interface(NamedTuple):
     """The classes first."""
     score_type: str
     gap_numbers: str
+
+    @property
+    def markers(self) -> list[tuple[str, str]]:
+        """The macro for a gap in each integer field, and its value."""
+        integers = (field for field in self.fields.values() if field.storage.limits)
+        return [(f.missing, f"(({f.type}){c_integer(f.storage.marker or 0)})") for f in integers]
 
     @property
     def kinds(self) -> set[str]:
@@ -158,9 +166,8 @@ def _storage(feature: Feature, prefix: str) -> Storage:
         case Kind.INTEGER:
             return _integer_storage(low, high)
         case _:
-            # Compilers for ARM give an enum the smallest size that holds its members.
-            name = "enum" if high < 128 else "wide_enum"
-            return Storage(name.upper(), f"{prefix}_{name}", 4, ENUM_MISSING)
+            name = next(name for name, greatest in ENUM_LIMITS.items() if high <= greatest)
+            return Storage(name, f"{prefix}_{name.lower()}", 4, ENUM_MISSING)
 
 
 def _integer_storage(low: float, high: float) -> Storage:

@@ -7,13 +7,22 @@ the values are, so that comparing floats needs no floating-point routine.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kora_dsl.codegen.c.interface import Field, Interface, Storage, score_range, signed_bits, signed_type
+from kora_dsl.codegen.c.interface import (
+    ENUM_LIMITS,
+    Field,
+    Interface,
+    Storage,
+    score_range,
+    signed_bits,
+    signed_type,
+)
 from kora_dsl.codegen.checks import Check, clauses_of
 from kora_dsl.codegen.inputs import gaps_of
-from kora_dsl.codegen.literals import c_comment, ordered_bits, shortest_text
+from kora_dsl.codegen.literals import c_comment, c_integer, ordered_bits, shortest_text
 from kora_dsl.ir import Always, Classifier, Kind, Rule
 from kora_dsl.ir.regions import domain, next_below
 from kora_dsl.language.printer import format_rule
@@ -40,9 +49,8 @@ class Step(NamedTuple):
 class Reader(NamedTuple):
     """How one type of field is read."""
 
-    storage: Storage
-    gap_keys: list[str]
-    """The keys that stand for a gap, apart from NaN."""
+    name: str
+    lines: list[str]
 
 
 class Program:
@@ -50,8 +58,13 @@ class Program:
         self._model, self._interface = model, interface
         self._needed = [interface.fields[feature.name] for feature in model.needed_features]
         self.gaps_settle = _gaps_settle(model)
-        self.readers = [self._reader(storage) for storage in dict.fromkeys(f.storage for f in self._needed)]
+        storages = dict.fromkeys(field.storage for field in self._needed)
+        self.readers = [Reader(storage.name, self._reading(storage)) for storage in storages]
+        self.enums = [
+            (s.type, s.type.upper(), ENUM_LIMITS[s.name]) for s in storages if s.name in ENUM_LIMITS
+        ]
         self.key_bits = max(map(_key_bits, self._needed), default=8)
+        self.key_type = "int" if self.key_bits <= 16 else f"int{self.key_bits}_t"
         lows = {int(domain(field.feature)[0]) for field in self._needed if _can_be_invalid(field)}
         self.shared_low = str(lows.pop()) if len(lows) == 1 else ""
         """Where all ranges start, if they agree. The table then leaves it out."""
@@ -70,6 +83,7 @@ class Program:
         self.class_bits = 8 if len(model.classes) < 256 else 16
         self.fast_class = f"uint_fast{self.class_bits}_t"
         self.unit_bits = self._unit_bits(codes)
+        self.fast_unit = f"uint_fast{self.unit_bits}_t"
         self.key_shifts = range(0, self.key_bits, self.unit_bits)[::-1]
         self.packs = codes <= _PACKED_BIT and sum(step.can_pack for step in steps) > _UNPACKING_BYTES
         self.unrolls = len(steps) <= _UNROLLED_STEPS
@@ -91,14 +105,24 @@ class Program:
         points += [self.no_score] if model.vote.strongest else model.base_scores
         return max(signed_bits(min(points), max(points)), signed_bits(0, max(last_offset, codes - 1) // 2))
 
-    def _reader(self, storage: Storage) -> Reader:
-        gaps = gaps_of(self._model)
-        if storage.marker is None:
-            kind = Kind.FLOAT32 if storage.size == 4 else Kind.NUMBER
-            return Reader(storage, [_float_key(kind, number) for number in gaps.numbers_as(kind)])
-        low, high = storage.limits or (1, 0)
-        listed = [int(number) for number in gaps.numbers if low <= number <= high and number.is_integer()]
-        return Reader(storage, [_integer(key) for key in dict.fromkeys([storage.marker, *listed])])
+    def _reading(self, storage: Storage) -> list[str]:
+        """Statements that set a field's key, and return whether it has a value."""
+        gaps, value = gaps_of(self._model), f"*(const {storage.type} *)field"
+        if storage.marker is not None:
+            low, high = storage.limits or (1, 0)
+            listed = [int(number) for number in gaps.numbers if low <= number <= high and number.is_integer()]
+            tests = [f"*key != {c_integer(key)}" for key in dict.fromkeys([storage.marker, *listed])]
+            return [f"*key = {value};", f"return {' && '.join(tests)};"]
+        kind, bits = Kind.FLOAT32 if storage.size == 4 else Kind.NUMBER, 8 * storage.size
+        tests = [f"(number.bits & INT{bits}_MAX) <= {_float_key(kind, math.inf)}"]
+        tests += (f"*key != {_float_key(kind, number)}" for number in gaps.numbers_as(kind))
+        is_flipped = "number.bits < 0" if gaps.numbers else "number.bits < 0 && !sign_only"
+        return [
+            f"union {{ {storage.type} value; int{bits}_t bits; }} number;",
+            f"number.value = {value};",
+            f"*key = {is_flipped} ? INT{bits}_MIN - number.bits : number.bits;",
+            f"return {' && '.join(tests)};",
+        ]
 
     def _sections(self) -> Iterator[tuple[str, list[Step]]]:
         model, classes = self._model, self._interface.classes.values()
@@ -183,7 +207,7 @@ def _key_bits(field: Field) -> int:
 def _key(field: Field, value: float) -> str:
     if field.members:
         return field.members[int(value)]
-    return _integer(int(value)) if field.storage.limits else _float_key(field.feature.kind, value)
+    return c_integer(int(value)) if field.storage.limits else _float_key(field.feature.kind, value)
 
 
 def _float_key(kind: Kind, value: float) -> str:
@@ -191,7 +215,3 @@ def _float_key(kind: Kind, value: float) -> str:
     # Without a suffix, a small hexadecimal constant may be unsigned, and so keep no minus.
     suffix = "LL" if kind is Kind.NUMBER else "L"
     return f"{'-' * (key < 0)}0x{abs(key):08X}{suffix} /* {shortest_text(value, kind is Kind.FLOAT32)} */"
-
-
-def _integer(value: int) -> str:
-    return "INT32_MIN" if value == -(2**31) else str(value)
