@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from itertools import islice
 from pathlib import Path
 
 from kora_dsl import limits
@@ -16,6 +17,7 @@ from kora_dsl.language.syntax import parse_tree
 from kora_dsl.version import __version__
 
 _FORMAT = re.compile(r"(?:[\s;]|#[^\n]*)*+format[^\S\n]+([0-9]{1,9})")
+_RULE = re.compile(r'(?:^|;)[ \t]*(?:rule|always)[ \t]+(?:"[^\n]*?"|[^\s:]+)[ \t]*:', re.MULTILINE)
 
 
 def parse(text: str, name: str = "<text>") -> Classifier:
@@ -23,6 +25,7 @@ def parse(text: str, name: str = "<text>") -> Classifier:
     _check_size(len(text), name)
     source = Source(name, re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
     _check_format(source)
+    _check_rule_count(source)
     tree, faults, skipped = parse_tree(source)
     if tree is None:
         raise_all(faults)
@@ -71,3 +74,9 @@ def _check_format(source: Source) -> None:
             Span(source, *match.span(1)),
             f"upgrade Kora; this version reads format {FORMAT}",
         )
+
+
+def _check_rule_count(source: Source) -> None:
+    """The checker counts them too, but to parse that many takes long."""
+    for surplus in islice(_RULE.finditer(source.text), limits.RULES, None):
+        raise KoraError(f"too many rules: the limit is {limits.RULES:,}", Span(source, *surplus.span()))

@@ -7,10 +7,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from kora_dsl import ir
-from kora_dsl.diagnostics import raise_all
+from kora_dsl import ir, limits
+from kora_dsl.diagnostics import KoraError, raise_all
 from kora_dsl.language.checker import find_faults
 from kora_dsl.language.hashes import rules_hash, spec_hash
+from kora_dsl.language.printer import format_classifier
 from kora_dsl.mining.fitting import class_totals, fit, make_task
 from kora_dsl.mining.operating_point import set_operating_point
 from kora_dsl.runner import Runner
@@ -46,7 +47,19 @@ def train_table(spec: ir.Classifier, table: Table, runner: Runner) -> ir.Classif
         given_rules=tuple(rule.name for rule in spec.rules if rule.points[0][1] is not None),
         given_conditions=tuple(rule.name for rule in spec.rules if rule.points[0][1] is None),
     )
-    return replace(model, trained=replace(record, spec_hash=spec_hash(replace(model, trained=record))))
+    model = replace(model, trained=replace(record, spec_hash=spec_hash(replace(model, trained=record))))
+    _check_loadable(model)
+    return model
+
+
+def _check_loadable(model: ir.Classifier) -> None:
+    rules, size = len(model.all_rules), len(format_classifier(model).encode())
+    if rules > limits.RULES or size > limits.SOURCE_BYTES:
+        raise KoraError(
+            f"the model would have {rules:,} rules in {size:,} bytes, "
+            f"and the limits are {limits.RULES:,} rules and {limits.SOURCE_BYTES:,} bytes",
+            hint="ask for fewer rules: raise `support`, or lower `length` or `per_class`",
+        )
 
 
 def _with_covers(rule: AnyRule, model: ir.Classifier, counts: list[int]) -> AnyRule:

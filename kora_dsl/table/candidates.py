@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from kora_dsl import limits
-from kora_dsl.diagnostics import KoraError
 from kora_dsl.ir import Feature, IsSet, Kind
 from kora_dsl.table import identifiers
 from kora_dsl.table.builder import TableBuilder
 from kora_dsl.table.cells import Cells, Coded
-from kora_dsl.table.header import named_features, role_columns
+from kora_dsl.table.header import named_features, refuse_too_many, role_columns
 from kora_dsl.table.inference import infer_kind
 
 
@@ -18,11 +16,7 @@ def add_inferred_features(builder: TableBuilder) -> None:
     taken = set(builder.positions.values()) - named.keys()
     taken.update(builder.positions[name] for name in role_columns(spec))
     free = [position for position in range(len(grid.header)) if position not in taken]
-    if len(free) > limits.FEATURES:
-        problem = (
-            f"{grid.name} has {len(free):,} columns to use, and the limit is {limits.FEATURES:,} features"
-        )
-        raise KoraError(problem, hint="list the ones to use in a `features` block")
+    refuse_too_many(len(free), grid.name)
     flags = {c.feature for rule in spec.all_rules for c in rule.conditions if isinstance(c, IsSet)}
     for position in free:
         name = named.get(position, grid.header[position])

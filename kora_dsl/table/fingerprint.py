@@ -13,7 +13,8 @@ from kora_dsl.table.table import Table
 
 Hashes = NDArray[np.uint64]
 
-_BLOCK_CELLS = 1 << 19
+_BLOCK_ROWS = 8192
+_CACHED_CELLS = 1 << 15
 
 
 def scramble(values: Hashes) -> Hashes:
@@ -31,17 +32,19 @@ def row_hashes(table: Table, runner: Runner | None = None) -> Hashes:
     hashes = np.zeros(table.rows, np.uint64) if table.labels is None else table.labels.astype(np.uint64)
 
     def hash_block(block: slice) -> None:
-        values = np.empty((len(columns), block.stop - block.start))
-        for target, column in zip(values, columns, strict=True):
-            target[:] = column[block]
-        values += 0.0  # -0.0 is 0.0
-        bits = values.view(np.uint64)
-        np.copyto(bits, np.uint64(1), where=np.isnan(values))  # all gaps are alike
-        bits ^= bits >> np.uint64(32)  # round numbers differ only in their high bits
-        bits *= factors
-        hashes[block] = scramble(scramble(hashes[block]) + bits.sum(axis=0))
+        total = scramble(hashes[block])
+        step = _CACHED_CELLS // len(total)
+        for first in range(0, len(columns), step):
+            values = np.array([column[block] for column in columns[first : first + step]], np.float64)
+            values += 0.0  # -0.0 is 0.0
+            bits = values.view(np.uint64)
+            np.copyto(bits, np.uint64(1), where=np.isnan(values))  # all gaps are alike
+            bits ^= bits >> np.uint64(32)  # round numbers differ only in their high bits
+            bits *= factors[first : first + step]
+            total += bits.sum(axis=0)
+        hashes[block] = scramble(total)
 
-    (runner or Runner(1)).map_here(hash_block, table.blocks(max(2048, _BLOCK_CELLS // max(1, len(columns)))))
+    (runner or Runner(1)).map_here(hash_block, table.blocks(_BLOCK_ROWS))
     return hashes
 
 

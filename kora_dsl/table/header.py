@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from kora_dsl import limits
 from kora_dsl.diagnostics import Diagnostic, KoraError, raise_all, span_of, suggest
 from kora_dsl.ir import Classifier, Feature, Kind
 
@@ -36,6 +37,7 @@ class Request(NamedTuple):
         """The positions that may be read, and for each whether its text may be read as numbers."""
         found = locate(header, self.names, source)
         if self.features is None:
+            refuse_too_many(len(header) - len({*self.spec.ignore, *role_columns(self.spec)}), source)
             numeric, unnamed = dict.fromkeys(self.spec.ignore, False), dict.fromkeys(range(len(header)), True)
         else:
             numeric, unnamed = (
@@ -92,6 +94,12 @@ def refuse_duplicates(header: Sequence[str], place: str) -> None:
         if name and (first := seen.setdefault(name, number)) != number:
             problem = f'duplicate header: columns {first} and {number} are both "{name}"'
             raise KoraError(f"{place}: {problem}", hint="rename or delete one")
+
+
+def refuse_too_many(columns: int, source: str) -> None:
+    if columns > limits.FEATURES:
+        problem = f"{source} has {columns:,} columns to use, and the limit is {limits.FEATURES:,} features"
+        raise KoraError(problem, hint="list the ones to use in a `features` block")
 
 
 def locate(header: Sequence[str], names: Sequence[str], source: str) -> dict[str, int]:

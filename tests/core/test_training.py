@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import kora_dsl
-from kora_dsl import KoraError
+from kora_dsl import KoraError, limits
 from kora_dsl.ir import spec_of
 
 METHODS = ["weighted", "kora", "coral"]
@@ -131,3 +131,9 @@ def test_any_executor_gives_the_same_model():
     expected = train(statements, OLD)
     with ProcessPoolExecutor(1, get_context("spawn")) as executor:
         assert train(statements, OLD, executor=executor) == expected
+
+
+def test_a_model_too_large_to_load_is_refused(monkeypatch):
+    monkeypatch.setattr(limits, "SOURCE_BYTES", 500)
+    with pytest.raises(KoraError, match=r"the limits are .* 500 bytes"):
+        train("", OLD)

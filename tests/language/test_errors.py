@@ -110,6 +110,8 @@ def test_size_limits_are_named(tmp_path):
         file.truncate(limits.SOURCE_BYTES + 1)
     with pytest.raises(KoraError, match=f"limit .* {limits.SOURCE_BYTES:,} bytes"):
         load(tmp_path / "big.kora")
+    (fault,) = faults(HEAD + "rule r: if f then a\n" * (limits.RULES + 1))
+    assert f"limit is {limits.RULES:,}" in fault.message
     features = ", ".join(f"x{i}" for i in range(limits.FEATURES + 1))
     assert (
         f"limit is {limits.FEATURES:,}"

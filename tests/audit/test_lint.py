@@ -10,7 +10,7 @@ import pytest
 from kora_dsl import vote
 from kora_dsl.audit.lint import lint
 from kora_dsl.language.parser import parse
-from tests.review.small_models import EVERY_ROW, model_of, small_model
+from tests.audit.small_models import EVERY_ROW, model_of, small_model
 
 BOTH_WIN = "\nrule wa: if y > 7 then a +99\nrule wb: if y < -7 then b +99"
 
