@@ -90,7 +90,7 @@ def _options(
         sign = (point > 0) - (point < 0) or space.sign(stem)
         comparisons, covered = np.array(stem, np.int64), cover(grid.ranks, stem)
         alone, best, cost = best_addition(
-            grid.bins, grid.menu, comparisons, covered, tallies, sign, space.shortest > 1, space.support
+            grid.bins, grid.menu, comparisons, covered, tallies, sign, space.distinct, space.support
         )
         if stem != rule and len(parts) > space.shortest:
             yield alone, stem

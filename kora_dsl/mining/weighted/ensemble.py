@@ -96,6 +96,14 @@ class Ensemble:
         self.chances = self.fit.chances
         """By group. Unlike `fit`, these follow `replace` at once."""
 
+    def is_faultless(self) -> bool:
+        """Whether each row's own class leads."""
+        masses = self.firings.masses
+        if np.count_nonzero(masses) > len(masses):
+            return False
+        leading = masses[np.arange(len(masses)), self.chances.argmax(axis=1)]
+        return bool(np.count_nonzero(leading) == np.count_nonzero(masses))
+
     def hessians(self) -> Floats:
         """Shape (logits, rules, rules), at the latest fit, as if no point were bounded."""
         unbounded = np.zeros(self.points.shape, np.bool_)

@@ -45,7 +45,9 @@ def repeats_are_draws(rows: Rows, possible_cells: float) -> bool:
     classes_in_cell = np.bincount(rows.cells)
     cells = np.count_nonzero(classes_in_cell)
     contested = rows.counts[classes_in_cell[rows.cells] > 1].sum() / rows.counts.sum()
-    return bool(cells <= max(_FEW_CELLS, _FILLED_SHARE * possible_cells) or contested > _CONTESTED_SHARE)
+    return bool(
+        cells <= _FEW_CELLS or cells >= _FILLED_SHARE * possible_cells or contested > _CONTESTED_SHARE
+    )
 
 
 def observation_weight(rows: Rows, draws: bool) -> float:

@@ -14,31 +14,37 @@ from typing import NamedTuple
 import numpy as np
 
 from kora_dsl.mining.weighted.arrays import Floats
+from kora_dsl.mining.weighted.candidates import Effort
 from kora_dsl.mining.weighted.ensemble import Ensemble, GivenRule, Precision
 from kora_dsl.mining.weighted.evidence import FOLDS, held_out_shares
 from kora_dsl.mining.weighted.expert import given_rules
-from kora_dsl.mining.weighted.growth import Effort, Grower
+from kora_dsl.mining.weighted.growth import Grower
 from kora_dsl.mining.weighted.problem import Problem
 
-_EFFORT = Effort(beam=2, kept=4, least_sample=800, sampled_share=1 / 32, rules_per_extra=4)
+SMALL_BUDGET = 45
+"""Up to this, the pilot has one stage."""
+_FIRST_BUDGET = 30
+_EFFORT = Effort(beam=2, kept=4, least_sample=800, sampled_share=1 / 32, rules_per_extra=12)
 _PRECISION = Precision(0.1, 0.03)
 _ROWS_FOR_ONE_FOLD = 2000
-_FIRST_BUDGET = 30
 _FIRST_RIDGE = 2.0
 _LEAST_RIDGE, _MOST_RIDGE = 0.1, 1e4
 _RIDGE_STEP = 3.0
-_MARGIN = 1.5  # the real search is wider than the pilot's, and finds more noise
+_MARGIN = 1.8  # the real search is wider than the pilot's, and finds more noise
+_CLEAR_LEAD = 1.5  # in standard errors
 
 
 class Findings(NamedTuple):
     ridge: float
     skill: float
     """By how many standard errors the mined rules helped on rows that they had not seen."""
+    sure_rules_suffice: bool
+    """Whether the rules that stood out from chance did clearly better alone than the whole budget."""
 
 
 class _Fold:
     def __init__(self, problem: Problem, given: Sequence[GivenRule], shares: Floats) -> None:
-        """`shares` of the rows are held out."""
+        """Hold out these shares of the rows, and grow the sure rules on the rest."""
         evidence = problem.evidence(problem.rows)
         space = replace(problem.space, support=problem.space.support * (1 - 1 / FOLDS))
         self._ensemble = Ensemble(evidence.part(1 - shares), _FIRST_RIDGE, given, problem.budget, np.inf)
@@ -46,21 +52,24 @@ class _Fold:
         self._held = np.flatnonzero(shares)
         self._labels, self._weights = evidence.labels[self._held], (evidence.weights * shares)[self._held]
         self._errors_without_rules = self._errors()
+        while self._grower.grow(min(problem.budget, _FIRST_BUDGET), sure_only=True):
+            pass
+        self.sure_savings = self.savings(_FIRST_RIDGE)
 
     def grow(self, budget: int, ridge: float) -> None:
-        if ridge != self._ensemble.ridge:
-            self._refit(ridge)
+        self._penalise(ridge)
         while self._grower.grow(budget):
             pass
 
     def savings(self, ridge: float) -> Floats:
         """What the mined rules take off each held-out row's squared error, under this penalty."""
-        self._refit(ridge)
+        self._penalise(ridge)
         return self._weights * (self._errors_without_rules - self._errors())
 
-    def _refit(self, ridge: float) -> None:
-        self._ensemble.penalise(ridge)
-        self._ensemble.refit(_PRECISION)
+    def _penalise(self, ridge: float) -> None:
+        if ridge != self._ensemble.ridge:
+            self._ensemble.penalise(ridge)
+            self._ensemble.refit(_PRECISION)
 
     def _errors(self) -> Floats:
         """Each held-out row's Brier score, less 1."""
@@ -70,34 +79,40 @@ class _Fold:
 
 
 def run_pilot(problem: Problem) -> Findings:
-    given = given_rules(problem.task, problem.rows, None)
     count = 1 if len(problem.rows) > _ROWS_FOR_ONE_FOLD else FOLDS
-    folds = [_Fold(problem, given, shares) for shares in held_out_shares(problem.rows, problem.draws)[:count]]
-    budgets = _stages(problem.budget)
+    given, budgets = given_rules(problem.task, problem.rows, None), _stages(problem.budget)
     ridge, skill = _FIRST_RIDGE, 0.0
     with problem.task.runner.reporter.stage("choosing the penalty", count * sum(budgets)) as advance:
+        folds = [
+            _Fold(problem, given, shares) for shares in held_out_shares(problem.rows, problem.draws)[:count]
+        ]
         for stage, budget in enumerate(budgets):
             ridge *= budget / budgets[stage - 1] if stage else 1
             for fold in folds:
                 fold.grow(budget, ridge)
                 advance(budget)
-            ridge, own_skill = _best_ridge(folds, ridge)
-            skill = max(skill, own_skill)
+            ridge, savings = _best_ridge(folds, ridge)
+            skill = max(skill, _standard_errors(savings))
+    lead = _standard_errors(np.concatenate([fold.sure_savings for fold in folds]) - savings)
     # On a handful of rows the folds say nothing, and a heavy penalty would drown a plain pattern.
-    most = (problem.rows.counts.sum() / problem.observation) ** 2 / 32
-    return Findings(float(min(ridge * _MARGIN, most)), skill)
+    most = float(problem.rows.counts.sum() / problem.observation) ** 2 / 32
+    return Findings(min(ridge * _MARGIN, most), skill, lead > _CLEAR_LEAD)
+
+
+def _standard_errors(savings: Floats) -> float:
+    return float(savings.sum() / math.sqrt((savings * savings).sum() + 1e-300))
 
 
 def _stages(budget: int) -> list[int]:
     """Budgets that grow evenly from the first to this one, about threefold each time."""
-    if budget <= 1.5 * _FIRST_BUDGET:
+    if budget <= SMALL_BUDGET:
         return [budget]
     steps = max(1, round(math.log(budget / _FIRST_BUDGET, 3)))
     return [round(_FIRST_BUDGET * (budget / _FIRST_BUDGET) ** (step / steps)) for step in range(steps + 1)]
 
 
-def _best_ridge(folds: Sequence[_Fold], start: float) -> Findings:
-    """Climb by whole steps to the penalty that saves most, and then take the top of a parabola."""
+def _best_ridge(folds: Sequence[_Fold], start: float) -> tuple[float, Floats]:
+    """The penalty that saves most, by whole steps and then the top of a parabola, and the best savings."""
     saved: dict[int, Floats] = {}
 
     def total(step: int) -> float:
@@ -106,12 +121,10 @@ def _best_ridge(folds: Sequence[_Fold], start: float) -> Findings:
         return float(saved[step].sum())
 
     best, way = 0, 1 if total(0) < total(1) else -1
-    while (inside := _LEAST_RIDGE < start * _RIDGE_STEP**best < _MOST_RIDGE) and total(best + way) > total(
-        best
-    ):
+    while total(best + way) > total(best):
         best += way
-    peak = float(best)
-    if inside and (bend := total(best - 1) + total(best + 1) - 2 * total(best)) < 0:
-        peak += (total(best - 1) - total(best + 1)) / (2 * bend)
-    skill = total(best) / math.sqrt((saved[best] ** 2).sum() + 1e-300)
-    return Findings(min(max(start * _RIDGE_STEP**peak, 1.01 * _LEAST_RIDGE), 0.99 * _MOST_RIDGE), skill)
+        if not _LEAST_RIDGE < start * _RIDGE_STEP**best < _MOST_RIDGE:
+            return _MOST_RIDGE if way > 0 else _LEAST_RIDGE, saved[best]
+    before, at, after = total(best - 1), total(best), total(best + 1)
+    peak = best + (after - before) / (2 * (2 * at - before - after) + 1e-300)
+    return min(max(start * _RIDGE_STEP**peak, _LEAST_RIDGE), _MOST_RIDGE), saved[best]

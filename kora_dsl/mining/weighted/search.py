@@ -52,8 +52,9 @@ def usable_slots(
     """
     comparisons, first_bins = menu.comparisons, menu.first_bins
     usable = np.zeros(len(comparisons), np.bool_)
+    least = 0.9 * support if support <= 1 else support  # the sums are rounded, and any row has support 1
     for slot in range(len(usable)):
-        narrows = (sums[slot, ROWS] > 0) & (sums[slot, ROWS] < rows) & (sums[slot, SUPPORT] >= support)
+        narrows = (sums[slot, ROWS] > 0) & (sums[slot, ROWS] < rows) & (sums[slot, SUPPORT] >= least)
         usable[slot] = narrows & (comparisons[slot] != NOTHING) & (menu.signs[slot] * sign >= 0)
     for place in range(len(stem)):
         feature, operator = stem[place] >> FEATURE_SHIFT, stem[place] >> OPERATOR_SHIFT & 7

@@ -22,6 +22,11 @@ class Space:
     chance_gain: float
     """About what the best of all comparisons would gain on noise."""
 
+    @property
+    def distinct(self) -> bool:
+        """Two comparisons on one feature read as one condition, which would fall short of a least length."""
+        return self.shortest > 1
+
     @cached_property
     def _signs(self) -> dict[int, int]:
         menu = self.grid.menu

@@ -1,4 +1,4 @@
-"""Takes an ensemble from no rules to a full budget, under the right penalty."""
+"""Takes an ensemble from no rules to its full size, under the right penalty."""
 
 from __future__ import annotations
 
@@ -7,20 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from kora_dsl.mining.weighted.backfit import revise
+from kora_dsl.mining.weighted.candidates import Effort
 from kora_dsl.mining.weighted.ensemble import Ensemble
 from kora_dsl.mining.weighted.expert import given_rules, has_points, unit_for
-from kora_dsl.mining.weighted.growth import Effort, Grower
-from kora_dsl.mining.weighted.pilot import run_pilot
+from kora_dsl.mining.weighted.growth import Grower
+from kora_dsl.mining.weighted.pilot import SMALL_BUDGET, run_pilot
 from kora_dsl.mining.weighted.points import MOST_POINTS
 from kora_dsl.mining.weighted.problem import Problem
 from kora_dsl.mining.weighted.rows import Rows
 
-_EFFORT = Effort(beam=3, kept=8, least_sample=1000, sampled_share=1 / 8, rules_per_extra=16)
-_LIGHT_RIDGE = 0.25
-_SURE_SHARE = 0.6  # of the budget
+_EFFORT = Effort(beam=5, kept=10, least_sample=1500, sampled_share=1 / 8, rules_per_extra=16)
+_LIGHT_RIDGE = 0.1
+_SURE_SHARE = 0.4  # of the budget
 _CLEAN_SHARE = 0.15  # of the loss
-_SMALL_BUDGET = 45
-_SURE_RULES = 5
+_RULES_THAT_PROVE = 5  # noise gives one sure rule now and then, but not this many
 _CLEAR_SKILL = 3.0  # in standard errors
 
 
@@ -33,59 +33,61 @@ class Grown(NamedTuple):
 
 
 def grow_ensemble(problem: Problem) -> Grown:
-    """Where rules that stand out from chance fill most of the budget, or leave almost no loss to a small
-    one, a light penalty will do.
+    """First take the *sure* rules, those that stand out from chance, under a light penalty.
 
-    Elsewhere the later rules will be partly noise, and a pilot must find how far to shrink them.
+    If they leave room for many more, those would be partly noise, and a pilot must say how far to shrink
+    them all, or that the sure ones suffice.
     """
-    grower = _grower(problem, _LIGHT_RIDGE, None)
-    _fill(problem, grower, problem.space.chance_gain)
-    proven = len(grower.ensemble.mined) >= _SURE_RULES
-    if not _leaves_little_to_chance(grower.ensemble, problem.budget):
-        ridge, skill = run_pilot(problem)
-        grower, proven = _grower(problem, ridge, None), skill > _CLEAR_SKILL
-    _finish(problem, grower)
+    grower, sure_only = _grower(problem, _LIGHT_RIDGE, None), False
+    _fill(problem, grower, sure_only=True)
+    proven = len(grower.ensemble.mined) >= _RULES_THAT_PROVE
+    if not _leaves_little_to_chance(grower, problem.budget):
+        findings = run_pilot(problem)
+        proven = findings.skill > _CLEAR_SKILL
+        if not (sure_only := findings.sure_rules_suffice and bool(grower.ensemble.mined)):
+            grower = _grower(problem, findings.ridge, None)
+    _finish(problem, grower, sure_only)
     unit = None
     if any(map(has_points, problem.task.spec.rules)):
         unit = unit_for(problem.task.spec, grower.ensemble, given_rules(problem.task, problem.rows, None))
         grower = _grower(problem, grower.ensemble.ridge, unit)
-        _finish(problem, grower)
+        _finish(problem, grower, sure_only)
     return Grown(grower.ensemble, unit, proven)
 
 
 def bare_ensemble(problem: Problem, rows: Rows, ridge: float, unit: float | None) -> Ensemble:
     """The base and the expert's rules, fitted on these rows."""
-    reach = np.inf if unit is None else MOST_POINTS * unit
-    return Ensemble(
-        problem.evidence(rows), ridge, given_rules(problem.task, rows, unit), problem.budget, reach
-    )
-
-
-def _leaves_little_to_chance(ensemble: Ensemble, budget: int) -> bool:
-    clean = ensemble.fit.objective < _CLEAN_SHARE * ensemble.bare_objective
-    return ensemble.cost >= _SURE_SHARE * budget or (clean and budget <= _SMALL_BUDGET)
+    given, reach = given_rules(problem.task, rows, unit), np.inf if unit is None else MOST_POINTS * unit
+    return Ensemble(problem.evidence(rows), ridge, given, problem.budget, reach)
 
 
 def _grower(problem: Problem, ridge: float, unit: float | None) -> Grower:
     return Grower(bare_ensemble(problem, problem.rows, ridge, unit), problem.space, _EFFORT)
 
 
-def _fill(problem: Problem, grower: Grower, least_worth: float = 0.0) -> None:
+def _leaves_little_to_chance(grower: Grower, budget: int) -> bool:
+    ensemble = grower.ensemble
+    clean = ensemble.fit.objective < _CLEAN_SHARE * ensemble.bare_objective
+    return grower.is_exact or ensemble.cost >= _SURE_SHARE * budget or (clean and budget <= SMALL_BUDGET)
+
+
+def _fill(problem: Problem, grower: Grower, sure_only: bool) -> None:
     ensemble, spent = grower.ensemble, 0
     if ensemble.cost < problem.budget:
         with problem.task.runner.reporter.stage("adding rules", problem.budget) as advance:
-            while grower.grow(problem.budget, least_worth):
+            while grower.grow(problem.budget, sure_only):
                 advance(ensemble.cost - spent)
                 spent = ensemble.cost
 
 
-def _finish(problem: Problem, grower: Grower) -> None:
+def _finish(problem: Problem, grower: Grower, sure_only: bool) -> None:
     """Fill the budget, revise each rule, and spend whatever that frees."""
     ensemble = grower.ensemble
-    _fill(problem, grower)
+    _fill(problem, grower, sure_only)
+    price = min(grower.price, problem.space.chance_gain) if sure_only or grower.is_exact else grower.price
     with problem.task.runner.reporter.stage("revising rules", len(ensemble.mined)) as advance:
         for number in list(ensemble.mined):
-            revise(ensemble, problem.space, number, problem.budget, grower.price)
+            revise(ensemble, problem.space, number, problem.budget, price)
             advance(1)
     ensemble.refit()
-    _fill(problem, grower)
+    _fill(problem, grower, sure_only)
