@@ -90,12 +90,12 @@ def last_double_rounding_to(value: float) -> float:
     return halfway if to_float32(halfway) == value else math.nextafter(halfway, -math.inf)
 
 
-def wrapped(items: Iterable[str], indent: int) -> str:
-    """Items with commas between them, on as many lines as they need. Later lines are indented."""
+def wrapped(items: Iterable[str], indent: int, joint: str = ",") -> str:
+    """Items with the joint between them, on as many lines as they need. Later lines are indented."""
     lines: list[str] = []
     for item in items:
-        if lines and indent + len(lines[-1]) + len(item) + 2 <= _LINE_WIDTH:
-            lines[-1] += f", {item}"
+        if lines and indent + len(lines[-1]) + len(joint) + len(item) < _LINE_WIDTH:
+            lines[-1] += f"{joint} {item}"
         else:
             lines.append(item)
-    return f",\n{' ' * indent}".join(lines)
+    return f"{joint}\n{' ' * indent}".join(lines)

@@ -1,71 +1,11 @@
-import os
-import shutil
-import sqlite3
-import subprocess
-import tempfile
-from contextlib import closing, contextmanager
-from pathlib import Path
-from types import SimpleNamespace
-
-import duckdb
 import pytest
 
-
-@contextmanager
-def _sqlite(need):
-    with closing(sqlite3.connect(":memory:")) as connection:
-
-        def insert(table, rows):
-            connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
-
-        yield SimpleNamespace(name="sqlite", execute=connection.execute, insert=insert)
+from tests.codegen.engines import ENGINES, INITDB
 
 
-@contextmanager
-def _duckdb(need):
-    pyarrow = pytest.importorskip("pyarrow")
-    with duckdb.connect(config={"threads": 1}) as connection:
-
-        def insert(table, rows):
-            columns = {f"c{index}": list(cells) for index, cells in enumerate(zip(*rows, strict=True))}
-            connection.register("incoming", pyarrow.table(columns))
-            connection.execute(f"INSERT INTO {table} SELECT * FROM incoming")
-
-        yield SimpleNamespace(name="duckdb", execute=connection.execute, insert=insert)
-
-
-@contextmanager
-def _postgresql(need):
-    """A server of its own, which listens only on a socket in a temporary folder."""
-    psycopg = pytest.importorskip("psycopg")
-    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    programs = Path(need(str(debian[-1]) if debian else "initdb")).parent
-    with tempfile.TemporaryDirectory() as folder:
-        account = {"user": "nobody"} if os.geteuid() == 0 else {}  # the server refuses to run as root
-        if account:
-            shutil.chown(folder, **account)
-
-        def control(program, *arguments):
-            command = [programs / program, "-D", "data", *arguments]
-            subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL, **account)
-
-        control("initdb", "--no-sync", "--auth=trust", "--username=kora", "--encoding=UTF8", "--locale=C")
-        control("pg_ctl", "start", "-l", "log", "-o", f"-F -c listen_addresses= -k {folder} -p 5432")
-        try:
-            address = {"host": folder, "port": 5432, "user": "kora", "dbname": "postgres"}
-            with psycopg.connect(**address, autocommit=True) as connection:
-
-                def insert(table, rows):
-                    with connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
-                        for row in rows:
-                            copy.write_row(row)
-
-                yield SimpleNamespace(name="postgresql", execute=connection.execute, insert=insert)
-        finally:
-            control("pg_ctl", "stop", "-m", "immediate")
-
-
-@pytest.fixture(scope="session", params=[_sqlite, _duckdb, _postgresql], ids=lambda start: start.__name__[1:])
+@pytest.fixture(scope="session", params=ENGINES)
 def engine(request, need):
-    with request.param(need) as connected:
+    if request.param == "postgresql":
+        need(INITDB)
+    with ENGINES[request.param]() as connected:
         yield connected

@@ -164,7 +164,8 @@ def select(engine, model, types, rows, query=None):
     engine.execute(f"DROP TABLE IF EXISTS {table}")
     engine.execute(f"CREATE TABLE {table} (row_number INTEGER{columns})")
     engine.insert(table, [(number, *row) for number, row in enumerate(rows)])
-    found = sorted(engine.execute(query or generate(model, ["sql"])[f"{model.name}.sql"]).fetchall())
+    found = engine.execute(query or generate(model, ["sql"])[f"{model.name}.sql"]).fetchall()
+    assert [row[0] for row in found] == list(range(len(rows)))
     assert [len(row) for row in found] == [len(types) + 2] * len(rows)
     return [row[-1] for row in found]
 

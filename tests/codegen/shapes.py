@@ -69,6 +69,7 @@ def special_cases():
         scorecard(),
         scorecard("whole", "integer -100..1023", 7, "vote { otherwise best; ties k3, k1 }"),
         scorecard("strongest", "integer 0..200", 16, "vote { by strongest; otherwise class k2 }"),
+        scorecard("close", classes=14, vote="vote { threshold 3; ties k9, k2 }"),
         marked(),
         every_storage(),
         model_of("features { x: float32 }", "ruleless"),
@@ -85,4 +86,5 @@ def special_cases():
 
 @cache
 def large_cases():
-    return [case_of(wide(), 10), case_of(long(), 10)]
+    crowded = scorecard("crowded", classes=300, vote="vote { otherwise best; ties k299, k7 }")
+    return [case_of(wide(), 10), case_of(long(), 10), case_of(crowded, 10)]

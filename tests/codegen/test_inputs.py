@@ -3,6 +3,7 @@
 import math
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +12,7 @@ import kora_dsl
 from kora_dsl import KoraError, vote
 from kora_dsl.codegen import generate
 from kora_dsl.language.printer import format_classifier
+from tests.codegen.engines import open_sqlite
 from tests.codegen.runners import model_of, module_of, random_cases, select
 
 INVALID = "invalid"
@@ -108,10 +110,59 @@ def test_sql_reads_each_type_of_column(engine, declared, condition, data, meanin
     }.items():
         # Among words, "nan" may be a category, so a column of floats is no place for them.
         typed = [(v, m) for v, m in pairs if type(v) is python_type and (v == v or "red" not in declared)]
-        if typed:
-            assert select(engine, model, {"x": sql_type}, [[v] for v, _ in typed]) == [m for _, m in typed], (
-                typed
-            )
+        if not typed:
+            continue
+        rows, expected = [[value] for value, _ in typed], [meaning for _, meaning in typed]
+        if python_type is str and model.features[0].kind.is_numeric and engine.name != "sqlite":
+            with pytest.raises(
+                Exception, match=r"(VARCHAR and|text <=) (DOUBLE|double)|VARCHAR and type DOUBLE"
+            ):
+                select(engine, model, {"x": sql_type}, rows)
+        else:
+            assert select(engine, model, {"x": sql_type}, rows) == expected, typed
+
+
+@pytest.mark.parametrize("column_type", ["TEXT", "REAL", "INTEGER", ""])
+@pytest.mark.parametrize("declared", ["float32", "number", "integer"])
+def test_sqlite_tells_numbers_from_words_in_any_column(declared, column_type):
+    is_integer = declared == "integer"
+    meanings = {
+        "yes": [6, 6.0, "6", " 6 ", "+6.", ".6e1", "600E-2"],
+        "no": [0, "0", "-0.0", "-7"],
+        "gap": [None, "", " ", "NA", " n/a ", "NaN"],
+        None: ["6x", "6 7", "0x10", "6e", "e6", "-", "+-6", "1,5", "none", "inf0", "infinit", b"6"],
+    }
+    meanings[None if is_integer else "yes"] += [math.inf, "Inf", "+infinity", "1e999", 2**62 + 1]
+    meanings[None if is_integer else "no"] += [-math.inf, " -INF", "-Infinity", "5.0e-1"]
+    rows = [[value] for values in meanings.values() for value in values]
+    with open_sqlite() as engine:
+        found = select(engine, reading_model(declared, "x > 5", ""), {"x": column_type}, rows)
+    assert found == [meaning for meaning, values in meanings.items() for _ in values]
+
+
+@pytest.mark.parametrize("column_type", ["SMALLINT", "REAL", "NUMERIC(9, 2)"])
+def test_sql_reads_narrow_and_decimal_columns(engine, column_type):
+    for declared in ("float32", "integer 0..99"):
+        found = select(engine, reading_model(declared, "x > 5", GAPS), {"x": column_type}, [[5], [6], [-999]])
+        assert found == ["no", "yes", "gap"]
+
+
+def test_sql_keeps_the_order_of_a_table_that_several_threads_scan():
+    model = model_of("features { x: float32 }\nrule r: if x > 50000 then b +1")
+    with duckdb.connect(config={"threads": 4}) as database:
+        database.execute("CREATE TABLE m AS SELECT range * 7919 % 100003 AS x FROM range(500000)")
+        found = database.execute(generate(model, ["sql"])["m.sql"]).fetchnumpy()
+    assert list(found) == ["x", "prediction"]
+    assert np.array_equal(found["x"], np.arange(500000) * 7919 % 100003)
+
+
+def test_sql_keeps_its_own_names_apart_from_the_table_s(engine):
+    names = ["infinity", "has_types", "invalid", "gap", "forced", "score_a", "source", "inputs", "false"]
+    rules = "\n".join(f'rule "{name}": if "{name}" > 1 then b +1' for name in names)
+    features = ", ".join(f'"{name}"' for name in names)
+    body = f"features {{ {features}: integer required }}\nalways stop: if gap > 5 then a\nbase a +8\n{rules}"
+    rows = [[2] * 9, [2] * 8 + [1], [9] * 9]
+    assert select(engine, model_of(body, "scores"), dict.fromkeys(names, "INTEGER"), rows) == ["b", None, "a"]
 
 
 def test_sql_reads_a_renamed_feature_from_its_column_and_keeps_a_column_called_prediction(engine):
