@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl import vote
-from kora_dsl.diagnostics import KoraError, printable
+from kora_dsl.diagnostics import KoraError, counted, printable
 from kora_dsl.files import code_files, data_path
 from kora_dsl.ir import Classifier
 from kora_dsl.language import parser
@@ -70,7 +70,8 @@ class Model:
     def predict(self, data: Any, *, jobs: int | None = None) -> list[str | None]:
         """One label for each row, and None where the model abstains."""
         labels = np.array([*self.classes, None], dtype=object)
-        return list(labels[self._decide(data, jobs).decisions].tolist())
+        predictions: list[str | None] = labels[self._decide(data, jobs).decisions].tolist()
+        return predictions
 
     def scores(self, data: Any, *, jobs: int | None = None) -> NDArray[np.int32]:
         """Each class's points, with shape (rows, classes)."""
@@ -106,13 +107,14 @@ class Model:
         write_files({Path(out): page}, [data] if isinstance(data, str | os.PathLike) else [], force)
 
     def _decide(self, data: Any, jobs: int | None) -> vote.Outcome:
-        return vote.decide(self.ir, read_rows(self.ir, data, _notify), Runner(checked_jobs(jobs)))
+        runner = Runner(checked_jobs(jobs))
+        return vote.decide(self.ir, read_rows(self.ir, data, _notify, jobs=runner.jobs), runner)
 
     def __str__(self) -> str:
         return format_classifier(self.ir)
 
     def __repr__(self) -> str:
-        return f"<Kora model {self.ir.name!r}: {len(self.ir.all_rules)} rules>"
+        return f"<Kora model {self.ir.name!r}: {counted(len(self.ir.all_rules), 'rule')}>"
 
     def _repr_html_(self) -> str:
         from kora_dsl.audit.notebook import rule_table
@@ -146,7 +148,7 @@ def train(
         raise KoraError(f"train() takes a spec, not a {type(spec).__name__}", hint="parse() or load() one")
     runner = Runner(checked_jobs(jobs), executor, LogReporter())
     source = data_path(spec.ir, spec.path) if data is None else data
-    return Model(train_table(*read_training(spec.ir, source, _notify), runner))
+    return Model(train_table(*read_training(spec.ir, source, _notify, jobs=runner.jobs), runner))
 
 
 def _wrapped(classifier: Classifier, path: Path | None) -> Spec | Model:

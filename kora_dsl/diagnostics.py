@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 Notify = Callable[[str], None]
 """Receives a notice: something that the user should know, though nothing failed."""
 
 _EXCERPT_WIDTH = 120
+_NAMES_SHOWN = 12
 
 
 class Source(NamedTuple):
@@ -103,12 +104,31 @@ def display_width(text: str) -> int:
     )
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    """A hint that names the nearest known word, or else lists the first few."""
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A hint that names the nearest known word. It is empty if none is near."""
     from difflib import get_close_matches
 
     by_folded = {option.casefold(): option for option in known}
-    if nearest := get_close_matches(word.casefold(), by_folded, n=1):
-        return f'did you mean "{by_folded[nearest[0]]}"?'
-    options = list(by_folded.values())
-    return f"choose from {', '.join(options[:12])}{', ...' if len(options) > 12 else ''}" if options else ""
+    nearest = get_close_matches(word.casefold(), by_folded, n=1)
+    return f'did you mean "{by_folded[nearest[0]]}"?' if nearest else ""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A hint that names the nearest known word, or else lists the first few."""
+    options = list(known)
+    return did_you_mean(word, options) or (f"choose from {name_list(options)}" if options else "")
+
+
+def name_list(names: Sequence[str], most: int = _NAMES_SHOWN) -> str:
+    """The first few, as in `a, b and 3 more`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def quoted_list(names: Iterable[str], most: int = _NAMES_SHOWN) -> str:
+    """The first few, as in `"a", "b" and 3 more`."""
+    return name_list([f'"{name}"' for name in names], most)
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 row`, or `1,200 rows`"""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -82,9 +82,8 @@ class KoraClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         spec = self._spec(_free_name(str(getattr(y, "name", None) or "target"), columns))
         if not spec.features:
             excluded = {spec.weight, spec.id, spec.group, *spec.ignore}
-            spec = replace(
-                spec, features=tuple(f for f in frame_features(columns) if f.column not in excluded)
-            )
+            usable = {name: column for name, column in columns.items() if name not in excluded}
+            spec = replace(spec, features=frame_features(usable))
         if spec.target in columns:
             raise KoraError(f'the target "{spec.target}" is also a column of X', hint="pass it as y alone")
         classes, labels = _labels(y)
@@ -97,9 +96,8 @@ class KoraClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             spec = replace(spec, weight=_free_name("weight", columns))
             columns[str(spec.weight)] = _check_sample_weight(sample_weight, labels, ensure_non_negative=True)
         # With ties in the order of classes_, predict is the argmax of the scores, as scikit-learn expects.
-        spec = replace(
-            spec, classes=spec.classes or texts, vote=replace(spec.vote, ties=spec.vote.ties or texts)
-        )
+        ties = spec.vote.ties or texts
+        spec = replace(spec, classes=spec.classes or texts, vote=replace(spec.vote, ties=ties))
         runner = self._runner()
         self.model_ = Model(train_table(*read_training(spec, columns, runner.reporter.notice), runner))
         self.classes_ = classes
@@ -148,7 +146,7 @@ class KoraClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.model_.report(columns, out, include_rows=include_rows, force=force)
 
     def _spec(self, target: str) -> ir.Classifier:
-        if self.method not in ("weighted", "kora", "coral"):
+        if self.method not in tuple(ir.METHODS):
             raise KoraError(f"method cannot be {self.method!r}", hint='choose "weighted", "kora" or "coral"')
         spec = parse_with_defaults(self.spec, "model", target, f"rules {self.method}")
         if not isinstance(spec.method, ir.WeightedMethod) or self.budget == _DEFAULT_BUDGET:
@@ -190,11 +188,10 @@ class KoraClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return by_class if order == list(range(by_class.shape[1])) else by_class[:, order]
 
     def _runner(self) -> Runner:
-        counts_back = isinstance(self.n_jobs, int) and self.n_jobs < 0
-        jobs = (
-            max(1, available_cores() + 1 + (self.n_jobs or 0)) if counts_back else checked_jobs(self.n_jobs)
-        )
-        return Runner(jobs, self.executor, LogReporter(logging.INFO))
+        jobs = self.n_jobs
+        if isinstance(jobs, int | np.integer) and jobs < 0:  # -1 is every core, -2 all but one
+            jobs = max(1, available_cores() + 1 + jobs)
+        return Runner(checked_jobs(jobs), self.executor, LogReporter(logging.INFO))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")

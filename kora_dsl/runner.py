@@ -13,6 +13,8 @@ from typing import TypeVar
 Shared = TypeVar("Shared")
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
+Advance = Callable[[float], None]
+"""Hears how much more of a stage is done."""
 
 _MOST_THREADS = 256
 
@@ -23,9 +25,13 @@ class Reporter:
     def notice(self, message: str) -> None:
         """Tell the user something that they should know, though nothing failed."""
 
+    def forecast(self, message: str) -> None:
+        """A notice that long work lies ahead, which is worth hearing even from one fold of many."""
+        self.notice(message)
+
     @contextmanager
-    def stage(self, label: str, total: float) -> Iterator[Callable[[float], None]]:
-        """Track one piece of long work; call the function that this yields with each amount done."""
+    def stage(self, label: str, total: float) -> Iterator[Advance]:
+        """Track long work. Tell the yielded function each amount done, from one thread at a time."""
         yield lambda done: None
 
 
@@ -58,9 +64,21 @@ class Runner:
         """
         return self._in_order(self._executor or self._threads, partial(function, shared), chunks)
 
-    def map_here(self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk]) -> list[Result]:
-        """The same on this process's threads, so the function may be a closure and fill shared arrays."""
-        return list(self._in_order(self._threads if len(chunks) > 1 else None, function, chunks))
+    def map_here(
+        self,
+        function: Callable[[Chunk], Result],
+        chunks: Sequence[Chunk],
+        advance: Advance = lambda done: None,
+    ) -> list[Result]:
+        """The same on this process's threads, so the function may be a closure and fill shared arrays.
+
+        `advance` hears 1 for each chunk, on the caller's thread.
+        """
+        results = []
+        for result in self._in_order(self._threads if len(chunks) > 1 else None, function, chunks):
+            results.append(result)
+            advance(1)
+        return results
 
     def _in_order(
         self, executor: Executor | None, function: Callable[[Chunk], Result], chunks: Iterable[Chunk]

@@ -11,14 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl.ir import Classifier, Condition, Feature
-from kora_dsl.ir.regions import Region, box_of
+from kora_dsl.ir.regions import Box, Region, box_of
 from kora_dsl.runner import Runner
 from kora_dsl.table.table import Column, Table
 
 ABSTAIN = -1
 
 Mask = NDArray[np.bool_]
-Box = Mapping[str, Region]
 
 _NO_SCORE = np.iinfo(np.int32).min
 
@@ -103,13 +102,24 @@ def decide(model: Classifier, table: Table, runner: Runner | None = None) -> Out
 def probabilities(model: Classifier, scores: NDArray[np.int32]) -> NDArray[np.float64]:
     """The softmax of the scores, less their `shift`, times the model's `scale`."""
     assert model.vote.scale is not None
-    shift = dict(model.vote.shift)
-    odds: NDArray[np.float64] = scores - np.array([shift.get(label, 0.0) for label in model.classes])
+    odds: NDArray[np.float64] = np.subtract(scores, model.shifts, dtype=np.float64)
     odds -= odds.max(axis=1, keepdims=True)
     odds *= model.vote.scale
     np.exp(odds, out=odds)
     odds /= odds.sum(axis=1, keepdims=True)
     return odds
+
+
+def confusion(
+    labels: NDArray[np.int32],
+    decisions: NDArray[np.int32],
+    weights: NDArray[np.float64] | None,
+    class_count: int,
+) -> NDArray[np.float64]:
+    """The rows' weights by true class and decision. The last column holds the abstentions."""
+    width = class_count + 1
+    cells = np.bincount(labels * width + decisions % width, weights, class_count * width)
+    return cells.astype(np.float64).reshape(class_count, width)
 
 
 def _boxes(model: Classifier) -> list[Box]:
@@ -138,7 +148,7 @@ def _score(model: Classifier, fired: Iterable[Mask], scores: NDArray[np.int32]) 
             else:
                 score += rows * np.int32(points or 0)
     if model.vote.strongest:
-        scores *= scores != _NO_SCORE
+        scores *= scores != _NO_SCORE  # 0 where no rule fired
     scores += np.array(model.base_scores, np.int32)[:, None]
 
 
@@ -169,7 +179,9 @@ def _overrule(
             reasons[np.isnan(columns[feature.name])] = Reason.GAP
     if model.vote.otherwise != "best":
         fallback = model.vote.fallback
-        decisions[reasons != 0] = ABSTAIN if fallback is None else model.class_codes[fallback]
+        decisions[reasons != np.int8(Reason.VOTE)] = (
+            ABSTAIN if fallback is None else model.class_codes[fallback]
+        )
     for always, box in reversed(list(zip(model.always, boxes, strict=False))):
         rows = _inside(box, columns)
         decisions[rows], reasons[rows] = model.class_codes[always.label], Reason.ALWAYS

@@ -2,8 +2,20 @@
 
 from kora_dsl.ir.classifier import EMIT_TARGETS, FORMAT, Classifier, Trained, spec_of
 from kora_dsl.ir.features import Cuts, Entropy, Feature, GradePolicy, Kind, Quantiles, Uniform
-from kora_dsl.ir.rules import Always, Bound, Condition, Interval, IsMissing, IsSet, OneOf, Rule, comparisons
+from kora_dsl.ir.rules import (
+    Always,
+    AnyRule,
+    Bound,
+    Condition,
+    Interval,
+    IsMissing,
+    IsSet,
+    OneOf,
+    Rule,
+    comparisons,
+)
 from kora_dsl.ir.settings import (
+    METHODS,
     Amount,
     CoralMethod,
     DataSource,
@@ -15,8 +27,8 @@ from kora_dsl.ir.settings import (
 )
 
 __all__ = [
-    "EMIT_TARGETS", "FORMAT", "Always", "Amount", "Bound", "Classifier", "Condition", "CoralMethod", "Cuts",
-    "DataSource", "Entropy", "Feature", "GradePolicy", "Interval", "IsMissing", "IsSet", "Kind", "KoraMethod",
-    "Method", "Monotone", "OneOf", "Quantiles", "Rule", "Trained", "Uniform", "Vote", "WeightedMethod",
-    "comparisons", "spec_of",
+    "EMIT_TARGETS", "FORMAT", "METHODS", "Always", "Amount", "AnyRule", "Bound", "Classifier", "Condition",
+    "CoralMethod", "Cuts", "DataSource", "Entropy", "Feature", "GradePolicy", "Interval", "IsMissing",
+    "IsSet", "Kind", "KoraMethod", "Method", "Monotone", "OneOf", "Quantiles", "Rule", "Trained", "Uniform",
+    "Vote", "WeightedMethod", "comparisons", "spec_of",
 ]  # fmt: skip

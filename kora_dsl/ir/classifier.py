@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from kora_dsl.ir.features import Feature, GradePolicy
-from kora_dsl.ir.rules import Always, Rule, comparisons
+from kora_dsl.ir.features import Cuts, Feature, GradePolicy, Kind
+from kora_dsl.ir.rules import Always, AnyRule, Condition, OneOf, Rule, comparisons
 from kora_dsl.ir.settings import DataSource, Method, Monotone, Vote, WeightedMethod
 
 FORMAT = 1
@@ -70,13 +70,33 @@ class Classifier:
         return {label: code for code, label in enumerate(self.classes)}
 
     @property
-    def all_rules(self) -> tuple[Always | Rule, ...]:
+    def all_rules(self) -> tuple[AnyRule, ...]:
         return (*self.always, *self.rules)
+
+    @cached_property
+    def conditions_on(self) -> dict[str, list[Condition]]:
+        """For each feature that some rule tests, its conditions in the order of the text."""
+        found: dict[str, list[Condition]] = {}
+        for rule in self.all_rules:
+            for condition in rule.conditions:
+                found.setdefault(condition.feature, []).append(condition)
+        return found
 
     @cached_property
     def used_names(self) -> frozenset[str]:
         """The features that some condition tests."""
-        return frozenset(condition.feature for rule in self.all_rules for condition in rule.conditions)
+        return frozenset(self.conditions_on)
+
+    def named_values(self, name: str) -> list[str]:
+        """The distinct values of a feature that the rules name with `==`, `!=` or a set, sorted."""
+        conditions = self.conditions_on.get(name, ())
+        return sorted({value for c in conditions if isinstance(c, OneOf) for value in c.values})
+
+    def policy_for(self, feature: Feature) -> GradePolicy | None:
+        """An ordered feature's own policy, or else the one for all, whose `cuts` are numbers."""
+        if feature.grades or (feature.kind is Kind.ORDINAL and isinstance(self.grades, Cuts)):
+            return feature.grades
+        return self.grades
 
     @cached_property
     def needed_features(self) -> tuple[Feature, ...]:
@@ -87,6 +107,12 @@ class Classifier:
     def base_scores(self) -> tuple[int, ...]:
         base = dict(self.base)
         return tuple(base.get(label, 0) for label in self.classes)
+
+    @property
+    def shifts(self) -> tuple[float, ...]:
+        """The vote's `shift` of each class."""
+        shift = dict(self.vote.shift)
+        return tuple(shift.get(label, 0.0) for label in self.classes)
 
     @property
     def tie_order(self) -> tuple[int, ...]:
@@ -102,14 +128,12 @@ def spec_of(model: Classifier) -> Classifier:
     """The spec that a model's stored settings describe, with the model's types and classes."""
     given = model.trained or Trained()
     policies = dict(given.given_grades)
-    features = tuple(
-        replace(
-            feature,
-            grades=policies.get(feature.name),
-            required=(feature.name in given.given_required or None) if feature.required else feature.required,
-        )
-        for feature in model.features
-    )
+
+    def as_given(feature: Feature) -> Feature:
+        marked_by_training = feature.required and feature.name not in given.given_required
+        required = None if marked_by_training else feature.required
+        return replace(feature, grades=policies.get(feature.name), required=required)
+
     rules = tuple(
         Rule(
             rule.name,
@@ -122,7 +146,7 @@ def spec_of(model: Classifier) -> Classifier:
     return replace(
         model,
         format=None,
-        features=features,
+        features=tuple(map(as_given, model.features)),
         method=model.method or WeightedMethod(),
         always=tuple(replace(rule, covers=()) for rule in model.always),
         base=(),

@@ -40,6 +40,10 @@ class Region(NamedTuple):
         return self & other == self
 
 
+Box = Mapping[str, Region]
+"""What a conjunction asks of each feature that it names."""
+
+
 def to_float32(value: float) -> float:
     try:
         return float(struct.unpack("<f", struct.pack("<f", value))[0])
@@ -119,12 +123,16 @@ def complement(region: Region, feature: Feature) -> Region:
 
 
 def box_of(conditions: Iterable[Condition], features: Mapping[str, Feature]) -> dict[str, Region]:
-    """What a conjunction asks of each feature that it names."""
     box: dict[str, Region] = {}
     for condition in conditions:
         region = region_of(condition, features[condition.feature])
         box[condition.feature] = box.get(condition.feature, region) & region
     return box
+
+
+def can_hold(box: Box) -> bool:
+    """Whether any row could lie inside."""
+    return not any(region.is_empty for region in box.values())
 
 
 def _between(feature: Feature, low: float, low_closed: bool, high: float, high_closed: bool) -> list[Range]:

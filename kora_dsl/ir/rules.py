@@ -69,6 +69,15 @@ class Rule:
     covers: tuple[tuple[str, int], ...] = ()
     """(class, training rows that the rule fires on). A class that is left out has none."""
 
+    @property
+    def has_points(self) -> bool:
+        return self.points[0][1] is not None
+
+    @property
+    def favoured(self) -> tuple[str, ...]:
+        """The classes that gain when it fires."""
+        return tuple(label for label, points in self.points if points is None or points > 0)
+
 
 @dataclass(frozen=True)
 class Always:
@@ -76,6 +85,13 @@ class Always:
     conditions: tuple[Condition, ...]
     label: str
     covers: tuple[tuple[str, int], ...] = ()
+
+    @property
+    def favoured(self) -> tuple[str, ...]:
+        return (self.label,)
+
+
+AnyRule = Rule | Always
 
 
 def comparisons(conditions: tuple[Condition, ...]) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Amount:
 
 @dataclass(frozen=True)
 class KoraMethod:
+    keyword: ClassVar[str] = "kora"
     length: tuple[int, int] = (1, 3)
     select: Literal["cover", "all"] = "cover"
     per_class: int = 10
@@ -40,6 +41,7 @@ class KoraMethod:
 
 @dataclass(frozen=True)
 class CoralMethod:
+    keyword: ClassVar[str] = "coral"
     length: tuple[int, int] = (1, 3)
     own: tuple[float, float] = (100, 5)
     """Percentages, from strict to relaxed, as in `foreign`."""
@@ -50,12 +52,14 @@ class CoralMethod:
 
 @dataclass(frozen=True)
 class WeightedMethod:
+    keyword: ClassVar[str] = "weighted"
     length: tuple[int, int] = (1, 3)
     budget: int = 30
     support: Amount = Amount(1)
 
 
 Method = KoraMethod | CoralMethod | WeightedMethod
+METHODS: dict[str, type[Method]] = {kind.keyword: kind for kind in (WeightedMethod, KoraMethod, CoralMethod)}
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,10 @@ class Monotone:
     feature: str
     increasing: bool
     label: str
+
+    def direction_for(self, label: str) -> int:
+        """1 if a higher value may only count for this one of the two classes, and -1 if only against it."""
+        return 1 if self.increasing == (self.label == label) else -1
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from lark import Token
 
 from kora_dsl import ir, limits
 from kora_dsl.diagnostics import Diagnostic, Span
-from kora_dsl.language.options import Node, OptionReader, first_token
+from kora_dsl.language.options import MAX_COUNT, Node, OptionReader, first_token
 
 _REPEATABLE = ("features", "ignore", "forbid", "monotone", "always", "base", "rule")
 
@@ -38,7 +38,8 @@ class Builder(OptionReader):
 
     def _check_layout(self, statements: list[Node]) -> None:
         keywords = [statement.data for statement in statements]
-        start, end = Span(self.source, 0, 0), Span(self.source, *[len(self.source.text.rstrip())] * 2)
+        length = len(self.source.text.rstrip())
+        start, end = Span(self.source, 0, 0), Span(self.source, length, length)
         for keyword, example in (("classifier", "classifier NAME"), ("target", "target COLUMN")):
             if keyword not in keywords:
                 self.faults.append(Diagnostic(f"no `{keyword}` statement", start, f"add a line `{example}`"))
@@ -93,11 +94,9 @@ class Builder(OptionReader):
         if column is not None:
             parts["renamed_from"] = self.word(column)
         if kind.data == "integer" and details:
-            low = self.whole(details[0], "the start of this range", *limits.INTEGER_RANGE)
-            parts["bounds"] = (
-                low,
-                self.whole(details[1], "the end of this range", low, limits.INTEGER_RANGE[1]),
-            )
+            least, greatest = limits.INTEGER_RANGE
+            low = self.whole(details[0], "the start of this range", least, greatest)
+            parts["bounds"] = low, self.whole(details[1], "the end of this range", low, greatest)
         else:
             parts["values"] = self.words(details)
         for keyword, arguments in self.once_each(options):
@@ -107,10 +106,10 @@ class Builder(OptionReader):
                 self.fault(tokens[0], "a feature cannot be both required and optional", "keep one of them")
         return [ir.Feature(name, **parts) for name in self.words(tokens)]
 
-    def _rule(self, name: Token, conjunction: Any, result: Any, covers: Any) -> ir.Rule | ir.Always:
+    def _rule(self, name: Token, conjunction: Any, result: Any, covers: Any) -> ir.AnyRule:
         conditions = tuple(map(self._condition, conjunction.children))
         counts = tuple(
-            (self.word(label), self.whole(count, "a count of rows", 0, 2**53))
+            (self.word(label), self.whole(count, "a count of rows", 0, MAX_COUNT))
             for label, count in self.pairs(covers.children if covers else (), "its count")
         )
         if isinstance(result, Token):
@@ -119,9 +118,8 @@ class Builder(OptionReader):
         return ir.Rule(self.word(name), conditions, points, counts)
 
     def _points(self, label: Token, points: Token | None = None) -> tuple[str, int | None]:
-        return self.word(label), self.whole(
-            points, "points", -limits.POINTS, limits.POINTS
-        ) if points else None
+        amount = self.whole(points, "points", -limits.POINTS, limits.POINTS) if points else None
+        return self.word(label), amount
 
     def _condition(self, node: Node) -> ir.Condition:
         tokens: list[Any] = node.children
@@ -144,13 +142,10 @@ class Builder(OptionReader):
 
 def _with_named_categories(model: ir.Classifier) -> ir.Classifier:
     """A model written by hand need not list a nominal's categories: they are those that its rules name."""
-    named: dict[str, set[str]] = defaultdict(set)
-    for rule in model.all_rules:
-        for condition in rule.conditions:
-            if isinstance(condition, ir.OneOf):
-                named[condition.feature].update(condition.values)
     features = tuple(
-        replace(f, values=tuple(sorted(named[f.name]))) if f.kind is ir.Kind.NOMINAL and not f.values else f
+        replace(f, values=tuple(model.named_values(f.name)))
+        if f.kind is ir.Kind.NOMINAL and not f.values
+        else f
         for f in model.features
     )
     return replace(model, features=features)

@@ -9,7 +9,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sized
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from kora_dsl import ir, limits
 from kora_dsl.diagnostics import Diagnostic, span_of, suggest
@@ -28,12 +28,16 @@ _MOST_FAULTS = 100
 def find_faults(classifier: ir.Classifier) -> list[Diagnostic]:
     faults: list[Diagnostic] = []
     for check in (_heading, _columns, _features, _rules, _constraints, _vote, _spec_or_model):
-        faults += (fault for fault, _ in zip(check(classifier), range(_MOST_FAULTS), strict=False))
+        faults += islice(check(classifier), _MOST_FAULTS)
     return faults or list(broken_constraints(classifier))
 
 
 def _at(word: str | None, message: str, hint: str = "") -> Diagnostic:
     return Diagnostic(message, span_of(word), hint)
+
+
+def _a(kind: ir.Kind) -> str:
+    return f"an {kind}" if kind in (ir.Kind.INTEGER, ir.Kind.ORDINAL) else f"a {kind}"
 
 
 def _repeats(words: Iterable[str], what: str) -> Faults:
@@ -116,9 +120,8 @@ def _policy(feature: ir.Feature, policy: ir.GradePolicy | None) -> Faults:
             return
         for lower, upper in pairwise(policy.values):
             if position(feature, lower) >= position(feature, upper):
-                yield _at(
-                    upper, f"the cut {upper} is not above {lower} as a {feature.kind}", "list cuts ascending"
-                )
+                message = f"the cut {upper} is not above {lower} as {_a(feature.kind)}"
+                yield _at(upper, message, "list cuts ascending")
 
 
 def _value(feature: ir.Feature, text: str) -> Faults:
@@ -130,7 +133,7 @@ def _value(feature: ir.Feature, text: str) -> Faults:
     elif not is_number(text):
         yield _at(text, f'"{text}" is not a number', f"{feature.name} takes numbers such as 36.6 or 1e-3")
     elif math.isinf(position(feature, text)) and not text.endswith("inf"):
-        yield _at(text, f"{text} is too large for a {feature.kind}", "write inf for infinity")
+        yield _at(text, f"{text} is too large for {_a(feature.kind)}", "write inf for infinity")
 
 
 def _rules(classifier: ir.Classifier) -> Faults:
@@ -151,9 +154,7 @@ def _rules(classifier: ir.Classifier) -> Faults:
         for label, points in awards:
             totals[label] += abs(points or 0)
             if points is None and (classifier.is_model or len(awards) > 1):
-                hint = (
-                    f"write them as in {quote(label)} +1; only a spec's rule for one class may leave them out"
-                )
+                hint = f"write {quote(label)} +1, say; only a spec's rule for one class may leave them out"
                 yield _at(label, f'no points for "{label}"', hint)
     for label, total in totals.items():
         if total > limits.POINTS:
@@ -170,11 +171,10 @@ def _condition(condition: ir.Condition, feature: ir.Feature) -> Faults:
     name = condition.feature
     match condition:
         case ir.IsSet() if feature.kind is not ir.Kind.FLAG:
-            yield _at(name, f'"{name}" is a {feature.kind}, not a flag', "compare it with a value")
+            yield _at(name, f'"{name}" is {_a(feature.kind)}, not a flag', "compare it with a value")
         case ir.Bound() | ir.Interval() if not feature.kind.is_ordered:
-            yield _at(
-                name, f'the {feature.kind} "{name}" has no order', "use == or !=, or declare it ordinal"
-            )
+            hint = "use == or !=, or declare it ordinal"
+            yield _at(name, f'the {feature.kind} "{name}" has no order', hint)
         case ir.Bound():
             yield from _value(feature, condition.cut)
         case ir.Interval():
@@ -196,11 +196,8 @@ def _constraints(classifier: ir.Classifier) -> Faults:
         yield from _labels(classifier, [trend.label])
         feature = classifier.feature_named.get(trend.feature)
         if feature and feature.kind is ir.Kind.NOMINAL:
-            yield _at(
-                trend.feature,
-                f'the nominal "{feature.name}" has no order to be monotone in',
-                "declare it ordinal",
-            )
+            message = f'the nominal "{feature.name}" has no order to be monotone in'
+            yield _at(trend.feature, message, "declare it ordinal")
         if len(classifier.classes) > 2:
             message = f"`monotone` needs two classes, and there are {len(classifier.classes)}"
             yield _at(trend.feature, message, "remove it, or merge classes")
@@ -222,20 +219,15 @@ def _vote(classifier: ir.Classifier) -> Faults:
 def _spec_or_model(classifier: ir.Classifier) -> Faults:
     if classifier.is_model:
         if not classifier.classes:
-            yield _at(
-                classifier.target,
-                "a model must list its classes",
-                "write them as in target state {ok, fault}",
-            )
+            hint = "write them as in target state {ok, fault}"
+            yield _at(classifier.target, "a model must list its classes", hint)
         if not classifier.features:
-            yield _at(
-                None, "a model must declare its features", "add a `features` block; is the file truncated?"
-            )
+            hint = "add a `features` block; is the file truncated?"
+            yield _at(None, "a model must declare its features", hint)
         return
-    counted = next((rule.name for rule in classifier.all_rules if rule.covers), None)
     written_by_training = {
         "base": classifier.base and classifier.base[0][0],
-        "covers": counted,
+        "covers": next((rule.name for rule in classifier.all_rules if rule.covers), None),
         "scale": classifier.vote.scale is not None and classifier.name,
         "shift": classifier.vote.shift and classifier.vote.shift[0][0],
         "trained": classifier.trained and classifier.name,

@@ -23,7 +23,7 @@ def broken_constraints(classifier: ir.Classifier) -> Iterator[Diagnostic]:
             yield from _against_trend(classifier, trend)
 
 
-def _can_place(classifier: ir.Classifier, rule: ir.Rule | ir.Always) -> bool:
+def _can_place(classifier: ir.Classifier, rule: ir.AnyRule) -> bool:
     """False while a spec's rule names a category that only the data will list."""
     features = (classifier.feature_named[c.feature] for c in rule.conditions if isinstance(c, ir.OneOf))
     return all(feature.values for feature in features if feature.kind is ir.Kind.NOMINAL)
@@ -40,9 +40,7 @@ def _against_trend(classifier: ir.Classifier, trend: ir.Monotone) -> Iterator[Di
         awards = rule.points if isinstance(rule, ir.Rule) else ((rule.label, None),)
         summed = not classifier.vote.strongest and awards[0][1] is not None
         for label, points in awards:
-            rises = (1 if points is None else points) * (
-                1 if (label == trend.label) == trend.increasing else -1
-            )
+            rises = (1 if points is None else points) * trend.direction_for(label)
             bands[frozenset(box.items()) if summed else (rule.name, label)].append((rule.name, region, rises))
     for band in bands.values():
         if culprit := _first_fall(feature, band):

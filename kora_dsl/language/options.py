@@ -15,12 +15,7 @@ from kora_dsl.language.tokens import TokenReader
 
 Node = Tree[Any]
 
-_METHODS: dict[str, type[ir.Method]] = {
-    "weighted": ir.WeightedMethod,
-    "kora": ir.KoraMethod,
-    "coral": ir.CoralMethod,
-}
-_MAX_COUNT = 2**53
+MAX_COUNT = 2**53  # a float holds every whole number up to this
 
 
 def first_token(node: Node) -> Token | None:
@@ -80,26 +75,25 @@ class OptionReader(TokenReader):
         return ir.DataSource(None if path is None else self.word(path), **options)
 
     def method(self, name: Token, *nodes: Node) -> ir.Method:
-        if name not in _METHODS:
-            self.fault(name, f'unknown method "{name}"', suggest(name, _METHODS))
+        if name not in ir.METHODS:
+            self.fault(name, f'unknown method "{name}"', suggest(name, ir.METHODS))
             return ir.KoraMethod()
-        known = [field.name for field in fields(_METHODS[name])]
+        known = [field.name for field in fields(ir.METHODS[name])]
         options = {}
         for option, tokens in self.once_each(nodes):
             if option in known:
                 options[option] = self._method_option(option, *tokens)
             else:
                 self.fault(tokens[0], f"`rules {name}` has no `{option}`", f"it takes {', '.join(known)}")
-        return _METHODS[name](**options)
+        return ir.METHODS[name](**options)
 
     def _method_option(self, option: str, first: Token, second: Token | None = None) -> Any:
         what = f"`{option}`"
         match option:
             case "length":
                 shortest = self.whole(first, what, 1, limits.RULE_LENGTH)
-                return shortest, self.whole(
-                    second, what, shortest, limits.RULE_LENGTH
-                ) if second else shortest
+                longest = self.whole(second, what, shortest, limits.RULE_LENGTH) if second else shortest
+                return shortest, longest
             case "select":
                 return self.choice(first, "selection", "cover", "all")
             case "coding":
@@ -107,13 +101,12 @@ class OptionReader(TokenReader):
             case "support" | "errors" if second:
                 return ir.Amount(self.number(first, what, 0, 100), percent=True)
             case "support" | "errors":
-                return ir.Amount(self.whole(first, what, int(option == "support"), _MAX_COUNT))
+                return ir.Amount(self.whole(first, what, int(option == "support"), MAX_COUNT))
             case "own" | "foreign":
                 strict = self.number(first, what, 0, 100)
-                relaxed = (0, strict) if option == "own" else (strict, 100)
-                return strict, self.number(
-                    second, f"the relaxed end of {what}", *relaxed
-                ) if second else strict
+                allowed = (0, strict) if option == "own" else (strict, 100)
+                relaxed = self.number(second, f"the relaxed end of {what}", *allowed) if second else strict
+                return strict, relaxed
             case "seed":
                 return self.whole(first, what, 0, 2**32 - 1)
         return self.whole(first, what, 1, limits.BUDGET)
@@ -130,9 +123,7 @@ class OptionReader(TokenReader):
                 case "ties":
                     options[name] = self.words(arguments)
                 case "by":
-                    options["strongest"] = (
-                        self.choice(first, "way to score", "sum", "strongest") == "strongest"
-                    )
+                    options["strongest"] = self.choice(first, "way to score", "sum", "strongest") != "sum"
                 case "recall":
                     options[name] = ((self.word(first), self.number(arguments[1], "`recall`", 1, 100)),)
                 case "cost":
@@ -157,9 +148,9 @@ class OptionReader(TokenReader):
     def pairs(self, nodes: Iterable[Node], what: str) -> Iterator[tuple[Token, Token]]:
         """Labels, each with the number that must follow it."""
         for node in nodes:
-            label, *amount = tokens = list[Any](node.children)
+            label, *amount = list[Any](node.children)
             if amount:
-                yield tokens[0], tokens[1]
+                yield label, amount[0]
             else:
                 self.fault(label, f"{label} lacks {what}", "write a number after it, with a space between")
 
@@ -167,7 +158,7 @@ class OptionReader(TokenReader):
         records: dict[str, Any] = {"given_grades": ()}
         for name, arguments in self.once_each(nodes, repeatable=("given_grades",)):
             if name == "rows":
-                records[name] = self.whole(arguments[0], "`rows`", 0, _MAX_COUNT)
+                records[name] = self.whole(arguments[0], "`rows`", 0, MAX_COUNT)
             elif name == "given_grades":
                 records[name] += ((self.word(arguments[0]), self.policy(arguments[1])),)
             else:

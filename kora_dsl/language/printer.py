@@ -9,8 +9,8 @@ from kora_dsl import ir
 from kora_dsl.language.words import number_text, quote, string_literal
 
 __all__ = [
-    "format_classifier", "format_condition", "format_conditions", "format_feature", "format_method",
-    "format_policy", "format_rule", "format_rules", "format_vote", "quote",
+    "format_classifier", "format_condition", "format_conditions", "format_feature", "format_length",
+    "format_method", "format_policy", "format_rule", "format_rules", "format_vote", "quote",
 ]  # fmt: skip
 
 
@@ -35,7 +35,7 @@ def format_rules(classifier: ir.Classifier) -> Iterator[str]:
     yield from map(format_rule, classifier.rules)
 
 
-def format_rule(rule: ir.Rule | ir.Always) -> str:
+def format_rule(rule: ir.AnyRule) -> str:
     keyword, result = (
         ("rule", _points(rule.points)) if isinstance(rule, ir.Rule) else ("always", quote(rule.label))
     )
@@ -86,12 +86,10 @@ def format_feature(feature: ir.Feature) -> str:
 
 def format_policy(policy: ir.GradePolicy) -> str:
     match policy:
+        case ir.Entropy() if policy == ir.Entropy():
+            return "entropy"
         case ir.Entropy(start, loss):
-            return (
-                "entropy"
-                if policy == ir.Entropy()
-                else f"entropy(start = {start}, loss = {number_text(loss)})"
-            )
+            return f"entropy(start = {start}, loss = {number_text(loss)})"
         case ir.Quantiles(count):
             return f"quantiles({count})"
         case ir.Uniform(count):
@@ -100,23 +98,27 @@ def format_policy(policy: ir.GradePolicy) -> str:
             return f"cuts({_names(values)})"
 
 
-def format_method(method: ir.Method) -> str:
+def format_length(method: ir.Method) -> str:
     shortest, longest = method.length
-    options = [f"length {shortest}" if shortest == longest else f"length {shortest}..{longest}"]
+    return f"length {shortest}" if shortest == longest else f"length {shortest}..{longest}"
+
+
+def format_method(method: ir.Method) -> str:
+    options = [format_length(method)]
     match method:
         case ir.KoraMethod():
             options += [f"select {method.select}", f"per_class {method.per_class}"]
             options.append(f"support {_amount(method.support)}")
             if method.errors:
                 options.append(f"errors {_amount(method.errors)}")
-            return _inline("rules kora", [*options, f"coding {method.coding}"])
+            options.append(f"coding {method.coding}")
         case ir.CoralMethod():
             for name, shares in (("own", method.own), ("foreign", method.foreign)):
                 options.append("{} {}%..{}%".format(name, *map(number_text, shares)))
-            return _inline("rules coral", [*options, f"coverings {method.coverings}", f"seed {method.seed}"])
+            options += [f"coverings {method.coverings}", f"seed {method.seed}"]
         case ir.WeightedMethod():
             options += [f"budget {method.budget}", f"support {_amount(method.support)}"]
-            return _inline("rules weighted", options)
+    return _inline(f"rules {method.keyword}", options)
 
 
 def format_vote(classifier: ir.Classifier) -> str:

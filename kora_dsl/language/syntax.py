@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 from lark.lark import PostLex
 
-from kora_dsl.diagnostics import Diagnostic, Source, Span, suggest
+from kora_dsl.diagnostics import Diagnostic, Source, Span, did_you_mean
 
 _MOST_ERRORS = 30
+_ERRORS_OF_ANOTHER_KIND_OF_FILE = 3  # in a row, from its start
 _MOST_REPARSED = 2_000_000  # characters; each error costs another pass over the text
 
 _STRUCTURE = re.compile(r'"(?:[^"\\\n]|\\.)*"|#[^\n]*|[{};\n]')
@@ -80,6 +81,9 @@ def parse_tree(source: Source) -> Parsed:
             return Parsed(None, faults, skipped)
         skipped += text[start:end] + "\n"
         text = text[:start] + " " * (end - start) + text[end:]
+        if len(faults) == _ERRORS_OF_ANOTHER_KIND_OF_FILE and not text[:end].strip(" \t\n;"):
+            hint = "a spec begins with `classifier NAME`, and a model with `format`"
+            return Parsed(None, [Diagnostic("this is not a Kora spec or model", faults[0].span, hint)], "")
 
 
 def _explain(error: UnexpectedInput, source: Source) -> Diagnostic:
@@ -95,17 +99,20 @@ def _explain(error: UnexpectedInput, source: Source) -> Diagnostic:
     literals = {terminal.name: terminal.pattern.value for terminal in _parser().terminals}
     accepted: set[str] = error.interactive_parser.accepts()
     expected = sorted({_DESCRIPTIONS.get(name) or f"`{literals[name]}`" for name in accepted})
-    hint = (
-        _HINTS.get(found) or f"expected {' or '.join(expected) if len(expected) < 3 else ', '.join(expected)}"
-    )
-    if (nearest := suggest(found, (e.strip("`") for e in expected if e[0] == "`"))).startswith("did"):
-        hint = _HINTS.get(found, nearest)
-    elif found[0].isalpha() and accepted & {"COLON", "_END"} and found not in _HINTS:
-        hint += "; a name with spaces goes in double quotes"
+    hint = _HINTS.get(found) or _expectation(found, expected, name_may_end=bool(accepted & {"COLON", "_END"}))
     if start >= len(source.text):
         hint += "; is the file truncated?"
     message = "the line ends too soon" if found == "\n" else f"unexpected `{found[:40]}`"
     return Diagnostic(message, Span(source, start, start + len(found)), hint)
+
+
+def _expectation(found: str, expected: list[str], name_may_end: bool) -> str:
+    if hint := did_you_mean(found, (item.strip("`") for item in expected if item.startswith("`"))):
+        return hint
+    hint = "expected " + (" or " if len(expected) < 3 else ", ").join(expected)
+    return (
+        f"{hint}; a name with spaces goes in double quotes" if name_may_end and found[0].isalpha() else hint
+    )
 
 
 def _statement_at(text: str, position: int) -> tuple[int, int]:
@@ -123,7 +130,7 @@ def _statement_at(text: str, position: int) -> tuple[int, int]:
                 open_sets += 1
         elif open_sets:
             open_sets -= mark[0] == "}"
-        elif mark[0] != "#" and mark.start() >= position:
+        elif mark.start() >= position:
             return (starts[-1], mark.start()) if text[starts[-1] : mark.start()].strip() else (0, 0)
         elif mark[0] == "}" and len(starts) > 1:
             starts.pop()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import unicodedata
 from typing import Any
 
@@ -37,17 +36,17 @@ class TokenReader:
     def words(self, tokens: list[Token]) -> tuple[Word, ...]:
         return tuple(map(self.word, tokens))
 
-    def number(self, token: Token, what: str, low: float = -math.inf, high: float = math.inf) -> float:
-        """A finite number from `low` to `high`. After a fault it gives one that is, to go on with."""
-        if is_number(token) and math.isfinite(value := float(token)) and low <= value <= high:
+    def number(self, token: Token, what: str, low: float, high: float) -> float:
+        """A number from `low` to `high`. After a fault it gives some such number, to go on with."""
+        if is_number(token) and low <= (value := float(token)) <= high:
             return value
-        self.fault(token, f"{what} cannot be {token}", f"write a number{_range_text(low, high)}")
+        self.fault(token, f"{what} cannot be {token}", f"write a number {_range_text(low, high)}")
         return min(max(1, low), high)
 
     def whole(self, token: Token, what: str, low: int, high: int) -> int:
         if is_number(token) and (value := float(token)).is_integer() and low <= value <= high:
             return int(value)
-        hint = f"write a whole number{_range_text(low, high)}"
+        hint = f"write a whole number {_range_text(low, high)}"
         past_limit = is_number(token) and float(token) > high
         self.fault(token, f"{what} cannot be {token}" + f": the limit is {high:,}" * past_limit, hint)
         return min(max(1, low), high)
@@ -71,6 +70,4 @@ class TokenReader:
 
 
 def _range_text(low: float, high: float) -> str:
-    if high == math.inf:
-        return "" if low == -math.inf else f" of at least {number_text(low)}"
-    return f" from {number_text(low)} to {number_text(high)}"
+    return f"from {number_text(low)} to {number_text(high)}"

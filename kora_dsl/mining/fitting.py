@@ -8,43 +8,34 @@ from importlib import import_module
 from itertools import count
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kora_dsl import ir
 from kora_dsl.diagnostics import KoraError, span_of
-from kora_dsl.mining.task import Mined, Task
+from kora_dsl.mining.task import Mined, Task, as_row_counts
 from kora_dsl.runner import Runner
 from kora_dsl.table.table import Table
 
-_MINERS = {ir.KoraMethod: "kora", ir.CoralMethod: "coral", ir.WeightedMethod: "weighted"}
-
 
 def make_task(spec: ir.Classifier, table: Table, runner: Runner) -> Task:
-    if table.weights is not None and not table.weights.all():
-        table = table.take(np.flatnonzero(table.weights))
+    table = table.without_weightless()
     assert table.labels is not None
-    totals = class_totals(spec, table)
+    totals = table.class_totals(len(spec.classes))
     if np.count_nonzero(totals) < 2:
         message = "the training rows hold fewer than two classes"
         raise KoraError(message, span_of(spec.target), "each class needs rows whose weight is above 0")
-    weights = table.weights
+    weights = as_row_counts(table.weights)
     if spec.balance:
         factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
         weights = factors[table.labels] if weights is None else factors[table.labels] * weights
     return Task(spec, table, table.labels, weights, runner)
 
 
-def class_totals(spec: ir.Classifier, table: Table) -> NDArray[np.float64]:
-    assert table.labels is not None
-    return np.bincount(table.labels, table.weights, len(spec.classes)).astype(np.float64)
-
-
 def fit(task: Task) -> ir.Classifier:
     spec = task.spec
     assert spec.method is not None
-    mined: Mined = import_module(f"kora_dsl.mining.{_MINERS[type(spec.method)]}.miner").mine(task)
+    mined: Mined = import_module(f"kora_dsl.mining.{spec.method.keyword}.miner").mine(task)
     names = _free_names(spec)
-    by_frequency = np.argsort(-class_totals(spec, task.table), kind="stable")
+    by_frequency = np.argsort(-task.table.class_totals(len(spec.classes)), kind="stable")
     ties = spec.vote.ties or tuple(spec.classes[code] for code in by_frequency)
     model = replace(
         spec,
@@ -69,8 +60,12 @@ def _filled_in(feature: ir.Feature, model: ir.Classifier, mined: Mined, table: T
     cuts = mined.cuts.get(feature.name)
     grades = feature.grades if isinstance(feature.grades, ir.Cuts) else ir.Cuts(cuts) if cuts else None
     required = feature.required
-    if required is None and feature.name in model.used_names:
-        required = not np.isnan(table.columns[feature.name]).any() or None
-    if (grades, required) == (feature.grades, feature.required):
+    if (
+        required is None
+        and feature.name in model.used_names
+        and not np.isnan(table.columns[feature.name]).any()
+    ):
+        required = True
+    if (grades, required) == (feature.grades, feature.required):  # most features of a wide table
         return feature
     return replace(feature, grades=grades, required=required)

@@ -8,41 +8,41 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.diagnostics import Notify
+from kora_dsl.diagnostics import Notify, name_list
 from kora_dsl.ir import Cuts, Entropy, Feature, GradePolicy, Kind, Uniform
 from kora_dsl.ir.regions import position
 from kora_dsl.mining.cuts import cut_between
 from kora_dsl.mining.grading_kernels import Floats, equal_count_edges, extremal_edges
-from kora_dsl.mining.task import Task
+from kora_dsl.mining.task import Task, as_row_counts
 from kora_dsl.table.table import Column
 
 _CELLS_PER_CHUNK = 200_000
-_NAMES_IN_NOTICE = 12
 _LABEL_BITS = 0xFFFF
 
 
-def grade_features(task: Task, default: GradePolicy) -> dict[str, tuple[str, ...]]:
-    """The cuts of every ordered feature, by its own policy, else the spec's, else `default`.
+def grade_features(task: Task, default: GradePolicy | None) -> dict[str, tuple[str, ...]]:
+    """The cuts of each ordered feature by its own policy, else the spec's, else `default` if there is one.
 
     A feature with no cut has dropped out, and a notice says so.
     """
     spec, runner = task.spec, task.runner
-    features = [feature for feature in spec.features if feature.kind.is_ordered]
-    weights = as_row_counts(task.weights)
+    policies = [
+        (feature, policy)
+        for feature in spec.features
+        if feature.kind.is_ordered and (policy := spec.policy_for(feature) or default)
+    ]
     step = max(1, _CELLS_PER_CHUNK // max(1, task.table.rows))
 
-    def grade(feature: Feature) -> tuple[str, ...]:
-        shared = None if isinstance(spec.grades, Cuts) and feature.kind is Kind.ORDINAL else spec.grades
-        policy, column = feature.grades or shared or default, task.table.columns[feature.name]
-        return feature_cuts(feature, policy, column, task.labels, weights, len(spec.classes))
+    def grade(feature: Feature, policy: GradePolicy) -> tuple[str, ...]:
+        column = task.table.columns[feature.name]
+        return feature_cuts(feature, policy, column, task.labels, task.weights, len(spec.classes))
 
     def grade_chunk(start: int) -> dict[str, tuple[str, ...]]:
-        graded = {feature.name: grade(feature) for feature in features[start : start + step]}
-        advance(len(graded))
-        return graded
+        return {feature.name: grade(feature, policy) for feature, policy in policies[start : start + step]}
 
-    with runner.reporter.stage("Grading", len(features)) as advance:
-        chunks = runner.map_here(grade_chunk, range(0, len(features), step))
+    starts = range(0, len(policies), step)
+    with runner.reporter.stage("Grading", len(starts)) as advance:
+        chunks = runner.map_here(grade_chunk, starts, advance)
     cuts = {name: found for chunk in chunks for name, found in chunk.items()}
     dropped = {name: task.table.columns[name] for name, found in cuts.items() if not found}
     _report_dropped(dropped, runner.reporter.notice)
@@ -82,17 +82,6 @@ def grade_codes(feature: Feature, cuts: Sequence[str], column: Column) -> NDArra
     return codes
 
 
-def as_row_counts(weights: Floats | None) -> Floats | None:
-    """Weights as amounts of evidence. If none reaches 1 they are shares, and are scaled to average 1."""
-    return weights if weights is None or weights.max(initial=0) >= 1 else weights / weights.mean()
-
-
-def name_list(names: Sequence[str]) -> str:
-    """The first few names, for a notice."""
-    more = len(names) - _NAMES_IN_NOTICE
-    return ", ".join(names[:_NAMES_IN_NOTICE]) + (f" and {more} more" if more > 0 else "")
-
-
 def _in_ascending_order(
     values: Floats, labels: NDArray[np.int32], weights: Floats | None
 ) -> tuple[Floats, NDArray[np.int32], Floats]:
@@ -110,11 +99,8 @@ def _in_ascending_order(
         bits &= ~_LABEL_BITS
         return values, labels, np.ones(len(values))
     order = values.argsort()
-    return (
-        values.take(order),
-        labels.take(order),
-        np.ones(len(order)) if weights is None else weights.take(order),
-    )
+    weights = np.ones(len(order)) if weights is None else weights.take(order)
+    return values.take(order), labels.take(order), weights
 
 
 def _uniform_cuts(feature: Feature, count: int, ascending: Column) -> tuple[str, ...]:
@@ -147,13 +133,11 @@ def _edge_text(feature: Feature, edge: float, width: float, ascending: Column) -
 
 
 def _report_dropped(columns: dict[str, Column], notify: Notify) -> None:
-    constant = {
-        name: None for name, column in columns.items() if not np.fmin.reduce(column) < np.fmax.reduce(column)
-    }
-    if uninformative := [name for name in columns if name not in constant]:
+    varies = {name: np.fmin.reduce(column) < np.fmax.reduce(column) for name, column in columns.items()}
+    if uninformative := [name for name in columns if varies[name]]:
         notify(
             f"grading dropped {name_list(uninformative)}: no cut says enough about the class. A feature that "
             "matters only together with another drops out too; to keep it, write `grades quantiles(4)`"
         )
-    if constant:
-        notify(f"grading dropped {name_list(list(constant))}: the training rows hold no two different values")
+    if constant := [name for name in columns if not varies[name]]:
+        notify(f"grading dropped {name_list(constant)}: the training rows hold no two different values")

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,6 +37,17 @@ def _compile(function: Function, **options: Any) -> Function:
     with suppress(RuntimeError):  # nowhere to write: compile in every process instead
         dispatcher.enable_caching()
     return cast(Function, dispatcher)
+
+
+def _word_count(typing: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return numba.int64(numba.uint64), emit
+
+
+word_count = intrinsic(_word_count)
+"""In a kernel: the number of set bits in a uint64."""
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

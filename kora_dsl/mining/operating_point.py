@@ -18,7 +18,7 @@ from kora_dsl.runner import Runner
 from kora_dsl.table.fingerprint import row_hashes
 from kora_dsl.table.folds import assign_folds
 from kora_dsl.table.table import Table
-from kora_dsl.vote import decide
+from kora_dsl.vote import confusion, decide
 
 _FOLDS = 5
 _MOST_CANDIDATES = 60
@@ -39,9 +39,9 @@ def set_operating_point(model: ir.Classifier, task: Task) -> ir.Classifier:
     for _ in range(min(2, len(model.vote.cost))):  # several costs bear on each other, so go round twice
         for label, _cost in model.vote.cost:
             offsets[label] = _offset_for_cost(folds, label, offsets)
-    confusion = _confusion(folds, offsets)
+    outcomes = _confusion(folds, offsets)
     for label, offset in offsets.items():
-        caught, false_alarms = _rates(confusion, model.class_codes[label])
+        caught, false_alarms = _rates(outcomes, model.class_codes[label])
         task.runner.reporter.notice(
             f'{offset:+d} base points for "{label}" catch {caught:.1%} of it, '
             f"and wrongly claim {false_alarms:.1%} of the other rows"
@@ -70,10 +70,9 @@ def _folds(model: ir.Classifier, task: Task) -> list[_Fold]:
         )
         return [_Fold(model, judged, 1)]
     folds = []
-    with task.runner.reporter.stage("setting the base points", _FOLDS) as advance:
-        for fold, trained in enumerate(
-            task.runner.map(_fit_without, (task.spec, table, assignment), range(_FOLDS))
-        ):
+    with task.runner.reporter.stage("Setting the base points", _FOLDS) as advance:
+        models = task.runner.map(_fit_without, (task.spec, table, assignment), range(_FOLDS))
+        for fold, trained in enumerate(models):
             unit = model.vote.scale / trained.vote.scale if model.vote.scale and trained.vote.scale else 1
             folds.append(_Fold(trained, judged.take(np.flatnonzero(assignment == fold)), unit))
             advance(1)
@@ -101,7 +100,7 @@ def _offset_for_recall(folds: list[_Fold], label: str, share: float) -> int:
             "an `always` rule, or a gap in a required feature, decides the rest",
         )
     least = offsets[found]
-    # A class is not held back further than spares false alarms.
+    # A negative offset rises towards 0 for as long as that adds no false alarm.
     higher = range(least + 1, 1)
     return least + bisect_left(higher, rates(least)[1] + 1e-12, key=lambda offset: rates(offset)[1])
 
@@ -113,8 +112,8 @@ def _offset_for_cost(folds: list[_Fold], label: str, others: Mapping[str, int]) 
     candidates = np.unique(np.linspace(useful[0], useful[-1], _MOST_CANDIDATES).round().astype(int)).tolist()
     totals = []
     for offset in candidates:
-        confusion = _confusion(folds, {**others, label: offset})
-        totals.append(costs @ (confusion.sum(axis=1) - confusion.diagonal()))
+        outcomes = _confusion(folds, {**others, label: offset})
+        totals.append(costs @ (outcomes.sum(axis=1) - outcomes.diagonal()))
     cheapest = np.flatnonzero(np.isclose(totals, min(totals)))
     return int(candidates[cheapest[len(cheapest) // 2]])
 
@@ -130,21 +129,19 @@ def _shortfalls(folds: list[_Fold], code: int) -> NDArray[np.float64]:
 
 
 def _confusion(folds: list[_Fold], offsets: Mapping[str, int]) -> NDArray[np.float64]:
-    """Weights by true class and decision; the last column holds the abstentions."""
-    width = len(folds[0].model.classes) + 1
-    total = np.zeros((width - 1) * width)
+    parts = []
     for model, held_out, unit in folds:
         assert held_out.labels is not None
         moved = _moved(model, {label: round(offset * unit) for label, offset in offsets.items()})
-        cells = held_out.labels * width + decide(moved, held_out).decisions % width
-        total += np.bincount(cells, held_out.weights, len(total))
-    return total.reshape(-1, width)
+        decisions = decide(moved, held_out).decisions
+        parts.append(confusion(held_out.labels, decisions, held_out.weights, len(model.classes)))
+    return np.asarray(np.sum(parts, axis=0))
 
 
-def _rates(confusion: NDArray[np.float64], code: int) -> tuple[float, float]:
+def _rates(outcomes: NDArray[np.float64], code: int) -> tuple[float, float]:
     """The share of a class that is caught, and the share of the other rows that it wrongly claims."""
-    others = np.delete(confusion, code, axis=0)
-    return confusion[code, code] / confusion[code].sum(), others[:, code].sum() / others.sum()
+    others = np.delete(outcomes, code, axis=0)
+    return outcomes[code, code] / outcomes[code].sum(), others[:, code].sum() / others.sum()
 
 
 def _moved(model: ir.Classifier, offsets: Mapping[str, int]) -> ir.Classifier:

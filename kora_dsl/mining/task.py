@@ -21,7 +21,7 @@ class Task:
     """Without rows of weight 0. `table.weights` are the user's own, before any balancing."""
     labels: NDArray[np.int32]
     weights: NDArray[np.float64] | None
-    """The user's weights after `balance classes`, which keeps their sum. None where every row counts 1."""
+    """The user's weights as row counts, after `balance classes`, which keeps their sum. None if all are 1."""
     runner: Runner
 
 
@@ -34,3 +34,8 @@ class Mined:
     base: tuple[tuple[str, int], ...] = ()
     scale: float | None = None
     shift: tuple[tuple[str, float], ...] = ()
+
+
+def as_row_counts(weights: NDArray[np.float64] | None) -> NDArray[np.float64] | None:
+    """Weights as amounts of evidence. If none reaches 1 they are shares, and are scaled to average 1."""
+    return weights if weights is None or weights.max(initial=0) >= 1 else weights / weights.mean()

@@ -8,11 +8,11 @@ from typing import TypeVar
 import numpy as np
 
 from kora_dsl import ir, limits
-from kora_dsl.diagnostics import KoraError, raise_all
+from kora_dsl.diagnostics import KoraError, quoted_list, raise_all
 from kora_dsl.language.checker import find_faults
 from kora_dsl.language.hashes import rules_hash, spec_hash
 from kora_dsl.language.printer import format_classifier
-from kora_dsl.mining.fitting import class_totals, fit, make_task
+from kora_dsl.mining.fitting import fit, make_task
 from kora_dsl.mining.operating_point import set_operating_point
 from kora_dsl.runner import Runner
 from kora_dsl.table.fingerprint import data_hash
@@ -20,17 +20,13 @@ from kora_dsl.table.table import Table
 from kora_dsl.version import __version__
 from kora_dsl.vote import count_covered, decide
 
-AnyRule = TypeVar("AnyRule", ir.Rule, ir.Always)
+SomeRule = TypeVar("SomeRule", ir.Rule, ir.Always)
 
 
 def train_table(spec: ir.Classifier, table: Table, runner: Runner) -> ir.Classifier:
     """The spec's features must be typed, and its classes and categories listed, as `read_training` does."""
-    raise_all(find_faults(spec))
-    task = make_task(spec, table, runner)
-    model = fit(task)
-    if spec.vote.recall or spec.vote.cost:
-        model = set_operating_point(model, task)
-    _notice_ignored_classes(model, task.table, runner)
+    model = learn(spec, table, runner)
+    _notice_ignored_classes(model, table, runner)
     counts = iter(count_covered(model, table, runner).tolist())
     model = replace(
         model,
@@ -44,12 +40,20 @@ def train_table(spec: ir.Classifier, table: Table, runner: Runner) -> ir.Classif
         rules_hash=rules_hash(model),
         given_grades=tuple((f.name, f.grades) for f in spec.features if f.grades),
         given_required=tuple(f.name for f in spec.features if f.required),
-        given_rules=tuple(rule.name for rule in spec.rules if rule.points[0][1] is not None),
-        given_conditions=tuple(rule.name for rule in spec.rules if rule.points[0][1] is None),
+        given_rules=tuple(rule.name for rule in spec.rules if rule.has_points),
+        given_conditions=tuple(rule.name for rule in spec.rules if not rule.has_points),
     )
     model = replace(model, trained=replace(record, spec_hash=spec_hash(replace(model, trained=record))))
     _check_loadable(model)
     return model
+
+
+def learn(spec: ir.Classifier, table: Table, runner: Runner) -> ir.Classifier:
+    """A model that decides as that of `train_table` does, without its `covers` and its `trained` block."""
+    raise_all(find_faults(spec))
+    task = make_task(spec, table, runner)
+    model = fit(task)
+    return set_operating_point(model, task) if spec.vote.recall or spec.vote.cost else model
 
 
 def _check_loadable(model: ir.Classifier) -> None:
@@ -62,20 +66,18 @@ def _check_loadable(model: ir.Classifier) -> None:
         )
 
 
-def _with_covers(rule: AnyRule, model: ir.Classifier, counts: list[int]) -> AnyRule:
+def _with_covers(rule: SomeRule, model: ir.Classifier, counts: list[int]) -> SomeRule:
     named = {label for label, _ in rule.points} if isinstance(rule, ir.Rule) else {rule.label}
     pairs = zip(model.classes, counts, strict=True)
     return replace(rule, covers=tuple((label, rows) for label, rows in pairs if rows or label in named))
 
 
 def _notice_ignored_classes(model: ir.Classifier, table: Table, runner: Runner) -> None:
-    predicted = np.bincount(decide(model, table, runner).decisions + 1, minlength=len(model.classes) + 1)[1:]
-    ignored = [
-        model.classes[code] for code in np.flatnonzero((predicted == 0) & (class_totals(model, table) > 0))
-    ]
-    if ignored:
-        listed = ", ".join(f'"{label}"' for label in ignored[:10]) + ", ..." * (len(ignored) > 10)
+    decisions = decide(model, table, runner).decisions
+    predicted = np.bincount(decisions + 1, table.weights, len(model.classes) + 1)[1:]  # less the abstentions
+    ignored = np.flatnonzero((predicted == 0) & (table.class_totals(len(model.classes)) > 0))
+    if len(ignored):
         runner.reporter.notice(
-            f"the model never predicts {listed} on its training rows; "
-            "if that class matters, set `recall` or `cost` in the vote, or `balance classes`"
+            f"the model never predicts {quoted_list(model.classes[code] for code in ignored)} on its "
+            "training rows; if that class matters, set `recall` or `cost` in the vote, or `balance classes`"
         )

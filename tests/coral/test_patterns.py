@@ -7,8 +7,8 @@ import pytest
 from sklearn.datasets import load_iris
 
 from kora_dsl import vote
+from kora_dsl.ir.informative import informative_features, unused_features
 from kora_dsl.language.printer import format_conditions
-from kora_dsl.mining.coral.informative import informative_features, unused_features
 from kora_dsl.mining.coral.miner import best_coverage
 from kora_dsl.mining.fitting import make_task
 from kora_dsl.runner import Runner

@@ -70,15 +70,48 @@ def test_a_class_that_is_never_predicted_is_named(caplog):
     assert "`recall` or `cost`" in caplog.text
 
 
+def essence(model):
+    return model.features, model.base, model.vote, [(r.conditions, r.points) for r in model.rules]
+
+
+def four_class_rows(seed):
+    random = np.random.default_rng(seed)
+    columns = {name: random.integers(4, size=120) for name in "abcd"}
+    noisy = columns["a"] + columns["b"] * (columns["c"] > 1) + random.integers(2, size=120)
+    return columns | {"y": np.array(list("AABBBCCD"))[noisy]}
+
+
+def test_balancing_keeps_a_weight_exactly_a_repeated_row():
+    statements = "rules kora { errors 5% }; balance classes; grades quantiles(4)"
+    for seed in range(12):
+        rows, weights = four_class_rows(seed), np.random.default_rng(seed).integers(1, 4, 120)
+        weighted = train(f"{statements}; weight w", rows | {"w": weights})
+        repeated = train(statements, {name: column.repeat(weights) for name, column in rows.items()})
+        assert essence(weighted.ir) == essence(repeated.ir), seed
+
+
+@pytest.mark.parametrize("method", ["kora", "coral"])
+def test_shares_are_scaled_before_the_classes_are_balanced(method):
+    rows, statements = sensor_rows(300, 5), f"rules {method}; balance classes"
+    halved = train(f"{statements}; weight w", rows | {"w": np.full(300, 0.5)})
+    assert essence(halved.ir) == essence(train(statements, rows).ir)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_cuts_for_all_features_pass_an_ordinal_by(method):
+    rows = {"x": [1, 2] * 40, "size": ["S", "S", "L", "L"] * 20, "y": ["A", "A", "B", "B"] * 20}
+    model = train(
+        f"rules {method}; grades cuts(1.5); features {{ x: float32; size: ordinal {{S < L}} }}", rows
+    )
+    assert model.predict(rows) == rows["y"]
+
+
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("extra", ["", "balance classes", "vote { recall fault 90% }"])
 def test_a_weight_of_two_is_a_repeated_row_in_any_order(method, extra):
     rows = sensor_rows(600, 2)
     weights = np.random.default_rng(3).integers(0, 3, 600)
     order = np.random.default_rng(4).permutation(np.repeat(np.arange(600), weights))
-
-    def essence(model):
-        return model.features, model.base, model.vote, [(r.conditions, r.points) for r in model.rules]
 
     weighted = train(f"rules {method}; weight w; {extra}", rows | {"w": weights})
     repeated = train(f"rules {method}; {extra}", {name: column[order] for name, column in rows.items()})

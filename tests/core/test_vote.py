@@ -56,9 +56,8 @@ def random_model(draw):
     lines += [f"always a{k}: if {conditions()} then {draw.choice('ABC')}" for k in range(draw.randint(0, 2))]
     lines += [f"base {points()}", *(f"rule r{k}: if {conditions()} then {points()}" for k in range(6))]
     otherwise, by = draw.choice(["abstain", "best", "class B"]), draw.choice(["sum", "strongest"])
-    lines.append(
-        f"vote {{ threshold {draw.randint(0, 2)}; otherwise {otherwise}; by {by}; ties {draw.choice('ABC')} }}"
-    )
+    threshold, ties = draw.randint(0, 2), draw.choice("ABC")
+    lines.append(f"vote {{ threshold {threshold}; otherwise {otherwise}; by {by}; ties {ties} }}")
     return kora_dsl.parse("\n".join(lines))
 
 

@@ -117,3 +117,9 @@ def test_size_limits_are_named(tmp_path):
         f"limit is {limits.FEATURES:,}"
         in faults(f"classifier c; target y; features {{ {features}: flag }}")[0].message
     )
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_table_in_place_of_a_spec_gets_one_error(separator):
+    text = "\n".join(separator.join(row) for row in [("id", "pulse", "state"), *[("1", "72", "ok")] * 50])
+    assert [fault.message for fault in faults(text)] == ["this is not a Kora spec or model"]

@@ -10,10 +10,11 @@ from kora_dsl import ir
 from kora_dsl.language.parser import load, parse
 from kora_dsl.language.printer import format_classifier
 
-KEYWORDS = (
-    "if then and not in is missing present class length rule rules always covers from with target features "
-    "grades required optional flag integer data format vote otherwise given inf increasing"
-).split()
+_KEYWORD_TEXT = """
+    if then and not in is missing present class length rule rules always covers from with target features
+    grades required optional flag integer data format vote otherwise given inf increasing
+"""
+KEYWORDS = _KEYWORD_TEXT.split()
 AWKWARD = [
     "01",
     "-1",

@@ -71,7 +71,7 @@ class Axis:
         """Which sets of slots a rule for this class may admit."""
         for trend in spec.monotone:
             if trend.feature == self.feature.name:
-                return RISING if trend.increasing == (trend.label == label) else FALLING
+                return RISING if trend.direction_for(label) > 0 else FALLING
         return NAMES if self.feature.kind is Kind.NOMINAL else RUNS
 
     def condition(self, slots: bytes) -> Condition:
@@ -139,9 +139,7 @@ def axes_of(
     for feature in spec.features:
         own_cuts = cuts.get(feature.name, ())
         if own_cuts or not feature.kind.is_ordered or math.isnan(columns[feature.name].min()):
-            learned = feature.kind.is_numeric and isinstance(
-                feature.grades or spec.grades or Entropy(), Entropy
-            )
+            learned = feature.kind.is_numeric and isinstance(spec.policy_for(feature), Entropy | None)
             axes.append(Axis(feature, own_cuts, max(1, len(own_cuts), learned * _TRIES_OF_A_LEARNED_CUT)))
     if seed:
         draw = random.Random(seed).random  # the one method whose stream Python promises to keep

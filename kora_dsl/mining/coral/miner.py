@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kora_dsl.diagnostics import name_list, quoted_list
 from kora_dsl.ir import Classifier, CoralMethod, Entropy, Rule
+from kora_dsl.ir.informative import informative_features, unused_features
 from kora_dsl.mining.coral.axes import Side, Space, axes_of
 from kora_dsl.mining.coral.covering import Contrast, Regularity
-from kora_dsl.mining.coral.informative import informative_features, unused_features
 from kora_dsl.mining.coral.rows import distinct_rows
-from kora_dsl.mining.grading import grade_features, name_list
+from kora_dsl.mining.grading import grade_features
 from kora_dsl.mining.task import Mined, Task
+from kora_dsl.runner import Advance
 from kora_dsl.vote import fires
 
 
@@ -23,7 +25,7 @@ def mine(task: Task) -> Mined:
     cuts = grade_features(task, Entropy())
     space = Space(spec, axes_of(spec, cuts, task.table.columns, method.seed))
     written = tuple(_with_points(rule, task) for rule in spec.rules)
-    settled = _settled_rows(task, written)
+    settled = _settled_rows(task)
     mined: list[Rule] = []
     with reporter.stage("Covering the classes", len(spec.classes) * method.coverings) as advance:
         for label, contrast in _contrasts(task, space, settled):
@@ -43,10 +45,9 @@ def best_coverage(task: Task) -> tuple[float, ...]:
     On shuffled labels this is what luck alone achieves. The spec's own rules play no part.
     """
     spec = task.spec
-    space = Space(
-        spec, axes_of(spec, grade_features(task, Entropy()), task.table.columns, _method(task).seed)
-    )
-    totals = np.bincount(task.labels, task.table.weights, len(spec.classes)).tolist()
+    cuts = grade_features(task, Entropy())
+    space = Space(spec, axes_of(spec, cuts, task.table.columns, _method(task).seed))
+    totals = task.table.class_totals(len(spec.classes)).tolist()
     coverage = dict.fromkeys(spec.classes, 0.0)
     for label, contrast in _contrasts(task, space, np.zeros(task.table.rows, np.bool_)):
         if first := next(contrast.covering(against_chance=False), None):
@@ -67,7 +68,7 @@ def _contrasts(task: Task, space: Space, settled: NDArray[np.bool_]) -> Iterator
             yield label, Contrast(task, method, space, rows, code)
 
 
-def _coverings(contrast: Contrast, count: int, advance: Callable[[float], None]) -> list[Regularity]:
+def _coverings(contrast: Contrast, count: int, advance: Advance) -> list[Regularity]:
     """The regularities of up to `count` coverings. One that serves in two of them is listed once."""
     found: dict[frozenset[Side], Regularity] = {}
     barred: list[int] = []
@@ -90,26 +91,22 @@ def _thousandths(share: float) -> int:
 
 
 def _with_points(rule: Rule, task: Task) -> Rule:
-    label, points = rule.points[0]
-    if points is not None:
+    if rule.has_points:
         return rule
+    (label,) = rule.favoured
     own = task.labels == task.spec.class_codes[label]
     weights = own if task.table.weights is None else own * task.table.weights
     inside = weights[fires(rule.conditions, task.spec.feature_named, task.table)].sum()
     return replace(rule, points=((label, _thousandths(float(inside / weights.sum()) if inside else 0)),))
 
 
-def _settled_rows(task: Task, written: tuple[Rule, ...]) -> NDArray[np.bool_]:
+def _settled_rows(task: Task) -> NDArray[np.bool_]:
     """The rows on which one of the spec's own rules fires and favours the row's class."""
     spec = task.spec
-    favoured = [(always.conditions, always.label) for always in spec.always]
-    for rule in written:
-        favoured += ((rule.conditions, label) for label, points in rule.points if points and points > 0)
     settled = np.zeros(task.table.rows, np.bool_)
-    for conditions, label in favoured:
-        settled |= fires(conditions, spec.feature_named, task.table) & (
-            task.labels == spec.class_codes[label]
-        )
+    for rule in spec.all_rules:
+        favoured = np.isin(task.labels, [spec.class_codes[label] for label in rule.favoured])
+        settled |= favoured & fires(rule.conditions, spec.feature_named, task.table)
     return settled
 
 
@@ -118,8 +115,8 @@ def _feature_notices(model: Classifier) -> Iterator[str]:
     for label, names in informative.items():
         if names:
             yield f'informative features for "{label}": {name_list(names)}'
-    if bare := [f'"{label}"' for label, names in informative.items() if not names]:
-        yield f"no regularity of {name_list(bare)} meets `own` and `foreign` by more than chance"
+    if bare := [label for label, names in informative.items() if not names]:
+        yield f"no regularity of {quoted_list(bare)} meets `own` and `foreign` by more than chance"
     if unused := unused_features(model):
         yield f"unused features: {name_list(unused)}"
 

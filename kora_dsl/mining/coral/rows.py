@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 
 from kora_dsl.mining.coral.axes import Axis
 from kora_dsl.mining.coral.kernels import Floats
-from kora_dsl.mining.grading import as_row_counts
-from kora_dsl.mining.task import Task
+from kora_dsl.mining.task import Task, as_row_counts
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _CELLS_PER_CHUNK = 1_000_000

@@ -118,13 +118,6 @@ def _lowest_bit(typing: Any, word: Any) -> Any:
     return types.int64(types.uint64), emit
 
 
-def _word_count(typing: Any, word: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ctpop(arguments[0])
-
-    return types.int64(types.uint64), emit
-
-
 def _define_operator(function: Callable[[Any, Any], Any], instruct: Callable[[Any, Any, Any], Any]) -> None:
     def lower(typing: Any, left: Any, right: Any) -> Any:
         return _BLOCK(_BLOCK, _BLOCK), lambda context, builder, signature, pair: instruct(builder, *pair)
@@ -145,7 +138,6 @@ filled = intrinsic(_filled)
 """`filled(bit)`: a block of all ones or all zeros."""
 count = intrinsic(_count)
 is_empty = intrinsic(_is_empty)
-word_count = intrinsic(_word_count)
 lowest_bit = intrinsic(_lowest_bit)
 """The position of the lowest set bit in one word."""
 

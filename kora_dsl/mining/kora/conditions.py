@@ -91,7 +91,7 @@ class Conditions:
         allowed = np.ones(len(self), np.bool_)
         for trend in self.spec.monotone:
             if trend.feature in self.offers:
-                direction = 1 if trend.increasing == (trend.label == label) else -1
+                direction = trend.direction_for(label)
                 fitting = [offer.direction in (0, direction) for offer in self.offers[trend.feature]]
                 allowed[self.spans[trend.feature]] &= np.array(fitting)
         return allowed

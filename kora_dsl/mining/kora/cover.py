@@ -10,10 +10,11 @@ from kora_dsl.mining.kora.blocks import WORD_BITS, Bitsets, Mask
 from kora_dsl.mining.kora.conditions import Conditions
 from kora_dsl.mining.kora.goal import Goal
 from kora_dsl.mining.kora.pool import Candidate, Pool
-from kora_dsl.mining.kora.search import Progress, Search
+from kora_dsl.mining.kora.search import Search
 from kora_dsl.mining.kora.space import own_side, space_for
 from kora_dsl.mining.kora.state import Conjunction
 from kora_dsl.mining.kora.written import Written
+from kora_dsl.runner import Advance
 
 
 def rows_of(conjunction: Conjunction, by_row: Bitsets) -> Mask:
@@ -24,7 +25,7 @@ def rows_of(conjunction: Conjunction, by_row: Bitsets) -> Mask:
 
 
 def cover(
-    goal: Goal, conditions: Conditions, by_row: Bitsets, written: Written, search: Search, progress: Progress
+    goal: Goal, conditions: Conditions, by_row: Bitsets, written: Written, search: Search, progress: Advance
 ) -> Iterator[Conjunction]:
     """Yield the best next conjunction for as long as there is one. Each attempt adds 1 to the progress."""
     own, superiors = goal.own, written.superiors(goal)

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kora_dsl import limits
-from kora_dsl.diagnostics import KoraError
+from kora_dsl.diagnostics import KoraError, name_list, quoted_list
 from kora_dsl.ir import KoraMethod
-from kora_dsl.mining.grading import name_list
+from kora_dsl.language.printer import format_length
 from kora_dsl.mining.kora.blocks import Integers
 from kora_dsl.mining.kora.conditions import Conditions
 from kora_dsl.mining.kora.goal import Goal
@@ -29,11 +29,10 @@ class Uncovered(NamedTuple):
 
 def state_size(task: Task, conditions: Conditions) -> None:
     """Announce a large search, and refuse one past the limits."""
-    shortest, longest = conditions.method.length
+    method = conditions.method
+    shortest, longest = method.length
     size = sum(map(conditions.count_conjunctions, range(shortest, longest + 1)))
-    described = (
-        f"{_large(size)} conjunctions of {_length(conditions.method)} over {len(conditions):,} conditions"
-    )
+    described = f"{_large(size)} conjunctions of {format_length(method)} over {len(conditions):,} conditions"
     if size > limits.SEARCH_CANDIDATES:
         raise KoraError(
             f"the search has {described}; the limit on a search is {_large(limits.SEARCH_CANDIDATES)}",
@@ -46,7 +45,7 @@ def state_size(task: Task, conditions: Conditions) -> None:
             hint="use fewer grades, `ignore` some features, or use `rules weighted`",
         )
     if size >= _ANNOUNCED_SIZE:
-        task.runner.reporter.notice(
+        task.runner.reporter.forecast(
             f"searching {described} for each class; if that takes too long, raise `support`, {_TO_SHRINK}"
         )
 
@@ -68,22 +67,22 @@ def why_no_rule(goal: Goal, conditions: Conditions) -> str:
     if not len(conditions):
         return "no feature gives a condition; try `grades quantiles(4)`"
     if not conditions.count_conjunctions(method.length[0]):
-        return f"the features give no conjunction of {_length(method)}; lower `length`"
+        return f"the features give no conjunction of {format_length(method)}; lower `length`"
     if goal.support > goal.own.units.sum():
         return f"the rows of the class count for only {float(goal.own.total):,.6g}; lower `support`"
     allowed = " that `forbid` and `monotone` allow" if spec.forbid or spec.monotone else ""
     support = f"at least {float(goal.support * goal.own.unit):,.6g}" if goal.support > 1 else "any"
     return (
-        f"no conjunction of {_length(method)}{allowed} holds on {support} of the class's rows and on at most"
-        f" {float(goal.errors * goal.foreign.unit):,.6g} of the others; {_to_loosen(goal.support > 1)}"
+        f"no conjunction of {format_length(method)}{allowed} holds on {support} of the class's rows and on at"
+        f" most {float(goal.errors * goal.foreign.unit):,.6g} of the others; {_to_loosen(goal.support > 1)}"
     )
 
 
 def no_rules(reasons: dict[str, str]) -> Iterator[str]:
     """One notice for each reason, given the reason of each class that has no rule."""
     for reason in dict.fromkeys(reasons.values()):
-        labels = [f'"{label}"' for label in reasons if reasons[label] == reason]
-        yield f"no rule qualifies for {name_list(labels)}: {reason}"
+        labels = (label for label in reasons if reasons[label] == reason)
+        yield f"no rule qualifies for {quoted_list(labels)}: {reason}"
 
 
 def uncovered(task: Task, method: KoraMethod, classes: Sequence[Uncovered]) -> str:
@@ -107,8 +106,3 @@ def _to_loosen(has_support: bool) -> str:
 
 def _large(number: float) -> str:
     return f"{number:,.0f}" if number < 1e15 else f"{number:.2g}".replace("e+", "e")
-
-
-def _length(method: KoraMethod) -> str:
-    shortest, longest = method.length
-    return f"length {longest}" if shortest == longest else f"length {shortest}..{longest}"

@@ -14,11 +14,12 @@ from kora_dsl.mining.kora.blocks import Integers
 from kora_dsl.mining.kora.conditions import Conditions, list_conditions
 from kora_dsl.mining.kora.cover import cover, rows_of
 from kora_dsl.mining.kora.goal import Goal, goal_for
-from kora_dsl.mining.kora.search import Progress, Search
+from kora_dsl.mining.kora.search import Search
 from kora_dsl.mining.kora.space import space_for
 from kora_dsl.mining.kora.state import Conjunction, conjunction_of
 from kora_dsl.mining.kora.written import Written
 from kora_dsl.mining.task import Mined, Task
+from kora_dsl.runner import Advance
 
 
 def mine(task: Task) -> Mined:
@@ -50,7 +51,7 @@ class _Miner:
         self._written = Written(task.spec, task.table)
         self._search = Search(range(self._method.length[0], self._method.length[1] + 1), task.runner)
 
-    def add_class(self, goal: Goal, progress: Progress) -> None:
+    def add_class(self, goal: Goal, progress: Advance) -> None:
         """Adds 1 to the progress."""
         chosen = self._choose(goal, progress)
         self.rules += [Rule("", self._conditions.spell(each), ((goal.label, 1),)) for each in chosen]
@@ -60,7 +61,7 @@ class _Miner:
             is_full = self._method.select == "cover" and len(chosen) == self._method.per_class
             self.uncovered.append(messages.Uncovered(goal.label, rows, is_full))
 
-    def _choose(self, goal: Goal, progress: Progress) -> list[Conjunction]:
+    def _choose(self, goal: Goal, progress: Advance) -> list[Conjunction]:
         if not len(goal.own.indices) or not len(self._conditions):
             progress(1)
             return []
@@ -71,7 +72,7 @@ class _Miner:
             raise messages.too_many_rules(self._method)
         return chosen if is_cover else sorted(chosen, key=lambda each: (len(each), each))
 
-    def _cover(self, goal: Goal, progress: Progress) -> Iterator[Conjunction]:
+    def _cover(self, goal: Goal, progress: Advance) -> Iterator[Conjunction]:
         wanted = self._method.per_class
         conjunctions = cover(
             goal,
@@ -87,7 +88,7 @@ class _Miner:
                 return
             yield conjunction
 
-    def _all(self, goal: Goal, progress: Progress) -> Iterator[Conjunction]:
+    def _all(self, goal: Goal, progress: Advance) -> Iterator[Conjunction]:
         for found in self._search.run(space_for(goal, self._conditions, self._by_row), progress=progress):
             for conjunction in map(conjunction_of, found.tolist()):
                 if not self._written.has(self._conditions.spell(conjunction)):

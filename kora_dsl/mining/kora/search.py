@@ -13,7 +13,7 @@ import numpy as np
 from kora_dsl.mining.kora.state import Bar, Finds, Space, blank_finds, new_trail
 from kora_dsl.mining.kora.stretches import Stretch
 from kora_dsl.mining.kora.walk import walk
-from kora_dsl.runner import Runner
+from kora_dsl.runner import Advance, Runner
 
 FUEL = 25_000_000
 """A chunk stops after this many steps of the kernel, each about a nanosecond, and hands back the rest."""
@@ -22,8 +22,6 @@ ROOM = 1024
 _MOST_PIECES = 8
 _LEAST_STEPS = 2_000_000
 """Less work than this is not worth a chunk of its own."""
-
-Progress = Callable[[float], None]
 
 
 class Chunk(NamedTuple):
@@ -44,7 +42,7 @@ class Search:
         self,
         space: Space,
         bar_for: Callable[[Space, Stretch], Bar] = no_bar,
-        progress: Progress = lambda share: None,
+        progress: Advance = lambda share: None,
     ) -> Iterator[Finds]:
         """Yield the sufficient conjunctions that beat the bar, in batches and in no fixed order.
 

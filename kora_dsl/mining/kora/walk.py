@@ -10,7 +10,7 @@ from typing import cast
 
 import numpy as np
 
-from kora_dsl.mining.jit import bare_kernel
+from kora_dsl.mining.jit import bare_kernel, word_count
 from kora_dsl.mining.kora.blocks import (
     BLOCK_BITS,
     BLOCK_WORDS,
@@ -26,7 +26,6 @@ from kora_dsl.mining.kora.blocks import (
     lowest_bit,
     pack,
     store,
-    word_count,
 )
 from kora_dsl.mining.kora.state import (
     CONDITIONS,

@@ -52,6 +52,21 @@ def weigh(indices: Integers, weights: NDArray[np.float64] | None) -> Rows:
     return Rows(indices, steps // divisor, divisor * step)
 
 
+def balanced(rows: Rows, labels: NDArray[np.int32], class_total: Fraction) -> Rows:
+    """These rows, with each class among them brought to this total.
+
+    It is each class's factor that is rounded, and not each row's weight, so a weight of 2 stays two rows.
+    """
+    classes = labels[rows.indices]
+    totals = np.bincount(classes, rows.units)
+    largest = int(totals.max())
+    precision = min(10 ** (_DIGITS - 1), 2**62 // (len(totals) * largest))
+    factors = np.rint(precision * (largest / np.maximum(totals, 1))).astype(np.int64)
+    units = rows.units * factors[classes]
+    divisor = int(np.gcd.reduce(units))
+    return Rows(rows.indices, units // divisor, class_total * divisor / (precision * largest))
+
+
 def lay_out(rows: Rows) -> Layout:
     """Group rows by weight or, if it takes fewer blocks, list each under every power of two in its weight."""
     slots, weights = [], []

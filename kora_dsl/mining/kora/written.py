@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from kora_dsl.ir import Always, Classifier, Condition, Rule
+from kora_dsl.ir import Always, Classifier, Condition
 from kora_dsl.ir.regions import Region, box_of
 from kora_dsl.mining.kora.blocks import Mask
 from kora_dsl.mining.kora.goal import Goal
@@ -24,7 +24,7 @@ class Written:
 
     def covering(self, goal: Goal) -> list[Mask]:
         """The rows of each rule that speaks for the class."""
-        return [rows for rule, rows in self._firings if _speaks_for(rule, goal.label)]
+        return [rows for rule, rows in self._firings if goal.label in rule.favoured]
 
     def superiors(self, goal: Goal) -> list[Mask]:
         """The rows of each rule that is as exact as a mined one must be, or that leaves no vote to cast."""
@@ -37,10 +37,3 @@ class Written:
 
     def _meaning(self, conditions: Iterable[Condition]) -> frozenset[tuple[str, Region]]:
         return frozenset(box_of(conditions, self._features).items())
-
-
-def _speaks_for(rule: Always | Rule, label: str) -> bool:
-    if isinstance(rule, Always):
-        return rule.label == label
-    points = dict(rule.points).get(label, 0)
-    return points is None or points > 0

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kora_dsl.mining.grading import as_row_counts
 from kora_dsl.mining.jit import kernel
-from kora_dsl.mining.task import Task
+from kora_dsl.mining.task import Task, as_row_counts
 from kora_dsl.mining.weighted.arrays import Codes, Floats, Hashes, Indices, Mask
 
 _BLOCK_CELLS = 1 << 18  # small enough that the columns of a row-major matrix share the cache

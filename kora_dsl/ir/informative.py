@@ -1,10 +1,10 @@
-"""Which features speak for each class of a model. It needs neither numpy nor the training rows."""
+"""Which features speak for each class of a model, and which for none."""
 
 from __future__ import annotations
 
 from collections import Counter
 
-from kora_dsl.ir import Classifier
+from kora_dsl.ir.classifier import Classifier
 
 
 def informative_features(model: Classifier) -> dict[str, tuple[str, ...]]:
