@@ -9,7 +9,7 @@ from pathlib import Path
 from kora_dsl.audit.verify.machines import HOST, MACHINES, Machine
 from kora_dsl.audit.verify.verification import Answer, Code, Mismatch, Result, Verification, find_code
 from kora_dsl.cli import console
-from kora_dsl.codegen.literals import shortest_text
+from kora_dsl.codegen.literals import shortest_repr
 from kora_dsl.diagnostics import printable, suggest
 from kora_dsl.ir import Classifier, Kind
 from kora_dsl.language.hashes import rules_hash
@@ -81,7 +81,7 @@ def _describe(model: Classifier, target: str, mismatch: Mismatch) -> list[str]:
     lines = [f"Mismatch on {target}, in {row}:"]
     for name, value in mismatch.values.items():
         if isinstance(value, float):
-            value = shortest_text(value, model.feature_named[name].kind is Kind.FLOAT32)
+            value = shortest_repr(value, model.feature_named[name].kind is Kind.FLOAT32)
         lines.append(f"  {quote(name)} = {'(missing)' if value is None else value}")
     lines += [f"the model says {_said(mismatch.expected)}", f"the code says  {_said(mismatch.found)}"]
     if "invalid" not in (mismatch.expected.outcome, mismatch.found.outcome):

@@ -40,7 +40,7 @@ def _clauses(condition: Condition, feature: Feature) -> list[Clause]:
     if feature.kind is Kind.FLAG:
         return [(Check(feature, "in", region.ranges[0][:1]),)]
     assert isinstance(condition, OneOf)
-    points = sorted({position(feature, value) + 0 for value in condition.values})
+    points = sorted({position(feature, value) + 0 for value in condition.values})  # + 0 turns -0.0 into 0.0
     values = tuple(point for point in points if _can_hold(feature, point))
     return [(Check(feature, "not in" if condition.negated else "in", values),)]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ class Gaps(NamedTuple):
     numbers: tuple[float, ...]
 
     def numbers_as(self, kind: Kind) -> list[float]:
+        """Adding 0, here and below, turns -0.0 into 0.0."""
         return sorted({to_float32(number) + 0 if kind is Kind.FLOAT32 else number for number in self.numbers})
 
 
@@ -28,12 +30,12 @@ def gaps_of(model: Classifier) -> Gaps:
 
 
 def meaning_of(category: str) -> str | float:
-    """What a frame or a database holds for this category: a number, or else its text without padding."""
+    """What a frame or a database holds for this category: a number, or else its composed, bare text."""
     number: float | None = {"true": 1, "false": 0}.get(category.lower())
     if number is None:
         is_whole = category.isdecimal() and len(category) < 40
         number = int(category) if is_whole else spelling.read_number(category, ".")
-    return category.strip() if number is None else number
+    return unicodedata.normalize("NFC", category.strip()) if number is None else number
 
 
 def spellings_of(feature: Feature, gaps: Gaps) -> dict[str | float, str]:
@@ -45,5 +47,7 @@ def spellings_of(feature: Feature, gaps: Gaps) -> dict[str | float, str]:
     for meaning, (category, *others) in by_meaning.items():
         if not others:
             spellings.setdefault(meaning, category)
+            if isinstance(meaning, str):  # generated code cannot compose é, so it lists both forms
+                spellings.setdefault(unicodedata.normalize("NFD", meaning), category)
     excluded = {"", *gaps.texts, *gaps.numbers}
     return {value: category for value, category in spellings.items() if value not in excluded}

@@ -17,14 +17,13 @@ Object = dict[str, object]
 
 
 def emit(model: ir.Classifier, heading: Heading) -> dict[str, str]:
-    vote, shift = model.vote, dict(model.vote.shift)
-    gaps = gaps_of(model)
+    vote, gaps = model.vote, gaps_of(model)
     document = {
         "seal": BLANK_SEAL,
         "format": ir.FORMAT,
         "rules_hash": heading.rules_hash,
         "edited": heading.edited,
-        "notes": heading.lines[3:],
+        "notes": heading.notes,
         "name": model.name,
         "target": model.target,
         "classes": model.classes,
@@ -40,7 +39,7 @@ def emit(model: ir.Classifier, heading: Heading) -> dict[str, str]:
             "fallback": vote.fallback,
             "ties": [model.classes[code] for code in model.tie_order],
             "scale": vote.scale,
-            "shift": {label: shift.get(label, 0) for label in model.classes},
+            "shift": dict(zip(model.classes, model.shifts, strict=True)),
         },
     }
     members = (f"  {_dumped(key)}: {_laid_out(value)}" for key, value in document.items())
@@ -74,7 +73,7 @@ def _feature(feature: ir.Feature, model: ir.Classifier) -> Object:
     return described
 
 
-def _rule(rule: ir.Rule | ir.Always, model: ir.Classifier) -> Object:
+def _rule(rule: ir.AnyRule, model: ir.Classifier) -> Object:
     conditions = [
         {"feature": condition.feature} | _condition(condition, model.feature_named[condition.feature])
         for condition in rule.conditions

@@ -61,7 +61,7 @@ def sql_double(value: float) -> str:
     return text if "e" in text else f"{text}e0"
 
 
-def shortest_text(value: float, is_float32: bool) -> str:
+def shortest_repr(value: float, is_float32: bool) -> str:
     """The fewest digits that name this value among those of its type."""
     texts = (float(f"{value:.{digits}g}") for digits in range(1, 10)) if is_float32 else ()
     return repr(next((near for near in texts if to_float32(near) == value), float(value))).removesuffix(".0")

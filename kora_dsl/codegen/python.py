@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from kora_dsl.codegen.checks import Check, clauses_of
 from kora_dsl.codegen.inputs import gaps_of, spellings_of
-from kora_dsl.codegen.literals import binary_fraction, python_string, shortest_text, wrapped
+from kora_dsl.codegen.literals import binary_fraction, python_string, shortest_repr, wrapped
 from kora_dsl.codegen.names import Scope, short_words
 from kora_dsl.codegen.rendering import Heading, render
-from kora_dsl.ir import Always, Classifier, Feature, Kind, Rule
+from kora_dsl.ir import AnyRule, Classifier, Feature, Kind, Rule
 from kora_dsl.ir.regions import domain
 from kora_dsl.language.printer import format_feature, format_rule, format_vote
 from kora_dsl.table.spelling import GAP_WORDS
@@ -61,7 +61,6 @@ class _Module:
         branches = [self._branch(rule) for rule in model.all_rules]
         needed = model.needed_features
         kinds = {feature.kind.value for feature in needed}
-        shift = dict(vote.shift)
         return render(
             "module.py",
             heading=heading,
@@ -87,7 +86,7 @@ class _Module:
             vote=vote,
             vote_comment=format_vote(model),
             fallback="None" if vote.fallback is None else python_string(vote.fallback),
-            shifts=_tuple(repr(shift.get(label, 0.0)) for label in model.classes),
+            shifts=_tuple(map(repr, model.shifts)),
         )
 
     def _starts(self) -> list[str]:
@@ -132,7 +131,7 @@ class _Module:
             (f"{_key(value)}: {meaning}" for value, meaning in pairs), 4
         )
 
-    def _branch(self, rule: Rule | Always) -> _Branch:
+    def _branch(self, rule: AnyRule) -> _Branch:
         clauses = clauses_of(rule.conditions, self.model.feature_named)
         tests = (" or ".join(map(self._test, clause)) for clause in clauses)
         test = " and ".join(
@@ -178,7 +177,7 @@ class _Module:
         if feature.kind not in (Kind.NUMBER, Kind.FLOAT32) or _is_small_whole(value):
             return str(int(value))
         if (feature.kind, value) not in self.constants:
-            shown = shortest_text(value, feature.kind is Kind.FLOAT32)
+            shown = shortest_repr(value, feature.kind is Kind.FLOAT32)
             name = self.scope.claim(f"_CUT_{short_words(shown).upper()}")
             self.constants[feature.kind, value] = name, _exact(value), f"{shown} as a {feature.kind}"
         return self.constants[feature.kind, value][0]

@@ -39,6 +39,17 @@ def test_the_sketch_builds_and_reports_dead_sensors(kora, need, tmp_path):
     sketch = ["-std=gnu++11", "-include", "Arduino.h", "-xc++", SPECS / "pump_monitor/pump_monitor.ino"]
     run(*build, *strict, *sketch, "-o", "sketch.o", cwd=tmp_path)
     run(*build, *strict, "-std=gnu11", "pump.c", cwd=tmp_path)
+    run(
+        *build,
+        *strict,
+        "-std=gnu++11",
+        "-include",
+        "Arduino.h",
+        "-xc++",
+        "-fsyntax-only",
+        "pump.c",
+        cwd=tmp_path,
+    )
     sources = ["main.cpp", *(core / name for name in CORE_FILES.split())]
     linking = ["-std=gnu++11", "-Wl,--gc-sections", "sketch.o", "pump.o", "-o", "sketch.elf"]
     run(*build, *sources, *linking, cwd=tmp_path)

@@ -1,10 +1,12 @@
 """The generated C under real compilers: no warning, no library, nothing in RAM."""
 
+import re
 import subprocess
 
 import pytest
 
 from kora_dsl.codegen import generate
+from kora_dsl.codegen.c.reserved import is_reserved
 from kora_dsl.ir import Kind
 from tests.codegen import shapes
 from tests.codegen.runners import WARNINGS, model_of, run, write
@@ -97,7 +99,7 @@ def test_names_keep_clear_of_the_standard_headers(need, tmp_path):
         "int8": "min, max",
         "seek": "set, end",
         "m": "pi, e",
-        "at": "most, b",
+        "kora": 'above, "and", at_most, "missing", read, "rule", start',
     }
     for name, classes in names.items():
         write(tmp_path, generate(model_of(features, name, classes), ["c"]))
@@ -106,3 +108,18 @@ def test_names_keep_clear_of_the_standard_headers(need, tmp_path):
     write(tmp_path, {"all.c": "\n".join(lines) + "\n"})
     for language in ("-xc", "-xc++"):
         run(need("gcc"), language, *WARNINGS, "-fsyntax-only", "all.c", cwd=tmp_path)
+
+
+def test_the_source_leaves_other_people_s_macros_alone(need, folder, tmp_path):
+    sources = "".join(path.read_text(encoding="utf-8") for path in folder.glob("*.c"))
+    macros = set(re.findall(r"^#(?:define|undef) (\w+)", sources, re.MULTILINE))
+    own = {macro for macro in macros if not macro.endswith("_UNROLL")}
+    assert all(macro.startswith("KORA_") and is_reserved(macro) for macro in own)
+
+    bare = sorted(macro.removeprefix("KORA_") for macro in own)
+    assert {"IF", "ABOVE", "FLOAT", "OPTIONAL"} <= set(bare)
+    lines = [*(f"#define {name} 7 + 7" for name in bare), '#include "all.c"']
+    lines += [f"#if {name} != 14\n#error {name}\n#endif" for name in bare]
+    write(tmp_path, {"user.c": "\n".join(lines) + "\n"})
+    for form in ([], ["-include", "unrolled.h"]):
+        run(need("gcc"), *WARNINGS, *form, "-I.", "-fsyntax-only", tmp_path / "user.c", cwd=folder)

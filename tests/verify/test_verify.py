@@ -83,7 +83,11 @@ def test_it_measures_every_machine_on_more_rows_than_fit_in_flash(kora, model, c
 def test_a_table_with_packed_points_agrees_on_the_chips(kora, model, chips):
     model.write_text(format_classifier(shapes.scorecard()))
     assert kora("compile", model, "--emit", "c", "--out", model.parent)[0] == 0
-    edit(model.with_name("scorecard.c"), "#define RULES ", "#define SCORECARD_UNROLL 0\n#define RULES ")
+    edit(
+        model.with_name("scorecard.c"),
+        "#define KORA_STEPS ",
+        "#define SCORECARD_UNROLL 0\n#define KORA_STEPS ",
+    )
     assert kora("verify", model, "--on", "cortex-m,avr")[0] == 0
 
 
@@ -111,7 +115,7 @@ def test_a_cut_moved_by_one_step_fails_on_every_machine(kora, compiled, chips):
         ("-0x40600000", "-0x40600001"),
         ("level, AT_MOST, 9)", "level, AT_MOST, 10)"),  # changes a score, and never the decision
         ("LOW_END, 1023", "LOW_END, 1024"),
-        ("REQUIRE(FLOAT, temp) \\", "\\"),
+        ("KORA_REQUIRE(FLOAT, temp) \\", "\\"),
         ("second <= 1", "second <= 8"),
     ],
 )

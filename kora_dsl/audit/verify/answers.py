@@ -46,8 +46,7 @@ def expected_answers(model: Classifier, rows: Rows) -> Answers:
     table, invalid = table_of(model, rows)
     outcome = vote.decide(model, table)
     fired = np.zeros(((len(model.all_rules) + 7) // 8, len(rows)), np.uint8)
-    for position, rule in enumerate(model.all_rules):
-        fires = vote.fires(rule.conditions, model.feature_named, table)
+    for position, fires in enumerate(vote.firings(model, table)):
         fired[position // 8] |= fires * np.uint8(128 >> position % 8)
     return Answers(np.where(invalid, INVALID, outcome.decisions)[:, None], outcome.scores, fired.T)
 

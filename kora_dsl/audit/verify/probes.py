@@ -13,7 +13,7 @@ from kora_dsl import vote
 from kora_dsl.audit.verify.answers import Rows, table_of
 from kora_dsl.codegen.c.interface import Field, Interface
 from kora_dsl.codegen.inputs import gaps_of
-from kora_dsl.ir import Always, Classifier, Feature, Kind, Rule
+from kora_dsl.ir import AnyRule, Classifier, Feature, Kind
 from kora_dsl.ir.regions import Region, box_of, domain, next_above, next_below, region_of
 
 _MIXED_ROWS = 300
@@ -39,7 +39,7 @@ def probe_rows(model: Classifier, interface: Interface) -> Rows:
     return np.concatenate([mixed, alone, _filled(model, decided, extremes)])
 
 
-def _around_rule(rule: Rule | Always, model: Classifier) -> Iterator[Setting]:
+def _around_rule(rule: AnyRule, model: Classifier) -> Iterator[Setting]:
     """Each condition at its edges while the others hold, so that it alone settles whether the rule fires."""
     witness = _witness(rule, model)
     changes: dict[tuple[str, float], None] = {}
@@ -50,7 +50,7 @@ def _around_rule(rule: Rule | Always, model: Classifier) -> Iterator[Setting]:
     return (witness | {name: value} for name, value in changes)
 
 
-def _witness(rule: Rule | Always, model: Classifier) -> Setting:
+def _witness(rule: AnyRule, model: Classifier) -> Setting:
     """Values on which the rule fires, if it can. They are finite where possible."""
     box = box_of(rule.conditions, model.feature_named)
     return {

@@ -5,25 +5,19 @@ from __future__ import annotations
 import re
 
 from kora_dsl.codegen.c.interface import Interface, interface_of
+from kora_dsl.codegen.c.keys import comparing, reading
 from kora_dsl.codegen.c.program import Program
+from kora_dsl.codegen.inputs import gaps_of
 from kora_dsl.codegen.literals import c_comment, c_string, wrapped
 from kora_dsl.codegen.rendering import Heading, render
 from kora_dsl.ir import Classifier
 from kora_dsl.language.printer import format_vote
 
-_TESTS = {
-    "ABOVE": "present && key > cut",
-    "AT_MOST": "present && key <= cut",
-    "EQUALS": "present && key == cut",
-    "DIFFERS": "present && key != cut",
-    "MISSING": "!present",
-}
-
 
 def emit(model: Classifier, heading: Heading) -> dict[str, str]:
     interface = interface_of(model)
     shared = {
-        "heading": [c_comment(line) for line in heading.lines],
+        "heading": "/* " + "\n * ".join(map(c_comment, heading.lines)),
         "interface": interface,
         "rule_count": len(model.all_rules),
     }
@@ -44,7 +38,8 @@ def _source(model: Classifier, interface: Interface, shared: dict[str, object]) 
         interface.prefix,
         header=f"{model.name}.h",
         program=program,
-        tests=_TESTS,
+        reading=reading(program.storages, gaps_of(model)),
+        comparing=comparing(program.comparisons),
         # Where a gap settles the answer, what the rules make of it shows only in scores and fired flags.
         present="present || answer_only" if program.gaps_settle else "present",
         base=wrapped(map(str, model.base_scores), 8),
@@ -52,19 +47,20 @@ def _source(model: Classifier, interface: Interface, shared: dict[str, object]) 
         vote_comment=c_comment(format_vote(model)),
         otherwise=fallback or f"{interface.prefix.upper()}_ABSTAIN",
         tie_order=wrapped(tie_order, 8) if is_reordered else "",
+        ranking=wrapped((f"KORA_RANK({name})" for name in tie_order), 4, ""),
         labels=_strings(model.classes),
         rule_names=_strings(tuple(rule.name for rule in model.all_rules)),
         **shared,
     )
     text = _without_unused_macros(text, program.uses)
-    macros = dict.fromkeys(re.findall(r"^#define (\w+)", text, re.MULTILINE))
+    macros = dict.fromkeys(re.findall(r"^#define (KORA_\w+)", text, re.MULTILINE))
     return text + "".join(f"#undef {macro}\n" for macro in macros)
 
 
 def _without_unused_macros(text: str, used: set[str]) -> str:
     """The template defines every kind of step, and few models have them all."""
-    for macro in {"AND", "DECIDE", "LIMIT", "OR", "REQUIRE"} - used:
-        text = re.sub(rf"^#define {macro}\((?:.*\\\n)*.*\n", "", text, flags=re.MULTILINE)
+    for macro in {"AND", "DECIDE", "GIVE", "GIVE_SMALL", "LIMIT", "OR", "REQUIRE"} - used:
+        text = re.sub(rf"^#define KORA_{macro}\((?:.*\\\n)*.*\n", "", text, flags=re.MULTILINE)
     return text
 
 

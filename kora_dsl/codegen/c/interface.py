@@ -18,23 +18,11 @@ ENUM_LIMITS = {"ENUM": 127, "WIDE_ENUM": 32767}
 
 _FIXED_NAMES = """
     class clear fired flag input label predict rule_name score scores
-    compare decide enum key next_key read unit wide_enum
+    compare decide enum is_gap key next_key read unit wide_enum
     ABSTAIN CLASS_COUNT FLAG_FALSE FLAG_MISSING FLAG_TRUE INVALID KORA_H RULE_COUNT RULES_HASH UNROLL
     ENUM_LOW ENUM_HIGH WIDE_ENUM_LOW WIDE_ENUM_HIGH
 """
 """What the templates declare after the prefix."""
-
-_SOURCE_MACROS = (
-    "AT_MOST",
-    "GIVE_PACKED",
-    "LOW_END",
-    "MAY_ALIAS",
-    "WIDE_ENUM",
-    "INT8_ALT",
-    "INT16_ALT",
-    "UINT8_ALT",
-    "UINT16_ALT",
-)
 
 
 class Storage(NamedTuple):
@@ -94,7 +82,7 @@ def interface_of(model: Classifier) -> Interface:
     prefix = f"model_{prefix}" if prefix[0].isdigit() else prefix
     upper = prefix.upper()
     fixed = [f"{upper if name.isupper() else prefix}_{name}" for name in _FIXED_NAMES.split()]
-    scope = Scope([*fixed, *_SOURCE_MACROS], is_reserved)
+    scope = Scope(fixed, is_reserved)
     names = scope.claim_all([feature.name for feature in model.features])
     classes = _members(scope, upper, model.classes)
     fields = {f.name: _field(f, names[f.name], prefix, scope) for f in model.features}
@@ -110,17 +98,15 @@ def interface_of(model: Classifier) -> Interface:
 
 def score_range(model: Classifier) -> tuple[int, int]:
     """Bounds on every score, also part-way through the rules. The lowest is never reached: it means none."""
-    lows = [min(base, 0) for base in model.base_scores]
-    highs = [max(base, 0) for base in model.base_scores]
-    losses, gains = [0] * len(lows), [0] * len(highs)
+    losses, gains = dict.fromkeys(model.classes, 0), dict.fromkeys(model.classes, 0)
     for rule in model.rules:
         for label, points in rule.points:
-            code, points = model.class_codes[label], points or 0
-            if model.vote.strongest:
-                losses[code], gains[code] = min(losses[code], points), max(gains[code], points)
-            else:
-                losses[code], gains[code] = losses[code] + min(points, 0), gains[code] + max(points, 0)
-    return min(map(int.__add__, lows, losses)) - 1, max(map(int.__add__, highs, gains))
+            loss, gain = min(points or 0, 0), max(points or 0, 0)
+            losses[label] = min(losses[label], loss) if model.vote.strongest else losses[label] + loss
+            gains[label] = max(gains[label], gain) if model.vote.strongest else gains[label] + gain
+    bases = dict(zip(model.classes, model.base_scores, strict=True))
+    lowest = min(min(base, 0) + losses[label] for label, base in bases.items())
+    return lowest - 1, max(max(base, 0) + gains[label] for label, base in bases.items())
 
 
 def signed_bits(low: float, high: float) -> int:
@@ -173,14 +159,16 @@ def _storage(feature: Feature, prefix: str) -> Storage:
 def _integer_storage(low: float, high: float) -> Storage:
     """The narrowest type with an end to spare. The usual marker is the end that is farther from zero."""
     for bits in (8, 16):
-        signed, unsigned = (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1), (0, 2**bits - 1)
-        for suffix in ("", "_ALT"):
-            for name, limits, markers in (("int", signed, signed), ("uint", unsigned, unsigned[::-1])):
-                marker = markers[bool(suffix)]
-                if limits[0] <= low and high <= limits[1] and marker not in (low, high):
-                    return Storage(
-                        f"{name.upper()}{bits}{suffix}", f"{name}{bits}_t", bits // 8, marker, limits
-                    )
+        half = 2 ** (bits - 1)
+        signed, unsigned = (-half, half - 1), (0, 2 * half - 1)
+        for name, limits, marker, suffix in (
+            ("int", signed, signed[0], ""),
+            ("uint", unsigned, unsigned[1], ""),
+            ("int", signed, signed[1], "_ALT"),
+            ("uint", unsigned, unsigned[0], "_ALT"),
+        ):
+            if limits[0] <= low and high <= limits[1] and marker not in (low, high):
+                return Storage(f"{name.upper()}{bits}{suffix}", f"{name}{bits}_t", bits // 8, marker, limits)
     return Storage("INT32", "int32_t", 4, -(2**31), (-(2**31), 2**31 - 1))
 
 

@@ -24,7 +24,7 @@ from kora_dsl.codegen.sql.expressions import (
     summed,
 )
 from kora_dsl.codegen.sql.reading import fault_of, text_of, value_of
-from kora_dsl.ir import Always, Classifier, Rule
+from kora_dsl.ir import AnyRule, Classifier, Rule
 from kora_dsl.language.printer import format_feature, format_rule, format_vote
 
 _OWN_NAMES = ("has_types", "infinity", "invalid", "gap", "forced", "true", "false")
@@ -105,7 +105,7 @@ class _Query:
             for rule in self.model.rules
         ]
 
-    def _test(self, rule: Rule | Always) -> str:
+    def _test(self, rule: AnyRule) -> str:
         clauses = clauses_of(rule.conditions, self.model.feature_named)
         tests = (
             [comparison(self.names[check.feature.name], check) for check in clause] for clause in clauses
