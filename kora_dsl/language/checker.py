@@ -96,7 +96,9 @@ def _columns(classifier: ir.Classifier) -> Faults:
 def _features(classifier: ir.Classifier) -> Faults:
     yield from _too_many(classifier.features, limits.FEATURES, "features", classifier.target)
     yield from _repeats((feature.name for feature in classifier.features), "feature")
-    yield from _policy(ir.Feature("a numeric feature", ir.Kind.NUMBER), classifier.grades)
+    kinds = {feature.kind for feature in classifier.features if not feature.grades}
+    coarsest = ir.Kind.FLOAT32 if ir.Kind.FLOAT32 in kinds else ir.Kind.NUMBER
+    yield from _policy(ir.Feature("a numeric feature", coarsest), classifier.grades)
     for feature in classifier.features:
         if not feature.name:
             yield _at(feature.name, "a feature's name cannot be empty", 'name it, as in x from "": float32')

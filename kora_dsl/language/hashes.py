@@ -10,7 +10,7 @@ EDITED_NOTICE = "this model was edited by hand after training, so its recorded e
 
 
 def rules_hash(model: Classifier) -> str:
-    """Covers all that decides a row, and the counts beside each rule. Layout and comments do not count."""
+    """Of the classes, features, rules with their counts, and vote. Layout and comments do not count."""
     deciding = Classifier(
         "",
         model.target,

@@ -8,7 +8,8 @@ import unicodedata
 
 _NUMBER = re.compile(r"[+-]?(?:(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|inf)")
 _PARTS = re.compile(r"[+-]?[^.+-]+(?:[.-][^.+-]+)*")
-_JOINERS = "\u200c\u200d"  # part of ordinary words in Persian and Indic scripts
+# The two joiners are part of ordinary words in Persian and Indic scripts.
+_DOUBTFUL = re.compile(r"[^A-Za-z0-9_.+\-\u200c\u200d]")
 
 
 def is_number(text: str) -> bool:
@@ -17,9 +18,9 @@ def is_number(text: str) -> bool:
 
 def stray_character(word: str) -> str | None:
     """The first character that cannot stand in a word without quotes."""
-    for char in word:
-        if char not in "_.+-" + _JOINERS and unicodedata.category(char)[0] not in "LMN":
-            return char
+    for char in _DOUBTFUL.findall(word):
+        if unicodedata.category(char)[0] not in "LMN":
+            return str(char)
     return None
 
 

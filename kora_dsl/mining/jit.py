@@ -1,6 +1,7 @@
 """How kernels are compiled.
 
 numba's cache misses edits to a callee in another file, so a kernel calls only kernels of its own file.
+It misses edits to an intrinsic too: after one, touch the files that use it.
 """
 
 from __future__ import annotations

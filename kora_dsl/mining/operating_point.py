@@ -108,8 +108,10 @@ def _offset_for_recall(folds: list[_Fold], label: str, share: float) -> int:
 def _offset_for_cost(folds: list[_Fold], label: str, others: Mapping[str, int]) -> int:
     model = folds[0].model
     costs = np.array([dict(model.vote.cost).get(name, 1.0) for name in model.classes])
-    useful = np.unique(np.append(_shortfalls(folds, model.class_codes[label]), 0))
-    candidates = np.unique(np.linspace(useful[0], useful[-1], _MOST_CANDIDATES).round().astype(int)).tolist()
+    shortfalls = _shortfalls(folds, model.class_codes[label])
+    loses_all, wins_all = shortfalls.min() - 2 * (model.vote.threshold + 1), shortfalls.max()
+    steps = np.linspace(min(loses_all, 0), max(wins_all, 0), _MOST_CANDIDATES)
+    candidates = sorted({0, *map(round, steps.tolist())})
     totals = []
     for offset in candidates:
         outcomes = _confusion(folds, {**others, label: offset})

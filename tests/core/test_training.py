@@ -63,6 +63,17 @@ def test_cost_lowers_the_cost_on_new_rows(method):
     assert cost("cost fault 20") <= cost("") * (0.7 if method == "weighted" else 1)
 
 
+def test_a_class_that_costs_little_to_miss_can_be_given_up():
+    rows = {"x": [0, 1] * 200, "y": (["usual"] * 6 + ["rare"] * 2) * 50}
+    model = train("vote { otherwise best; cost usual 0.01 }", rows)
+    assert set(model.predict(rows)) == {"rare"}
+
+
+def test_cuts_for_all_features_must_differ_as_float32s():
+    with pytest.raises(KoraError, match=r"the cut 0\.100000001 is not above 0\.1 as a float32"):
+        train("grades cuts(0.1, 0.100000001)", OLD)
+
+
 def test_a_class_that_is_never_predicted_is_named(caplog):
     labels = np.where(np.random.default_rng(5).random(4000) < 0.05, "rare", "usual")
     train("", OLD | {"y": labels})

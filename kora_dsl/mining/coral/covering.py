@@ -29,6 +29,11 @@ class Chance(NamedTuple):
     price_paid: float
 
 
+_NO_TEST = Chance(-math.inf, 0)
+# Once the class has shown a pattern, the fewer rows that are left could never pay the full price.
+_LATER_TEST = Chance(-math.log(_LATER_SIGNIFICANCE), _LATER_PRICE_PAID)
+
+
 class Regularity(NamedTuple):
     box: Box
     own_share: float
@@ -66,7 +71,7 @@ class Contrast:
         search = Search(self._space, shapes, (shortest, min(longest, len(shapes))), self._runner)
         roles = np.where(self._is_own, self._rows.settled, FOREIGN).astype(np.uint8)
         remaining = float(self._weights[roles == REMAINING].sum())
-        test = self._first_test if against_chance else Chance(-math.inf, 0)
+        test, later_test = (self._first_test, _LATER_TEST) if against_chance else (_NO_TEST, _NO_TEST)
         while remaining > 0 and self._foreign_total > 0:
             everything = Evidence(self._rows.slots, self._weights, roles, self._goal(remaining, test))
             drawn = self._sample(everything)
@@ -82,10 +87,10 @@ class Contrast:
             yield Regularity(box, float(weights.sum()) / self._own_total, newly / self._own_total)
             roles[inside] = COVERED
             remaining -= newly
-            # The class has shown a pattern, and the fewer rows that are left could never pay the full price.
-            test = min(test, Chance(-math.log(_LATER_SIGNIFICANCE), _LATER_PRICE_PAID))
+            test = later_test
 
     def _goal(self, remaining: float, test: Chance) -> Floats:
+        """In the order that `kernels` names: the weight in each role, and `LEAST_OWN` to `PRICE_PAID`."""
         totals = remaining, self._own_total - remaining, self._foreign_total
         shares = (percentage / 100 for percentage in (self._method.own[1], *self._method.foreign))
         return np.array([*totals, *shares, remaining, self._foreign_rows, *test], np.float64)

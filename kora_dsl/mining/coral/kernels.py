@@ -34,7 +34,7 @@ SHARPENING = 2 / 3
 _FOREIGN_STEP = 0.02
 _SLACK = 1e-12
 _CAUTION = 8.0  # how much a sprout's foreign share counts against its promise
-_FREE_PRICE = 12.0  # only a long list of names costs more on one side
+_FREE_PRICE = 12.0  # about 160,000 alternatives; for one side, only a long list of names has more
 
 
 @bare_kernel
@@ -109,8 +109,10 @@ def find_sides(
                 admitted[choice, order[place]] = 1
             # Names with no rows in the box go with the unlisted values, so that the printed list is short.
             unlisted = start + size - 1
-            if admitted[choice, unlisted] if _weight(counts, unlisted) > 0 else high < occupied < 2 * high:
-                for place in range(occupied, size if high < size else 0):
+            takes_most = high < occupied < 2 * high
+            takes_empty = admitted[choice, unlisted] > 0 if _weight(counts, unlisted) > 0 else takes_most
+            if takes_empty and high < size:
+                for place in range(occupied, size):
                     admitted[choice, order[place]] = 1
         if _ranks_before(_rank(found[axis]), _rank(found[best_axis])):
             best_axis = axis
