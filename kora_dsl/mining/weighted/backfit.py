@@ -29,7 +29,8 @@ from kora_dsl.mining.weighted.search import best_addition
 from kora_dsl.mining.weighted.space import Space
 from kora_dsl.mining.weighted.tallies import COST, firing_costs
 
-_LEAST_SAVING = 1.0  # less would only fit noise
+_SWAP_SAVING = 0.05
+_CUT_SAVING = 1.0  # there are so many cuts that one of them saves this much on noise
 _UNLIKELY = -15.0  # a log-likelihood that adds nothing to a sum
 
 
@@ -51,18 +52,13 @@ def try_replacing(ensemble: Ensemble, space: Space, number: int, rule: Conjuncti
 
 
 def revise(ensemble: Ensemble, space: Space, number: int, budget: int, price: float) -> None:
-    """Make the best single change to a rule's conditions, at this price for each comparison, and sharpen it."""
+    """Make the best single change to a rule, at this price for each comparison, and sharpen its cuts."""
     rule = ensemble.mined[number]
     covered = cover(space.grid.ranks, rule)
     tallies = cost_tallies(ensemble, number, covered)
     current = float(np.einsum("r,r", tallies[:, COST], covered, dtype=np.float64))
-    cost, best = min(
-        (cost + price * (len(option) - len(rule)), option)
-        for cost, option in (
-            (current - _LEAST_SAVING, rule),
-            *_options(ensemble, space, number, tallies, budget),
-        )
-    )
+    options = (current - _SWAP_SAVING, rule), *_options(ensemble, space, number, tallies, budget)
+    _, best = min((cost + price * (len(option) - len(rule)), option) for cost, option in options)
     if not try_replacing(ensemble, space, number, _sharpened(space, best, tallies)) and best != rule:
         try_replacing(ensemble, space, number, _sharpened(space, rule, tallies))
 
@@ -104,16 +100,15 @@ def _sharpened(space: Space, rule: Conjunction, tallies: Singles) -> Conjunction
         feature, operator, rank = unpack(comparison)
         if operator in (ABOVE, AT_MOST) and space.grid.fine[feature]:
             stem = without(rule, (comparison,))
-            rank = _likeliest_cut(
-                ranks[feature], cover(ranks, stem), tallies, 1 if operator == ABOVE else -1, rank
-            )
+            side = 1 if operator == ABOVE else -1
+            rank = _likeliest_cut(ranks[feature], cover(ranks, stem), tallies, side, rank)
             rule = joined(stem, pack(feature, operator, rank))
     return rule
 
 
 @kernel
 def _likeliest_cut(ranks: Codes, among: Mask, tallies: Singles, side: int, current: int) -> int:
-    """The median of the cuts, each weighed by its likelihood. The rule takes the upper `side`, 1, or the lower.
+    """The median of the cuts, each weighed by its likelihood. `side` is 1 for `>` and -1 for `<=`.
 
     The single best cut would chase noise, and where many do equally well it would hug the last row.
     The current cut stays if the move would change some rows and save little.
@@ -137,5 +132,5 @@ def _likeliest_cut(ranks: Codes, among: Mask, tallies: Singles, side: int, curre
     for rank in range(lowest, highest):
         if likelihoods[rank] >= total / 2:
             saving = gains[rank] - gains[current]
-            return rank if saving > _LEAST_SAVING or saving == 0 else current
+            return rank if saving > _CUT_SAVING or saving == 0 else current
     return current

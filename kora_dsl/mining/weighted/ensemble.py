@@ -49,12 +49,11 @@ class Ensemble:
         self.firings = one_group(len(evidence.labels), totals)
         self.size = 1
         self._logits = slice(1 if len(totals) == 2 else 0, len(totals))
-        self._points, self._lowest, self._highest = np.zeros(
-            (3, 1 + len(given) + budget, padded(len(totals)))
-        )
-        self._ridges = np.full(len(self._points), _BASE_RIDGE)
-        self._numbers: dict[int, int] = {}  # of mined rules, by the fingerprint of their rows
-        self._given = {_fingerprints(rule.covered)[0] for rule in given}
+        capacity = 1 + len(given) + budget
+        self._points, self._lowest, self._highest = np.zeros((3, capacity, padded(len(totals))))
+        self._ridges = np.full(capacity, _BASE_RIDGE)
+        self._numbers: dict[bytes, int] = {}  # of mined rules, by the rows that they cover
+        self._given = {_packed(rule.covered) for rule in given}
         self._reach = np.zeros(padded(len(totals)))
         self._reach[self._logits] = reach if len(totals) == 2 else np.where(totals > 0, reach, 0)
         logs = np.log(totals + 1e-3)
@@ -149,7 +148,7 @@ class Ensemble:
         return self._points[number, : self.evidence.class_count]
 
     def _place(self, number: int, rule: Conjunction, covered: Mask, sign: int) -> bool:
-        own, opposite = _fingerprints(covered)
+        own, opposite = _packed(covered), _packed(~covered)
         if own in self._given or self._numbers.get(own, self._numbers.get(opposite, number)) != number:
             return False
         if number in self.mined:
@@ -166,6 +165,5 @@ class Ensemble:
         self.firings = regroup(self.firings, number, covered, self.evidence.labels, self.evidence.weights)
 
 
-def _fingerprints(covered: Mask) -> tuple[int, int]:
-    """Of the covered rows, and of the others."""
-    return hash(np.packbits(covered).tobytes()), hash(np.packbits(~covered).tobytes())
+def _packed(covered: Mask) -> bytes:
+    return np.packbits(covered).tobytes()

@@ -25,7 +25,7 @@ class Evidence:
     weights: Floats
     """In observations, after any balancing. A row that is held out weighs 0."""
     counts: Floats
-    """In the user's own unit, for `support`."""
+    """The same before balancing, for `support`."""
 
     def part(self, shares: Floats) -> Evidence:
         return Evidence(self.labels, self.class_count, self.weights * shares, self.counts * shares)
@@ -34,7 +34,7 @@ class Evidence:
         return float(np.einsum("r,r", self.counts, covered))
 
     def class_totals(self) -> Floats:
-        return np.bincount(self.labels, self.weights, self.class_count)
+        return np.bincount(self.labels, self.weights, self.class_count).astype(np.float64)
 
 
 def repeats_are_draws(rows: Rows, possible_cells: float) -> bool:
@@ -60,7 +60,8 @@ def balancing_factors(rows: Rows, class_count: int) -> Floats:
     """What `balance classes` multiplies each class by, from sums that no order of the rows can change."""
     totals = np.bincount(rows.labels, rows.counts, class_count)
     even = totals.sum() / np.count_nonzero(totals)
-    return even / np.where(totals > 0, totals, even)
+    factors: Floats = even / np.where(totals > 0, totals, even)
+    return factors
 
 
 def dispersion(rows: Rows, weights: Floats, lumps: Floats | float) -> float:

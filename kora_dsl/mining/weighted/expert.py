@@ -15,10 +15,6 @@ from kora_dsl.vote import fires
 _COARSEST_UNIT = 0.5  # in logits
 
 
-def has_points(rule: Rule) -> bool:
-    return rule.points[0][1] is not None
-
-
 def written_points(spec: Classifier, rule: Rule) -> Floats:
     """By logit. A rule that leaves its points to training gives its class 1."""
     points = np.zeros(len(spec.classes))
@@ -33,7 +29,7 @@ def given_rules(task: Task, rows: Rows, unit: float | None) -> list[GivenRule]:
     for rule in task.spec.rules:
         covered = fires(rule.conditions, task.spec.feature_named, task.table)[rows.index]
         points = written_points(task.spec, rule)
-        if not has_points(rule):
+        if not rule.has_points:
             reach = np.inf if unit is None else MOST_POINTS * unit
             lowest, highest = np.where(points < 0, -reach, 0), np.where(points > 0, reach, 0)
         elif unit is None:
@@ -53,7 +49,7 @@ def unit_for(spec: Classifier, trial: Ensemble, given: list[GivenRule]) -> float
     others = np.abs(trial.points).max(axis=0)
     largest, others[0] = others[1:].max(), 0
     for column, (rule, term) in enumerate(zip(spec.rules, given, strict=True), 1):
-        if has_points(rule):
+        if rule.has_points:
             written, weight = written_points(spec, rule), trial.evidence.weights.sum(where=term.covered)
             agreement += weight * (written * trial.points[:, column]).sum()
             size += weight * (written * written).sum()
@@ -69,6 +65,6 @@ def least_sizes(spec: Classifier, shape: tuple[int, ...]) -> Floats:
     """1 or -1 where training sets a written rule's points, which must favour the class that it names."""
     sizes = np.zeros(shape)
     for column, rule in enumerate(spec.rules, 1):
-        if not has_points(rule):
+        if not rule.has_points:
             sizes[:, column] = written_points(spec, rule)
     return sizes

@@ -23,7 +23,7 @@ def padded(width: int) -> int:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def add_lanes(typer: Any, target: Any, target_at: Any, source: Any, source_at: Any, factor: Any) -> Any:
-    """Add `factor` times a register's worth of `source` to `target`. The places are flat, the arrays contiguous."""
+    """Add `factor` times a register's worth of `source` to `target`, at flat places in contiguous arrays."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         count = LANES * 64 // target.dtype.bitwidth

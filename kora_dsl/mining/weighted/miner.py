@@ -48,7 +48,7 @@ def _on_all_rows(problem: Problem, sampled: Ensemble, wording: Wording, unit: fl
     task, rows, space = problem.task, problem.all_rows, problem.space
     ensemble = bare_ensemble(problem, rows, sampled.ridge, unit)
     sources = list(range(ensemble.size))
-    with task.runner.reporter.stage("fitting on all rows", len(sampled.mined)) as advance:
+    with task.runner.reporter.stage("Fitting on all rows", len(sampled.mined)) as advance:
         for number, rule in sampled.mined.items():
             covered = fires(wording.conditions(rule), task.spec.feature_named, task.table)[rows.index]
             if ensemble.evidence.support(covered) >= space.support and ensemble.add(

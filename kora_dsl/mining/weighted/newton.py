@@ -119,9 +119,10 @@ def factorise(starts: Indices, rules: Codes, curvatures: Floats, ridges: Floats,
                     rest = hessian[row * count + column, label - lane]
                     for inner in range(column):
                         rest -= factor[row, inner] * factor[column, inner]
-                    factor[row, column] = (
-                        rest / factor[column, column] if column < row else np.sqrt(max(rest, 0.0) + own)
-                    )
+                    if column < row:
+                        factor[row, column] = rest / factor[column, column]
+                    else:
+                        factor[row, row] = np.sqrt(max(rest, 0.0) + own)
     return factors
 
 
@@ -203,7 +204,8 @@ def fit_points(
 ) -> tuple[float, Floats, Floats, Floats, Floats]:
     """Move the points within their bounds, and give the fields of a `Fit`.
 
-    Stop when a step promises less than `tolerance`, or has taken less than the share `settled` off the objective.
+    Stop when a step promises less than `tolerance`, or has taken less than the share `settled` off the
+    objective. In that case the curvatures and factors are from before the step, which spares the dear part.
     """
     (count, width), classes = points.shape, masses.shape[1]
     first = 1 if classes == 2 else 0
@@ -232,11 +234,8 @@ def fit_points(
         slack, promise = _divide(factors, gradient)
         if not (going and promise > 2 * tolerance):
             return objective, chances, curvatures, factors, slack
-        step, stride, before = (
-            _newton_step(starts, rules, sizes, chances, ridges, factors, gradient),
-            1.0,
-            objective,
-        )
+        step = _newton_step(starts, rules, sizes, chances, ridges, factors, gradient)
+        stride, before = 1.0, objective
         for rule in range(count):
             for label in range(classes):
                 start[rule, label] = points[rule, label]
@@ -271,7 +270,7 @@ def appraise(
 ) -> Floats:
     """For a new rule on each line of `covers`, a line of three figures.
 
-    They are the fall in the objective were all points fitted afresh, the last logit's gradient, and the support.
+    They are the fall in the objective were all points refitted, the last logit's gradient, and the support.
     """
     (logits, count, _), width = factors.shape, chances.shape[1]
     first = 1 if logits == 1 else 0
@@ -290,10 +289,10 @@ def appraise(
             found += covers[candidate, row]
         gradients, overlaps, support, met = np.zeros(width), np.zeros((count, width)), 0.0, 0
         for place in range(found):
-            row = np.uint32(rows[place])
-            inside[np.uint32(groups[row])] += weights[row]
-            gradients[np.uint32(labels[row])] -= weights[row]
-            support += counts[row]
+            own = np.uint32(rows[place])
+            inside[np.uint32(groups[own])] += weights[own]
+            gradients[np.uint32(labels[own])] -= weights[own]
+            support += counts[own]
         for group in range(len(masses)):
             touched[np.uint64(met)] = group
             met += inside[group] > 0

@@ -30,12 +30,12 @@ def why_no_rule(problem: Problem) -> str:
         reason = (
             f"a rule must test {space.shortest} features, and only {usable} can be tested; lower `length`"
         )
-    elif space.support > 1:
-        reason = f"found no pattern that holds on {space.support:g} rows; lower `support`"
+    elif (support := round(space.support * problem.observation, 6)) > 1:
+        return f"found no pattern that holds on {support:g} rows; lower `support`"
     elif spec.monotone or spec.forbid:
-        reason = "found no pattern that `monotone` and `forbid` allow; loosen them"
+        return "found no pattern that `monotone` and `forbid` allow; loosen them"
     elif spec.all_rules:
-        reason = f"found no pattern beyond the written rules; {_MAY_HELP}"
+        return f"found no pattern beyond the written rules; {_MAY_HELP}"
     else:
         return f"found no pattern: {_NO_BETTER}; {_MAY_HELP}"
     return f"no rule qualifies: {reason}"

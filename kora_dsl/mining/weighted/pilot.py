@@ -26,12 +26,12 @@ SMALL_BUDGET = 45
 _FIRST_BUDGET = 30
 _EFFORT = Effort(beam=2, kept=4, least_sample=800, sampled_share=1 / 32, rules_per_extra=12)
 _PRECISION = Precision(0.1, 0.03)
-_ROWS_FOR_ONE_FOLD = 2000
+_ROWS_FOR_ONE_FOLD = 800  # outside the largest class
 _FIRST_RIDGE = 2.0
 _LEAST_RIDGE, _MOST_RIDGE = 0.1, 1e4
 _RIDGE_STEP = 3.0
-_MARGIN = 1.8  # the real search is wider than the pilot's, and finds more noise
-_CLEAR_LEAD = 1.5  # in standard errors
+_MARGIN = 1.8  # with two classes, the real search, which is wider, finds more noise than the pilot's
+_CLEAR_LEAD = 0.5  # in standard errors
 
 
 class Findings(NamedTuple):
@@ -79,10 +79,11 @@ class _Fold:
 
 
 def run_pilot(problem: Problem) -> Findings:
-    count = 1 if len(problem.rows) > _ROWS_FOR_ONE_FOLD else FOLDS
+    sizes = np.bincount(problem.rows.labels)
+    count = 1 if sizes.sum() - sizes.max() > _ROWS_FOR_ONE_FOLD else FOLDS
     given, budgets = given_rules(problem.task, problem.rows, None), _stages(problem.budget)
     ridge, skill = _FIRST_RIDGE, 0.0
-    with problem.task.runner.reporter.stage("choosing the penalty", count * sum(budgets)) as advance:
+    with problem.task.runner.reporter.stage("Choosing the penalty", count * sum(budgets)) as advance:
         folds = [
             _Fold(problem, given, shares) for shares in held_out_shares(problem.rows, problem.draws)[:count]
         ]
@@ -96,7 +97,9 @@ def run_pilot(problem: Problem) -> Findings:
     lead = _standard_errors(np.concatenate([fold.sure_savings for fold in folds]) - savings)
     # On a handful of rows the folds say nothing, and a heavy penalty would drown a plain pattern.
     most = float(problem.rows.counts.sum() / problem.observation) ** 2 / 32
-    return Findings(min(ridge * _MARGIN, most), skill, lead > _CLEAR_LEAD)
+    return Findings(
+        min(ridge * (_MARGIN if len(problem.factors) == 2 else 1), most), skill, lead > _CLEAR_LEAD
+    )
 
 
 def _standard_errors(savings: Floats) -> float:

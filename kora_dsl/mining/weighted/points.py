@@ -21,6 +21,7 @@ _UNITS_TRIED = np.geomspace(1, 0.3, 8)  # a finer unit caps the largest points, 
 _SPARING_PER_CLASS = 0.006
 _MOST_SPARING = 0.05
 _SPARING_OF_GAIN = 0.01
+_FULLY_SPARED_RULES = 30  # a larger model is chosen for its accuracy, so it gives up less
 
 
 def whole_points(ensemble: Ensemble, unit: float | None, least_sizes: Floats) -> tuple[Indices, float]:
@@ -54,6 +55,7 @@ def whole_points(ensemble: Ensemble, unit: float | None, least_sizes: Floats) ->
 def _allowance(ensemble: Ensemble) -> float:
     objective = ensemble.fit.objective
     share = min(_SPARING_PER_CLASS * (ensemble.evidence.class_count - 2), _MOST_SPARING)
+    share *= min(1, _FULLY_SPARED_RULES / ensemble.size)
     return min(share * objective, _SPARING_OF_GAIN * (ensemble.bare_objective - objective))
 
 
@@ -83,7 +85,8 @@ def _rounded(
     """Round each of several sets of points, the most urgent first and the base last, and say what it cost."""
     urgency[:, 0] = -1
     logits, order = np.arange(len(urgency))[:, None], np.argsort(urgency, axis=1, kind="stable")
-    factors = np.linalg.cholesky(hessians[logits[..., None], order[:, :, None], order[:, None, :]])
+    permuted = hessians[logits[..., None], order[:, :, None], order[:, None, :]]
+    factors = np.asarray(np.linalg.cholesky(permuted), np.float64)
     ordered, low, high = (
         np.ascontiguousarray(array[:, logits, order]) for array in (trials, lowest, highest)
     )
@@ -94,7 +97,7 @@ def _rounded(
 
 @summing_kernel
 def _zero_in_turn(points: Floats, inverse: Floats, left: Mask, prices: Floats, peaks: Floats) -> None:
-    """Zero the cheapest point again and again. Note what each cost, and the most that any had cost by then."""
+    """Zero the cheapest point again and again. Note what each cost, and the most that any had so far."""
     peak = 0.0
     while True:
         cheapest, price = -1, np.inf
@@ -116,7 +119,7 @@ def _zero_in_turn(points: Floats, inverse: Floats, left: Mask, prices: Floats, p
 
 @summing_kernel
 def _round_in_turn(points: Floats, factors: Floats, lowest: Floats, highest: Floats) -> float:
-    """Round from the last point to the first, each making up for those done. Give the rise in the objective."""
+    """Round from the last point to the first, each making up for those done, and give the cost."""
     rise = 0.0
     for logit in range(len(points)):
         factor, pulls = factors[logit], np.zeros(points.shape[1])

@@ -52,8 +52,8 @@ class Problem:
         return self.rows is not self.all_rows
 
     def evidence(self, rows: Rows) -> Evidence:
-        weights = rows.counts * (self.factors / self.observation)[rows.labels]
-        return Evidence(rows.labels, len(self.factors), weights, rows.counts)
+        counts = rows.counts / self.observation
+        return Evidence(rows.labels, len(self.factors), counts * self.factors[rows.labels], counts)
 
 
 def pose(task: Task) -> Problem:
@@ -71,18 +71,15 @@ def pose(task: Task) -> Problem:
     rows = thinned(all_rows, int(np.clip(_ROWS_PER_COMPARISON * budget, *SEARCHED_ROWS)))
     classes = len(spec.classes)
     factors = balancing_factors(whole, classes) if spec.balance else np.ones(classes)
-    grid = build_grid(task, rows, rows.counts)
+    grid = build_grid(task, rows)
     draws = repeats_are_draws(all_rows, grid.possible_cells)
     observation = observation_weight(all_rows, draws)
     weights = rows.counts * factors[rows.labels] / observation
-    noise = dispersion(rows, weights, factors[rows.labels] if draws and rows is all_rows else weights)
+    lumps = factors[rows.labels] if draws and rows is all_rows else weights
+    chance_gain = dispersion(rows, weights, lumps) * _chance_gain(grid.choices, classes)
     total = float(whole.counts.sum())
     space = Space(
-        grid,
-        *method.length,
-        float(method.support.of(total)),
-        total,
-        noise * _chance_gain(grid.choices, classes),
+        grid, *method.length, method.support.of(total) / observation, total / observation, chance_gain
     )
     return Problem(task, budget, all_decided, all_rows, rows, space, draws, observation, factors)
 

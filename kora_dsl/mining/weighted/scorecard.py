@@ -10,7 +10,7 @@ from kora_dsl.ir import Rule
 from kora_dsl.mining.task import Mined
 from kora_dsl.mining.weighted.arrays import Floats, Indices, Mask
 from kora_dsl.mining.weighted.ensemble import FINE, Ensemble
-from kora_dsl.mining.weighted.expert import has_points, least_sizes
+from kora_dsl.mining.weighted.expert import least_sizes
 from kora_dsl.mining.weighted.points import whole_points
 from kora_dsl.mining.weighted.problem import Problem
 from kora_dsl.mining.weighted.wording import Wording
@@ -34,7 +34,7 @@ def scorecard(problem: Problem, ensemble: Ensemble, wording: Wording, unit: floa
         for line in points.T.tolist()
     ]
     written = [
-        rule if has_points(rule) else replace(rule, points=awards[number])
+        rule if rule.has_points else replace(rule, points=awards[number])
         for number, rule in enumerate(spec.rules, 1)
     ]
     importances = _importances(ensemble, logits)
@@ -43,7 +43,7 @@ def scorecard(problem: Problem, ensemble: Ensemble, wording: Wording, unit: floa
         for number in sorted(ensemble.mined, key=lambda number: -importances[number])
         if awards[number]
     ]
-    shift = _shift(problem, ensemble, logits * scale, scale) if spec.balance else ()
+    shift = _shift(problem, ensemble, logits, scale) if spec.balance else ()
     return Mined((*written, *mined), {}, awards[0], scale, shift)
 
 
@@ -63,10 +63,10 @@ def _base(points: Indices, has_rows: Mask) -> Indices:
 
 
 def _shift(
-    problem: Problem, ensemble: Ensemble, logits: Floats, scale: float
+    problem: Problem, ensemble: Ensemble, points: Indices, scale: float
 ) -> tuple[tuple[str, float], ...]:
     """The points to take off each class, so that the mean probabilities are the classes' real shares."""
-    shifts = np.zeros(len(problem.factors))
+    shifts, logits = np.zeros(len(problem.factors)), points.astype(np.float64) * scale
     shifts[-len(logits) :] = (logits[:, 0] - ensemble.base_for(logits, 1 / problem.factors)) / scale
     rounded = np.round(shifts - shifts.min(), 2).tolist()
     return tuple((label, own) for label, own in zip(problem.task.spec.classes, rounded, strict=True) if own)

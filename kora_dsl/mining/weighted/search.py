@@ -7,8 +7,8 @@ import numpy as np
 from kora_dsl.mining.jit import kernel, summing_kernel
 from kora_dsl.mining.weighted.arrays import Bins, Floats, Indices, Mask, Singles
 from kora_dsl.mining.weighted.conjunctions import AT_MOST, FEATURE_SHIFT, NOTHING, OPERATOR_SHIFT, UNEQUAL
-from kora_dsl.mining.weighted.grid import Menu
 from kora_dsl.mining.weighted.lanes import SINGLE_LANES, add_lanes
+from kora_dsl.mining.weighted.menu import Menu
 from kora_dsl.mining.weighted.tallies import COST, GRADIENT, HESSIAN, ROWS, SUPPORT
 
 
@@ -45,14 +45,14 @@ def sum_slots(bins: Bins, menu: Menu, rows: Indices, tallies: Singles, places: I
 def usable_slots(
     menu: Menu, stem: Indices, sign: int, distinct: bool, sums: Singles, rows: int, support: float
 ) -> Mask:
-    """The slots that may join a stem, which holds on this many rows: they narrow it, but leave enough support.
+    """The slots that may join a stem that holds on this many rows: they narrow it, but leave it support.
 
-    The points are to have this `sign`, or either if it is 0. A feature may come twice only as the ends of an
-    interval or in `not in`, and not at all if `distinct`.
+    The points are to have this `sign`, or either if it is 0. A feature may come twice only as the ends of
+    an interval or in `not in`, and not at all if `distinct`.
     """
     comparisons, first_bins = menu.comparisons, menu.first_bins
     usable = np.zeros(len(comparisons), np.bool_)
-    least = 0.9 * support if support <= 1 else support  # the sums are rounded, and any row has support 1
+    least = support if support > 1 else -np.inf  # rounding in the sums must not bar a single row
     for slot in range(len(usable)):
         narrows = (sums[slot, ROWS] > 0) & (sums[slot, ROWS] < rows) & (sums[slot, SUPPORT] >= least)
         usable[slot] = narrows & (comparisons[slot] != NOTHING) & (menu.signs[slot] * sign >= 0)
@@ -92,7 +92,7 @@ def _places_within(bins: Bins, menu: Menu, rows: Indices, slots: Indices) -> Ind
 
 @summing_kernel
 def _score_slots(menu: Menu, sums: Singles, usable: Mask, totals: Singles, sign: int, ridge: float) -> Floats:
-    """Twice the fall in loss that each slot promises, were the base fitted along with it; -1 if it is unusable."""
+    """Twice the fall in loss that each usable slot promises, were the base refitted too; else -1."""
     scores = np.zeros(len(sums))
     listed, count = np.zeros(len(sums), np.int64), 0
     for slot in range(len(sums)):
@@ -106,11 +106,19 @@ def _score_slots(menu: Menu, sums: Singles, usable: Mask, totals: Singles, sign:
             mean, inverse = totals[0, lane] / total, np.float32(1) / total
             floor = np.float32(ridge + 1e-5 * total)  # above the rounding error of the sums
             for at in range(count):
-                slot = np.uint64(listed[at])
-                hessian = sums[slot, np.uint64(lane + 1)]
-                excess = sums[slot, np.uint64(lane)] - hessian * mean
-                scores[slot] += excess * (excess / (hessian - hessian * inverse * hessian + floor))
+                own = np.uint64(listed[at])
+                hessian = sums[own, np.uint64(lane + 1)]
+                excess = sums[own, np.uint64(lane)] - hessian * mean
+                scores[own] += excess * (excess / (hessian - hessian * inverse * hessian + floor))
     return scores
+
+
+@kernel
+def _sign_of(menu: Menu, slots: Indices) -> int:
+    sign = 0
+    for depth in range(len(slots)):
+        sign += menu.signs[slots[depth]]
+    return sign
 
 
 @kernel
@@ -162,11 +170,11 @@ def beam_search(
         for rival in range(beam if length else 1):
             if length and leaders[length - 1, rival, 0] == NOTHING:
                 break
-            slots, stem, sign = np.zeros(length, np.int64), np.zeros(length, np.int64), np.int64(0)
+            slots, stem = np.zeros(length, np.int64), np.zeros(length, np.int64)
             for depth in range(length):
                 slots[depth] = leaders[length - 1, rival, depth]
                 stem[depth] = menu.comparisons[slots[depth]]
-                sign += menu.signs[slots[depth]]
+            sign = _sign_of(menu, slots)
             places = _places_within(bins, menu, rows, slots)
             sums = sum_slots(bins, menu, rows, tallies, places)
             usable = usable_slots(menu, stem, sign, distinct, sums, len(places), support)
@@ -191,18 +199,15 @@ def best_addition(
     support: float,
 ) -> tuple[float, int, float]:
     """The summed cost of the rows that a stem covers, the comparison that lowers it most, and to what."""
-    rows, places, count, whole = (
-        np.zeros(len(covered), np.int64),
-        np.zeros(len(covered), np.int64),
-        np.int64(0),
-        0.0,
-    )
+    rows, places = np.zeros(len(covered), np.int64), np.zeros(len(covered), np.int64)
+    count, whole = 0, 0.0
     for row in range(len(covered)):
         rows[row] = places[np.uint64(count)] = row
         count += covered[row]
         whole += tallies[row, COST] * covered[row]
-    sums = sum_slots(bins, menu, rows, tallies, places[:count])
-    usable = usable_slots(menu, stem, sign, distinct, sums, count, support)
+    places = places[:count]
+    sums = sum_slots(bins, menu, rows, tallies, places)
+    usable = usable_slots(menu, stem, sign, distinct, sums, len(places), support)
     best, least = NOTHING, np.inf
     for slot in range(len(sums)):
         if usable[slot] and sums[slot, COST] < least:

@@ -18,7 +18,7 @@ class Space:
     longest: int
     support: float
     rows: float
-    """The weight of all rows, in the unit of `support`."""
+    """The weight of all rows. Like `support`, it is in observations."""
     chance_gain: float
     """About what the best of all comparisons would gain on noise."""
 

@@ -9,19 +9,19 @@ import numpy as np
 from kora_dsl.mining.weighted.backfit import revise
 from kora_dsl.mining.weighted.candidates import Effort
 from kora_dsl.mining.weighted.ensemble import Ensemble
-from kora_dsl.mining.weighted.expert import given_rules, has_points, unit_for
+from kora_dsl.mining.weighted.expert import given_rules, unit_for
 from kora_dsl.mining.weighted.growth import Grower
 from kora_dsl.mining.weighted.pilot import SMALL_BUDGET, run_pilot
 from kora_dsl.mining.weighted.points import MOST_POINTS
 from kora_dsl.mining.weighted.problem import Problem
 from kora_dsl.mining.weighted.rows import Rows
 
-_EFFORT = Effort(beam=5, kept=10, least_sample=1500, sampled_share=1 / 8, rules_per_extra=16)
+_EFFORT = Effort(beam=5, kept=8, least_sample=1000, sampled_share=1 / 8, rules_per_extra=16)
 _LIGHT_RIDGE = 0.1
 _SURE_SHARE = 0.4  # of the budget
 _CLEAN_SHARE = 0.15  # of the loss
 _RULES_THAT_PROVE = 5  # noise gives one sure rule now and then, but not this many
-_CLEAR_SKILL = 3.0  # in standard errors
+_CLEAR_SKILL = 2.5  # in standard errors
 
 
 class Grown(NamedTuple):
@@ -48,7 +48,7 @@ def grow_ensemble(problem: Problem) -> Grown:
             grower = _grower(problem, findings.ridge, None)
     _finish(problem, grower, sure_only)
     unit = None
-    if any(map(has_points, problem.task.spec.rules)):
+    if any(rule.has_points for rule in problem.task.spec.rules):
         unit = unit_for(problem.task.spec, grower.ensemble, given_rules(problem.task, problem.rows, None))
         grower = _grower(problem, grower.ensemble.ridge, unit)
         _finish(problem, grower, sure_only)
@@ -74,20 +74,21 @@ def _leaves_little_to_chance(grower: Grower, budget: int) -> bool:
 def _fill(problem: Problem, grower: Grower, sure_only: bool) -> None:
     ensemble, spent = grower.ensemble, 0
     if ensemble.cost < problem.budget:
-        with problem.task.runner.reporter.stage("adding rules", problem.budget) as advance:
+        with problem.task.runner.reporter.stage("Adding rules", problem.budget) as advance:
             while grower.grow(problem.budget, sure_only):
                 advance(ensemble.cost - spent)
                 spent = ensemble.cost
 
 
 def _finish(problem: Problem, grower: Grower, sure_only: bool) -> None:
-    """Fill the budget, revise each rule, and spend whatever that frees."""
+    """Fill the budget, revise each rule, and spend whatever that frees. A large budget goes round twice."""
     ensemble = grower.ensemble
     _fill(problem, grower, sure_only)
     price = min(grower.price, problem.space.chance_gain) if sure_only or grower.is_exact else grower.price
-    with problem.task.runner.reporter.stage("revising rules", len(ensemble.mined)) as advance:
-        for number in list(ensemble.mined):
-            revise(ensemble, problem.space, number, problem.budget, price)
-            advance(1)
-    ensemble.refit()
-    _fill(problem, grower, sure_only)
+    for _ in range(1 if problem.budget <= SMALL_BUDGET else 2):
+        with problem.task.runner.reporter.stage("Revising rules", len(ensemble.mined)) as advance:
+            for number in list(ensemble.mined):
+                revise(ensemble, problem.space, number, problem.budget, price)
+                advance(1)
+        ensemble.refit()
+        _fill(problem, grower, sure_only)

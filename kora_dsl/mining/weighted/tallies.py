@@ -9,7 +9,7 @@ from kora_dsl.mining.weighted.arrays import Codes, Floats, Indices, Mask, Single
 from kora_dsl.mining.weighted.lanes import SINGLE_LANES
 
 ROWS, SUPPORT, GRADIENT, HESSIAN = range(4)
-"""The first places in a row's line. A gradient and a Hessian follow for each further logit, and then padding."""
+"""The first places in a row's line. Each further logit adds a gradient and a Hessian. Padding ends it."""
 COST = GRADIENT
 
 
@@ -50,7 +50,7 @@ def draw_sample(
         np.float32,
     )
     for place in range(drawn):
-        row = np.uint64(rows[place])
+        row = rows[place]
         boost, group = max(1.0, stride / urgency[row]), np.uint32(groups[row])
         weight, own = weights[row] * boost, labels[row]
         tallies[place, ROWS], tallies[place, SUPPORT] = 1, counts[row] * boost
@@ -71,9 +71,9 @@ def firing_costs(
     points: Floats,
     covered: Mask,
 ) -> Singles:
-    """Tallies for every row. Its `COST` is its loss if a rule fires on it less its loss if not, all points held.
+    """Tallies for every row, whose `COST` is its loss if a rule fires on it, less its loss if not.
 
-    The rule gives each class these points, and now fires on the covered rows.
+    All points are held. The rule gives each class these points, and now fires on the covered rows.
     """
     odds, shifts = np.zeros((2, len(points))), np.zeros(len(chances))
     for label in range(len(points)):

@@ -38,12 +38,9 @@ def widen(ensemble: Ensemble, space: Space, number: int, budget: int, price: flo
         rows = np.flatnonzero(cover(ranks, without(rule, term)) & (ranks[feature] != GAP))
         by_value = np.bincount(ranks[feature, rows], costs[rows])
         gains = -by_value if operator == EQUAL else by_value
-        paying = np.flatnonzero(gains > price)
+        paying = sorted(np.flatnonzero(gains > price).tolist(), key=gains.__getitem__, reverse=True)
         offered = set(menu.comparisons[2 * start : 2 * end].tolist()) - set(term)
-        ordered = (
-            pack(feature, operator, rank)
-            for rank in paying[np.argsort(-gains[paying], kind="stable")].tolist()
-        )
-        if more := [comparison for comparison in ordered if comparison in offered][: budget - ensemble.cost]:
+        more = [added for rank in paying if (added := pack(feature, operator, rank)) in offered]
+        if more := more[: budget - ensemble.cost]:
             widened |= try_replacing(ensemble, space, number, joined(rule, *more))
     return widened

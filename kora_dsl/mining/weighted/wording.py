@@ -43,7 +43,7 @@ class Wording:
         self._cuts = dict(zip(numbers, task.runner.map_here(place, numbers), strict=True))
 
     def listed_cuts(self, rules: Sequence[Rule]) -> dict[str, tuple[str, ...]]:
-        """By feature: all the cuts of its grade policy, or else those of the mined cuts that the rules use."""
+        """By feature: all the cuts of its grade policy, or else the mined cuts that the rules use."""
         used = {
             (condition.feature, cut)
             for rule in rules
