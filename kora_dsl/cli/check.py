@@ -12,7 +12,7 @@ from kora_dsl.diagnostics import Diagnostic, KoraError, printable
 from kora_dsl.files import data_path
 from kora_dsl.language.hashes import EDITED_NOTICE, is_edited
 from kora_dsl.language.parser import load
-from kora_dsl.table.header import check_columns
+from kora_dsl.table.sources import check_columns
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -51,7 +51,10 @@ def _findings(path: Path) -> list[Diagnostic]:
 
 def _as_json(finding: Diagnostic) -> dict[str, object]:
     line, column = finding.span.line_and_column() if finding.span else (None, None)
-    return {"severity": finding.severity, "message": finding.message, "hint": finding.hint} | {
+    return {
+        "severity": finding.severity,
+        "message": finding.message,
+        "hint": finding.hint,
         "line": line,
         "column": column,
     }

@@ -12,7 +12,7 @@ import numpy as np
 
 from kora_dsl import limits
 from kora_dsl.cli import console
-from kora_dsl.diagnostics import KoraError, display_width, printable
+from kora_dsl.diagnostics import KoraError, display_width, name_list, printable
 from kora_dsl.ir import Classifier, Feature, Kind
 from kora_dsl.language.parser import parse
 from kora_dsl.language.printer import format_feature
@@ -23,7 +23,7 @@ from kora_dsl.table.table import Column, Table
 
 _DATA_OPTIONS = {
     "encoding": "of a text file that is not UTF-8, such as cp1252",
-    "separator": "between cells, if it is not a comma, tab, semicolon or bar",
+    "separator": "between cells, if it is not a comma, tab, semicolon, bar or space",
     "decimal": "the decimal mark, where 1,234 could mean either thing",
     "sheet": "of a workbook",
 }
@@ -117,8 +117,7 @@ def _commented(statement: str, comment: str) -> str:
 
 
 def _some(items: Sequence[str]) -> str:
-    shown = [item if len(item) <= 30 else f"{item[:27]}..." for item in items[:_SHOWN_VALUES]]
-    return ", ".join(shown) + (f" and {len(items) - len(shown):,} more" if len(items) > len(shown) else "")
+    return name_list([item if len(item) <= 30 else f"{item[:27]}..." for item in items], _SHOWN_VALUES)
 
 
 def _class_counts(spec: Classifier, table: Table) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kora_dsl.cli import console
 from kora_dsl.cli.compile import announce_files
-from kora_dsl.diagnostics import KoraError
+from kora_dsl.diagnostics import KoraError, counted
 from kora_dsl.files import code_files, data_path, model_path
 from kora_dsl.ir import Classifier
 from kora_dsl.language.parser import load
@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> int:
     from kora_dsl.table.reading import read_training
 
     with console.open_runner(arguments) as runner:
-        model = train_table(*read_training(spec, data, console.notice), runner)
+        model = train_table(*read_training(spec, data, console.notice, arguments.jobs), runner)
     files = {destination: format_classifier(model), **code_files(model, arguments.out)}
     write_files(files, inputs, arguments.force)
     _print_rules(model, list(files), arguments.json)
@@ -51,7 +51,8 @@ def _print_rules(model: Classifier, files: list[Path], as_json: bool) -> None:
         console.print_json(summary | {"rules": list(format_rules(model)), "files": list(map(str, files))})
         return
     print(
-        f"# {model.name}: {len(model.all_rules):,} rules with {model.comparisons:,} comparisons, "
+        f"# {model.name}: {counted(len(model.all_rules), 'rule')} "
+        f"with {counted(model.comparisons, 'comparison')}, "
         f"from {model.trained.rows:,} rows",
         *format_rules(model),
         format_vote(model),

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.diagnostics import Diagnostic, KoraError, Notify, raise_all
-from kora_dsl.ir import Classifier, Feature, Kind, OneOf
-from kora_dsl.table import categories
-from kora_dsl.table.cells import CellError, Cells, Grid, as_coded, shown
+from kora_dsl.diagnostics import Diagnostic, KoraError, Notify, did_you_mean, raise_all
+from kora_dsl.ir import Classifier, Feature, Kind
+from kora_dsl.table import categories, spelling
+from kora_dsl.table.cells import CellError, Cells, Coded, Grid, as_coded, is_empty, shown
 from kora_dsl.table.header import Request, locate, require
 from kora_dsl.table.numeric import notation_of, numeric_column, read_weights
+from kora_dsl.table.repeats import RepeatedHeader
 from kora_dsl.table.table import Column, Table
 
 _REPORTED_FAULTS = 10
@@ -38,9 +38,23 @@ class TableBuilder:
         self._columns: dict[str, Column] = {}
         self._unlisted: dict[str, NDArray[np.object_]] = {}
         self._faults: list[tuple[int, Diagnostic]] = []
+        self._repeats = RepeatedHeader()
 
     def cells(self, column: str) -> Cells:
-        return self.grid.cells(self.positions[column])
+        return self.cells_at(self.positions[column])
+
+    def cells_at(self, position: int) -> Cells:
+        cells = self.grid.cells(position)
+        self._repeats.see(self.grid.header[position], cells)
+        return cells
+
+    def has_labels(self) -> bool:
+        """A file of new cases often keeps the target's column, left empty."""
+        if self.spec.target not in self.positions:
+            return False
+        with self.checking(self.spec.target):
+            return not is_empty(self.cells(self.spec.target))
+        return False
 
     @contextmanager
     def checking(self, column: str, fatal: bool = True) -> Iterator[None]:
@@ -55,6 +69,11 @@ class TableBuilder:
             self.finish()
 
     def finish(self) -> Table:
+        if (row := self._repeats.first_row(is_faulty=bool(self._faults))) is not None:
+            raise KoraError(
+                f"{self.grid.name}, {self.grid.place(row)}: the row repeats the header",
+                hint="delete it; joining files leaves such rows",
+            )
         raise_all(fault for _, fault in sorted(self._faults, key=lambda fault: fault[0]))
         return Table(self.grid.rows, self._columns, unlisted=self._unlisted, **self._roles)
 
@@ -83,21 +102,26 @@ class TableBuilder:
                 self.spec.target, cells, self.notation, _named_classes(self.spec)
             )
             self._mention_lookalikes(self.spec.target, self.classes)
+            for label in sorted(spelling.GAP_WORDS.intersection(self.classes)):
+                self.notify(f'the label "{label}" is read as a class; if it marks a gap, delete those rows')
         return categories.label_codes(self.classes, cells, self.notation)
 
     def add_for_training(self, feature: Feature, cells: Cells) -> None:
         """Add a feature, after listing its categories if the spec leaves them open."""
         if feature.kind is Kind.NOMINAL and not feature.values:
             cells = as_coded(cells)
-            named = self._named_categories.get(feature.name, ())
+            named = self.spec.named_values(feature.name)
             values = categories.list_categories(cells, self.notation, self._roles.get("weights"), named)
             feature = replace(feature, values=values)
             self._mention_lookalikes(feature.name, values)
+            self._mention_absent(feature.name, named, cells)
             if (count := len(cells.values) - 1) > max(len(values), categories.LISTED_IN_FULL):
                 self.notify(
                     f'"{feature.name}" has {count:,} values; only the {len(values):,} most frequent are used'
                 )
         self.add(feature, cells)
+        if np.isnan((column := self._columns[feature.name])[0]) and np.isnan(column).all():
+            self.notify(f'"{feature.name}" has no value in any row')
 
     def add(self, feature: Feature, cells: Cells) -> None:
         if feature.kind in (Kind.NOMINAL, Kind.ORDINAL):
@@ -113,14 +137,17 @@ class TableBuilder:
         if len(texts) <= categories.LISTED_IN_FULL and (pair := categories.lookalikes(texts)):
             self.notify(f'"{name}" has both {shown(pair[0])} and {shown(pair[1])}, which are kept apart')
 
-    @cached_property
-    def _named_categories(self) -> dict[str, list[str]]:
-        named: dict[str, list[str]] = {}
-        for rule in self.spec.all_rules:
-            for condition in rule.conditions:
-                if isinstance(condition, OneOf):
-                    named.setdefault(condition.feature, []).extend(condition.values)
-        return named
+    def _mention_absent(self, name: str, named: Sequence[str], cells: Coded) -> None:
+        """An open list takes in whatever a rule names, so only the rows can show a misspelling."""
+        if not named:
+            return
+        present = set(categories.texts_of(cells, self.notation, named))
+        for value in named:
+            if value not in present:
+                hint = did_you_mean(value, sorted(present)[: categories.LISTED_IN_FULL])
+                self.notify(
+                    f'a rule names {shown(value)}, but no row has that in "{name}"{hint and "; "}{hint}'
+                )
 
 
 def _named_classes(spec: Classifier) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from kora_dsl.ir import Feature, IsSet, Kind
 from kora_dsl.table import identifiers
 from kora_dsl.table.builder import TableBuilder
-from kora_dsl.table.cells import Cells, Coded
+from kora_dsl.table.cells import Cells, Coded, is_empty
 from kora_dsl.table.header import named_features, refuse_too_many, role_columns
 from kora_dsl.table.inference import infer_kind
 
@@ -21,12 +21,12 @@ def add_inferred_features(builder: TableBuilder) -> None:
     for position in free:
         name = named.get(position, grid.header[position])
         with builder.checking(name):
-            cells = grid.cells(position)
+            cells = builder.cells_at(position)
             if name in flags:
                 builder.add(Feature(name, Kind.FLAG), cells)
             elif position in named or not identifiers.is_unnamed(name):
                 _add_inferred(builder, name, cells, keep=position in named, is_only=len(free) == 1)
-            elif not isinstance(cells, Coded) or any(value != "" for value in cells.values):
+            elif not is_empty(cells):
                 called = f' ("{name}")' if name else ""
                 builder.notify(
                     f"left out column {position + 1}{called}: it is unnamed, like a row number or row name"
@@ -39,8 +39,10 @@ def _add_inferred(builder: TableBuilder, name: str, cells: Cells, *, keep: bool,
         return
     kind, cells, remark = infer_kind(cells, builder.notation)
     role = None if keep else identifiers.role_of(name, kind, cells)
-    if role == identifiers.ROW_NUMBER and is_only:
+    if role in (identifiers.ROW_NUMBER, identifiers.RUN) and is_only:
         remark = "looks like a row number, but is used because there is no other feature"
+    elif role == identifiers.RUN:
+        remark = "counts up like a row number, but is used as it starts elsewhere; `ignore` leaves it out"
     elif role:
         builder.leave_out(name, role)
         return

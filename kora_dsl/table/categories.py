@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -23,6 +24,7 @@ MOST_FREQUENT = 250
 FREQUENT_ROWS = 20
 FREQUENT_SHARE = 1e-4
 
+_WHOLE = re.compile(r"-?[0-9]+")
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -34,7 +36,8 @@ class Categories(NamedTuple):
 def texts_of(cells: Coded, notation: Notation, listed: Sequence[str] = ()) -> list[str]:
     """Each distinct value as text, empty for a gap.
 
-    Text stays as typed. A stored number has no spelling of its own, so it takes the listed one.
+    Text stays as typed. A stored number has no spelling of its own, so it takes the listed one. So does an
+    unlisted 1.0, which is how programs save a listed 1 in a column that has a gap.
     """
     values = cells.values
     if notation.gap_texts:
@@ -42,7 +45,8 @@ def texts_of(cells: Coded, notation: Notation, listed: Sequence[str] = ()) -> li
     texts = [value if isinstance(value, str) else text_of(value) for value in values]
     if not listed or (known := {"", *listed}).issuperset(texts):
         return texts
-    spellings = _by_meaning(listed)
+    spellings: dict[Value, str] = {f"{text}.0": text for text in listed if _WHOLE.fullmatch(text)}
+    spellings |= _by_meaning(listed)
     return [
         text if text in known else spellings.get(_composed(value) if isinstance(value, str) else value, text)
         for value, text in zip(values, texts, strict=True)
@@ -74,10 +78,11 @@ def _merged(texts: list[str]) -> list[str]:
 
 
 def lookalikes(texts: Iterable[str]) -> tuple[str, str] | None:
-    """Two words that differ only in letter case or a final point, and so may be one word typed twice."""
+    """Two texts that differ only in letter case or a final point or .0, and so may be one typed twice."""
     seen: dict[str, str] = {}
     for text in texts:
-        if len(text) > 2 and (first := seen.setdefault(text.casefold().rstrip("."), text)) != text:
+        stem = text.casefold().removesuffix(".0").rstrip(".") if len(text) > 2 else text
+        if (first := seen.setdefault(stem, text)) != text:
             return first, text
     return None
 
@@ -150,10 +155,12 @@ def _refuse_total(cells: Coded) -> None:
 
 
 def _refuse_continuous(target: str, labels: set[str], rows: int) -> None:
-    numbers = (spelling.read_number(label, spelling.mark_shown(label) or ".") for label in labels)
-    if any(number and not number.is_integer() for number in numbers):
+    numbers = [spelling.read_number(label, spelling.mark_shown(label) or ".") or 0.0 for label in labels]
+    if not all(map(float.is_integer, numbers)):
         continuous = len(labels) > min(10, max(2, rows / 2))
-    else:
+    elif max(numbers) - min(numbers) > 2 * len(labels):
+        continuous = len(labels) > min(max(20, rows / 4), max(5, 0.75 * rows))
+    else:  # such as the ten digits, which a truth table has once each
         continuous = len(labels) > max(20, rows / 4)
     if continuous:
         raise KoraError(

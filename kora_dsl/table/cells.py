@@ -174,6 +174,10 @@ def cells_of_array(array: NDArray[Any]) -> Cells:
     return cells_of_items((array if gaps is None else np.where(gaps, np.array(None), array)).tolist())
 
 
+def is_empty(cells: Cells) -> bool:
+    return all(value == "" for value in as_coded(cells).values)
+
+
 def as_coded(cells: Cells) -> Coded:
     if isinstance(cells, Coded):
         return cells

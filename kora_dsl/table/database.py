@@ -13,6 +13,7 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
+from kora_dsl.runner import available_cores
 from kora_dsl.table.cells import Cells, cells_of_array, coded
 from kora_dsl.table.layout import FilePath
 
@@ -33,9 +34,10 @@ def literal(text: str) -> str:
 
 
 @contextmanager
-def connect(path: FilePath) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
+def connect(path: FilePath, jobs: int | None) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
     """A private database, and SQL that names exactly this file."""
-    with Path(path).open("rb") as file, duckdb.connect(config=_SETTINGS) as connection:
+    settings = _SETTINGS | {"threads": min(jobs or available_cores(), available_cores())}
+    with Path(path).open("rb") as file, duckdb.connect(config=settings) as connection:
         connection.execute("SET enable_progress_bar = false")
         name = Path(path).absolute().as_posix()
         if re.search(r"[\\\ud800-\udfff]", name):  # no glob pattern matches these

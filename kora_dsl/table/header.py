@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +15,10 @@ from kora_dsl.ir import Classifier, Feature, Kind
 SEARCHED_ROWS = 200
 """The header is among this many first rows."""
 
+SEPARATORS = ",\t;|"
+
 _SUGGESTED = 20
+_COMMENT_MARK = re.compile(r"^\s*#\s*(?=\S)")  # numpy and data loggers put one before the header
 
 
 class Request(NamedTuple):
@@ -25,6 +28,8 @@ class Request(NamedTuple):
     features: Sequence[Feature] | None
     """None asks for every column, to infer the features."""
     labelled: bool
+    jobs: int | None = None
+    """The most threads that read a file. None allows one for each core."""
 
     @property
     def names(self) -> list[str]:
@@ -52,8 +57,8 @@ class Request(NamedTuple):
         return not self.labelled and set(map(folded, header)).isdisjoint(map(folded, role_columns(self.spec)))
 
 
-def training_request(spec: Classifier) -> Request:
-    return Request(spec, spec.features or None, labelled=True)
+def training_request(spec: Classifier, jobs: int | None = None) -> Request:
+    return Request(spec, spec.features or None, labelled=True, jobs=jobs)
 
 
 def role_columns(spec: Classifier) -> list[str]:
@@ -69,7 +74,8 @@ def named_features(spec: Classifier) -> list[str]:
 
 def folded(name: str) -> str:
     """A name without what people vary when they type it: case, spacing, underscores, Unicode form."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
+    name = unicodedata.normalize("NFC", _COMMENT_MARK.sub("", name))
+    return " ".join(name.casefold().replace("_", " ").split())
 
 
 def find_header(rows: Sequence[Sequence[str]], names: Iterable[str]) -> tuple[int, tuple[int, bool]]:
@@ -127,18 +133,23 @@ def require(names: Iterable[str], found: Mapping[str, int], header: Sequence[str
         return
     taken = set(found.values())
     free = [name[:200] for position, name in enumerate(header) if name and position not in taken]
-    hints = [suggest(name, free) for name in absent[:_SUGGESTED]] + [""] * len(absent)
+    hints = [_separator_hint(name, header) or suggest(name, free) for name in absent[:_SUGGESTED]] + [
+        ""
+    ] * len(absent)
     raise_all(
         Diagnostic(f'no column "{name}" in {source}', span_of(name), hint)
         for name, hint in zip(absent, hints, strict=False)
     )
 
 
-def check_columns(spec: Classifier, path: str | os.PathLike[str]) -> None:
-    """Raise for the spec's columns that a text file lacks. Other kinds of file are not opened further."""
-    from kora_dsl.table.layout import Format, file_format, find_layout
-
-    if file_format(path) is Format.TEXT:
-        request, source = training_request(spec), os.fspath(path)
-        header = find_layout(path, request).header
-        require(request.names, locate(header, request.names, source), header, source)
+def _separator_hint(name: str, header: Sequence[str]) -> str:
+    """A header of one cell that has the name inside it was not split where it should be."""
+    if len(header) != 1:
+        return ""
+    word = re.escape(name)
+    if not (found := re.search(rf"(\W){word}(?=\1|$)|^{word}(\W)", header[0][:10_000], re.IGNORECASE)):
+        return ""
+    separator = found[1] or found[2]
+    if separator in SEPARATORS:
+        return "each line is one quoted cell: split it into columns in the spreadsheet, and save it again"
+    return f'the header is one cell; to split it, set `separator "{separator}"` in the `data` block'

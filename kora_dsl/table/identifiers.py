@@ -12,25 +12,18 @@ from kora_dsl.table.cells import Cells, Coded
 from kora_dsl.table.table import Column
 
 ROW_NUMBER, ID, DATE = "a row number", "an ID", "a date or time"
+RUN = "a run of whole numbers"
+"""One that starts where no count of rows does, as ages from 20 to 44 would."""
 
 _ENOUGH_ROWS = 10
+_NO_ROW_NUMBERS_START = range(3, 100)
 _ID_WORDS = {"id", "uid", "uuid", "guid", "identifier", "rowid", "mrn"}
-_COUNTER_WORDS = {
-    "row",
-    "rownames",
-    "rownum",
-    "index",
-    "idx",
-    "no",
-    "nr",
-    "num",
-    "number",
-    "serial",
-    "key",
-    "#",
-    "№",
-}
-_DATE_WORDS = {"date", "time", "timestamp", "datetime", "day", "ts", "epoch", "created", "updated"}
+_COUNTER_WORD = re.compile(r"row(names|num)?|index|idx|no|nr|num|number|serial|key|[#№]")
+_COUNTED_THING = re.compile(
+    r"(patient|subject|participant|person|customer|client|user|account|sample|specimen|case|record"
+    r"|obs|observation)(id|no|nr)?"
+)
+_DATE_WORDS = {"date", "time", "timestamp", "datetime", "day", "t", "ts", "epoch", "created", "updated"}
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = rf"""
     (?:[a-z]{{3,9}},?\ )?
@@ -59,6 +52,12 @@ def is_named_id(name: str) -> bool:
     return bool(words) and not _ID_WORDS.isdisjoint((words[0], words[-1]))
 
 
+def _is_counter(name: str) -> bool:
+    """Is it named as row numbers and IDs are, but as some features are too?"""
+    words = _words(name) or [""]
+    return bool(_COUNTER_WORD.fullmatch(words[-1]) or _COUNTED_THING.fullmatch("".join(words)))
+
+
 def holds_dates(cells: Cells) -> bool:
     if not isinstance(cells, Coded):
         return False
@@ -76,7 +75,8 @@ def role_of(name: str, kind: Kind, cells: Cells) -> str | None:
 
 
 def _text_role(name: str, cells: Coded) -> str | None:
-    if len(cells.values) <= _ENOUGH_ROWS and not is_named_id(name):
+    is_named = is_named_id(name) or _is_counter(name) or _words(name)[-1:] == ["name"]
+    if len(cells.values) <= _ENOUGH_ROWS and not is_named:
         return None
     distinct = len(set(cells.values)) - 1
     share = 0.25 if is_named_id(name) else 0.9
@@ -95,20 +95,33 @@ def _number_role(name: str, column: Column) -> str | None:
         return DATE
     if len(column) < 3 or _has_fractions(column[:100]):
         return None
+    if _are_calendar_days(column[:100]) and _are_calendar_days(column):
+        return DATE
     if is_named_id(name):
         return None if _has_fractions(column) or np.isnan(column).all() else ID
-    is_counter = bool(words) and words[-1] in _COUNTER_WORDS
+    is_counter = _is_counter(name)
     is_run = float(column.max()) - float(column.min()) == len(column) - 1
     is_long = len(column) >= _ENOUGH_ROWS
     if is_run + is_counter + is_long < 2:  # each of these alone is common in a real feature
         return None
     if _has_fractions(column) or len(np.unique(column)) < len(column):
         return None
+    if not is_counter and int(column.min()) in _NO_ROW_NUMBERS_START:
+        return RUN
     return ID if is_counter and not is_run else ROW_NUMBER
 
 
 def _has_fractions(column: Column) -> bool:
     return bool((np.floor(column) < column).any())
+
+
+def _are_calendar_days(column: Column) -> bool:
+    """Are they all like 20240131, with a month and a day that exist?"""
+    days = column[~np.isnan(column)]
+    if not len(days) or days.min() < 19000101 or days.max() > 21001231:
+        return False
+    month, day = np.divmod(days.astype(np.int64) % 10_000, 100)
+    return bool(((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all())
 
 
 def _are_dates(column: Column, may_be_serial: bool) -> bool:

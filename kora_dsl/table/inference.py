@@ -71,7 +71,10 @@ def _check_mixture(cells: Coded, numbers: Column, words: list[int]) -> str:
         problem = f"{shown(cells.values[cells.codes[row]])} is a number with a unit"
         raise CellError(row, problem, "save the column as plain numbers, or declare it `nominal`")
     if not number_rows:
-        return ""
+        if len(amounts) < max(3, len(words)):
+            return ""
+        amount = shown(cells.values[cells.codes[cells.first_row(amounts)]])
+        return f"holds numbers with a unit, such as {amount}, so it is read as nominal"
     distinct = numbers[is_number]
     are_codes = len(distinct) <= min(_FEW, number_rows / 2) and bool((np.floor(distinct) == distinct).all())
     words_belong = word_rows >= max(2, number_rows / 9) and (are_codes or len(words) > _MANY_WORDS)

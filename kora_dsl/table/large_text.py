@@ -28,6 +28,7 @@ from kora_dsl.table.text_file import records, shown_mark
 _CHUNK_BYTES = 1 << 22
 _ATTEMPTS = 8
 _READ_DIFFERENTLY = (b"\0", b'  "', b'" "', b"+-")
+_DIGITS_JOINED = re.compile(rb"_(?<=\d_)\d")  # duckdb reads 1_000 as a number
 
 
 @contextmanager
@@ -36,7 +37,7 @@ def large_text_grid(path: FilePath, layout: Layout, request: Request) -> Iterato
     if separators is None:
         yield None
         return
-    with connect(path) as (connection, file):
+    with connect(path, request.jobs) as (connection, file):
         try:
             grid = _load(_Scanner(connection, file, layout), path, layout, request, separators)
         except duckdb.Error:
@@ -50,16 +51,20 @@ def _count_separators(path: FilePath, layout: Layout) -> int | None:
     if not layout.encoding.startswith("utf-8") or separator not in b",;|\t" or len(layout.header) < 2:
         return None
     empty_row = re.compile(b'\n[%b" ]+\r?\n' % separator)
+    digits = rb"[-+.,\deE]".replace(separator, b"")
+    underscored = re.compile(
+        rb'[\n%b][ "]*+%b*+(?:_%b++)++[ "]*+[\r\n%b]' % (separator, digits, digits, separator)
+    )
     count = 0
     with Path(path).open("rb") as file:
         if any(b"\r" in line[:-2] for line in islice(file, layout.skipped_lines)):
             return None
         while chunk := file.read(_CHUNK_BYTES) + file.readline():
-            if any(
-                odd[:1] in chunk and odd in chunk for odd in _READ_DIFFERENTLY
-            ):  # one byte is quick to find
+            # One byte is quicker to find than several.
+            if any(odd[:1] in chunk and odd in chunk for odd in _READ_DIFFERENTLY):
                 return None
-            if empty_row.search(b"\n%b\n" % chunk):
+            lines = b"\n%b\n" % chunk
+            if empty_row.search(lines) or (_DIGITS_JOINED.search(chunk) and underscored.search(lines)):
                 return None
             count += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == separator[0]))
     return count
@@ -99,7 +104,10 @@ class _Scanner:
         while positions and attempts:
             try:
                 arrays = fetch(self.connection, _listed(positions), self._scan(set(positions), options))
-                return dict(zip(positions, arrays, strict=True))
+                # Gaps are masked, so NaN is a word such as "Nan", which duckdb alone takes for a number.
+                return {
+                    p: array for p, array in zip(positions, arrays, strict=True) if not np.isnan(array).any()
+                }
             except duckdb.Error as error:
                 if not (culprits := re.findall(r'converting column "c(\d+)"', str(error))):
                     raise
@@ -108,9 +116,12 @@ class _Scanner:
         return {}
 
     def separators_in_cells(self) -> int:
+        """Those in a row that may be several rows, joined by stray quotes, do not count."""
         joined = _listed(range(len(self._layout.header)))
         count = f"strlen(line) - strlen(replace(line, {literal(self._layout.separator)}, ''))"
-        return self._count(f"SELECT sum({count}) FROM (SELECT concat({joined}) AS line FROM {self._scan()})")
+        lines = f"SELECT concat({joined}) AS line FROM {self._scan()}"
+        is_one_row = f"{count} < {len(self._layout.header) - 1} OR NOT contains(line, chr(10))"
+        return self._count(f"SELECT sum({count}) FROM ({lines}) WHERE {is_one_row}")
 
 
 def _load(

@@ -10,11 +10,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from kora_dsl.diagnostics import KoraError
-from kora_dsl.table.header import SEARCHED_ROWS, Request, find_header, refuse_duplicates
+from kora_dsl.table.header import SEARCHED_ROWS, SEPARATORS, Request, find_header, refuse_duplicates
 from kora_dsl.table.spelling import with_newlines
 
 if TYPE_CHECKING:
@@ -25,7 +26,6 @@ FilePath = str | os.PathLike[str]
 _HEAD_BYTES = 1 << 20
 _LINE_BYTES = 1 << 23
 _ROWS_THAT_SHOW_A_HABIT = 20
-_SEPARATORS = ",\t;|"
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t ]*\n', re.IGNORECASE)
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -51,6 +51,16 @@ class Layout(NamedTuple):
     """Those before the first row of data."""
     sample: list[list[str]]
     """The first few rows of data."""
+
+
+class _Rank(NamedTuple):
+    """How well a separator splits a file. The greater is the better."""
+
+    named: int
+    is_full: bool
+    agreeing: int
+    """The rows that have as many cells as the header."""
+    width: int
 
 
 def read_bytes(path: FilePath, count: int = -1) -> bytes:
@@ -138,30 +148,33 @@ def find_layout(path: FilePath, request: Request) -> Layout:
     if stated := _SEPARATOR_LINE.match(text):
         separators = stated[1]
     else:
-        separators = (options.separator or "") + "".join(mark for mark in _SEPARATORS if mark in text)
-    names = request.names
-    found = [
-        _ranked_layout(records, encoding, separator, names)
-        for separator in dict.fromkeys(separators or ",")
-        if (records := list(_records(text, separator, first_line=1 if stated else 0)))
-    ]
-    if not found:
+        separators = (options.separator or "") + "".join(mark for mark in SEPARATORS if mark in text)
+
+    def split_by(marks: str) -> list[tuple[_Rank, Layout]]:
+        return [
+            _ranked_layout(records, encoding, separator, request.names)
+            for separator in dict.fromkeys(marks)
+            if (records := list(_records(text, separator, first_line=1 if stated else 0)))
+        ]
+
+    if not (found := split_by(separators or ",")):
         raise KoraError(f"{name} is empty: it has no header and no rows")
-    _, layout = max(found, key=lambda ranked: ranked[0])
+    rank, layout = max(found, key=itemgetter(0))
+    if not rank.named and len(layout.header) == 1:  # spaces also stand inside names, so they come last
+        layout = next((spaced for rank, spaced in split_by(" ") if rank.named and rank.agreeing), layout)
     refuse_duplicates(layout.header, f"{name}, line {layout.header_line}")
     return layout
 
 
 def _ranked_layout(
     records: Sequence[_Record], encoding: str, separator: str, names: Sequence[str]
-) -> tuple[tuple[int, ...], Layout]:
+) -> tuple[_Rank, Layout]:
     best, rank = find_header([record.cells for record in records], names)
     first, *below = records[best:]
-    header, sample = _header_cells(first, below), [record.cells for record in below]
+    header, sample = _header_cells(first, below, separator), [record.cells for record in below]
     agreeing = sum(len(row) == len(header) > 1 for row in sample)
-    return (*rank, agreeing, len(header)), Layout(
-        encoding, separator, header, first.start + 1, first.end, sample
-    )
+    layout = Layout(encoding, separator, header, first.start + 1, first.end, sample)
+    return _Rank(*rank, agreeing, len(header)), layout
 
 
 class _Record(NamedTuple):
@@ -187,17 +200,22 @@ def _records(text: str, separator: str, first_line: int) -> Iterator[_Record]:
         start = max(end, start + 1)
 
 
-def _header_cells(header: _Record, below: Sequence[_Record]) -> list[str]:
+def _header_cells(header: _Record, below: Sequence[_Record], separator: str) -> list[str]:
     """The names, made as many as the cells of every row where a program's habit explains the difference."""
     names = [cell.strip() for cell in header.cells]
     widths = {len(record.cells) for record in below[:_ROWS_THAT_SHOW_A_HABIT]}
     width = widths.pop() if len(widths) == 1 else len(names)
+    if width == len(names) - 1 and names[0] == "#" and separator == " ":
+        return names[1:]  # numpy's savetxt writes the header as a comment
     if width < len(names):
         return names if any(names[width:]) else names[:width]  # a separator ends the header
     if width == len(names) or len(below) < 2:
         return names
     if not any(cell.strip() for record in below for cell in record.cells[len(names) :]):
         return names + [""] * (width - len(names))  # a separator ends each row
-    if width == len(names) + 1 and header.starts_quoted and all(record.starts_quoted for record in below):
+    is_quoted = all(record.starts_quoted for record in (header, *below))
+    # After a comma, the extra cell could as well be a decimal part.
+    is_numbered = separator != "," and all(record.cells[0] == str(n) for n, record in enumerate(below, 1))
+    if width == len(names) + 1 and (is_quoted or is_numbered):
         return ["", *names]  # R's write.table gives its row names no header
     return names

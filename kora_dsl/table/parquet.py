@@ -22,7 +22,7 @@ _NUMBER_TYPES = {"FLOAT", "DOUBLE", "BOOLEAN", *_INTEGER_TYPES, *(f"U{name}" for
 def parquet_grid(path: FilePath, request: Request) -> Iterator[Grid]:
     name = os.fspath(path)
     try:
-        with connect(path) as (connection, file):
+        with connect(path, request.jobs) as (connection, file):
             schema = connection.execute(f"SELECT name, num_children FROM parquet_schema({file})").fetchall()
             header = _top_level_names(schema[1:])
             table = f"read_parquet({file}, hive_partitioning = false)"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kora_dsl.diagnostics import KoraError, Notify, span_of
+from kora_dsl.diagnostics import KoraError, Notify, counted, name_list, span_of
 from kora_dsl.ir import Classifier, Feature
 from kora_dsl.table.builder import TableBuilder
 from kora_dsl.table.candidates import add_inferred_features
@@ -18,15 +18,19 @@ from kora_dsl.table.sources import open_grid
 from kora_dsl.table.table import Table
 
 
-def read_training(spec: Classifier, source: Any, notify: Notify) -> tuple[Classifier, Table]:
+def read_training(
+    spec: Classifier, source: Any, notify: Notify, jobs: int | None = None
+) -> tuple[Classifier, Table]:
     """Give the spec with every feature typed and its classes and categories listed, and the labelled rows."""
-    typed, table, _ = survey(spec, source, notify)
+    typed, table, _ = survey(spec, source, notify, jobs)
     return typed, table
 
 
-def survey(spec: Classifier, source: Any, notify: Notify) -> tuple[Classifier, Table, dict[str, str]]:
+def survey(
+    spec: Classifier, source: Any, notify: Notify, jobs: int | None = None
+) -> tuple[Classifier, Table, dict[str, str]]:
     """As `read_training`, with what each column that inference left out was taken for."""
-    request = training_request(spec)
+    request = training_request(spec, jobs)
     with open_grid(source, request) as grid:
         builder = TableBuilder(request, grid, request.names, notify)
         builder.add_roles(labelled=True)
@@ -53,18 +57,19 @@ def read_rows(
     *,
     labelled: bool | None = False,
     every_feature: bool = False,
+    jobs: int | None = None,
 ) -> Table:
     """Read the model's needed features, and its `id` if that is there.
 
-    `labelled` adds the labels, with any weights and groups; None adds them only if the target is there.
+    `labelled` adds the labels, with any weights and groups; None adds them only if the source has any.
     `every_feature` adds each other feature that is there and valid, since those cannot change a decision.
     """
     features = model.features if every_feature else model.needed_features
-    request = Request(model, features, labelled is True)
+    request = Request(model, features, labelled is True, jobs)
     needed = [feature.column for feature in model.needed_features]
     with open_grid(source, request) as grid:
         builder = TableBuilder(request, grid, [*needed, model.target] if labelled else needed, notify)
-        builder.add_roles(labelled is not False and model.target in builder.positions)
+        builder.add_roles(builder.has_labels() if labelled is None else labelled)
         for feature in features:
             if feature.column in builder.positions:
                 with builder.checking(
@@ -79,12 +84,11 @@ def read_rows(
 
 
 def _check_classes(target: str, classes: Sequence[str], table: Table, source: str) -> None:
-    assert table.labels is not None
-    present = np.flatnonzero(np.bincount(table.labels, table.weights))
+    present = np.flatnonzero(table.class_totals(len(classes)))
     if len(present) < 2:
-        rows = "every row" if table.weights is None else "every row with a weight"
+        rows = f"every row of {source}" + ("" if table.weights is None else " with a weight above zero")
         raise KoraError(
-            f'the target "{target}" has only one class: {rows} of {source} is {shown(classes[present[0]])}',
+            f'the target "{target}" has only one class: {rows} is {shown(classes[present[0]])}',
             span_of(target),
             "training needs rows of two or more classes",
         )
@@ -92,7 +96,6 @@ def _check_classes(target: str, classes: Sequence[str], table: Table, source: st
 
 def _unlisted_notice(feature: Feature, table: Table, why: str) -> str:
     texts = table.unlisted[feature.name][table.columns[feature.name] == len(feature.values)]
-    distinct = sorted(set(texts))
-    examples = ", ".join(map(shown, distinct[:3])) + (", ..." if len(distinct) > 3 else "")
-    count = "1 value" if len(texts) == 1 else f"{len(texts):,} values"
+    examples = name_list(list(map(shown, sorted(set(texts)))), 3)
+    count = counted(len(texts), "value")
     return f'"{feature.name}" has {count} {why} ({examples}); such a value equals no listed category'

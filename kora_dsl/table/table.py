@@ -35,6 +35,14 @@ class Table:
         """Runs of rows that fit the processor's cache, so that a row-major matrix is read only once."""
         return [slice(start, min(start + size, self.rows)) for start in range(0, self.rows, size)]
 
+    def class_totals(self, class_count: int) -> NDArray[np.float64]:
+        """The weight of each class's rows."""
+        assert self.labels is not None
+        return np.bincount(self.labels, self.weights, class_count).astype(np.float64)
+
+    def without_weightless(self) -> Table:
+        return self if self.weights is None or self.weights.all() else self.take(np.flatnonzero(self.weights))
+
     def take(self, rows: NDArray[np.intp]) -> Table:
         def part(array: NDArray[Any] | None) -> NDArray[Any] | None:
             return None if array is None else array[rows]

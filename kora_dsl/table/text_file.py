@@ -9,10 +9,13 @@ from collections.abc import Iterator
 from itertools import chain
 from operator import itemgetter
 
-from kora_dsl.diagnostics import KoraError
+from kora_dsl.diagnostics import KoraError, counted
 from kora_dsl.table import spelling
 from kora_dsl.table.cells import Grid, code_items
 from kora_dsl.table.layout import FilePath, Layout, close_quotes, decode, read_bytes, splitter
+
+_QUOTE_HINT = 'put a quote at each end of the cell, and write a quote inside it as ""'
+_CELLS_BY_CHANCE = 6  # a note of two lines may well have a comma or two in each
 
 
 def shown_mark(layout: Layout) -> str | None:
@@ -52,6 +55,8 @@ def records(path: FilePath, layout: Layout, keep_empty: bool) -> Iterator[tuple[
             if any(map(str.strip, row)):
                 if len(row) != width:
                     raise _width_error(len(row), layout, f"{name}, line {line}")
+                if layout.skipped_lines + reader.line_num > line:
+                    _refuse_swallowed_rows(row, layout, f"{name}, line {line}")
                 yield line, tuple(row)
             elif keep_empty and max(len(row), 1) == width:
                 yield line, ("",) * width
@@ -69,6 +74,18 @@ def _lines(text: str) -> Iterator[str]:
         start = end
 
 
+def _refuse_swallowed_rows(row: list[str], layout: Layout, place: str) -> None:
+    """Two stray quotes in one column, such as ditto marks, make one cell of the rows between them."""
+    lines = layout.separator.join(row).split("\n")
+    is_clear = len(lines) * len(row) > _CELLS_BY_CHANCE and len(row) > 1
+    if is_clear and all(line.count(layout.separator) == len(row) - 1 for line in lines):
+        column = next(name for name, cell in zip(layout.header, row, strict=True) if "\n" in cell)
+        raise KoraError(
+            f'{place}, column "{column}": an unclosed quote makes one cell of {len(lines):,} rows',
+            hint=_QUOTE_HINT,
+        )
+
+
 def _quote_error(line: str, layout: Layout, place: str) -> KoraError:
     pieces = map(str.strip, line.split(layout.separator))
     for name, piece in zip(layout.header, pieces, strict=False):
@@ -77,13 +94,13 @@ def _quote_error(line: str, layout: Layout, place: str) -> KoraError:
             break
     return KoraError(
         f"{place}: an unclosed quote, or text after a closing quote",
-        hint='put a quote at each end of the cell, and write a quote inside it as ""',
+        hint=_QUOTE_HINT,
     )
 
 
 def _width_error(cells: int, layout: Layout, place: str) -> KoraError:
     width = len(layout.header)
-    counts = f"it has {cells} {'cell' if cells == 1 else 'cells'}, and the header has {width}"
+    counts = f"it has {counted(cells, 'cell')}, and the header has {width}"
     if cells < width:
         return KoraError(
             f'{place}, column "{layout.header[cells]}": the row is short: {counts}',

@@ -4,10 +4,11 @@ import os
 import subprocess
 import sys
 
+import duckdb
 import pytest
 
 from kora_dsl.language.parser import parse
-from kora_dsl.table.header import check_columns
+from kora_dsl.table.sources import check_columns
 from tests.table.helpers import CLEAN, csv_text, refusal, spec, write
 from tests.table.test_formats import parquet
 
@@ -74,7 +75,7 @@ def test_check_columns_finds_misspelt_names(tmp_path):
 @pytest.mark.parametrize(
     ("call", "name", "loaded"),
     [
-        ("header.check_columns(spec, path)", "é 1.csv", ""),
+        ("sources.check_columns(spec, path)", "é 1.csv", ""),
         ("reading.read_training(spec, path, id)", "é 1.csv", "numpy"),
         ("reading.read_training(spec, path, id)", "é 1.parquet", "duckdb numpy"),
     ],
@@ -94,3 +95,20 @@ def test_reading_loads_only_what_it_needs_and_writes_nothing(tmp_path, call, nam
     )
     assert (done.stdout.strip(), done.stderr) == (loaded, "")
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_check_columns_opens_parquet_too(tmp_path):
+    path = parquet(tmp_path, CLEAN, "data.parquet")
+    check_columns(spec("features { temp: number }"), path)
+    assert 'did you mean "temp"?' in refusal(check_columns, spec("features { tmep: number }"), path)
+
+
+def test_jobs_limits_the_threads_that_read(kora, tmp_path, monkeypatch):
+    threads, connect = [], duckdb.connect
+    monkeypatch.setattr(
+        duckdb, "connect", lambda config: threads.append(config["threads"]) or connect(config=config)
+    )
+    path = write(tmp_path, "classifier c; target state", "c.kora")
+    data = parquet(tmp_path, CLEAN, "data.parquet")
+    assert kora("train", path, "--data", data, "--out", tmp_path, "--jobs", 1)[0] == 0
+    assert threads == [1]

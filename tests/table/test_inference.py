@@ -31,7 +31,6 @@ def infer(values, name="x", statements=""):
         (["0.0", "1.0"], "flag"),
         (["TRUE", "false", "NA"], "flag"),
         ([0], "float32"),
-        ([None], "float32"),
         (["t", "f"], "nominal"),
         (["yes", "no"], "nominal"),
         (["NA", "None"], "nominal"),
@@ -88,6 +87,10 @@ def test_measurements_are_never_retyped_as_text(values, cause):
         ("x", ["10:15:00"], "a date"),
         ("visit_date", [20240131, 20240201], "a date"),
         ("visit_date", [45322, 45400], "a date"),
+        ("dob", [19800131, 20010201], "a date"),
+        ("t", [1706695200, 1706695260], "a date"),
+        ("Patient", range(1000, 1000 + 7 * ROWS, 7), "an ID"),
+        ("customerid", range(1000, 1000 + 7 * ROWS, 7), "an ID"),
         ("timestamp", [1706695200.5, 1706695260.5], "a date"),
     ],
 )
@@ -105,6 +108,8 @@ def test_what_only_names_a_row_is_left_out_with_a_notice(name, values, role):
         ("time", [4, 250]),
         ("heat_index", [3, 9]),
         ("x", range(0, 7 * ROWS, 7)),
+        ("spend_per_customer", range(0, 7 * ROWS, 7)),
+        ("income", [20001500, 20004000]),
         ("ID_mm", [0.5, 2]),
     ],
 )
@@ -146,3 +151,49 @@ def test_roles_and_ignored_columns_are_never_features():
 def test_too_many_columns_are_refused():
     columns = {f"x{number}": [1, 2] for number in range(limits.FEATURES + 1)} | {"state": ["a", "b"]}
     assert "the limit is 20,000 features" in refusal(train, columns)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"), [("obs", [1, 2, 3, 4]), ("Sample", ["S1", "S2", "S3", "S4"]), ("name", list("wxyz"))]
+)
+def test_a_short_table_has_ids_too(name, values):
+    typed, _ = train({name: values, "x": [1, 5, 2, 9], "state": list("aabb")})
+    assert list(typed.feature_named) == ["x"]
+
+
+def test_consecutive_ages_are_kept_with_a_notice():
+    kind, notices = infer(range(20, 20 + ROWS), "age")
+    assert kind == "float32"
+    assert "like a row number" in notices
+
+
+@pytest.mark.parametrize(
+    ("values", "statements", "notice"),
+    [
+        (["5%", "10%", "20%"], "", "numbers with a unit"),
+        (["Low", "High"], "rule r: if x == Hgh then a", 'no row has that in "x"; did you mean "High"?'),
+        (["1", "1.0", "2"], "features { x: nominal }", 'both "1" and "1.0"'),
+    ],
+)
+def test_a_doubtful_nominal_gets_a_notice(values, statements, notice):
+    kind, notices = infer(values, statements=statements)
+    assert kind == "nominal"
+    assert notice in notices
+
+
+def test_a_label_that_may_be_a_gap_gets_a_notice():
+    notices = []
+    typed, _ = train({"x": [1, 5, 2], "state": ["a", "b", "NA"]}, notices=notices)
+    assert typed.classes == ("NA", "a", "b")
+    assert 'the label "NA" is read as a class' in notices[0]
+
+
+def test_a_short_table_of_prices_is_continuous_but_one_of_digits_is_not():
+    x = [1.5, 2.5] * 5
+    assert "continuous" in refusal(train, {"x": x, "state": [1000 + 137 * row for row in range(10)]})
+    assert len(train({"x": x, "state": list(range(10))})[0].classes) == 10
+
+
+def test_an_empty_column_is_mentioned_only_if_it_has_a_name():
+    assert infer([None]) == ("float32", '"x" has no value in any row')
+    assert infer([None], name="") == (None, "")

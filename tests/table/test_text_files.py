@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pytest
 
-from kora_dsl.table import sources
+from kora_dsl.table import sources, text_file
 from tests.table.helpers import (
     CLEAN,
     DECLARED,
@@ -121,6 +121,14 @@ FAULTS = {
     "totals": (GOOD + "7.5,,Total\n", "line 5", "row of totals"),
     "stray word": (GOOD + "oops,a,ok\n", 'line 5, column "x"', '"oops" is not a number'),
     "line after a quoted newline": (GOOD + '\n4,"a\nb",ok\noops,a,ok\n', 'line 8, column "x"', "oops"),
+    "two stray quotes": (GOOD + '4,",ok\n5,b,ill\n6,",ok\n', 'line 5, column "y"', "one cell of 3 rows"),
+    "header again": (GOOD + GOOD, "line 5", "repeats the header"),
+    "header again among words": ("y,state\na,ok\nb,ill\n" * 2, "line 4", "repeats the header"),
+    "header again with its mark": ((GOOD.encode("utf-8-sig")) * 2, "line 5", "repeats the header"),
+    "another separator": (GOOD.replace(",", ":"), 'no column "state"', '`separator ":"`'),
+    "lines in quotes": ('"x,state"\n"1,ok"\n', 'no column "state"', "one quoted cell"),
+    "underscore in a number": (GOOD + "1_000,a,ok\n", "line 5", "not a number"),
+    "odd spelling of NaN": (GOOD + "nan(1),a,ok\n", "line 5", "not a number"),
     "two signs": (GOOD + "+-1,a,ok\n", "line 5", "not a number"),
     "comma either way": (GOOD + '"1,234",a,ok\n', 'line 5, column "x"', '"1,234" is ambiguous'),
     "comma either way, semicolons": ("x;state\n1,234;a\n5;b\n", "line 2", '`decimal ","` for 1.234'),
@@ -212,6 +220,40 @@ def test_only_a_regular_file_is_read(tmp_path):
 @pytest.mark.parametrize("separator", [",", ";"])
 def test_a_large_regular_file_is_not_split_in_python(tmp_path, monkeypatch, separator):
     monkeypatch.setattr(sources, "LARGE_TEXT_BYTES", 0)
-    monkeypatch.delattr(sources, "text_grid")
+    monkeypatch.setattr(text_file, "text_grid", None)
     text = "Title\n\n" + csv_text(CLEAN if separator == "," else COMMAS, delimiter=separator)
     assert summary(train(write(tmp_path, text.replace("\n", "\r\n")))) == summary(train(CLEAN))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '"x" "y" "state"\n"1" 1.5 "a" "ok"\n"2" 2.5 "b" "ill"\n"3" 3.5 "a" "ok"\n',
+        "x\ty\tstate\n1\t1.5\ta\tok\n2\t2.5\tb\till\n3\t3.5\ta\tok\n",
+        GOOD.replace(",", "   "),
+        "# " + GOOD,
+        "# " + GOOD.replace(",", " "),
+    ],
+)
+def test_the_defaults_of_r_and_numpy_give_the_clean_table(tmp_path, content):
+    features = "features { x: float32; y: nominal }"
+    clean = summary(train(write(tmp_path, GOOD), features))
+    assert summary(train(write(tmp_path, content), features)) == clean
+
+
+def test_columns_may_hold_their_own_names(tmp_path):
+    path = write(tmp_path, "x,y\nx,y\no,y\no,n\no,n\no,n\no,n\no,n\no,n\n")
+    assert train(path, target="y")[1].rows == 8
+
+
+def test_an_empty_target_column_is_no_labels(tmp_path):
+    path = write(tmp_path, "x,state\n1,\n2,\n")
+    assert predict(model("x: number", "x > 1"), path, labelled=None).labels is None
+
+
+def test_whole_numbers_saved_as_floats_are_the_listed_categories(tmp_path):
+    path = write(tmp_path, "x,o,state\n1.0,2.0,0.0\n,1.0,1.0\n01,,0\n")
+    features = "features { x: nominal {1, more}; o: ordinal {1 < 2} }"
+    _, table = train(path, features, target="state {0, 1}")
+    assert (plain(table.columns["x"]), plain(table.columns["o"])) == ([0, None, 2], [1, 0, None])
+    assert table.labels.tolist() == [0, 1, 0]
