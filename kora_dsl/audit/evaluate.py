@@ -15,7 +15,7 @@ from kora_dsl import limits, vote
 from kora_dsl.audit.metrics import Figures, Predictions, independent_rows, measure, pooled, predictions_of
 from kora_dsl.audit.origin import Origin
 from kora_dsl.audit.trials import Job, run_trials
-from kora_dsl.diagnostics import KoraError
+from kora_dsl.diagnostics import KoraError, quoted_list
 from kora_dsl.ir import Classifier, WeightedMethod
 from kora_dsl.runner import Runner
 from kora_dsl.table.folds import assign_folds
@@ -51,13 +51,6 @@ class _Tested(NamedTuple):
     comparisons: int
 
 
-def counted_rows(table: Table) -> Table:
-    """The table without its rows of weight 0."""
-    return (
-        table if table.weights is None or table.weights.all() else table.take(np.flatnonzero(table.weights))
-    )
-
-
 def score_model(model: Classifier, table: Table, outcome: vote.Outcome, origin: Origin) -> Figures:
     observations = independent_rows(table) if origin is Origin.NEW else None
     return measure(model, predictions_of(model, table, outcome), observations)
@@ -82,7 +75,7 @@ def cross_validate(
 
     The specs have the same typed features and classes.
     """
-    table = counted_rows(table)
+    table = table.without_weightless()
     splits = _splits(table, folds)
     every_fold = [fold for split in splits for fold in split]
     for fold in every_fold:
@@ -104,7 +97,7 @@ def cautions(figures: Figures, folds: int | None, table: Table) -> list[str]:
     missed = [one for one in figures.classes if one.rows and not one.predicted]
     if missed := [one for one in missed if one.label != figures.majority_class]:
         notices.append(
-            f"no row is ever predicted to be {_listed([one.label for one in missed])} "
+            f"no row is ever predicted to be {quoted_list([one.label for one in missed])} "
             f"({sum(one.rows for one in missed) / total:.1%} of the rows); to catch a rare class, "
             "set `recall CLASS 90%` or `cost CLASS 10` in the spec's `vote` block"
         )
@@ -112,9 +105,13 @@ def cautions(figures: Figures, folds: int | None, table: Table) -> list[str]:
     counts = np.bincount(counted_labels, minlength=len(figures.classes))
     rows_of = {one.label: count for one, count in zip(figures.classes, counts, strict=True)}
     if absent := [label for label, count in rows_of.items() if not count]:
-        notices.append(f"the data has no row of {_listed(absent)}, so the means over classes leave that out")
+        notices.append(
+            f"the data has no row of {quoted_list(absent)}, so the means over classes leave that out"
+        )
     if scarce := [label for label, count in rows_of.items() if 0 < count < (folds or 0)]:
-        notices.append(f"there are fewer rows of {_listed(scarce)} than folds, so those figures are rough")
+        notices.append(
+            f"there are fewer rows of {quoted_list(scarce)} than folds, so those figures are rough"
+        )
     return notices
 
 
@@ -137,7 +134,7 @@ def _check_trainable(spec: Classifier, table: Table, fold: _Fold) -> None:
     if np.count_nonzero(left) < 2:
         gone = [spec.classes[code] for code in np.unique(table.labels) if not left[code]]
         raise KoraError(
-            f"cannot cross-validate: every row of {_listed(gone)} falls in one fold, "
+            f"cannot cross-validate: every row of {quoted_list(gone)} falls in one fold, "
             "which leaves nothing to tell apart in the others",
             hint=f"a class needs at least two {'different rows' if table.groups is None else 'groups'}",
         )
@@ -158,8 +155,3 @@ def _summarise(spec: Classifier, table: Table, tested: Sequence[_Tested], repeat
     figures = measure(spec, pooled([fold.predictions for fold in tested]), observations, repeats)
     rules, size = fmean(fold.rules for fold in tested), fmean(fold.comparisons for fold in tested)
     return CrossValidation(len(tested) // repeats, repeats, rules, size, figures)
-
-
-def _listed(labels: Sequence[str], most: int = 5) -> str:
-    shown = ", ".join(f'"{label}"' for label in labels[:most])
-    return shown if len(labels) <= most else f"{shown} and {len(labels) - most} more"

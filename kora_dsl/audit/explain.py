@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kora_dsl import vote
-from kora_dsl.ir import Always, Classifier, Condition, Feature, Kind, Rule
-from kora_dsl.ir.regions import box_of, region_of
+from kora_dsl.ir import AnyRule, Classifier, Condition, Feature, Kind
+from kora_dsl.ir.regions import box_of, can_hold, region_of
 from kora_dsl.language.hashes import is_edited
 from kora_dsl.mining.cuts import shortest_text
 from kora_dsl.table.table import Table
@@ -31,7 +31,7 @@ class Check:
 class Trial:
     """One rule, tried on the row."""
 
-    rule: Rule | Always
+    rule: AnyRule
     checks: tuple[Check, ...]
 
     @property
@@ -66,9 +66,13 @@ def explain(model: Classifier, table: Table, row_index: int) -> Explanation:
     outcome = vote.decide(model, row)
     decision, scores = int(outcome.decisions[0]), outcome.scores[0].tolist()
     trials = [Trial(rule, tuple(_check(c, model, row) for c in rule.conditions)) for rule in model.all_rules]
-    missed = [trial for trial in trials if trial.failures and _can_fire(trial.rule, model)]
+    missed = [
+        trial
+        for trial in trials
+        if trial.failures and can_hold(box_of(trial.rule.conditions, model.feature_named))
+    ]
     missed.sort(key=lambda trial: (trial.failures, sum(check.distance for check in trial.checks)))
-    values = {feature.name: _value_text(feature, row) for feature in model.needed_features}
+    values = {feature.name: value_text(feature, row, 0) for feature in model.needed_features}
     probabilities = None
     if model.vote.scale is not None:
         probabilities = dict(
@@ -106,16 +110,14 @@ def _check(condition: Condition, model: Classifier, row: Table) -> Check:
     return Check(condition, False, min(abs(value - edge) / max(abs(value), abs(edge)) for edge in edges))
 
 
-def _can_fire(rule: Rule | Always, model: Classifier) -> bool:
-    return not any(region.is_empty for region in box_of(rule.conditions, model.feature_named).values())
-
-
-def _value_text(feature: Feature, row: Table) -> str | None:
-    value = float(row.columns[feature.name][0])
+def value_text(
+    feature: Feature, table: Table, row: int, flags: tuple[str, str] = ("false", "true")
+) -> str | None:
+    """A row's value as the model sees it. None is a gap."""
+    value = float(table.columns[feature.name][row])
     if math.isnan(value):
         return None
     if feature.kind.is_numeric:
         return shortest_text(feature, value)
-    if feature.kind is Kind.FLAG:
-        return "true" if value else "false"
-    return feature.values[int(value)] if value < len(feature.values) else str(row.unlisted[feature.name][0])
+    names = flags if feature.kind is Kind.FLAG else feature.values
+    return names[int(value)] if value < len(names) else str(table.unlisted[feature.name][row])

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import reduce
 from operator import and_
 
 from kora_dsl import ir
-from kora_dsl.audit.reachability import Box, Contest, Index, shadowing
-from kora_dsl.diagnostics import Diagnostic, span_of
+from kora_dsl.audit.reachability import Contest, Index, shadowing
+from kora_dsl.diagnostics import Diagnostic, quoted_list, span_of
 from kora_dsl.ir.features import FLAG_WORDS
-from kora_dsl.ir.regions import Region, box_of, domain, region_of, to_float32
+from kora_dsl.ir.regions import Box, Region, box_of, can_hold, domain, region_of, to_float32
 from kora_dsl.language.printer import format_condition, format_conditions
 from kora_dsl.language.words import is_number
 
 Features = Mapping[str, ir.Feature]
-AnyRule = ir.Rule | ir.Always
 
 _NAMES_SHOWN = 6
 
@@ -26,11 +24,7 @@ def lint(classifier: ir.Classifier) -> list[Diagnostic]:
     features = _known_features(classifier)
     rules = [rule for rule in classifier.all_rules if all(c.feature in features for c in rule.conditions)]
     boxes = [box_of(rule.conditions, features) for rule in rules]
-    live = [
-        (rule, box)
-        for rule, box in zip(rules, boxes, strict=True)
-        if not any(r.is_empty for r in box.values())
-    ]
+    live = [(rule, box) for rule, box in zip(rules, boxes, strict=True) if can_hold(box)]
     live_names = {rule.name for rule, _ in live}
     warnings = [_never_fires(rule, features) for rule in rules if rule.name not in live_names]
     warnings += (warning for rule, _ in live for warning in _redundant_conditions(rule, features))
@@ -49,18 +43,18 @@ def _warning(place: str, message: str, hint: str) -> Diagnostic:
     return Diagnostic(message, span_of(place), hint, "warning")
 
 
-def _title(rule: AnyRule) -> str:
+def _title(rule: ir.AnyRule) -> str:
     return f'{"rule" if isinstance(rule, ir.Rule) else "always"} "{rule.name}"'
 
 
-def _never_fires(rule: AnyRule, features: Features) -> Diagnostic:
+def _never_fires(rule: ir.AnyRule, features: Features) -> Diagnostic:
     name = next(name for name, region in box_of(rule.conditions, features).items() if region.is_empty)
     clash = format_conditions(condition for condition in rule.conditions if condition.feature == name)
     message = f'{_title(rule)} can never fire: no value of "{name}" satisfies `{clash}`'
     return _warning(rule.name, message, "correct the condition, or remove the rule")
 
 
-def _redundant_conditions(rule: AnyRule, features: Features) -> Iterator[Diagnostic]:
+def _redundant_conditions(rule: ir.AnyRule, features: Features) -> Iterator[Diagnostic]:
     """All that this names can be rewritten at once: of two equal conditions it names only the later."""
     kept = {at: (c, region_of(c, features[c.feature])) for at, c in enumerate(rule.conditions)}
     for at, (condition, region) in reversed(list(kept.items())):
@@ -95,8 +89,7 @@ def _shadowed(rules: Sequence[tuple[ir.Always, Box]], features: Features) -> dic
     for number, (rule, box) in enumerate(rules):
         twin = firsts.setdefault(frozenset(box.items()), number)
         if culprits := [twin] if twin < number else shadowing(index, number):
-            names = ", ".join(f'"{rules[culprit][0].name}"' for culprit in culprits[:_NAMES_SHOWN])
-            names += ", ..." * (len(culprits) > _NAMES_SHOWN)
+            names = quoted_list((rules[culprit][0].name for culprit in culprits), _NAMES_SHOWN)
             how = "together decide" if len(culprits) > 1 else "decides"
             message = f"{_title(rule)} is shadowed: the earlier {names} {how} every row that it fires on"
             if twin < number and rules[twin][0].label == rule.label:
@@ -120,10 +113,7 @@ def _hopeless_classes(model: ir.Classifier, index: Index, forced: set[str]) -> I
 def _known_features(classifier: ir.Classifier) -> Features:
     """The declared features, and stand-ins for those whose type or categories a spec leaves to the data."""
     features = dict(classifier.feature_named)
-    uses: dict[str, list[ir.Condition]] = defaultdict(list)
-    for condition in (condition for rule in classifier.all_rules for condition in rule.conditions):
-        uses[condition.feature].append(condition)
-    for name, conditions in uses.items():
+    for name, conditions in classifier.conditions_on.items():
         declared = features.get(name)
         if declared and (declared.values or declared.kind is not ir.Kind.NOMINAL):
             continue

@@ -134,7 +134,12 @@ def measure(
     classifier: Classifier, predictions: Predictions, observations: float | None, repeats: int = 1
 ) -> Figures:
     """`predictions` holds each row `repeats` times, and counts are means over those."""
-    confusion = _confusion(predictions, len(classifier.classes)) / repeats
+    confusion = (
+        vote.confusion(
+            predictions.labels, predictions.decisions, predictions.weights, len(classifier.classes)
+        )
+        / repeats
+    )
     total = confusion.sum()
     accuracy = min(1.0, float(confusion.trace() / total))
     classes = tuple(
@@ -158,13 +163,6 @@ def measure(
         confusion=tuple(map(tuple, confusion.tolist())),
         thresholds=_trades(predictions, classifier.vote.threshold),
     )
-
-
-def _confusion(predictions: Predictions, class_count: int) -> NDArray[np.float64]:
-    width = class_count + 1
-    columns = np.where(predictions.decisions == vote.ABSTAIN, class_count, predictions.decisions)
-    cells = np.bincount(predictions.labels * width + columns, predictions.weights, class_count * width)
-    return cells.astype(np.float64).reshape(class_count, width)
 
 
 def _class_figures(

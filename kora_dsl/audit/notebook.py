@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from jinja2 import Environment, StrictUndefined
 
+from kora_dsl.diagnostics import counted
 from kora_dsl.ir import Classifier
 from kora_dsl.language.printer import format_conditions, format_vote
 
@@ -11,7 +12,7 @@ _MOST_RULES = 200
 
 _TABLE = """\
 <table>
-<caption>{{ model.name }}: {{ model.all_rules | length }} rules, {{ model.comparisons }} comparisons</caption>
+<caption>{{ model.name }}: {{ size }}</caption>
 <tr><th>rule</th><th style="text-align: left">if</th><th>then</th><th>training rows</th></tr>
 {% for rule in model.always[:most] %}
 <tr><td>{{ rule.name }}</td><td style="text-align: left">{{ conditions(rule.conditions) }}</td>
@@ -31,8 +32,14 @@ _TABLE = """\
 
 def rule_table(model: Classifier) -> str:
     template = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True).from_string(_TABLE)
+    size = f"{counted(len(model.all_rules), 'rule')}, {counted(model.comparisons, 'comparison')}"
     return template.render(
-        model=model, most=_MOST_RULES, conditions=format_conditions, pairs=_pairs, vote=format_vote(model)
+        model=model,
+        size=size,
+        most=_MOST_RULES,
+        conditions=format_conditions,
+        pairs=_pairs,
+        vote=format_vote(model),
     )
 
 

@@ -15,9 +15,8 @@ from operator import xor
 from typing import NamedTuple, TypeVar
 
 from kora_dsl.ir import Classifier, Feature
-from kora_dsl.ir.regions import Region, domain, next_above
+from kora_dsl.ir.regions import Box, Region, can_hold, domain, next_above
 
-Box = Mapping[str, Region]
 State = TypeVar("State")
 
 _STEPS = 500_000  # for all the searches of one kind
@@ -137,9 +136,7 @@ class Contest:
         self._completed: dict[int, list[int]] = defaultdict(list)
         for number, box in enumerate(index.boxes):
             self._completed[max(depths[name] for name in box)].append(number)
-        self._possible = _set_of(
-            n for n, box in enumerate(index.boxes) if not any(r.is_empty for r in box.values())
-        )
+        self._possible = _set_of(n for n, box in enumerate(index.boxes) if can_hold(box))
         self._at_the_start = self._score_ranges(self._possible, 0)
 
     def never_wins(self, code: int) -> bool:

@@ -7,26 +7,28 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor
 
 from kora_dsl.ir import Classifier
-from kora_dsl.runner import Chunk, Result, Runner
+from kora_dsl.runner import Advance, Chunk, Reporter, Result, Runner
 from kora_dsl.table.table import Table
 
 
 class Job:
     """What all trials share. Of this, only the table goes to another process."""
 
-    def __init__(self, table: Table, advance: Callable[[float], None] = lambda done: None) -> None:
+    def __init__(
+        self, table: Table, advance: Advance = lambda done: None, reporter: Reporter | None = None
+    ) -> None:
         self.table = table
-        self.runner: Runner = _TrialRunner(self)
-        self._advance: Callable[[float], None] | None = advance
+        self.runner: Runner = _TrialRunner(self, _FirstForecast(reporter or Reporter()))
+        self._advance: Advance | None = advance
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[type[Job], tuple[Table]]:
         return Job, (self.table,)
 
     def train(self, spec: Classifier, table: Table) -> Classifier:
-        from kora_dsl.mining.training import train_table  # numba loads slowly, and scoring a model needs none
+        from kora_dsl.mining.training import learn  # numba loads slowly, and scoring a model needs none
 
-        return train_table(spec, table, self.runner)
+        return learn(spec, table, self.runner)
 
     def advance(self, trials: int) -> None:
         """Show progress; or, once the job is abandoned, end the trial that calls this."""
@@ -40,11 +42,23 @@ class Job:
             self._advance = None
 
 
-class _TrialRunner(Runner):
-    """Serial and silent. It checks in before each chunk, so a long trial shows life and yields to Ctrl-C."""
+class _FirstForecast(Reporter):
+    """The trials are alike, so the user hears the size of one search, and nothing else of them."""
 
-    def __init__(self, job: Job) -> None:
-        super().__init__(1)
+    def __init__(self, user: Reporter) -> None:
+        self._user = user
+        self._turn = threading.Semaphore()
+
+    def forecast(self, message: str) -> None:
+        if self._turn.acquire(blocking=False):
+            self._user.forecast(f"each of several trainings is {message}")
+
+
+class _TrialRunner(Runner):
+    """Serial. It checks in before each chunk, so a long trial shows life and yields to Ctrl-C."""
+
+    def __init__(self, job: Job, reporter: Reporter) -> None:
+        super().__init__(1, reporter=reporter)
         self._job = job
 
     def _in_order(
@@ -63,7 +77,7 @@ def run_trials(
     runner: Runner,
 ) -> list[Result]:
     with runner.reporter.stage(label, len(trials)) as advance:
-        job, results = Job(table, advance), []
+        job, results = Job(table, advance, runner.reporter), []
         try:
             for result in runner.map(function, job, trials):
                 results.append(result)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from kora_dsl.cli import console
-from kora_dsl.diagnostics import printable, suggest
+from kora_dsl.diagnostics import suggest
 from kora_dsl.files import code_files
 from kora_dsl.ir import EMIT_TARGETS, Classifier
 from kora_dsl.language.hashes import rules_hash
@@ -33,7 +32,7 @@ def run(arguments: Namespace) -> int:
 
 def announce_files(model: Classifier, written: list[Path]) -> None:
     """Say what was written, and name any code beside it that other rules produced."""
-    print("wrote", printable(", ".join(map(str, written))), file=sys.stderr)
+    console.wrote(written)
     for suffix in ("c", "py", "sql", "json"):
         path = written[0].with_name(f"{model.name}.{suffix}")
         if path not in written and path.is_file():

@@ -23,6 +23,10 @@ def notice(text: str) -> None:
     print(f"note: {printable(text)}", file=sys.stderr, flush=True)
 
 
+def wrote(paths: Sequence[Path]) -> None:
+    print("wrote", printable(", ".join(map(str, paths))), file=sys.stderr)
+
+
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 

@@ -10,11 +10,12 @@ from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING
 
-from kora_dsl.audit.diff.rules import AnyRule, Match, RuleChanges, compare_rules
+from kora_dsl.audit.diff.rules import Match, RuleChanges, compare_rules
 from kora_dsl.audit.diff.settings import Change, compare_settings
 from kora_dsl.audit.figure_text import percent
 from kora_dsl.cli import console
-from kora_dsl.diagnostics import printable
+from kora_dsl.diagnostics import counted, printable
+from kora_dsl.ir import AnyRule
 from kora_dsl.language.hashes import is_edited
 from kora_dsl.language.printer import format_rule, quote
 
@@ -104,7 +105,7 @@ def _change_lines(match: Match) -> Iterator[str]:
 
 def _decision_paragraphs(decisions: DecisionChanges, limit: int | None) -> Iterator[str]:
     changed, total = decisions.changed, decisions.rows
-    lines = [f"The answer changes on {len(changed):,} of {total:,} row{'s' * (total != 1)}."]
+    lines = [f"The answer changes on {len(changed):,} of {counted(total, 'row')}."]
     if decisions.right is None:
         lines += ["Without labels, there is no telling whether that is for the better."] * bool(changed)
     elif total:

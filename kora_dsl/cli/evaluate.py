@@ -12,7 +12,7 @@ from kora_dsl.audit.figure_text import amount, decimal, percent, percent_range
 from kora_dsl.audit.metrics import Figures
 from kora_dsl.audit.origin import Origin, origin_of
 from kora_dsl.cli import console
-from kora_dsl.diagnostics import KoraError, printable
+from kora_dsl.diagnostics import KoraError, counted, printable
 from kora_dsl.files import data_path
 from kora_dsl.ir import Classifier
 from kora_dsl.language.hashes import EDITED_NOTICE, is_edited
@@ -22,9 +22,8 @@ from kora_dsl.vote import decide
 
 _MOST_NAMED_COLUMNS = 8
 _ROWS_OF = {
-    Origin.TRAINING: "rows that it was trained on",
-    Origin.LIKE_TRAINING: "rows that appear to be those that it was trained on",
-    Origin.NEW: "new rows",
+    Origin.TRAINING: "that it was trained on",
+    Origin.LIKE_TRAINING: "that appear to be those that it was trained on",
 }
 
 
@@ -58,7 +57,8 @@ def _budgets(text: str) -> list[int]:
 def _cross_validate(spec: Classifier, arguments: Namespace) -> None:
     for budget in arguments.budgets:
         with_budget(spec, budget)  # refuse before a long read
-    spec, table = read_training(spec, arguments.data or data_path(spec, arguments.file), console.notice)
+    source = arguments.data or data_path(spec, arguments.file)
+    spec, table = read_training(spec, source, console.notice, arguments.jobs)
     specs = [spec, *(with_budget(spec, budget) for budget in arguments.budgets)]
     with console.open_runner(arguments) as runner:
         own, *others = cross_validate(specs, table, runner, arguments.folds)
@@ -97,7 +97,14 @@ def _score(model: Classifier, arguments: Namespace) -> None:
     if edited := is_edited(model):
         console.notice(f"{arguments.file}: {EDITED_NOTICE}")
     source = arguments.data or data_path(model, arguments.file)
-    table = read_rows(model, source, console.notice, labelled=True, every_feature=model.trained is not None)
+    table = read_rows(
+        model,
+        source,
+        console.notice,
+        labelled=True,
+        every_feature=model.trained is not None,
+        jobs=arguments.jobs,
+    )
     origin = origin_of(model, table)
     with console.open_runner(arguments) as runner:
         figures = score_model(model, table, decide(model, table, runner), origin)
@@ -105,7 +112,12 @@ def _score(model: Classifier, arguments: Namespace) -> None:
         head = {"classifier": model.name, "evaluation": "model", "rows": table.rows}
         console.print_json(head | {"origin": origin.value, "edited": edited} | asdict(figures))
     else:
-        heading = f"{model.name}: scored on {table.rows:,} {_ROWS_OF[origin]}"
+        rows = (
+            counted(table.rows, "new row")
+            if origin is Origin.NEW
+            else f"{table.rows:,} rows {_ROWS_OF[origin]}"
+        )
+        heading = f"{model.name}: scored on {rows}"
         print(heading, *_sections(model, figures), sep="\n\n", flush=True)
     if origin is not Origin.NEW:
         verb = "are" if origin is Origin.TRAINING else "appear to be"

@@ -11,8 +11,8 @@ from textwrap import indent
 from kora_dsl.audit.explain import Explanation, Trial, explain
 from kora_dsl.audit.figure_text import percent
 from kora_dsl.cli import console
-from kora_dsl.diagnostics import KoraError, printable
-from kora_dsl.ir import Always, Classifier, Feature, Kind, Rule
+from kora_dsl.diagnostics import KoraError, counted, printable
+from kora_dsl.ir import Always, AnyRule, Classifier, Feature, Kind
 from kora_dsl.language.printer import format_condition, format_rule, quote
 from kora_dsl.table.reading import read_rows
 from kora_dsl.vote import Reason
@@ -59,7 +59,7 @@ def _paragraphs(model: Classifier, explanation: Explanation) -> Iterator[str]:
 def _why(model: Classifier, explanation: Explanation) -> str:
     leader, runner_up, *_ = map(quote, explanation.scores)
     margin, threshold = explanation.margin, model.vote.threshold
-    lead = f"{leader} leads {runner_up} by {margin} point{'s' * (margin != 1)}"
+    lead = f"{leader} leads {runner_up} by {counted(margin, 'point')}"
     match explanation.reason:
         case Reason.VOTE:
             return f"{lead}, which is more than the threshold of {threshold}."
@@ -95,7 +95,7 @@ def _trial_text(model: Classifier, trial: Trial, explanation: Explanation) -> st
     if training_rows := sum(count for _, count in rule.covers):
         counts = ", ".join(f"{count:,} {quote(label)}" for label, count in rule.covers)
         when = "in training, before the hand edit" if explanation.edited else "in training"
-        heading += f"  ({when}, it fired on {training_rows:,} row{'s' * (training_rows != 1)}: {counts})"
+        heading += f"  ({when}, it fired on {counted(training_rows, 'row')}: {counts})"
     lines = [
         (
             "yes" if check.holds else "NO ",
@@ -107,7 +107,7 @@ def _trial_text(model: Classifier, trial: Trial, explanation: Explanation) -> st
     return f"  {heading}\n" + indent(console.format_table(lines, "<<<"), "    ")
 
 
-def _effect(rule: Rule | Always) -> str:
+def _effect(rule: AnyRule) -> str:
     if isinstance(rule, Always):
         return f"always {quote(rule.label)}"
     return ", ".join(f"{quote(label)} {points:+d}" for label, points in rule.points)

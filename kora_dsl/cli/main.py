@@ -9,6 +9,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import NoReturn
 
 from kora_dsl.diagnostics import KoraError
@@ -48,13 +49,17 @@ def main(argv: Sequence[str]) -> int:
         print("error: out of memory\n  hint: use fewer rows, features or --jobs", file=sys.stderr)
         return 1
     except OSError as error:  # such as standard output on a full disk
-        print(f"error: {error}", file=sys.stderr)
+        place = "" if error.filename is None else f"{error.filename}: "
+        print(KoraError(f"{place}{error.strerror or error}"), file=sys.stderr)
         return 1
     return status
 
 
 def run_program() -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:  # the shell closed it, and `print` would send notices among the results
+            setattr(sys, name, stream := Path(os.devnull).open("w"))  # noqa: SIM115
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     gc.set_threshold(200_000)  # imports make few cycles, and collecting after each 700 objects slows them

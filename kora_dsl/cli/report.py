@@ -28,11 +28,15 @@ def run(arguments: Namespace) -> int:
     model = console.load_model(arguments.model)
     inputs = [arguments.model, arguments.data]
     check_destinations([arguments.out], inputs, arguments.force)  # before the long part
-    table = read_rows(model, arguments.data, console.notice, labelled=None, every_feature=True)
+    table = read_rows(
+        model, arguments.data, console.notice, labelled=None, every_feature=True, jobs=arguments.jobs
+    )
     if table.labels is None:
-        console.notice(f'{arguments.data} has no column "{model.target}", so the report gives no accuracy')
+        console.notice(
+            f'{arguments.data} has no labels in a column "{model.target}", so the report gives no accuracy'
+        )
     with console.open_runner(arguments) as runner:
         page = render_report(model, table, runner, include_rows=arguments.include_rows)
     write_files({arguments.out: page}, inputs, arguments.force)
-    console.notice(f"wrote {arguments.out}")
+    console.wrote([arguments.out])
     return 0

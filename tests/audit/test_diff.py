@@ -10,8 +10,8 @@ from kora_dsl.audit.diff.rules import compare_rules
 from kora_dsl.audit.diff.settings import compare_settings
 from kora_dsl.language.parser import parse
 from kora_dsl.language.printer import format_classifier
-from tests.random_models import random_model
 from tests.audit.small_models import EVERY_ROW, model_of, small_model
+from tests.random_models import random_model
 
 
 def differences(old, new):

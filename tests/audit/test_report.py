@@ -306,3 +306,23 @@ def test_conditions_are_put_in_plain_words(condition, words):
     )
     (parsed,) = model.rules[0].conditions
     assert f"{parsed.feature} {predicate(parsed)}" == words
+
+
+def test_five_thousand_rules_are_all_there_in_under_two_megabytes(report):
+    random = np.random.default_rng(0)
+    names = [f"sensor_{n}" for n in range(20)]
+    rules = [(random.choice(names, 3, replace=False), random.integers(0, 9, 3)) for _ in range(5000)]
+    model = f"format 1\nclassifier m\ntarget y {{ok, fault}}\nfeatures {{ {', '.join(names)}: float32 }}\n"
+    for number, rule in enumerate(rules):
+        conditions = " and ".join(f"{name} > {cut}.5" for name, cut in zip(*rule, strict=True))
+        model += f"rule r{number}: if {conditions} then fault +1\n"
+    columns = {name: random.integers(0, 10, 200) for name in names} | {
+        "y": random.choice(["ok", "fault"], 200)
+    }
+    page = report(model, columns)
+    assert len(page.html.encode()) < 2_000_000
+    scorecard = page.table("scoring-rules") + page.table("further-rules")
+    for line, rule in zip(scorecard, rules, strict=True):
+        fired = np.all([columns[name] > cut for name, cut in zip(*rule, strict=True)], axis=0)
+        assert line[1] == " and ".join(f"{name} is over {cut}.5" for name, cut in zip(*rule, strict=True))
+        assert line[3].startswith(f"{fired.sum()} row")

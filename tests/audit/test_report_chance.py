@@ -46,14 +46,14 @@ def test_lucky_cuts_do_not_stand_out():
     noise = np.random.default_rng(0).normal(size=(150, 80))
     columns = {f"x{n}": column for n, column in enumerate(noise)} | {"y": ["a", "b"] * 40}
     result = chance(*trained("rules kora", columns), Runner(1))
-    assert result.doubtful == len(result.stands_out) > 0
+    assert len(result.doubtful) == len(result.stands_out) > 0
 
 
 def test_many_rows_of_a_few_groups_do_not_make_luck_stand_out():
     columns = {name: np.repeat(column, 30) for name, column in coin_flips(24, 15).items()}
     columns["patient"] = np.arange(24 * 30) // 30
     result = chance(*trained("group patient\nrules kora { per_class 2 }", columns), Runner(1))
-    assert result.doubtful == len(result.stands_out) > 0
+    assert len(result.doubtful) == len(result.stands_out) > 0
 
 
 def test_corals_own_test_does_not_hide_what_luck_covers():
@@ -97,3 +97,15 @@ def test_learned_cuts_enlarge_the_capacity():
 def test_conjunctions_are_counted_over_all_lengths():
     # Five single conditions; every pair of them but the two of the flag.
     assert conjunctions([(2, False), (3, True)], (1, 2)) == 5 + math.comb(5, 2) - 1
+
+
+def test_chance_does_not_depend_on_the_order_of_the_rows():
+    model, table = trained("rules kora { length 2 }", coin_flips(60, 8))
+    backwards = table.take(np.arange(table.rows)[::-1])
+    assert chance(model, table, Runner(1)) == chance(model, backwards, Runner(1))
+
+
+def test_cuts_for_all_features_do_not_bind_an_ordinal():
+    columns = {"o": list("abcde") * 4, "y": list("ppqqq") * 4}
+    statements = "features { o: ordinal {a < b < c < d < e} }; rules kora { length 1 }; grades cuts(1)"
+    assert capacity(*trained(statements, columns), 20, 0).candidates == 2 * 4

@@ -131,3 +131,10 @@ def test_check_warns_and_fails_only_when_strict(project, kora):
     assert status == 0
     assert [(f["severity"], f["line"]) for f in json.loads(out)["findings"]] == [("warning", 2)]
     assert kora("check", "m.kora", "--strict")[0] == 1
+
+
+def test_a_fault_of_the_system_names_its_file(project, kora):
+    Path("long.kora").write_text(f'classifier c; target y; data "{"x" * 300}"')
+    _, _, message = kora("check", "long.kora")
+    assert "x" * 300 in message
+    assert "Errno" not in message

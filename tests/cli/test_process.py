@@ -21,12 +21,13 @@ def run(*arguments, environment=None, **options):
     )
 
 
-def test_ctrl_c_stops_a_vast_search_whose_size_was_stated(project):
+@pytest.mark.parametrize("command", ["train", "evaluate"])
+def test_ctrl_c_stops_a_vast_search_whose_size_was_stated(project, command):
     table = np.random.default_rng(0).integers(0, 2, (200, 501))
     header = ",".join(["y", *(f"x{column}" for column in range(500))])
     np.savetxt("noise.csv", table, "%d", ",", header=header, comments="")
     Path("noise.kora").write_text('classifier noise; data "noise.csv"; target y; rules kora { length 5 }')
-    with subprocess.Popen([*KORA, "train", "noise.kora"], stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen([*KORA, command, "noise.kora"], stderr=subprocess.PIPE, text=True) as process:
         try:
             before_progress = []
             while "% after" not in (line := process.stderr.readline()):
@@ -37,7 +38,7 @@ def test_ctrl_c_stops_a_vast_search_whose_size_was_stated(project):
         finally:
             process.kill()
         assert "Traceback" not in process.stderr.read()
-    assert "conjunctions" in "".join(before_progress)
+    assert "".join(before_progress).count("conjunctions") == 1
     assert not Path("generated").exists()
 
 
@@ -92,3 +93,10 @@ def test_check_and_compile_load_no_heavy_library(project, arguments):
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert result.returncode == 0
     assert imported & {"lark", "numpy", "numba", "duckdb", "rich"} == {"lark"}
+
+
+@pytest.mark.parametrize("descriptor", [1, 2])
+def test_a_closed_stream_sends_nothing_to_the_other(project, descriptor):
+    result = run("compile", CURB65, preexec_fn=lambda: os.close(descriptor))
+    assert (result.returncode, result.stdout) == (0, b"")
+    assert b"Traceback" not in result.stderr

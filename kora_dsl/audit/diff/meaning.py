@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from kora_dsl.ir import Always, Classifier, Feature, Kind, Rule
+from kora_dsl.ir import Always, AnyRule, Classifier, Feature, Kind
 from kora_dsl.ir.regions import Region, box_of, complement, domain
 
 
@@ -27,7 +27,7 @@ class Demand(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Meaning:
-    rule: Rule | Always
+    rule: AnyRule
     demands: dict[str, Demand]
     """By the feature's name in the new model."""
     effect: Hashable
@@ -67,7 +67,7 @@ def _common_scale(old: Feature, new: Feature) -> Feature:
 
 
 def _meaning(
-    rule: Rule | Always, scales: Mapping[str, Feature], new_names: Mapping[str, str], strongest: bool
+    rule: AnyRule, scales: Mapping[str, Feature], new_names: Mapping[str, str], strongest: bool
 ) -> Meaning:
     box = box_of(rule.conditions, scales)
     demands = {new_names.get(name, name): _demand(region, scales[name]) for name, region in box.items()}

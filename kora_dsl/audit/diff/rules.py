@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from itertools import product
 
 from kora_dsl.audit.diff.meaning import Meaning, counterparts, meanings
-from kora_dsl.ir import Always, Classifier, Rule
+from kora_dsl.ir import Always, AnyRule, Classifier, Rule
 from kora_dsl.language.printer import format_conditions, quote
 
-AnyRule = Rule | Always
 Keys = Callable[[Meaning], Iterable[Hashable]]
 
 _MOST_PAIRS = 2_500  # more rivals than this for one key are paired in the order of their cuts

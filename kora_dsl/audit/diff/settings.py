@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kora_dsl.audit.diff.meaning import counterparts
 from kora_dsl.audit.diff.rules import RuleChanges
+from kora_dsl.diagnostics import name_list
 from kora_dsl.ir import Always, Classifier, Feature, Kind
 from kora_dsl.language.printer import format_method, format_policy, quote
 from kora_dsl.language.words import number_text
@@ -133,12 +134,8 @@ def _members(what: str, old: Sequence[str], new: Sequence[str]) -> Changes:
     yield Change(what, _listed(name for name in old if name not in new_places) or None, None)
     yield Change(what, None, _listed(name for name in new if name not in old_places) or None)
     if moved := [name for name in new if old_places.get(name, new_places[name]) != new_places[name]]:
-        shown, more = (
-            moved[:_NAMES_SHOWN],
-            f" and {len(moved) - _NAMES_SHOWN} more" * (len(moved) > _NAMES_SHOWN),
-        )
         was, now = (
-            ", ".join(f"{quote(name)} at {places[name]}" for name in shown) + more
+            name_list([f"{quote(name)} at {places[name]}" for name in moved], _NAMES_SHOWN)
             for places in (old_places, new_places)
         )
         yield Change(f"order of the {what}, counted from 0", was, now)

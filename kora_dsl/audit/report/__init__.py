@@ -18,15 +18,14 @@ from kora_dsl.audit.report.figure_plots import confusion_plot, trade_plot
 from kora_dsl.audit.report.findings import findings
 from kora_dsl.audit.report.form import choices, form_model
 from kora_dsl.diagnostics import printable
+from kora_dsl.ir.informative import informative_features, unused_features
 from kora_dsl.language.hashes import rules_hash, spec_hash
 from kora_dsl.language.printer import format_classifier, format_method
-from kora_dsl.mining.coral.informative import informative_features, unused_features
 from kora_dsl.runner import Runner
 from kora_dsl.seal import BLANK_SEAL, sealed
 from kora_dsl.table.table import Table
 from kora_dsl.version import __version__
 
-_METHODS = {ir.KoraMethod: "kora", ir.CoralMethod: "coral", ir.WeightedMethod: "weighted"}
 _LONGEST_SOURCE = 100_000
 
 
@@ -42,7 +41,7 @@ def render_report(model: ir.Classifier, table: Table, runner: Runner, *, include
         headline=headline,
         confusion=headline and confusion_plot(headline),
         trade=headline and trade_plot(headline, model.vote.threshold),
-        method=model.method and model.trained and _METHODS[type(model.method)],
+        method=model.method and model.trained and model.method.keyword,
         informative=informative_features(model),
         unused=unused_features(model),
         settings=model.method and format_method(model.method),

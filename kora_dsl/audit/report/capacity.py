@@ -59,7 +59,7 @@ def _conditions(
 ) -> tuple[int, bool]:
     if feature.kind is Kind.FLAG:
         return 2 + may_have_gaps, False
-    policy = feature.grades or spec.grades
+    policy = spec.policy_for(feature)
     if feature.kind is Kind.NOMINAL:
         tests = len(feature.values)
     else:

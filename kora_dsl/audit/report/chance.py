@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl.audit.report.capacity import RISK, conjunctions
-from kora_dsl.audit.report.evidence import Evidence, class_weights, recount
+from kora_dsl.audit.report.evidence import Evidence, recount
 from kora_dsl.audit.trials import Job, run_trials
 from kora_dsl.ir import Amount, Classifier, CoralMethod, Cuts, Feature, KoraMethod, Vote, spec_of
 from kora_dsl.runner import Runner
+from kora_dsl.table.fingerprint import row_hashes
 from kora_dsl.table.table import Table
 
 _SAMPLE_ROWS = 4000
@@ -47,8 +48,8 @@ class Chance:
     """By name, for the rules that the search found."""
 
     @property
-    def doubtful(self) -> int:
-        return sum(not stands_out for stands_out in self.stands_out.values())
+    def doubtful(self) -> set[str]:
+        return {name for name, stands_out in self.stands_out.items() if not stands_out}
 
 
 class _Searches(NamedTuple):
@@ -68,14 +69,14 @@ def chance(model: Classifier, table: Table, runner: Runner) -> Chance | None:
     """None where there are no labels to shuffle. The table has no rows of weight 0."""
     if table.labels is None or table.labels.min() == table.labels.max() or not table.columns:
         return None
-    sample = _sample(table)
+    sample = _sample(table.take(np.argsort(row_hashes(table), kind="stable")))  # whatever the rows' order
     lucks = _shuffle(model, sample, sample.rows / table.rows, runner)
     luckiest = max(luck.surprise for luck in lucks)
     if table.groups is not None:  # luck does not grow with more rows, unless they only repeat their groups
         luckiest *= table.rows / sample.rows
     # A few shuffles may find no rule at all, so never ask less than a bound over all candidates does.
     bar = max(_SAFETY * luckiest, 2 * math.log(_candidates(model) * len(model.classes) / RISK))
-    totals, given = class_weights(table, len(model.classes)), {rule.name for rule in spec_of(model).all_rules}
+    totals, given = table.class_totals(len(model.classes)), {rule.name for rule in spec_of(model).all_rules}
     mined = [one for one in recount(model, table, intervals=False)[0] if one.rule.name not in given]
     stands_out = {one.rule.name: _surprise_of(one, totals, table.rows) > bar for one in mined}
     by_class = zip(_best_rules(mined, len(totals)), *(luck.own_rows for luck in lucks), strict=True)
@@ -174,7 +175,7 @@ def _try_luck(job: Job, trial: tuple[_Searches, int]) -> _Luck:
     shuffled = replace(job.table, labels=_shuffled_labels(job.table, seed))
     models = [job.train(spec, shuffled) for spec in dict.fromkeys(searches)]
     evidence = [one for model in models for one in recount(model, shuffled, intervals=False)[0]]
-    totals = class_weights(shuffled, len(searches.on_own_cuts.classes))
+    totals = shuffled.class_totals(len(searches.on_own_cuts.classes))
     own_rows = _best_rules(evidence, len(totals))
     if isinstance(searches.on_own_cuts.method, CoralMethod):
         own_rows = list(map(max, own_rows, _untested_coverage(searches.on_own_cuts, shuffled, job.runner)))

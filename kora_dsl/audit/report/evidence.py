@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from kora_dsl import vote
 from kora_dsl.audit.metrics import independent_rows, wilson_interval
-from kora_dsl.ir import Always, Classifier, Rule
+from kora_dsl.ir import Always, AnyRule, Classifier
 from kora_dsl.table.table import Table
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    rule: Rule | Always
+    rule: AnyRule
     favoured: tuple[int, ...]
     """The classes above the widest step in its points: `a +3, b -15` speaks against b more than for a."""
     rows: int
@@ -46,13 +46,8 @@ def recount(model: Classifier, table: Table, *, intervals: bool) -> tuple[list[E
     return found, covered
 
 
-def class_weights(table: Table, class_count: int) -> NDArray[np.float64]:
-    assert table.labels is not None
-    return np.bincount(table.labels, table.weights, class_count).astype(np.float64)
-
-
 def _evidence(
-    model: Classifier, rule: Rule | Always, table: Table, rows: NDArray[np.intp], with_interval: bool
+    model: Classifier, rule: AnyRule, table: Table, rows: NDArray[np.intp], with_interval: bool
 ) -> Evidence:
     favoured = _favoured(model, rule)
     if table.labels is None or not len(rows):
@@ -69,7 +64,7 @@ def _evidence(
     return Evidence(rule, favoured, len(rows), class_rows, own, total, interval)
 
 
-def _favoured(model: Classifier, rule: Rule | Always) -> tuple[int, ...]:
+def _favoured(model: Classifier, rule: AnyRule) -> tuple[int, ...]:
     if isinstance(rule, Always):
         return (model.class_codes[rule.label],)
     gains = [0] * len(model.classes)

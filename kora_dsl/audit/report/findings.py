@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kora_dsl import vote
-from kora_dsl.audit.evaluate import CrossValidation, cautions, counted_rows, cross_validate, score_model
+from kora_dsl.audit.evaluate import CrossValidation, cautions, cross_validate, score_model
 from kora_dsl.audit.metrics import Figures, independent_rows
 from kora_dsl.audit.origin import Origin, origin_of
 from kora_dsl.audit.report.capacity import Capacity, capacity
@@ -69,10 +69,10 @@ def findings(model: Classifier, table: Table, runner: Runner, include_rows: bool
         grouped=table.groups is not None,
         evidence=evidence,
         cover=cover_plot(model, table, evidence, covered),
-        lists=row_lists(table, outcome.decisions, covered),
+        lists=row_lists(table, outcome.decisions, covered, len(evidence)),
         values=row_values(model, table, outcome.decisions, covered) if include_rows else None,
         judgement=judgement,
-        chance=chance(model, counted_rows(table), runner) if was_searched else None,
+        chance=chance(model, table.without_weightless(), runner) if was_searched else None,
         capacity=None if edited else _capacity(model, table, judgement, origin),
     )
 

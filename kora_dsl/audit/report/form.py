@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from kora_dsl.diagnostics import printable
-from kora_dsl.ir import Always, Classifier, Feature, Kind, OneOf, Rule
-from kora_dsl.ir.regions import box_of, domain
+from kora_dsl.ir import Always, AnyRule, Classifier, Feature, Kind
+from kora_dsl.ir.regions import Region, box_of, domain
 from kora_dsl.table.spelling import GAP_WORDS
 
 _MOST_CHOICES = 50
@@ -15,13 +15,6 @@ _MOST_CHOICES = 50
 
 def choices(model: Classifier) -> dict[str, list[tuple[int, str]]]:
     """The (position, text) to offer for each needed feature that is not a number."""
-    named = {
-        (condition.feature, value)
-        for rule in model.all_rules
-        for condition in rule.conditions
-        if isinstance(condition, OneOf)
-        for value in condition.values
-    }
 
     def offered(feature: Feature) -> list[tuple[int, str]]:
         if feature.kind is Kind.FLAG:
@@ -30,7 +23,8 @@ def choices(model: Classifier) -> dict[str, list[tuple[int, str]]]:
         if feature.kind is Kind.ORDINAL:
             return listed
         if len(listed) > _MOST_CHOICES:  # those that no rule names decide as any other value does
-            listed = [(code, value) for code, value in listed if (feature.name, value) in named]
+            named = set(model.named_values(feature.name))
+            listed = [(code, value) for code, value in listed if value in named]
         return [*listed, (len(feature.values), "(any other value)")]
 
     return {
@@ -39,26 +33,32 @@ def choices(model: Classifier) -> dict[str, list[tuple[int, str]]]:
 
 
 def form_model(model: Classifier) -> dict[str, Any]:
-    """Features are positions in `model.needed_features`, and classes are codes."""
+    """Features are positions in `needed_features`, boxes hold positions in `tests`, and classes are codes."""
     places = {feature.name: place for place, feature in enumerate(model.needed_features)}
 
-    def described(rule: Always | Rule) -> dict[str, Any]:
+    tests: dict[tuple[str, Region], int] = {}  # mined rules share most of theirs
+
+    def described(rule: AnyRule) -> dict[str, Any]:
         box = [
-            [places[name], region.missing, [list(map(_number, ends)) for ends in region.ranges]]
-            for name, region in box_of(rule.conditions, model.feature_named).items()
+            tests.setdefault(test, len(tests))
+            for test in box_of(rule.conditions, model.feature_named).items()
         ]
         if isinstance(rule, Always):
             return {"name": printable(rule.name), "box": box, "label": model.class_codes[rule.label]}
         points = [[model.class_codes[label], points or 0] for label, points in rule.points]
         return {"name": printable(rule.name), "box": box, "points": points}
 
-    vote, shift = model.vote, dict(model.vote.shift)
+    vote, always, rules = model.vote, list(map(described, model.always)), list(map(described, model.rules))
     return {
         "classes": list(map(printable, model.classes)),
         "features": list(map(_feature, model.needed_features)),
         "gapMarkers": sorted(GAP_WORDS.union(model.data.missing)),
-        "always": list(map(described, model.always)),
-        "rules": list(map(described, model.rules)),
+        "tests": [
+            [places[name], region.missing, [list(map(_number, ends)) for ends in region.ranges]]
+            for name, region in tests
+        ],
+        "always": always,
+        "rules": rules,
         "base": model.base_scores,
         "strongest": vote.strongest,
         "threshold": vote.threshold,
@@ -66,7 +66,7 @@ def form_model(model: Classifier) -> dict[str, Any]:
         "otherwiseBest": vote.otherwise == "best",
         "fallback": None if vote.fallback is None else model.class_codes[vote.fallback],
         "scale": vote.scale,
-        "shift": [shift.get(label, 0) for label in model.classes],
+        "shift": model.shifts,
     }
 
 

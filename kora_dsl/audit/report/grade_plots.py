@@ -54,10 +54,7 @@ class GradePlots:
 
 
 def grade_plots(model: Classifier, table: Table) -> GradePlots:
-    conditions: dict[str, list[Condition]] = {feature.name: [] for feature in model.features}
-    for rule in model.all_rules:
-        for condition in rule.conditions:
-            conditions[condition.feature].append(condition)
+    conditions = {feature.name: model.conditions_on.get(feature.name, []) for feature in model.features}
     plots, shapes = GradePlots({}, [], []), 0
     for feature in sorted(model.features, key=lambda feature: -len(conditions[feature.name])):
         if feature.name not in table.columns:

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl import vote
-from kora_dsl.ir import Classifier, Feature, Kind
-from kora_dsl.mining.cuts import shortest_text
+from kora_dsl.audit.explain import value_text
+from kora_dsl.ir import Classifier
 from kora_dsl.table.table import Table
 
 _MOST_NUMBERS = 100_000  # over all lists
+_NUMBERS_PER_RULE = 20  # a long scorecard takes their place
 _MOST_CELLS = 30_000
 
 
@@ -39,10 +39,10 @@ class RowValues:
     total: int
 
 
-def row_lists(table: Table, decisions: NDArray[np.int32], covered: NDArray[np.bool_]) -> RowLists:
+def row_lists(table: Table, decisions: NDArray[np.int32], covered: NDArray[np.bool_], rules: int) -> RowLists:
     masks = _masks(table, decisions, covered)
     counts = [int(mask.sum()) for mask in masks]
-    kept = min(1.0, _MOST_NUMBERS / max(1, sum(counts)))
+    kept = min(1.0, (_MOST_NUMBERS - _NUMBERS_PER_RULE * rules) / max(1, sum(counts)))
     misjudged, uncovered, abstained = (
         RowList(count, (np.flatnonzero(mask) + 1)[: max(1000, int(count * kept))].tolist())
         for mask, count in zip(masks, counts, strict=True)
@@ -67,7 +67,10 @@ def row_values(
         columns.append(("True class", [model.classes[code] for code in table.labels[rows]]))
     answers = ["(no answer)" if code == vote.ABSTAIN else model.classes[code] for code in decisions[rows]]
     columns.append(("Answer", answers))
-    columns += [(feature.name, [_value(feature, table, row) for row in rows]) for feature in features]
+    columns += [
+        (feature.name, [value_text(feature, table, row, ("no", "yes")) or "" for row in rows])
+        for feature in features
+    ]
     cells = zip(*(texts for _, texts in columns), strict=True)
     return RowValues([name for name, _ in columns], list(map(list, cells)), len(listed))
 
@@ -76,13 +79,3 @@ def _masks(table: Table, decisions: NDArray[np.int32], covered: NDArray[np.bool_
     abstained = decisions == vote.ABSTAIN
     wrong = np.zeros_like(abstained) if table.labels is None else (decisions != table.labels) & ~abstained
     return [wrong, ~covered, abstained]
-
-
-def _value(feature: Feature, table: Table, row: int) -> str:
-    value = float(table.columns[feature.name][row])
-    if math.isnan(value):
-        return ""
-    if feature.kind.is_numeric:
-        return shortest_text(feature, value)
-    names = ("no", "yes") if feature.kind is Kind.FLAG else feature.values
-    return names[int(value)] if value < len(names) else str(table.unlisted[feature.name][row])

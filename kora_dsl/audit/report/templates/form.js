@@ -21,7 +21,8 @@ function positionOf(feature, field) {
 }
 
 function fires(rule, values) {
-  return rule.box.every(([place, holdsOnGap, ranges]) => {
+  return rule.box.every((test) => {
+    const [place, holdsOnGap, ranges] = model.tests[test];
     const value = values[place];
     return Number.isNaN(value) ? holdsOnGap : ranges.some(([low, high]) => low <= value && value <= high);
   });
