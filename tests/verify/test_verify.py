@@ -180,8 +180,11 @@ def moved(condition, feature):
             )
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_the_probes_expose_every_moved_cut_that_changes_a_rule(seed):
+@pytest.mark.parametrize("seed", range(16))
+def test_the_probes_expose_every_moved_cut_that_changes_a_rule(seed, monkeypatch):
+    if seed % 2:  # as for a large model, and with no random rows to help
+        monkeypatch.setattr("kora_dsl.audit.verify.probes._UNSHARED_PROBES", 0)
+        monkeypatch.setattr("kora_dsl.audit.verify.probes._MIXED_ROWS", 1)
     model = random_model(seed, kinds=[kind for kind in ir.Kind if kind.is_numeric])
     rows = probe_rows(model, interface_of(model))
     expected = expected_answers(model, rows)

@@ -17,6 +17,8 @@ from kora_dsl.ir import AnyRule, Classifier, Feature, Kind
 from kora_dsl.ir.regions import Region, box_of, domain, next_above, next_below, region_of
 
 _MIXED_ROWS = 300
+_UNSHARED_PROBES = 3_000
+"""With more than this, probes of different features share a row. Each rule's own flag still shows a slip."""
 
 Setting = dict[str, float]
 """Values for some of a row's features."""
@@ -25,10 +27,16 @@ Setting = dict[str, float]
 def probe_rows(model: Classifier, interface: Interface) -> Rows:
     """The same rows on every run."""
     landmarks = _landmarks(model)
-    settings = [setting for rule in model.all_rules for setting in _around_rule(rule, model)]
+    witnesses = [_witness(rule, model) for rule in model.all_rules]
+    settings = [
+        setting
+        for rule, witness in zip(model.all_rules, witnesses, strict=True)
+        for setting in _around_rule(rule, witness, model)
+    ]
+    if len(settings) > _UNSHARED_PROBES:
+        settings = _shared(settings)
     mixed = _filled(model, _mixtures(landmarks, len(settings) + _MIXED_ROWS), settings)
     # With gaps elsewhere, few other rules fire to mask this one's points or verdict.
-    witnesses = [_witness(rule, model) for rule in model.all_rules]
     alone = _filled(model, np.full((len(witnesses) + 1, len(landmarks)), np.nan), witnesses)
     extremes = [
         {feature.name: value}
@@ -39,15 +47,28 @@ def probe_rows(model: Classifier, interface: Interface) -> Rows:
     return np.concatenate([mixed, alone, _filled(model, decided, extremes)])
 
 
-def _around_rule(rule: AnyRule, model: Classifier) -> Iterator[Setting]:
+def _around_rule(rule: AnyRule, witness: Setting, model: Classifier) -> Iterator[Setting]:
     """Each condition at its edges while the others hold, so that it alone settles whether the rule fires."""
-    witness = _witness(rule, model)
     changes: dict[tuple[str, float], None] = {}
     for condition in rule.conditions:
         feature = model.feature_named[condition.feature]
         for value in (*_edges(region_of(condition, feature), feature), math.nan):
             changes[feature.name, value] = None
-    return (witness | {name: value} for name, value in changes)
+    yield witness
+    yield from (witness | {name: value} for name, value in changes if value != witness[name])
+
+
+def _shared(settings: list[Setting]) -> list[Setting]:
+    """Each setting joins the row after the last that has a value for any of its features."""
+    rows: list[Setting] = []
+    first_free: dict[str, int] = {}
+    for setting in settings:
+        row = max(first_free.get(name, 0) for name in setting)
+        if row == len(rows):
+            rows.append({})
+        rows[row] |= setting
+        first_free |= dict.fromkeys(setting, row + 1)
+    return rows
 
 
 def _witness(rule: AnyRule, model: Classifier) -> Setting:

@@ -19,6 +19,7 @@ from kora_dsl.audit.verify.probes import probe_rows
 from kora_dsl.audit.verify.python_code import expressible, row_of, run_python
 from kora_dsl.codegen import generate
 from kora_dsl.codegen.c.interface import interface_of
+from kora_dsl.codegen.c.program import Program
 from kora_dsl.diagnostics import KoraError
 from kora_dsl.ir import Classifier
 from kora_dsl.seal import has_seal
@@ -108,12 +109,14 @@ class Verification:
 
     def _check_c(self, machine: Machine) -> Result:
         model, interface = self._model, self._interface
+        # A second build is for the straight code, which a large model does not become.
+        builds = machine.builds if Program(model, interface).unrolls else machine.builds[:1]
         with TemporaryDirectory(prefix="kora-") as name:
             folder = Path(name)
             (folder / "code").mkdir()
             for file_name, content in self._code.files.items():
                 (folder / "code" / file_name).write_bytes(content)
-            runs = [run_c(model, interface, machine, folder, self._rows, build) for build in machine.builds]
+            runs = [run_c(model, interface, machine, folder, self._rows, build) for build in builds]
             flash = machine.flash_bytes(folder, f"code/{model.name}.c", f"{interface.prefix}_predict")
         results = (self._compared(machine.name, run.answers, np.arange(len(self._rows))) for run in runs)
         result = replace(max(results, key=lambda result: result.mismatches), flash=flash, stack=runs[0].stack)
