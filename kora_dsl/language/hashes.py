@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kora_dsl.ir import Classifier, spec_of
+from kora_dsl.ir import Classifier, DataSource, spec_of
 from kora_dsl.language.printer import format_classifier
 from kora_dsl.seal import digest
 
@@ -10,11 +10,12 @@ EDITED_NOTICE = "this model was edited by hand after training, so its recorded e
 
 
 def rules_hash(model: Classifier) -> str:
-    """Of the classes, features, rules with their counts, and vote. Layout and comments do not count."""
+    """Covers all that decides a row, and the counts beside each rule. Layout and comments do not count."""
     deciding = Classifier(
         "",
         model.target,
         model.classes,
+        data=DataSource(missing=model.data.missing, decimal=model.data.decimal),
         features=model.features,
         always=model.always,
         base=model.base,

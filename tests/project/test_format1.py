@@ -28,3 +28,8 @@ def test_no_beginning_of_a_trained_model_passes_for_the_model():
     for length in range(len(text)):
         with pytest.raises(KoraError):
             kora_dsl.parse(text[:length])
+
+
+def test_another_marker_for_gaps_is_an_edit(caplog):
+    kora_dsl.parse((FIXTURES / "weighted.kora").read_text(encoding="utf-8").replace('"-999"', '"0"'))
+    assert "edited by hand" in caplog.text
