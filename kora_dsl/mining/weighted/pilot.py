@@ -31,7 +31,8 @@ _FIRST_RIDGE = 2.0
 _LEAST_RIDGE, _MOST_RIDGE = 0.1, 1e4
 _RIDGE_STEP = 3.0
 _MARGIN = 1.8  # with two classes, the real search, which is wider, finds more noise than the pilot's
-_CLEAR_LEAD = 0.5  # in standard errors
+_CLEAR_LEAD = 2.0  # in standard errors
+_PLAIN_SKILL = 18  # where the pattern is this plain, the folds are precise, and any lead will do
 
 
 class Findings(NamedTuple):
@@ -97,9 +98,8 @@ def run_pilot(problem: Problem) -> Findings:
     lead = _standard_errors(np.concatenate([fold.sure_savings for fold in folds]) - savings)
     # On a handful of rows the folds say nothing, and a heavy penalty would drown a plain pattern.
     most = float(problem.rows.counts.sum() / problem.observation) ** 2 / 32
-    return Findings(
-        min(ridge * (_MARGIN if len(problem.factors) == 2 else 1), most), skill, lead > _CLEAR_LEAD
-    )
+    ridge = min(ridge * (_MARGIN if len(problem.factors) == 2 else 1), most)
+    return Findings(ridge, skill, lead > (0 if skill > _PLAIN_SKILL else _CLEAR_LEAD))
 
 
 def _standard_errors(savings: Floats) -> float:

@@ -16,7 +16,7 @@ from kora_dsl.mining.weighted.points import MOST_POINTS
 from kora_dsl.mining.weighted.problem import Problem
 from kora_dsl.mining.weighted.rows import Rows
 
-_EFFORT = Effort(beam=5, kept=8, least_sample=1000, sampled_share=1 / 8, rules_per_extra=16)
+_EFFORT = Effort(beam=6, kept=6, least_sample=2000, sampled_share=1 / 8, rules_per_extra=16)
 _LIGHT_RIDGE = 0.1
 _SURE_SHARE = 0.4  # of the budget
 _CLEAN_SHARE = 0.15  # of the loss
