@@ -6,6 +6,7 @@ import argparse
 import gc
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -27,7 +28,7 @@ COMMANDS = {
     "compile": "generate code from a model",
     "verify": "build and run the generated code, and compare it with the model",
 }
-_INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports those signals
+_INTERRUPTED, _BROKEN_PIPE, _TERMINATED = 130, 141, 143  # as a shell reports those signals
 
 
 def main(argv: Sequence[str]) -> int:
@@ -35,7 +36,7 @@ def main(argv: Sequence[str]) -> int:
         arguments = _parser(argv).parse_args(argv)
         status: int = arguments.run(arguments)
         sys.stdout.flush()
-    except SystemExit as stop:  # argparse has printed the help, or the wrong usage
+    except SystemExit as stop:  # argparse has printed the help or the wrong usage, or SIGTERM came
         return int(stop.code or 0)
     except KoraError as error:
         print(error, file=sys.stderr)
@@ -62,6 +63,8 @@ def run_program() -> NoReturn:
             setattr(sys, name, stream := Path(os.devnull).open("w"))  # noqa: SIM115
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # Unwind, so that no temporary file stays and the terminal gets its cursor back.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
     gc.set_threshold(200_000)  # imports make few cycles, and collecting after each 700 objects slows them
     status = main(sys.argv[1:])
     try:

@@ -78,10 +78,11 @@ def _merged(texts: list[str]) -> list[str]:
 
 
 def lookalikes(texts: Iterable[str]) -> tuple[str, str] | None:
-    """Two texts that differ only in letter case or a final point or .0, and so may be one typed twice."""
+    """Two texts that differ only in case, width or a final point or .0, and so may be one typed twice."""
     seen: dict[str, str] = {}
     for text in texts:
-        stem = text.casefold().removesuffix(".0").rstrip(".") if len(text) > 2 else text
+        stem = unicodedata.normalize("NFKC", text)
+        stem = stem.casefold().removesuffix(".0").rstrip(".") if len(stem) > 2 else stem
         if (first := seen.setdefault(stem, text)) != text:
             return first, text
     return None

@@ -239,3 +239,16 @@ def test_scoring_a_model_loads_neither_numba_nor_scikit_learn(tmp_path):
     subprocess.run(
         [sys.executable, "-c", script, "evaluate", model, "--data", data], check=True, capture_output=True
     )
+
+
+@pytest.mark.parametrize(
+    ("rows", "seed", "origin"), [(998, 0, "like training"), (1002, 0, "like training"), (998, 1, "new")]
+)
+def test_training_rows_are_known_with_a_few_more_or_fewer(kora, tmp_path, rows, seed, origin):
+    def first(count, seed):
+        return {name: column[:count] for name, column in noisy_steps(1010, seed=seed).items()}
+
+    spec = "classifier m; target y; grades quantiles(4); rules kora { errors 20% }"
+    kora_dsl.train(kora_dsl.parse(spec), first(1000, 0)).save(tmp_path / "m.kora")
+    data = write_csv(tmp_path / "rows.csv", first(rows, seed))
+    assert json.loads(kora("evaluate", tmp_path / "m.kora", "--data", data, "--json")[1])["origin"] == origin

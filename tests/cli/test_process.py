@@ -21,8 +21,10 @@ def run(*arguments, environment=None, **options):
     )
 
 
-@pytest.mark.parametrize("command", ["train", "evaluate"])
-def test_ctrl_c_stops_a_vast_search_whose_size_was_stated(project, command):
+@pytest.mark.parametrize(
+    ("command", "stop"), [("train", "SIGINT"), ("evaluate", "SIGINT"), ("train", "SIGTERM")]
+)
+def test_a_signal_stops_a_vast_search_whose_size_was_stated(project, command, stop):
     table = np.random.default_rng(0).integers(0, 2, (200, 501))
     header = ",".join(["y", *(f"x{column}" for column in range(500))])
     np.savetxt("noise.csv", table, "%d", ",", header=header, comments="")
@@ -33,8 +35,8 @@ def test_ctrl_c_stops_a_vast_search_whose_size_was_stated(project, command):
             while "% after" not in (line := process.stderr.readline()):
                 assert line, before_progress
                 before_progress.append(line)
-            process.send_signal(signal.SIGINT)
-            assert process.wait(60) == 130
+            process.send_signal(signal.Signals[stop])
+            assert process.wait(60) == 128 + signal.Signals[stop]
         finally:
             process.kill()
         assert "Traceback" not in process.stderr.read()

@@ -170,6 +170,7 @@ def test_consecutive_ages_are_kept_with_a_notice():
 @pytest.mark.parametrize(
     ("values", "statements", "notice"),
     [
+        (["male", "\uff4dale"], "", "kept apart"),
         (["5%", "10%", "20%"], "", "numbers with a unit"),
         (["Low", "High"], "rule r: if x == Hgh then a", 'no row has that in "x"; did you mean "High"?'),
         (["1", "1.0", "2"], "features { x: nominal }", 'both "1" and "1.0"'),
