@@ -137,6 +137,7 @@ def print_results(results, c_type):
     ratios = {
         "Cortex-M0+ flash, against the tree": ("cortex_flash", "emlearn tree"),
         "Cortex-M0+ flash, against the forest": ("cortex_flash", "emlearn forest"),
+        "AVR flash, against the tree": ("avr_flash", "emlearn tree"),
         "AVR cycles, against the forest": ("avr_cycles", "emlearn forest"),
     }
     rows = []

@@ -1,8 +1,8 @@
 """Time per row of the generated SQL on three engines, beside a decision tree and LightGBM written as SQL.
 
 Every model is fitted on four fifths of a table. Its accuracy is that of its query on the other fifth, and its
-time is that of storing the query's result, on one thread, for rows that all differ. Only Kora's query checks
-for gaps and invalid values.
+time is that of planning the query and storing its result, on one thread, for rows that all differ. Only
+Kora's query checks for gaps and invalid values.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from kora_dsl.codegen import generate
 from tests.codegen.engines import ENGINES
 
 TABLES = ("pima", "spambase", "vehicle", "pendigits")
-TIMED_ROWS = 10_000
+TIMED_ROWS = 20_000
 TREES_IN_BRACKETS = 25
 
 
@@ -39,9 +39,8 @@ def tree_query(features, labels):
     def branch(node):
         if tree.children_left[node] < 0:
             return f"'{tree.value[node].argmax()}'"
-        test = f"x{tree.feature[node]} <= {tree.threshold[node]:.17e}"
         left, right = branch(tree.children_left[node]), branch(tree.children_right[node])
-        return f"CASE WHEN {test} THEN {left} ELSE {right} END"
+        return split(tree.feature[node], tree.threshold[node], left, right)
 
     return f"SELECT *, {branch(0)} AS prediction FROM model"
 
@@ -66,7 +65,14 @@ def boosted_tree(node):
     if "leaf_value" in node:
         return f"CAST({node['leaf_value']:.17e} AS DOUBLE PRECISION)"
     left, right = boosted_tree(node["left_child"]), boosted_tree(node["right_child"])
-    return f"CASE WHEN x{node['split_feature']} <= {node['threshold']:.17e} THEN {left} ELSE {right} END"
+    return split(node["split_feature"], node["threshold"], left, right)
+
+
+def split(feature, cut, left, right):
+    """The longer side continues the same CASE, since SQLite's parser cannot nest deeply."""
+    operator, short, long = ("<=", left, right) if len(left) <= len(right) else (">", right, left)
+    rest = long.removeprefix("CASE ") if long.startswith("CASE ") else f"ELSE {long} END"
+    return f"CASE WHEN x{feature} {operator} {cut:.17e} THEN {short} {rest}"
 
 
 def total(terms):

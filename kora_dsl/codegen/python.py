@@ -63,7 +63,8 @@ class _Module:
         kinds = {feature.kind.value for feature in needed}
         return render(
             "module.py",
-            heading=heading,
+            heading=heading.commented("#"),
+            rules_hash=heading.rules_hash,
             classes=_tuple(map(python_string, model.classes)),
             features=_tuple(python_string(feature.name) for feature in needed),
             inputs=map(self._input, needed),

@@ -25,6 +25,9 @@ class Heading(NamedTuple):
     lines: tuple[str, ...]
     """For a comment. The first two hold no text of the user's, since Python looks there for an encoding."""
 
+    def commented(self, mark: str) -> str:
+        return "\n".join(f"{mark} {line}" for line in self.lines)
+
 
 def heading_of(model: Classifier) -> Heading:
     digest, edited = rules_hash(model), is_edited(model)

@@ -62,7 +62,7 @@ class _Query:
         overrides = self._overrides()
         return render(
             "query.sql",
-            heading=heading,
+            heading=heading.commented("--"),
             table=sql_name(model.name),
             prediction=Scope(column.lower() for column in columns if column).claim("prediction"),
             texts="".join(f",\n      {text_of(f)} AS {name}" for f, name in inputs if not f.kind.is_numeric),
