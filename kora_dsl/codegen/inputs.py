@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections import defaultdict
 from typing import NamedTuple
@@ -49,5 +50,9 @@ def spellings_of(feature: Feature, gaps: Gaps) -> dict[str | float, str]:
             spellings.setdefault(meaning, category)
             if isinstance(meaning, str):  # generated code cannot compose é, so it lists both forms
                 spellings.setdefault(unicodedata.normalize("NFD", meaning), category)
+    for category in feature.values:
+        # Programs save 1 as 1.0 in a column that has a gap.
+        if re.fullmatch("-?[0-9]+", category) and float(category) not in gaps.numbers:
+            spellings.setdefault(f"{category}.0", category)
     excluded = {"", *gaps.texts, *gaps.numbers}
     return {value: category for value, category in spellings.items() if value not in excluded}
