@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_iris
 
+import kora_dsl
 from kora_dsl import vote
 from kora_dsl.ir.informative import informative_features, unused_features
 from kora_dsl.language.printer import format_conditions
@@ -159,3 +160,10 @@ def test_progress_comes_rule_by_rule_and_reaches_its_total():
     model = train(mixed_table(0, classes=3), f"{MIXED}\nrules coral {{ coverings 2 }}", reporter=Progress())
     total, steps = stages["Covering the classes"]
     assert sum(steps) == pytest.approx(total) and len(steps) >= len(model.rules) > 0
+
+
+def test_both_classes_of_a_small_clean_conjunction_get_rules():
+    x, z = np.arange(30) % 2 == 1, np.arange(30) % 4 >= 2
+    rows = {"x": x, "z": z, "y": np.where(x & z, "both", "other")}
+    model = kora_dsl.train(kora_dsl.parse("classifier m; target y; rules coral"), rows)
+    assert model.predict(rows) == rows["y"].tolist()

@@ -29,9 +29,9 @@ class Chance(NamedTuple):
     price_paid: float
 
 
-_NO_TEST = Chance(-math.inf, 0)
+NO_TEST = Chance(-math.inf, 0)
 # Once the class has shown a pattern, the fewer rows that are left could never pay the full price.
-_LATER_TEST = Chance(-math.log(_LATER_SIGNIFICANCE), _LATER_PRICE_PAID)
+LATER_TEST = Chance(-math.log(_LATER_SIGNIFICANCE), _LATER_PRICE_PAID)
 
 
 class Regularity(NamedTuple):
@@ -63,7 +63,7 @@ class Contrast:
         self._sample_size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_SLOT * space.widest)
         self._foreign_sample = sample(foreign, self._weights[foreign], 2 * self._sample_size)
 
-    def covering(self, barred: Sequence[int] = (), *, against_chance: bool = True) -> Iterator[Regularity]:
+    def covering(self, barred: Sequence[int] = (), first_test: Chance | None = None) -> Iterator[Regularity]:
         """Each regularity in turn, until none qualifies. None uses a `barred` axis."""
         shapes = self._shapes.copy()
         shapes[list(barred)] = CLOSED
@@ -71,7 +71,7 @@ class Contrast:
         search = Search(self._space, shapes, (shortest, min(longest, len(shapes))), self._runner)
         roles = np.where(self._is_own, self._rows.settled, FOREIGN).astype(np.uint8)
         remaining = float(self._weights[roles == REMAINING].sum())
-        test, later_test = (self._first_test, _LATER_TEST) if against_chance else (_NO_TEST, _NO_TEST)
+        test = first_test or self._first_test
         while remaining > 0 and self._foreign_total > 0:
             everything = Evidence(self._rows.slots, self._weights, roles, self._goal(remaining, test))
             drawn = self._sample(everything)
@@ -87,7 +87,7 @@ class Contrast:
             yield Regularity(box, float(weights.sum()) / self._own_total, newly / self._own_total)
             roles[inside] = COVERED
             remaining -= newly
-            test = later_test
+            test = LATER_TEST
 
     def _goal(self, remaining: float, test: Chance) -> Floats:
         """In the order that `kernels` names: the weight in each role, and `LEAST_OWN` to `PRICE_PAID`."""

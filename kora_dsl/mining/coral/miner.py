@@ -12,7 +12,7 @@ from kora_dsl.diagnostics import name_list, quoted_list
 from kora_dsl.ir import Classifier, CoralMethod, Entropy, Rule
 from kora_dsl.ir.informative import informative_features, unused_features
 from kora_dsl.mining.coral.axes import Side, Space, axes_of
-from kora_dsl.mining.coral.covering import Contrast, Regularity
+from kora_dsl.mining.coral.covering import LATER_TEST, NO_TEST, Contrast, Regularity
 from kora_dsl.mining.coral.rows import distinct_rows
 from kora_dsl.mining.grading import grade_features
 from kora_dsl.mining.task import Mined, Task
@@ -26,11 +26,19 @@ def mine(task: Task) -> Mined:
     space = Space(spec, axes_of(spec, cuts, task.table.columns, method.seed))
     written = tuple(_with_points(rule, task) for rule in spec.rules)
     settled = _settled_rows(task)
-    mined: list[Rule] = []
     with reporter.stage("Covering the classes", len(spec.classes) * method.coverings) as advance:
+        found = {
+            label: _coverings(contrast, method.coverings, advance)
+            for label, contrast in _contrasts(task, space, settled)
+        }
+    if sorted(map(bool, found.values())) == [False, True]:  # of two classes, one's pattern is the other's too
         for label, contrast in _contrasts(task, space, settled):
-            for box, own_share, _ in _coverings(contrast, method.coverings, advance):
-                mined.append(Rule("", space.conditions(box), ((label, _thousandths(own_share)),)))
+            found[label] = found[label] or list(contrast.covering(first_test=LATER_TEST))
+    mined = [
+        Rule("", space.conditions(box), ((label, _thousandths(own_share)),))
+        for label, regularities in found.items()
+        for box, own_share, _ in regularities
+    ]
     if mined or settled.all():
         for notice in _feature_notices(replace(spec, rules=(*written, *mined))):
             reporter.notice(notice)
@@ -50,7 +58,7 @@ def best_coverage(task: Task) -> tuple[float, ...]:
     totals = task.table.class_totals(len(spec.classes)).tolist()
     coverage = dict.fromkeys(spec.classes, 0.0)
     for label, contrast in _contrasts(task, space, np.zeros(task.table.rows, np.bool_)):
-        if first := next(contrast.covering(against_chance=False), None):
+        if first := next(contrast.covering(first_test=NO_TEST), None):
             coverage[label] = float(f"{first.own_share * totals[spec.class_codes[label]]:.12g}")
     return tuple(coverage.values())
 
