@@ -17,7 +17,6 @@ import pandas as pd
 
 import kora_dsl
 from benchmarks.common import best_time, made_up_table, print_table, run_command
-from kora_dsl.codegen.c.interface import interface_of
 
 KORA = Path(sys.executable).with_name("kora")
 SPECS = Path(__file__).parents[1] / "specs"
@@ -129,7 +128,7 @@ def c_seconds_per_row(model, X, folder):
     )
     run_command("cc", "-O2", "-shared", "-fPIC", "-o", "loop.so", "loop.c", "weighted.c", cwd=folder)
     library = ctypes.CDLL(str(folder / "loop.so"))
-    features = [field.feature for field in interface_of(model.ir).fields]
+    features = model.ir.features
     types = {"float32": "f4", "number": "f8", "nominal": "i4"}
     rows = np.zeros(len(X), np.dtype([(f.name, types[f.kind]) for f in features], align=True))
     for feature in features:
