@@ -12,6 +12,7 @@ from kora_dsl.mining.weighted.space import Space
 from kora_dsl.mining.weighted.value_sets import widen
 
 _BATCH_WORTH = 0.7  # what a further rule from one search must be worth, against the first
+_FEW_RULES = 30
 _ALIKE = 0.1  # a squared correlation
 _STRONG_SHARE = 0.1  # of the objective. Unless such a rule's cuts are exact, later rules go on patching them
 
@@ -26,9 +27,10 @@ class Grower:
 
     @property
     def is_exact(self) -> bool:
-        """Whether the rules get every row right, and owe little of that to chance. More would add nothing."""
+        """Whether a few rules get every row right, and owe little to chance. More would be clutter."""
         ensemble = self.ensemble
-        return self._doubtful_rules <= ensemble.evidence.class_count and ensemble.is_faultless()
+        is_plain = len(ensemble.mined) <= _FEW_RULES and self._doubtful_rules <= ensemble.evidence.class_count
+        return is_plain and ensemble.is_faultless()
 
     def grow(self, budget: int, sure_only: bool = False) -> bool:
         """Add one rule or a few, if asked only such as stand out from chance. Say whether there was one."""

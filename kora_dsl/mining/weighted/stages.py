@@ -17,7 +17,8 @@ from kora_dsl.mining.weighted.problem import Problem
 from kora_dsl.mining.weighted.rows import Rows
 
 _EFFORT = Effort(beam=6, kept=6, least_sample=2000, sampled_share=1 / 8, rules_per_extra=16)
-_LIGHT_RIDGE = 0.1
+_LIGHT_RIDGE, _HEAVY_RIDGE = 0.1, 10.0
+_LARGE_BUDGET = 150
 _SURE_SHARE = 0.4  # of the budget
 _CLEAN_SHARE = 0.15  # of the loss
 _RULES_THAT_PROVE = 5  # noise gives one sure rule now and then, but not this many
@@ -80,12 +81,19 @@ def _fill(problem: Problem, grower: Grower, sure_only: bool) -> None:
                 spent = ensemble.cost
 
 
+def _revisions(budget: int, ridge: float) -> int:
+    """Very many rules that are much shrunk act as an average, and revising each would only fit noise."""
+    if budget <= SMALL_BUDGET:
+        return 1
+    return 0 if budget > _LARGE_BUDGET and ridge >= _HEAVY_RIDGE else 2
+
+
 def _finish(problem: Problem, grower: Grower, sure_only: bool) -> None:
-    """Fill the budget, revise each rule, and spend whatever that frees. A large budget goes round twice."""
+    """Fill the budget, revise each rule, and spend whatever that frees."""
     ensemble = grower.ensemble
     _fill(problem, grower, sure_only)
     price = min(grower.price, problem.space.chance_gain) if sure_only or grower.is_exact else grower.price
-    for _ in range(1 if problem.budget <= SMALL_BUDGET else 2):
+    for _ in range(_revisions(problem.budget, ensemble.ridge)):
         with problem.task.runner.reporter.stage("Revising rules", len(ensemble.mined)) as advance:
             for number in list(ensemble.mined):
                 revise(ensemble, problem.space, number, problem.budget, price)
