@@ -24,6 +24,8 @@ from kora_dsl.mining.weighted.conjunctions import (
 )
 from kora_dsl.mining.weighted.grid import Grid
 
+_ROWS_FOR_THREADS = 50_000
+
 
 class Wording:
     def __init__(self, task: Task, grid: Grid, index: Indices, conjunctions: list[Conjunction]) -> None:
@@ -40,7 +42,8 @@ class Wording:
             return _place_cuts(task, grid, index, number, sorted(ranks_cut[number]))
 
         numbers = sorted(ranks_cut)
-        self._cuts = dict(zip(numbers, task.runner.map_here(place, numbers), strict=True))
+        spread = task.runner.map_here if task.table.rows > _ROWS_FOR_THREADS else map
+        self._cuts = dict(zip(numbers, spread(place, numbers), strict=True))
 
     def listed_cuts(self, rules: Sequence[Rule]) -> dict[str, tuple[str, ...]]:
         """By feature: all the cuts of its grade policy, or else the mined cuts that the rules use."""
