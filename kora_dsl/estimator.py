@@ -181,7 +181,9 @@ class KoraClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _decide(self, X: Any) -> vote.Outcome:
         check_is_fitted(self)
         model, runner = self.model_.ir, self._runner()
-        return vote.decide(model, read_rows(model, self._columns(X), runner.reporter.notice), runner)
+        by_name = hasattr(self, "feature_names_in_") and not issparse(X) and column_names(X) is not None
+        rows = X if by_name else self._columns(X)  # the reader fetches only the columns that the rules need
+        return vote.decide(model, read_rows(model, rows, runner.reporter.notice), runner)
 
     def _in_class_order(self, by_class: NDArray[Any]) -> NDArray[Any]:
         order = [self.model_.ir.class_codes[text] for text in _texts(self.classes_)]

@@ -25,7 +25,7 @@ def has_examples(page):
     return any(language in ("python", "sh") or "classifier " in code for language, code in blocks(page))
 
 
-@pytest.mark.parametrize("page", filter(has_examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run_in_order(page, tmp_path, monkeypatch, need):
     for name in ("specs", "generated"):
         shutil.copytree(ROOT / name, tmp_path / name)
