@@ -68,7 +68,7 @@ def _rulefit(threads):
 def _ebm(threads):
     from interpret.glassbox import ExplainableBoostingClassifier
 
-    return ExplainableBoostingClassifier(n_jobs=threads, random_state=0)
+    return ExplainableBoostingClassifier(n_jobs=threads, random_state=0, outer_bags=3)
 
 
 class Ripper:
@@ -129,7 +129,7 @@ METHODS = {
     ),
     "rulefit": Method("RuleFit", _rulefit, lambda fitted: fitted.complexity_, two_classes_only=True),
     "ebm": Method(
-        "EBM (size: table cells)",
+        "EBM, 3 bags (size: table cells)",
         _ebm,
         lambda fitted: sum(scores.size for scores in fitted.term_scores_),
         two_classes_only=True,
