@@ -1,6 +1,7 @@
 """Mine readable rules from a table and compile them for devices."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from kora_dsl.diagnostics import KoraError
@@ -18,7 +19,11 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that the command line starts without numpy."""
     if name not in __dir__():
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("kora_dsl.estimator" if name == "KoraClassifier" else "kora_dsl.api"), name)
+    if name != "KoraClassifier":
+        return getattr(import_module("kora_dsl.api"), name)
+    if find_spec("sklearn") is None:
+        raise ImportError('KoraClassifier needs scikit-learn: run pip install ".[sklearn]" in the checkout')
+    return import_module("kora_dsl.estimator").KoraClassifier
 
 
 def __dir__() -> list[str]:
