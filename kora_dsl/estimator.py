@@ -95,8 +95,9 @@ class KoraClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise KoraError("both `weight` and sample_weight are given", hint="keep one of them")
             spec = replace(spec, weight=_free_name("weight", columns))
             columns[str(spec.weight)] = _check_sample_weight(sample_weight, labels, ensure_non_negative=True)
-        # With ties in the order of classes_, predict is the argmax of the scores, as scikit-learn expects.
-        ties = spec.vote.ties or texts
+        # scikit-learn expects predict to be the first argmax of predict_proba. The other miners leave
+        # many rows to a tie, and there the most frequent class must win.
+        ties = spec.vote.ties or (texts if isinstance(spec.method, ir.WeightedMethod) else ())
         spec = replace(spec, classes=spec.classes or texts, vote=replace(spec.vote, ties=ties))
         runner = self._runner()
         self.model_ = Model(train_table(*read_training(spec, columns, runner.reporter.notice), runner))
@@ -115,8 +116,16 @@ class KoraClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.array(labels, self.classes_.dtype)[decisions]
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
-        """Each class's points. For two classes, the lead of `classes_[1]` over `classes_[0]`."""
-        scores = self._in_class_order(self._decide(X).scores).astype(np.float64)
+        """Each class's points. For two classes, the lead of `classes_[1]` over `classes_[0]`.
+
+        Under Kora and CORAL, the winner of a tie gets half a point more.
+        """
+        outcome = self._decide(X)
+        scores = outcome.scores.astype(np.float64)
+        if not _is_weighted(self):
+            tied = np.flatnonzero((outcome.margins == 0) & (outcome.decisions != vote.ABSTAIN))
+            scores[tied, outcome.decisions[tied]] += 0.5
+        scores = self._in_class_order(scores)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     @available_if(_is_weighted)  # type: ignore[untyped-decorator]

@@ -106,3 +106,11 @@ def test_one_call_each_for_a_table_a_file_code_and_a_report(frame, labels, tmp_p
     assert sorted(path.name for path in fitted.compile(tmp_path, "c")) == ["model.c", "model.h"]
     fitted.report(frame, labels, tmp_path / "report.html")
     assert "cross-validat" in (tmp_path / "report.html").read_text().lower()
+
+
+@pytest.mark.parametrize("method", ["kora", "coral"])
+def test_a_row_that_no_rule_covers_gets_the_most_frequent_class(method):
+    X, y = np.repeat([[0.0], [1.0]], [20, 40], axis=0), np.repeat(["a", "b"], [20, 40])
+    fitted = KoraClassifier(method=method).fit(X, y)
+    assert fitted.predict([[np.nan]]) == ["b"]
+    assert fitted.decision_function([[np.nan]]) == [0.5]
