@@ -68,7 +68,8 @@ def _rulefit(threads):
 def _ebm(threads):
     from interpret.glassbox import ExplainableBoostingClassifier
 
-    return ExplainableBoostingClassifier(n_jobs=threads, random_state=0, outer_bags=3)
+    # Its defaults take minutes for each fold of a table that it can separate.
+    return ExplainableBoostingClassifier(n_jobs=threads, random_state=0, outer_bags=2, max_rounds=1500)
 
 
 class Ripper:
@@ -129,7 +130,7 @@ METHODS = {
     ),
     "rulefit": Method("RuleFit", _rulefit, lambda fitted: fitted.complexity_, two_classes_only=True),
     "ebm": Method(
-        "EBM, 3 bags (size: table cells)",
+        "EBM, 2 bags of 1,500 rounds (size: table cells)",
         _ebm,
         lambda fitted: sum(scores.size for scores in fitted.term_scores_),
         two_classes_only=True,
