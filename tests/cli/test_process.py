@@ -29,7 +29,9 @@ def test_a_signal_stops_a_vast_search_whose_size_was_stated(project, command, st
     header = ",".join(["y", *(f"x{column}" for column in range(500))])
     np.savetxt("noise.csv", table, "%d", ",", header=header, comments="")
     Path("noise.kora").write_text('classifier noise; data "noise.csv"; target y; rules kora { length 5 }')
-    with subprocess.Popen([*KORA, command, "noise.kora"], stderr=subprocess.PIPE, text=True) as process:
+    # A shell makes its background jobs, and so their children, ignore SIGINT.
+    options = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), "text": True}
+    with subprocess.Popen([*KORA, command, "noise.kora"], stderr=subprocess.PIPE, **options) as process:
         try:
             before_progress = []
             while "% after" not in (line := process.stderr.readline()):
