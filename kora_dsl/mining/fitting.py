@@ -11,7 +11,7 @@ import numpy as np
 
 from kora_dsl import ir
 from kora_dsl.diagnostics import KoraError, span_of
-from kora_dsl.mining.task import Mined, Task, as_row_counts
+from kora_dsl.mining.task import Mined, Task, as_row_counts, balancing_factors
 from kora_dsl.runner import Runner
 from kora_dsl.table.table import Table
 
@@ -25,7 +25,7 @@ def make_task(spec: ir.Classifier, table: Table, runner: Runner) -> Task:
         raise KoraError(message, span_of(spec.target), "each class needs rows whose weight is above 0")
     weights = as_row_counts(table.weights)
     if spec.balance:
-        factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
+        factors = balancing_factors(totals)
         weights = factors[table.labels] if weights is None else factors[table.labels] * weights
     return Task(spec, table, table.labels, weights, runner)
 

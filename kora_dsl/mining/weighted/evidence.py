@@ -56,14 +56,6 @@ def observation_weight(rows: Rows, draws: bool) -> float:
     return max(min(1.0, typical), typical / _MOST_DRAWS) if draws else typical
 
 
-def balancing_factors(rows: Rows, class_count: int) -> Floats:
-    """What `balance classes` multiplies each class by, from sums that no order of the rows can change."""
-    totals = np.bincount(rows.labels, rows.counts, class_count)
-    even = totals.sum() / np.count_nonzero(totals)
-    factors: Floats = even / np.where(totals > 0, totals, even)
-    return factors
-
-
 def dispersion(rows: Rows, weights: Floats, lumps: Floats | float) -> float:
     """How many times more the class totals vary than if each unit of weight were drawn on its own.
 

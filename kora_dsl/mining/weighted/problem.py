@@ -9,11 +9,10 @@ import numpy as np
 
 from kora_dsl.diagnostics import KoraError, span_of
 from kora_dsl.ir import Classifier, WeightedMethod
-from kora_dsl.mining.task import Task
+from kora_dsl.mining.task import Task, balancing_factors
 from kora_dsl.mining.weighted.arrays import Floats, Mask
 from kora_dsl.mining.weighted.evidence import (
     Evidence,
-    balancing_factors,
     dispersion,
     observation_weight,
     repeats_are_draws,
@@ -70,7 +69,8 @@ def pose(task: Task) -> Problem:
             all_rows = whole.take(undecided, whole.counts[undecided])
     rows = thinned(all_rows, int(np.clip(_ROWS_PER_COMPARISON * budget, *SEARCHED_ROWS)))
     classes = len(spec.classes)
-    factors = balancing_factors(whole, classes) if spec.balance else np.ones(classes)
+    totals = np.bincount(whole.labels, whole.counts, classes).astype(np.float64)  # whatever the rows' order
+    factors = balancing_factors(totals) if spec.balance else np.ones(classes)
     grid = build_grid(task, rows)
     draws = repeats_are_draws(all_rows, grid.possible_cells)
     observation = observation_weight(all_rows, draws)
