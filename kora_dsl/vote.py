@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -40,6 +40,8 @@ class Outcome:
     margins: NDArray[np.int32]
     """The top score less the runner-up's."""
     reasons: NDArray[np.int8]
+    covered: NDArray[np.int64] | None = None
+    """If asked for, with shape (`model.all_rules`, classes): the rows that each rule fires on."""
 
 
 def holds(region: Region, column: Column) -> Mask:
@@ -69,33 +71,33 @@ def firings(model: Classifier, table: Table) -> Iterator[Mask]:
     return (_inside(box, table.columns) for box in _boxes(model))
 
 
-def count_covered(model: Classifier, table: Table, runner: Runner) -> NDArray[np.int64]:
-    """Shape (`model.all_rules`, classes): the labelled rows that each rule fires on."""
-    boxes, labels, class_count = _boxes(model), table.labels, len(model.classes)
-    assert labels is not None
-
-    def count_block(block: slice) -> list[NDArray[np.intp]]:
-        columns, block_labels = _gather(model, table, block), labels[block]
-        return [np.bincount(block_labels[_inside(box, columns)], minlength=class_count) for box in boxes]
-
-    counts = np.sum(runner.map_here(count_block, table.blocks()), axis=0, dtype=np.int64)
-    return np.reshape(counts, (len(boxes), class_count))
-
-
-def decide(model: Classifier, table: Table, runner: Runner | None = None) -> Outcome:
-    boxes = _boxes(model)
-    scores = np.empty((len(model.classes), table.rows), np.int32)
+def decide(
+    model: Classifier, table: Table, runner: Runner | None = None, *, count_covered: bool = False
+) -> Outcome:
+    """`count_covered` needs a table with labels."""
+    boxes, class_count = _boxes(model), len(model.classes)
+    scores = np.empty((class_count, table.rows), np.int32)
     decisions, margins = np.empty((2, table.rows), np.int32)
     reasons = np.empty(table.rows, np.int8)
 
-    def decide_block(block: slice) -> None:
+    def decide_block(block: slice) -> NDArray[np.int64]:
         columns = _gather(model, table, block)
-        _score(model, (_inside(box, columns) for box in boxes[len(model.always) :]), scores[:, block])
-        decisions[block], margins[block] = _rank(model, scores[:, block])
-        _overrule(model, boxes, columns, margins[block], decisions[block], reasons[block])
+        covered = np.zeros((len(boxes) if count_covered else 0, class_count), np.int64)
 
-    (runner or Runner(1)).map_here(decide_block, table.blocks())
-    return Outcome(decisions, scores.T, margins, reasons)
+        def fired(rule: int) -> Mask:
+            rows = _inside(boxes[rule], columns)
+            if count_covered:
+                assert table.labels is not None
+                covered[rule] = np.bincount(table.labels[block].compress(rows), minlength=class_count)
+            return rows
+
+        _score(model, map(fired, range(len(model.always), len(boxes))), scores[:, block])
+        decisions[block], margins[block] = _rank(model, scores[:, block])
+        _overrule(model, fired, columns, margins[block], decisions[block], reasons[block])
+        return covered
+
+    covered = (runner or Runner(1)).map_here(decide_block, table.blocks())
+    return Outcome(decisions, scores.T, margins, reasons, np.sum(covered, axis=0) if count_covered else None)
 
 
 @np.errstate(under="ignore")
@@ -131,7 +133,7 @@ def _gather(model: Classifier, table: Table, block: slice) -> dict[str, Column]:
 
 
 def _inside(box: Box, columns: Mapping[str, Column]) -> Mask:
-    result, *others = (holds(region, columns[name]) for name, region in box.items())
+    result, *others = [holds(region, columns[name]) for name, region in box.items()]
     for other in others:
         result &= other
     return result
@@ -166,7 +168,7 @@ def _rank(model: Classifier, scores: NDArray[np.int32]) -> tuple[NDArray[np.int3
 
 def _overrule(
     model: Classifier,
-    boxes: list[Box],
+    fired: Callable[[int], Mask],
     columns: Mapping[str, Column],
     margins: NDArray[np.int32],
     decisions: NDArray[np.int32],
@@ -182,6 +184,6 @@ def _overrule(
         decisions[reasons != np.int8(Reason.VOTE)] = (
             ABSTAIN if fallback is None else model.class_codes[fallback]
         )
-    for always, box in reversed(list(zip(model.always, boxes, strict=False))):
-        rows = _inside(box, columns)
+    for rule, always in reversed(list(enumerate(model.always))):
+        rows = fired(rule)
         decisions[rows], reasons[rows] = model.class_codes[always.label], Reason.ALWAYS

@@ -131,8 +131,7 @@ def spec_of(model: Classifier) -> Classifier:
 
     def as_given(feature: Feature) -> Feature:
         marked_by_training = feature.required and feature.name not in given.given_required
-        required = None if marked_by_training else feature.required
-        return replace(feature, grades=policies.get(feature.name), required=required)
+        return feature.marked(policies.get(feature.name), None if marked_by_training else feature.required)
 
     rules = tuple(
         Rule(

@@ -17,11 +17,14 @@ class Kind(StrEnum):
 
     @property
     def is_numeric(self) -> bool:
-        return self in (Kind.NUMBER, Kind.FLOAT32, Kind.INTEGER)
+        return self in _NUMERIC_KINDS
 
     @property
     def is_ordered(self) -> bool:
         return self.is_numeric or self is Kind.ORDINAL
+
+
+_NUMERIC_KINDS = (Kind.NUMBER, Kind.FLOAT32, Kind.INTEGER)
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,12 @@ class Feature:
     @property
     def column(self) -> str:
         return self.name if self.renamed_from is None else self.renamed_from
+
+    def marked(self, grades: GradePolicy | None, required: bool | None) -> Feature:
+        """With these in place of its own. Most features of a wide table stay the very same."""
+        if (grades, required) == (self.grades, self.required):
+            return self
+        return Feature(self.name, self.kind, self.values, self.bounds, grades, required, self.renamed_from)
 
     @cached_property
     def codes(self) -> dict[str, int]:

@@ -126,7 +126,7 @@ def box_of(conditions: Iterable[Condition], features: Mapping[str, Feature]) -> 
     box: dict[str, Region] = {}
     for condition in conditions:
         region = region_of(condition, features[condition.feature])
-        box[condition.feature] = box.get(condition.feature, region) & region
+        box[condition.feature] = box[condition.feature] & region if condition.feature in box else region
     return box
 
 

@@ -102,9 +102,10 @@ def _features(classifier: ir.Classifier) -> Faults:
     for feature in classifier.features:
         if not feature.name:
             yield _at(feature.name, "a feature's name cannot be empty", 'name it, as in x from "": float32')
-        yield from _repeats(feature.values, "value")
-        yield from _empty(feature.values, "category")
-        yield from _too_many(feature.values, limits.CATEGORIES, "categories", feature.name)
+        if feature.values:
+            yield from _repeats(feature.values, "value")
+            yield from _empty(feature.values, "category")
+            yield from _too_many(feature.values, limits.CATEGORIES, "categories", feature.name)
         yield from _policy(feature, feature.grades)
     given = classifier.trained.given_grades if classifier.trained else ()
     for name, policy in given:

@@ -13,7 +13,7 @@ from kora_dsl.language.words import quote
 
 def parse_with_defaults(statements: str, name: str, target: str, method: str) -> Classifier:
     """Supply the `classifier`, `target`, `rules` and `otherwise best` that the statements leave out."""
-    tree = parse_tree(Source("spec", statements)).tree
+    tree = parse_tree(Source("spec", statements)).tree if statements else None
     given = {str(node.data) for node in tree.iter_subtrees()} if tree else set()
     if "format" in given:
         raise KoraError("these statements are a model, not a spec", hint="read a model with kora_dsl.load()")

@@ -9,8 +9,11 @@ from kora_dsl.seal import digest
 EDITED_NOTICE = "this model was edited by hand after training, so its recorded evidence predates the edit"
 
 
-def rules_hash(model: Classifier) -> str:
-    """Covers all that decides a row, and the counts beside each rule. Layout and comments do not count."""
+def rules_hash(model: Classifier, body: str | None = None) -> str:
+    """Covers all that decides a row, and the counts beside each rule. Layout and comments do not count.
+
+    `body` is as for `format_classifier`.
+    """
     deciding = Classifier(
         "",
         model.target,
@@ -22,7 +25,7 @@ def rules_hash(model: Classifier) -> str:
         rules=model.rules,
         vote=model.vote,
     )
-    return digest(format_classifier(deciding))
+    return digest(format_classifier(deciding, body))
 
 
 def spec_hash(model: Classifier) -> str:

@@ -9,22 +9,28 @@ from kora_dsl import ir
 from kora_dsl.language.words import number_text, quote, string_literal
 
 __all__ = [
-    "format_classifier", "format_condition", "format_conditions", "format_feature", "format_length",
-    "format_method", "format_policy", "format_rule", "format_rules", "format_vote", "quote",
+    "format_body", "format_classifier", "format_condition", "format_conditions", "format_feature",
+    "format_length", "format_method", "format_policy", "format_rule", "format_rules", "format_vote", "quote",
 ]  # fmt: skip
 
 
-def format_classifier(classifier: ir.Classifier) -> str:
+def format_classifier(classifier: ir.Classifier, body: str | None = None) -> str:
+    """A caller that has the classifier's `format_body` passes it, since that is nearly all of the work."""
     # `trained` comes first and `vote` last, so that a trained model that was cut short cannot pass for whole.
-    sections = (
+    text = _paragraphs(
         _heading(classifier),
         _trained(classifier.trained) if classifier.trained else (),
         _settings(classifier),
-        _block("features", map(format_feature, classifier.features)) if classifier.features else (),
-        format_rules(classifier),
+        [format_body(classifier) if body is None else body],
         [format_vote(classifier)],
     )
-    return "\n\n".join(text for section in sections if (text := "\n".join(section))) + "\n"
+    return text + "\n"
+
+
+def format_body(classifier: ir.Classifier) -> str:
+    """The features and the rules."""
+    features = _block("features", map(format_feature, classifier.features)) if classifier.features else ()
+    return _paragraphs(features, format_rules(classifier))
 
 
 def format_rules(classifier: ir.Classifier) -> Iterator[str]:
@@ -40,7 +46,7 @@ def format_rule(rule: ir.AnyRule) -> str:
         ("rule", _points(rule.points)) if isinstance(rule, ir.Rule) else ("always", quote(rule.label))
     )
     line = f"{keyword} {quote(rule.name)}: if {format_conditions(rule.conditions)} then {result}"
-    counts = ", ".join(f"{quote(label)} {count}" for label, count in rule.covers)
+    counts = ", ".join([f"{quote(label)} {count}" for label, count in rule.covers])
     return f"{line} covers {{{counts}}}" if counts else line
 
 
@@ -71,7 +77,7 @@ def format_condition(condition: ir.Condition) -> str:
 
 def format_feature(feature: ir.Feature) -> str:
     source = "" if feature.renamed_from is None else f" from {string_literal(feature.renamed_from)}"
-    parts = [f"{quote(feature.name)}{source}:", feature.kind.value]
+    parts = [f"{quote(feature.name)}{source}:", feature.kind]
     if feature.bounds:
         parts.append("{}..{}".format(*feature.bounds))
     if feature.values:
@@ -146,7 +152,7 @@ def _heading(classifier: ir.Classifier) -> Iterator[str]:
     yield f"target {quote(classifier.target)}{classes}"
 
 
-def _trained(trained: ir.Trained) -> Iterator[str]:
+def _trained(trained: ir.Trained) -> list[str]:
     records = [f"rows {trained.rows}"]
     for name in ("version", "data_hash", "spec_hash", "rules_hash"):
         records.append(f"{name} {string_literal(getattr(trained, name))}")
@@ -193,7 +199,7 @@ def _data(data: ir.DataSource) -> str:
 
 def _points(points: Iterable[tuple[str, int | None]]) -> str:
     return ", ".join(
-        quote(label) if value is None else f"{quote(label)} {value:+d}" for label, value in points
+        [quote(label) if value is None else f"{quote(label)} {value:+d}" for label, value in points]
     )
 
 
@@ -209,7 +215,9 @@ def _inline(head: str, options: Sequence[str]) -> str:
     return f"{head} {{ {'; '.join(options)} }}"
 
 
-def _block(head: str, lines: Iterable[str]) -> Iterator[str]:
-    yield head + " {"
-    yield from (f"  {line}" for line in lines)
-    yield "}"
+def _block(head: str, lines: Iterable[str]) -> list[str]:
+    return [head + " {", *[f"  {line}" for line in lines], "}"]
+
+
+def _paragraphs(*sections: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, map("\n".join, sections)))

@@ -10,6 +10,7 @@ _NUMBER = re.compile(r"[+-]?(?:(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]
 _PARTS = re.compile(r"[+-]?[^.+-]+(?:[.-][^.+-]+)*")
 # The two joiners are part of ordinary words in Persian and Indic scripts.
 _DOUBTFUL = re.compile(r"[^A-Za-z0-9_.+\-\u200c\u200d]")
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def is_number(text: str) -> bool:
@@ -26,13 +27,19 @@ def stray_character(word: str) -> str | None:
 
 def quote(text: str) -> str:
     """A name or label as it is written in a `.kora` file: bare where it can be."""
-    is_word = _PARTS.fullmatch(text) and text.isprintable() and not stray_character(text) and text != "not"
-    return str(text) if is_word or is_number(text) else string_literal(text)
+    is_bare = (
+        text.isalnum()
+        or _NUMBER.fullmatch(text)
+        or (_PARTS.fullmatch(text) and text.isprintable() and not stray_character(text))
+    )
+    return str(text) if is_bare and text != "not" else string_literal(text)
 
 
 def string_literal(text: str) -> str:
     """Invisible characters are escaped, so that what a person reads is all there is."""
-    literal = json.dumps(text, ensure_ascii=False)
+    literal = _as_json(text)
+    if literal.isprintable():
+        return literal
     return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in literal)
 
 

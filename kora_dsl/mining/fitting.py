@@ -44,7 +44,7 @@ def fit(task: Task) -> ir.Classifier:
         base=mined.base,
         rules=(
             *mined.rules[: len(spec.rules)],
-            *(replace(rule, name=next(names)) for rule in mined.rules[len(spec.rules) :]),
+            *(ir.Rule(next(names), rule.conditions, rule.points) for rule in mined.rules[len(spec.rules) :]),
         ),
         vote=replace(spec.vote, ties=ties, scale=mined.scale, shift=mined.shift),
     )
@@ -66,6 +66,4 @@ def _filled_in(feature: ir.Feature, model: ir.Classifier, mined: Mined, table: T
         and not np.isnan(table.columns[feature.name]).any()
     ):
         required = True
-    if (grades, required) == (feature.grades, feature.required):  # most features of a wide table
-        return feature
-    return replace(feature, grades=grades, required=required)
+    return feature.marked(grades, required)
