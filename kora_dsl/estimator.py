@@ -25,7 +25,7 @@ from kora_dsl.language.defaults import parse_with_defaults
 from kora_dsl.output import FilePath
 from kora_dsl.runner import Runner, available_cores
 from kora_dsl.table.cells import Coded, text_of, value_of
-from kora_dsl.table.frames import column_names, frame_columns, frame_features
+from kora_dsl.table.frames import column_names, frame_columns, typed_column
 from kora_dsl.table.reading import read_rows, read_training
 
 _DEFAULT_BUDGET = ir.WeightedMethod().budget
@@ -80,15 +80,17 @@ class KoraClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         columns = self._columns(X, y, fitting=True)
         spec = self._spec(_free_name(str(getattr(y, "name", None) or "target"), columns))
+        first_column = next(iter(columns.values()))
         if not spec.features:
             excluded = {spec.weight, spec.id, spec.group, *spec.ignore}
-            usable = {name: column for name, column in columns.items() if name not in excluded}
-            spec = replace(spec, features=frame_features(usable))
+            typed = [typed_column(name, column) for name, column in columns.items() if name not in excluded]
+            spec = replace(spec, features=tuple(feature for feature, _ in typed))
+            columns |= {feature.name: column for feature, column in typed}
         if spec.target in columns:
             raise KoraError(f'the target "{spec.target}" is also a column of X', hint="pass it as y alone")
         classes, labels = _labels(y)
         texts = _texts(classes)
-        check_consistent_length(next(iter(columns.values())), labels)
+        check_consistent_length(first_column, labels)
         columns[spec.target] = Coded([*texts, ""], labels)
         if sample_weight is not None:
             if spec.weight is not None:
@@ -221,7 +223,10 @@ class KoraClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 def _labels(y: Any) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The sorted classes, and each row's position among them."""
-    y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+    y = column_or_1d(y, warn=True)
+    is_doubtful = not len(y) or y.dtype.kind not in "biuU"  # Booleans, integers and texts are always labels
+    if is_doubtful:
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
     if y.dtype != object:
         classes, codes = np.unique(y, return_inverse=True)
     else:  # sorting only the distinct objects is many times faster
@@ -231,7 +236,8 @@ def _labels(y: Any) -> tuple[NDArray[Any], NDArray[np.intp]]:
         classes = np.array(sorted(distinct), object)
         code_of = {label: code for code, label in enumerate(classes)}
         codes = np.fromiter(map(code_of.__getitem__, y), np.intp, len(y))
-    check_classification_targets(classes.repeat(2))  # repeated, or it warns that every label is different
+    if is_doubtful:
+        check_classification_targets(classes.repeat(2))  # repeated, or it warns that every label is different
     return classes, codes
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -120,7 +121,7 @@ class TableBuilder:
                     f'"{feature.name}" has {count:,} values; only the {len(values):,} most frequent are used'
                 )
         self.add(feature, cells)
-        if np.isnan((column := self._columns[feature.name])[0]) and np.isnan(column).all():
+        if math.isnan((column := self._columns[feature.name])[0]) and np.isnan(column).all():
             self.notify(f'"{feature.name}" has no value in any row')
 
     def add(self, feature: Feature, cells: Cells) -> None:

@@ -38,7 +38,8 @@ def _add_inferred(builder: TableBuilder, name: str, cells: Cells, *, keep: bool,
         builder.leave_out(name, identifiers.DATE)
         return
     kind, cells, remark = infer_kind(cells, builder.notation)
-    role = None if keep else identifiers.role_of(name, kind, cells)
+    words = identifiers.words_of(name)
+    role = None if keep else identifiers.role_of(words, kind, cells)
     if role in (identifiers.ROW_NUMBER, identifiers.RUN) and is_only:
         remark = "looks like a row number, but is used because there is no other feature"
     elif role == identifiers.RUN:
@@ -46,7 +47,7 @@ def _add_inferred(builder: TableBuilder, name: str, cells: Cells, *, keep: bool,
     elif role:
         builder.leave_out(name, role)
         return
-    elif kind is Kind.NOMINAL and not keep and identifiers.is_named_id(name):
+    elif kind is Kind.NOMINAL and not keep and identifiers.is_named_id(words):
         remark = (
             "is named like an ID, but is used because its values repeat; `group` or `ignore` leaves it out"
         )

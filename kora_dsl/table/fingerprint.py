@@ -28,7 +28,7 @@ def scramble(values: Hashes) -> Hashes:
 def row_hashes(table: Table, runner: Runner | None = None) -> Hashes:
     """One hash for each row's features and label."""
     columns = [table.columns[name] for name in sorted(table.columns)]
-    factors = scramble(np.arange(len(columns), dtype=np.uint64))[:, None] | np.uint64(1)
+    factors = scramble(np.arange(len(columns), dtype=np.uint64)) | np.uint64(1)
     hashes = np.zeros(table.rows, np.uint64) if table.labels is None else table.labels.astype(np.uint64)
 
     def hash_block(block: slice) -> None:
@@ -40,8 +40,7 @@ def row_hashes(table: Table, runner: Runner | None = None) -> Hashes:
             bits = values.view(np.uint64)
             np.copyto(bits, np.uint64(1), where=np.isnan(values))  # all gaps are alike
             bits ^= bits >> np.uint64(32)  # round numbers differ only in their high bits
-            bits *= factors[first : first + step]
-            total += bits.sum(axis=0)
+            total += np.einsum("c,cr->r", factors[first : first + step], bits)
         hashes[block] = scramble(total)
 
     (runner or Runner(1)).map_here(hash_block, table.blocks(_BLOCK_ROWS))

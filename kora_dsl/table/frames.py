@@ -25,6 +25,7 @@ from kora_dsl.table.cells import (
 
 _NAME = "the data"
 _FEW_ROWS = 5_000  # Python codes these in less time than polars takes to plan it
+_NUMBER_KINDS = {"?": Kind.FLAG, "e": Kind.FLOAT32, "f": Kind.FLOAT32}  # by numpy's type code
 
 
 def _is(item: object, library: str, *classes: str) -> bool:
@@ -36,45 +37,51 @@ def column_names(source: Any) -> list[str] | None:
     """The names of a frame's or a dict's columns, and None for anything else."""
     if _is(source, "pyarrow", "Table", "RecordBatch"):
         names = source.column_names
-    elif _is(source, "pandas", "DataFrame") or _is(source, "polars", "DataFrame"):
-        names = list(source.columns)
+    elif _is(source, "pandas", "DataFrame"):
+        names = source.columns.tolist()
+    elif _is(source, "polars", "DataFrame"):
+        names = source.columns
     elif isinstance(source, Mapping):
-        names = list(source)
+        names = source
     else:
         return None
-    return [str(name) for name in names]
+    return list(map(str, names))
 
 
 def frame_columns(source: Any) -> list[Any]:
     """A frame's or a dict's columns, each in its own library's form."""
-    return list(map(_column_getter(source), range(len(column_names(source) or ()))))
+    count = len(source) if isinstance(source, Mapping) else source.shape[1]
+    return list(map(_column_getter(source), range(count)))
 
 
-def frame_features(source: Any) -> tuple[Feature, ...]:
-    """A feature for each column, typed by its dtype alone. A nominal's categories are left to training."""
-    columns = zip(column_names(source) or (), frame_columns(source), strict=True)
-    return tuple(_feature_of(name, column) for name, column in columns)
+def typed_column(name: str, column: Any) -> tuple[Feature, Any]:
+    """A feature typed by the dtype alone, and the column, or its cells if it took those to tell the type.
 
-
-def _feature_of(name: str, column: Any) -> Feature:
-    dtype = str(getattr(column, "dtype", getattr(column, "type", "object"))).lower()
+    A nominal's categories are left to training.
+    """
+    dtype = str(column.dtype if hasattr(column, "dtype") else getattr(column, "type", "object")).lower()
     if dtype.startswith(("date", "time", "duration", "period")):
         raise KoraError(f'column "{name}" holds dates or times', hint="drop it, or turn it into a number")
     if dtype.startswith(("str", "large_string", "<u")) or (dtype == "category" and not column.dtype.ordered):
-        return Feature(name, Kind.NOMINAL)
-    try:  # only the cells show what a column of objects holds
-        cells = cells_of(column if dtype == "object" else column[:0])
-    except CellError as fault:
-        raise KoraError(f'row {fault.row + 1}, column "{name}": {fault.problem}', hint=fault.hint) from None
+        return Feature(name, Kind.NOMINAL), column
+    if dtype == "object":  # only the cells show what it holds
+        _length_of(name, column)
+        try:
+            column = cells = cells_of(column)
+        except CellError as fault:
+            message = f'row {fault.row + 1}, column "{name}": {fault.problem}'
+            raise KoraError(message, hint=fault.hint) from None
+    else:
+        cells = cells_of(column[:0])
     if isinstance(cells, Numbers):
-        kinds = {"bool": Kind.FLAG, "float16": Kind.FLOAT32, "float32": Kind.FLOAT32}
-        return Feature(name, kinds.get(cells.array.dtype.name, Kind.NUMBER))
+        return Feature(name, _NUMBER_KINDS.get(cells.array.dtype.char, Kind.NUMBER)), column
     if cells.kind is Kind.ORDINAL:
-        return Feature(name, Kind.ORDINAL, cast(Coded, cells_of(column)).levels)
+        cells = cast(Coded, cells_of(column))
+        return Feature(name, Kind.ORDINAL, cells.levels), cells
     types = {type(value) for value in cells.values if value != ""}
     if dtype.startswith("decimal") or (types and types <= {int, float}):
-        return Feature(name, Kind.NUMBER)
-    return Feature(name, Kind.FLAG if types == {bool} else Kind.NOMINAL)
+        return Feature(name, Kind.NUMBER), column
+    return Feature(name, Kind.FLAG if types == {bool} else Kind.NOMINAL), column
 
 
 def frame_grid(source: Any) -> Grid:
@@ -96,21 +103,16 @@ def _column_getter(source: Any) -> Callable[[int], Any]:
         return list(source.values()).__getitem__
     if _is(source, "pandas", "DataFrame"):
         if not source.columns.is_unique:
-            return lambda position: source.iloc[:, position]
-        keys = list(source.columns)
-        return lambda position: source[keys[position]]
+            return lambda position: source.iloc[:, position].array
+        keys = source.columns.tolist()
+        return lambda position: source[keys[position]].array
     return source.to_series if _is(source, "polars", "DataFrame") else source.column  # type: ignore[no-any-return]
 
 
 def _common_length(columns: Mapping[Any, Any]) -> int:
     lengths: dict[int, Any] = {}
     for name, column in columns.items():
-        column = column.codes if isinstance(column, Coded) else column
-        is_sequence = hasattr(column, "__len__") and not isinstance(column, str | bytes | Mapping | set)
-        if not is_sequence or getattr(column, "ndim", 1) != 1:
-            hint = "give each column as a list or a one-dimensional array, even for one row"
-            raise KoraError(f'column "{name}" is not a list of values', hint=hint)
-        lengths.setdefault(len(column), name)
+        lengths.setdefault(_length_of(name, column), name)
     if len(lengths) > 1:
         (first, first_name), (second, second_name) = list(lengths.items())[:2]
         raise KoraError(
@@ -119,15 +121,25 @@ def _common_length(columns: Mapping[Any, Any]) -> int:
     return next(iter(lengths), 0)
 
 
+def _length_of(name: object, column: Any) -> int:
+    if isinstance(column, Cells):
+        return len(column.codes if isinstance(column, Coded) else column.array)
+    is_sequence = hasattr(column, "__len__") and not isinstance(column, (str, bytes, Mapping, set))
+    if not is_sequence or getattr(column, "ndim", 1) != 1:
+        hint = "give each column as a list or a one-dimensional array, even for one row"
+        raise KoraError(f'column "{name}" is not a list of values', hint=hint)
+    return len(column)
+
+
 def cells_of(column: Any) -> Cells:
-    if isinstance(column, Coded):  # the estimator has coded its labels already
+    if isinstance(column, Cells):  # the estimator has read some columns already
         return column
     if isinstance(column, np.ndarray):
         return cells_of_array(column)
-    if _is(column, "pandas", "Series", "Index"):
-        return _pandas_cells(column.array)
     if _is(column, "pandas.api.extensions", "ExtensionArray"):
         return _pandas_cells(column)
+    if _is(column, "pandas", "Series", "Index"):
+        return _pandas_cells(column.array)
     if _is(column, "polars", "Series"):
         return _polars_cells(column)
     if _is(column, "pyarrow", "Array", "ChunkedArray"):

@@ -17,6 +17,9 @@ RUN = "a run of whole numbers"
 
 _ENOUGH_ROWS = 10
 _NO_ROW_NUMBERS_START = range(3, 100)
+_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__|\.\.\.1")
+_WORD = re.compile(r"[^\W\d_]+|[#№]")
+_CAMEL_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ID_WORDS = {"id", "uid", "uuid", "guid", "identifier", "rowid", "mrn"}
 _COUNTER_WORD = re.compile(r"row(names|num)?|index|idx|no|nr|num|number|serial|key|[#№]")
 _COUNTED_THING = re.compile(
@@ -40,22 +43,20 @@ _DATE = re.compile(
 
 def is_unnamed(name: str) -> bool:
     """Has the column no header, or the one that pandas or R makes up for none?"""
-    return re.fullmatch(r"|Unnamed: \d+|__index_level_\d+__|\.\.\.1", name) is not None
+    return _UNNAMED.fullmatch(name) is not None
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+|[#№]", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+def words_of(name: str) -> list[str]:
+    return _WORD.findall(_CAMEL_JOINT.sub(" ", name).lower())
 
 
-def is_named_id(name: str) -> bool:
-    words = _words(name)
+def is_named_id(words: list[str]) -> bool:
     return bool(words) and not _ID_WORDS.isdisjoint((words[0], words[-1]))
 
 
-def _is_counter(name: str) -> bool:
+def _is_counter(words: list[str]) -> bool:
     """Is it named as row numbers and IDs are, but as some features are too?"""
-    words = _words(name) or [""]
-    return bool(_COUNTER_WORD.fullmatch(words[-1]) or _COUNTED_THING.fullmatch("".join(words)))
+    return bool(words and (_COUNTER_WORD.fullmatch(words[-1]) or _COUNTED_THING.fullmatch("".join(words))))
 
 
 def holds_dates(cells: Cells) -> bool:
@@ -67,19 +68,19 @@ def holds_dates(cells: Cells) -> bool:
     return 2 * sum(_DATE.fullmatch(text) is not None for text in sample) > len(sample)
 
 
-def role_of(name: str, kind: Kind, cells: Cells) -> str | None:
-    """What a column of this inferred kind is, if it is no feature."""
+def role_of(words: list[str], kind: Kind, cells: Cells) -> str | None:
+    """What a column with these words in its name, and of this inferred kind, is, if it is no feature."""
     if isinstance(cells, Coded):
-        return _text_role(name, cells) if kind is Kind.NOMINAL else None
-    return _number_role(name, cells.array) if kind.is_numeric else None
+        return _text_role(words, cells) if kind is Kind.NOMINAL else None
+    return _number_role(words, cells.array) if kind.is_numeric else None
 
 
-def _text_role(name: str, cells: Coded) -> str | None:
-    is_named = is_named_id(name) or _is_counter(name) or _words(name)[-1:] == ["name"]
+def _text_role(words: list[str], cells: Coded) -> str | None:
+    is_named = is_named_id(words) or _is_counter(words) or words[-1:] == ["name"]
     if len(cells.values) <= _ENOUGH_ROWS and not is_named:
         return None
     distinct = len(set(cells.values)) - 1
-    share = 0.25 if is_named_id(name) else 0.9
+    share = 0.25 if is_named_id(words) else 0.9
     return ID if distinct > max(2, share * _count_filled(cells)) else None
 
 
@@ -89,17 +90,16 @@ def _count_filled(cells: Coded) -> int:
     return int(cells.totals()[[value != "" for value in cells.values]].sum())
 
 
-def _number_role(name: str, column: Column) -> str | None:
-    words = _words(name)
+def _number_role(words: list[str], column: Column) -> str | None:
     if not _DATE_WORDS.isdisjoint(words) and _are_dates(column, "date" in words):
         return DATE
     if len(column) < 3 or _has_fractions(column[:100]):
         return None
     if _are_calendar_days(column[:100]) and _are_calendar_days(column):
         return DATE
-    if is_named_id(name):
+    if is_named_id(words):
         return None if _has_fractions(column) or np.isnan(column).all() else ID
-    is_counter = _is_counter(name)
+    is_counter = _is_counter(words)
     is_run = float(column.max()) - float(column.min()) == len(column) - 1
     is_long = len(column) >= _ENOUGH_ROWS
     if is_run + is_counter + is_long < 2:  # each of these alone is common in a real feature

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -85,13 +86,15 @@ def _check_mixture(cells: Coded, numbers: Column, words: list[int]) -> str:
 
 
 def _of_numbers(column: Column) -> Inferred:
-    sample = column[:_SAMPLED_ROWS]
-    if _only_flags(sample) and _only_flags(column) and (column == 0).any() and (column == 1).any():
+    if _holds(_only_flags, column) and (column == 0).any() and (column == 1).any():
         return Inferred(Kind.FLAG, Numbers(column))
-    narrow = column.dtype == np.float32 or (
-        _fits_float32(sample) and (len(sample) == len(column) or _fits_float32(column))
-    )
+    narrow = column.dtype == np.float32 or _holds(_fits_float32, column)
     return Inferred(Kind.FLOAT32 if narrow else Kind.NUMBER, Numbers(column))
+
+
+def _holds(test: Callable[[Column], bool], column: Column) -> bool:
+    """The first rows of a tall column are often enough to fail it."""
+    return test(column[:_SAMPLED_ROWS]) and (len(column) <= _SAMPLED_ROWS or test(column))
 
 
 def _only_flags(column: Column) -> bool:
@@ -100,6 +103,8 @@ def _only_flags(column: Column) -> bool:
 
 def _fits_float32(column: Column) -> bool:
     """Do 32 bits keep the values apart from each other, from zero and from the infinities?"""
+    if (to_float32(column) == column).all():  # spares whole numbers the sort
+        return True
     ordered = np.concatenate((column, (0.0, -np.inf, np.inf)))
     ordered.sort()
     rounded = to_float32(ordered)

@@ -13,7 +13,7 @@ import pytest
 
 from kora_dsl.ir import Feature, Kind
 from kora_dsl.table.cells import Coded
-from kora_dsl.table.frames import column_names, frame_features
+from kora_dsl.table.frames import column_names, frame_columns, typed_column
 from tests.table.helpers import (
     CLEAN,
     DECLARED,
@@ -112,6 +112,10 @@ def test_no_rows(tmp_path, source):
     made = SOURCES[source](tmp_path, empty)
     assert "no rows" in refusal(train, made)
     assert predict(model("x: number", "x > 1"), made).rows == 0
+
+
+def frame_features(frame):
+    return tuple(feature for feature, _ in map(typed_column, column_names(frame), frame_columns(frame)))
 
 
 def categorical_frames():
