@@ -15,13 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl import vote
-from kora_dsl.diagnostics import KoraError, counted, printable
+from kora_dsl.diagnostics import FilePath, KoraError, counted, printable
 from kora_dsl.files import code_files, data_path
 from kora_dsl.ir import Classifier
 from kora_dsl.language import parser
 from kora_dsl.language.hashes import EDITED_NOTICE, is_edited
 from kora_dsl.language.printer import format_classifier
-from kora_dsl.output import FilePath, write_files
+from kora_dsl.output import write_files
 from kora_dsl.runner import Reporter, Runner
 from kora_dsl.table.reading import read_rows, read_training
 

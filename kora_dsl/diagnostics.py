@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+FilePath = str | os.PathLike[str]
 Notify = Callable[[str], None]
 """Receives a notice: something that the user should know, though nothing failed."""
 

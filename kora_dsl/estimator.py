@@ -20,9 +20,8 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from kora_dsl import ir, limits, vote
 from kora_dsl.api import LogReporter, Model, checked_jobs
-from kora_dsl.diagnostics import KoraError
+from kora_dsl.diagnostics import FilePath, KoraError
 from kora_dsl.language.defaults import parse_with_defaults
-from kora_dsl.output import FilePath
 from kora_dsl.runner import Runner, available_cores
 from kora_dsl.table.cells import Coded, text_of, value_of
 from kora_dsl.table.frames import column_names, frame_columns, typed_column

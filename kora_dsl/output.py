@@ -8,15 +8,13 @@ import signal
 import stat
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from kora_dsl.diagnostics import Diagnostic, KoraError, raise_all
+from kora_dsl.diagnostics import Diagnostic, FilePath, KoraError, raise_all
 from kora_dsl.language.hashes import is_edited, spec_hash
 from kora_dsl.language.parser import parse
 from kora_dsl.seal import has_seal, sealed
-
-FilePath = str | os.PathLike[str]
 
 _HAS_COMMENT = re.compile(r'(?:[^"#]|"(?:[^"\\]|\\.)*+")*+#')
 
@@ -104,12 +102,13 @@ def _explaining(path: Path) -> Iterator[None]:
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Ctrl-C between two renames would leave a new model beside old code."""
-    if threading.current_thread() is not threading.main_thread():
+    """Holds back Ctrl-C and SIGTERM, which between two renames would leave a new model beside old code."""
+    arrived: list[int] = []
+    with ExitStack() as afterwards:
+        afterwards.callback(lambda: list(map(signal.raise_signal, arrived)))
+        if threading.current_thread() is threading.main_thread():  # no other may set a handler
+            for stop in (signal.SIGINT, signal.SIGTERM):
+                if (handler := signal.getsignal(stop)) is not None:  # one set from C cannot be put back
+                    afterwards.callback(signal.signal, stop, handler)
+                    signal.signal(stop, lambda number, _: arrived.append(number))
         yield
-        return
-    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)

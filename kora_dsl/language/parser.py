@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from itertools import islice
 from pathlib import Path
 
 from kora_dsl import limits
-from kora_dsl.diagnostics import KoraError, Source, Span, raise_all
+from kora_dsl.diagnostics import FilePath, KoraError, Source, Span, raise_all
 from kora_dsl.ir import FORMAT, Classifier
 from kora_dsl.language.builder import Builder
 from kora_dsl.language.checker import find_faults
@@ -42,7 +41,7 @@ def parse(text: str, name: str = "<text>") -> Classifier:
     return classifier
 
 
-def load(path: str | os.PathLike[str]) -> Classifier:
+def load(path: FilePath) -> Classifier:
     try:
         with Path(path).open("rb") as file:
             raw = file.read(limits.SOURCE_BYTES + 1)

@@ -13,9 +13,9 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
+from kora_dsl.diagnostics import FilePath
 from kora_dsl.runner import available_cores
 from kora_dsl.table.cells import Cells, cells_of_array, coded
-from kora_dsl.table.layout import FilePath
 
 # duckdb must not reach the network, write anywhere, or keep a copy of the file.
 _SETTINGS: dict[str, Any] = {

@@ -17,11 +17,12 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
+from kora_dsl.diagnostics import FilePath
 from kora_dsl.table import spelling
 from kora_dsl.table.cells import Cells, Grid, as_coded, cells_of_array, coded
 from kora_dsl.table.database import Columns, connect, fetch, literal
 from kora_dsl.table.header import Request
-from kora_dsl.table.layout import FilePath, Layout
+from kora_dsl.table.layout import Layout
 from kora_dsl.table.numeric import Notation, notation_of
 from kora_dsl.table.text_file import records, shown_mark
 

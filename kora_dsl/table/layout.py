@@ -14,14 +14,12 @@ from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from kora_dsl.diagnostics import KoraError
+from kora_dsl.diagnostics import FilePath, KoraError
 from kora_dsl.table.header import SEARCHED_ROWS, SEPARATORS, Request, find_header, refuse_duplicates
 from kora_dsl.table.spelling import with_newlines
 
 if TYPE_CHECKING:
     from _csv import Reader
-
-FilePath = str | os.PathLike[str]
 
 _HEAD_BYTES = 1 << 20
 _LINE_BYTES = 1 << 23

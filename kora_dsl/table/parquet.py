@@ -8,11 +8,10 @@ from contextlib import contextmanager
 
 import duckdb
 
-from kora_dsl.diagnostics import KoraError
+from kora_dsl.diagnostics import FilePath, KoraError
 from kora_dsl.table.cells import Grid
 from kora_dsl.table.database import Columns, connect
 from kora_dsl.table.header import Request
-from kora_dsl.table.layout import FilePath
 
 _INTEGER_TYPES = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
 _NUMBER_TYPES = {"FLOAT", "DOUBLE", "BOOLEAN", *_INTEGER_TYPES, *(f"U{name}" for name in _INTEGER_TYPES)}

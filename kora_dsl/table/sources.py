@@ -8,9 +8,10 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from kora_dsl.diagnostics import FilePath
 from kora_dsl.ir import Classifier
 from kora_dsl.table.header import Request, locate, require, training_request
-from kora_dsl.table.layout import FilePath, Format, file_format, find_layout
+from kora_dsl.table.layout import Format, file_format, find_layout
 
 if TYPE_CHECKING:
     from kora_dsl.table.cells import Grid

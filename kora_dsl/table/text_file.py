@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from itertools import chain
 from operator import itemgetter
 
-from kora_dsl.diagnostics import KoraError, counted
+from kora_dsl.diagnostics import FilePath, KoraError, counted
 from kora_dsl.table import spelling
 from kora_dsl.table.cells import Grid, code_items
-from kora_dsl.table.layout import FilePath, Layout, close_quotes, decode, read_bytes, splitter
+from kora_dsl.table.layout import Layout, close_quotes, decode, read_bytes, splitter
 
 _QUOTE_HINT = 'put a quote at each end of the cell, and write a quote inside it as ""'
 _CELLS_BY_CHANCE = 6  # a note of two lines may well have a comma or two in each

@@ -16,11 +16,11 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from kora_dsl.diagnostics import KoraError, span_of, suggest
+from kora_dsl.diagnostics import FilePath, KoraError, span_of, suggest
 from kora_dsl.table import spelling
 from kora_dsl.table.cells import Cells, Grid, cells_of_items, text_of, value_of
 from kora_dsl.table.header import SEARCHED_ROWS, Request, find_header, folded
-from kora_dsl.table.layout import FilePath, read_bytes
+from kora_dsl.table.layout import read_bytes
 
 
 class _Sheet(NamedTuple):

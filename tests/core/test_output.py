@@ -1,5 +1,7 @@
 import errno
 import os
+import signal
+from pathlib import Path
 
 import pytest
 
@@ -62,3 +64,21 @@ def test_a_fault_in_the_second_file_leaves_the_first_as_it_was(tmp_path, monkeyp
     with pytest.raises(raised):
         write_files(dict.fromkeys(files, NEW))
     assert contents(tmp_path) == {"a.c": OLD, "a.h": OLD}
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_between_two_renames_waits_for_the_last(tmp_path, monkeypatch, request, stop):
+    files = {tmp_path / "a.c": OLD, tmp_path / "a.h": OLD}
+    write_files(files)
+    rename, previous = Path.replace, signal.signal(stop, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(stop, previous))
+
+    def rename_and_signal(draft, path):
+        rename(draft, path)
+        signal.raise_signal(stop)
+
+    monkeypatch.setattr(Path, "replace", rename_and_signal)
+    with pytest.raises(KeyboardInterrupt):
+        write_files(dict.fromkeys(files, NEW))
+    assert contents(tmp_path) == {"a.c": NEW, "a.h": NEW}
+    assert signal.getsignal(stop) is signal.default_int_handler
