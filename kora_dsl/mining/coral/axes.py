@@ -10,7 +10,7 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,7 @@ from kora_dsl.ir import (
     Kind,
     OneOf,
 )
-from kora_dsl.mining.coral.kernels import FALLING, NAMES, RISING, RUNS, find_inside
+from kora_dsl.mining.coral.sides import FALLING, NAMES, RISING, RUNS
 from kora_dsl.mining.grading import grade_codes
 from kora_dsl.table.table import Column
 
@@ -111,21 +111,8 @@ class Space:
         self.starts = np.array(self.offsets, np.int64)
         self.tries = np.array([axis.tries for axis in axes], np.float64)
         places = {axis.feature.name: place for place, axis in enumerate(axes)}
-        self.clashes = [[place] for place in range(len(axes))]
-        for first, second in spec.forbid:
-            if first in places and second in places:
-                self.clashes[places[first]].append(places[second])
-                self.clashes[places[second]].append(places[first])
-
-    def side(self, axis: int, admitted: NDArray[np.uint8]) -> Side:
-        return Side(axis, admitted[self.offsets[axis] : self.offsets[axis + 1]].tobytes())
-
-    def rows_inside(self, box: Box, slots: NDArray[Any]) -> NDArray[np.int64]:
-        admitted = bytearray(self.offsets[-1])
-        for side in box:
-            admitted[self.offsets[side.axis] : self.offsets[side.axis + 1]] = side.slots
-        box_axes, rows = np.array([side.axis for side in box], np.int64), np.empty(len(slots), np.int64)
-        return rows[: find_inside(slots, box_axes, np.frombuffer(admitted, np.uint8), self.starts, rows)]
+        pairs = [[places[name] for name in pair] for pair in spec.forbid if set(pair) <= places.keys()]
+        self.clashes = np.array(pairs + [pair[::-1] for pair in pairs], np.int64).reshape(-1, 2)
 
     def conditions(self, box: Box) -> tuple[Condition, ...]:
         return tuple(self.axes[side.axis].condition(side.slots) for side in box)

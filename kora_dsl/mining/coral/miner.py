@@ -12,12 +12,16 @@ from kora_dsl.diagnostics import name_list, quoted_list
 from kora_dsl.ir import Classifier, CoralMethod, Entropy, Rule
 from kora_dsl.ir.informative import informative_features, unused_features
 from kora_dsl.mining.coral.axes import Side, Space, axes_of
-from kora_dsl.mining.coral.covering import LATER_TEST, NO_TEST, Contrast, Regularity
-from kora_dsl.mining.coral.rows import distinct_rows
+from kora_dsl.mining.coral.covering import LATER_TEST, NO_TEST, Contrast, Regularity, searched_rows
+from kora_dsl.mining.coral.rows import Rows, distinct_rows
+from kora_dsl.mining.coral.side_by_side import side_by_side
 from kora_dsl.mining.grading import grade_features
 from kora_dsl.mining.task import Mined, Task
-from kora_dsl.runner import Advance
+from kora_dsl.runner import Advance, Runner
 from kora_dsl.vote import fires
+
+_CELLS_FOR_SIDE_BY_SIDE = range(30_000, 2_000_000)
+"""With fewer, threads only wait for the GIL. With more, each step of one class can keep many busy."""
 
 
 def mine(task: Task) -> Mined:
@@ -26,14 +30,9 @@ def mine(task: Task) -> Mined:
     space = Space(spec, axes_of(spec, cuts, task.table.columns, method.seed))
     written = tuple(_with_points(rule, task) for rule in spec.rules)
     settled = _settled_rows(task)
-    with reporter.stage("Covering the classes", len(spec.classes) * method.coverings) as advance:
-        found = {
-            label: _coverings(contrast, method.coverings, advance)
-            for label, contrast in _contrasts(task, space, settled)
-        }
-    if sorted(map(bool, found.values())) == [False, True]:  # of two classes, one's pattern is the other's too
-        for label, contrast in _contrasts(task, space, settled):
-            found[label] = found[label] or list(contrast.covering(first_test=LATER_TEST))
+    found: dict[str, list[Regularity]] = {}
+    if len(space.axes) >= method.length[0]:
+        found = _cover_classes(task, space, distinct_rows(task, space, settled))
     mined = [
         Rule("", space.conditions(box), ((label, _thousandths(own_share)),))
         for label, regularities in found.items()
@@ -52,15 +51,17 @@ def best_coverage(task: Task) -> tuple[float, ...]:
 
     On shuffled labels this is what luck alone achieves. The spec's own rules play no part.
     """
-    spec = task.spec
+    spec, method = task.spec, _method(task)
     cuts = grade_features(task, Entropy())
-    space = Space(spec, axes_of(spec, cuts, task.table.columns, _method(task).seed))
+    space = Space(spec, axes_of(spec, cuts, task.table.columns, method.seed))
     totals = task.table.class_totals(len(spec.classes)).tolist()
-    coverage = dict.fromkeys(spec.classes, 0.0)
-    for label, contrast in _contrasts(task, space, np.zeros(task.table.rows, np.bool_)):
-        if first := next(contrast.covering(first_test=NO_TEST), None):
-            coverage[label] = float(f"{first.own_share * totals[spec.class_codes[label]]:.12g}")
-    return tuple(coverage.values())
+    coverage = [0.0] * len(totals)
+    if len(space.axes) >= method.length[0]:
+        rows = distinct_rows(task, space, np.zeros(task.table.rows, np.bool_))
+        for code, total in enumerate(totals):
+            if first := next(Contrast(task, method, space, rows, code).covering(first_test=NO_TEST), None):
+                coverage[code] = float(f"{first.own_share * total:.12g}")
+    return tuple(coverage)
 
 
 def _method(task: Task) -> CoralMethod:
@@ -68,12 +69,22 @@ def _method(task: Task) -> CoralMethod:
     return task.spec.method
 
 
-def _contrasts(task: Task, space: Space, settled: NDArray[np.bool_]) -> Iterator[tuple[str, Contrast]]:
-    method = _method(task)
-    if len(space.axes) >= method.length[0]:
-        rows = distinct_rows(task, space.axes, settled)
-        for code, label in enumerate(task.spec.classes):
-            yield label, Contrast(task, method, space, rows, code)
+def _cover_classes(task: Task, space: Space, rows: Rows) -> dict[str, list[Regularity]]:
+    method, runner, codes = _method(task), task.runner, range(len(task.spec.classes))
+
+    def cover(code: int, runner: Runner, advance: Advance) -> list[Regularity]:
+        contrast = Contrast(replace(task, runner=runner), method, space, rows, code)
+        return _coverings(contrast, method.coverings, advance)
+
+    with runner.reporter.stage("Covering the classes", len(codes) * method.coverings) as advance:
+        if runner.jobs > 1 and searched_rows(space, rows) * len(space.axes) in _CELLS_FOR_SIDE_BY_SIDE:
+            found = side_by_side(cover, codes, runner, advance)
+        else:
+            found = [cover(code, runner, advance) for code in codes]
+    if sorted(map(bool, found)) == [False, True]:  # of two classes, one's pattern is the other's too
+        bare = found.index([])
+        found[bare] = list(Contrast(task, method, space, rows, bare).covering(first_test=LATER_TEST))
+    return dict(zip(task.spec.classes, found, strict=True))
 
 
 def _coverings(contrast: Contrast, count: int, advance: Advance) -> list[Regularity]:

@@ -6,7 +6,6 @@ So neither the order of a file nor the choice between a weight and a repeated ro
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.mining.coral.axes import Axis
-from kora_dsl.mining.coral.kernels import Floats
+from kora_dsl.mining.coral.axes import Space
+from kora_dsl.mining.coral.candidates import Floats
 from kora_dsl.mining.task import Task, as_row_counts
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -26,7 +25,7 @@ _ROWS_IN_CACHE = 4096
 @dataclass(frozen=True, eq=False)
 class Rows:
     slots: NDArray[np.unsignedinteger[Any]]
-    """Shape (rows, axes), padded to whole 64-bit words."""
+    """Shape (rows, axes). The slots of all axes are numbered end to end."""
     labels: NDArray[np.int32]
     weights: Floats
     """As row counts, before any balancing."""
@@ -42,8 +41,8 @@ class Rows:
         return copy
 
 
-def distinct_rows(task: Task, axes: Sequence[Axis], settled: NDArray[np.bool_]) -> Rows:
-    count = task.table.rows
+def distinct_rows(task: Task, space: Space, settled: NDArray[np.bool_]) -> Rows:
+    count, axes = task.table.rows, space.axes
     narrow = all(axis.size <= 256 for axis in axes)
     slots = np.zeros((count, -(-len(axes) // 8) * 8), np.uint8 if narrow else np.uint16)
     words = slots.view(np.uint64)
@@ -69,20 +68,12 @@ def distinct_rows(task: Task, axes: Sequence[Axis], settled: NDArray[np.bool_]) 
     starts = np.flatnonzero(np.append(True, differs))
     given = as_row_counts(task.table.weights)
     weights = np.add.reduceat(np.ones(count) if given is None else summable(given)[order], starts)
-    return Rows(words.take(starts, axis=0).view(slots.dtype), labels[starts], weights, settled[starts])
+    offsets = space.starts[:-1].astype(np.uint16 if space.starts[-1] <= 2**16 else np.uint32)
+    slots = words.take(starts, axis=0).view(slots.dtype)[:, : len(axes)] + offsets
+    return Rows(slots, labels[starts], weights, settled[starts])
 
 
 def summable(weights: Floats) -> Floats:
     """Rounded to a power of two at which every sum of them is exact, so that equal shares really tie."""
     unit = 2.0 ** (math.frexp(weights.sum())[1] - 50)
     return np.asarray(np.maximum(np.rint(weights / unit), 1) * unit)
-
-
-def sample(rows: NDArray[np.intp], weights: Floats, size: int) -> tuple[NDArray[np.intp], Floats]:
-    """At most `size` of these rows, drawn by weight, and weights that let them stand for all."""
-    if len(rows) <= size:
-        return rows, weights
-    running = weights.cumsum()
-    stride = running[-1] / size
-    drawn, times = np.unique(running.searchsorted((np.arange(size) + 0.5) * stride), return_counts=True)
-    return rows[drawn], times * stride

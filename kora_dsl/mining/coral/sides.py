@@ -1,4 +1,4 @@
-"""Counts the rows in a box, and tries every side that could be added to it.
+"""Tries every side that could be added to a box, given the counts of its rows.
 
 The slots of all axes lie end to end: axis `a` has `starts[a]:starts[a + 1]`, and its last is for gaps.
 Evidence against chance is a *surprise*, minus the log of a p-value. A *price* is the log of a number of
@@ -8,16 +8,15 @@ alternatives, any of which chance might have favoured.
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from kora_dsl.mining.coral.candidates import ANY_AXIS, RANK_WIDTH, Bytes, Floats, Integers, Records
 from kora_dsl.mining.jit import bare_kernel
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-Bytes = NDArray[np.uint8]
+Rank = tuple[float, float, float, float, float]
+"""Of a regularity: steps of relaxation, minus the own share, the foreign share, cost, minus the points."""
 
 # The role of a row.
 REMAINING, COVERED, FOREIGN = range(3)
@@ -25,9 +24,10 @@ REMAINING, COVERED, FOREIGN = range(3)
 CLOSED, NAMES, RUNS, RISING, FALLING = range(5)
 # The entries of `goal` that follow the total weight in each role. `covering.py` fills them.
 LEAST_OWN, FIRST_FOREIGN, LAST_FOREIGN, OWN_ROWS, FOREIGN_ROWS, LEAST_SURPRISE, PRICE_PAID = range(3, 10)
-# A row of `found`: a regularity's rank (less is better) and its side's price, then the same for a sprout.
-LEVEL, MINUS_OWN, FOREIGN_SHARE, COST, MINUS_POINTS, PRICE, MINUS_PROMISE, SPROUT_PRICE, SPROUT_OWN = range(9)
-FOUND_WIDTH = 9
+# A row of `found`: the price of an axis's best regularity, and then what describes its best sprout.
+PRICE, MINUS_PROMISE, SPROUT_PRICE, SPROUT_OWN = range(4)
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 # A side must cut the ratio of foreign to own rows to this part, or any coin flip would pass for one.
 SHARPENING = 2 / 3
@@ -37,86 +37,143 @@ _CAUTION = 8.0  # how much a sprout's foreign share counts against its promise
 _FREE_PRICE = 12.0  # about 160,000 alternatives; for one side, only a long list of names has more
 
 
-@bare_kernel
-def find_inside(
-    slots: NDArray[Any], box_axes: Integers, admitted: Bytes, starts: Integers, rows: Integers
-) -> int:
-    """Write the rows of a box to the start of `rows`, and count them. `admitted` is 1 for its slots."""
-    count = len(slots)
-    for row in range(count):
-        rows[row] = row
-    for axis in box_axes:
-        start, kept = starts[axis], 0
-        for place in range(count):
-            rows[kept] = row = rows[place]
-            kept += admitted[start + slots[row, axis]]
-        count = kept
-    return count
+class Form(NamedTuple):
+    """Which boxes there are."""
+
+    starts: Integers
+    shapes: Bytes
+    tries: Floats
+    clashes: Integers
+    """The pairs of axes that may not share a box, each in both orders."""
+    shortest: int
+    prices: Floats
+    """For each length from 1, the price of choosing it and the features."""
 
 
-@bare_kernel
-def count_slots(
-    slots: NDArray[Any],
-    weights: Floats,
-    roles: Bytes,
-    rows: Integers,
-    starts: Integers,
-    axes: tuple[int, int],
-    counts: Floats,
-) -> None:
-    """Add the weight of these rows to `counts[role, slot]`, on a range of the axes."""
-    for row in rows:
-        role_counts, row_slots, weight = counts[roles[row]], slots[row], weights[row]
-        for axis in range(np.uint64(axes[0]), np.uint64(axes[1])):  # unsigned: no test for wrapping
-            role_counts[np.uint64(starts[axis] + row_slots[axis])] += weight
+class Room(NamedTuple):
+    """Working space."""
+
+    shapes: Bytes
+    order: Integers
+    sums: Floats
+    found: Floats
+    chosen: Bytes
+    """The slots of each axis's best regularity, and then those of its best sprout."""
+
+
+def room_for(form: Form, widest: int) -> Room:
+    return Room(
+        np.empty_like(form.shapes),
+        np.empty(widest, np.int64),
+        np.zeros((widest + 1, 3)),
+        np.empty((len(form.shapes), 4)),
+        np.empty((2, form.starts[-1]), np.uint8),
+    )
 
 
 @bare_kernel
 def find_sides(
     counts: Floats,
-    starts: Integers,
-    shapes: Bytes,
-    tries: Floats,
     goal: Floats,
-    stem_price: float,
-    optional: bool,
-    order: Integers,
-    sums: Floats,
-    found: Floats,
+    form: Form,
+    room: Room,
+    records: Records,
     admitted: Bytes,
-) -> int:
-    """For each axis, find the side that makes the best regularity, and the sprout: the best side to grow on.
+    stems: Integers,
+    places: Integers,
+) -> None:
+    """Add one more side to each stem, and put the results at its row of `places`.
 
-    They go to `found[axis]`, which starts infinite, and their slots to `admitted[0]` and `admitted[1]`.
-    An `optional` side is one that `length` does not demand, so it must sharpen the stem.
-    `order` and `sums` are working space. Returns the axis of the best regularity.
+    The first is its best regularity. The others are its *sprouts*, the best boxes to grow on, one to an axis.
     """
-    best_axis = 0
-    for axis in range(len(shapes)):
-        shape, start, size = shapes[axis], starts[axis], starts[axis + 1] - starts[axis] - 1
+    for at, stem_place in enumerate(stems):
+        stem, price = records[stem_place], 0.0
+        for axis, shape in enumerate(form.shapes):
+            room.shapes[axis] = shape if stem.next_axis == ANY_AXIS or stem.next_axis == axis else CLOSED
+        for side in stem.sides[: stem.length]:
+            price += records[side].price
+            room.shapes[records[side].axis] = CLOSED
+            for pair in range(len(form.clashes)):
+                if form.clashes[pair, 0] == records[side].axis:
+                    room.shapes[form.clashes[pair, 1]] = CLOSED
+        # A side that `length` does not demand is optional, and must sharpen the stem.
+        demand = price + form.prices[stem.length], stem.length >= form.shortest, places.shape[1] > 1
+        axis, best = _try_axes(counts[at], goal, form, room, demand)
+        for way, place in enumerate(places[at]):
+            box = records[place]
+            if way == 0:
+                level, minus_own, foreign, cost, minus_points = best
+                rank = level, minus_own, stem.length + 1.0, foreign, cost, minus_points
+                box.own_share, box.price = -minus_own, room.found[axis, PRICE]
+            else:
+                for other in range(len(room.found)):
+                    if other == 0 or room.found[other, MINUS_PROMISE] < room.found[axis, MINUS_PROMISE]:
+                        axis = other
+                rank = room.found[axis, MINUS_PROMISE], 0.0, 0.0, 0.0, 0.0, 0.0
+                box.own_share, box.price = room.found[axis, SPROUT_OWN], room.found[axis, SPROUT_PRICE]
+                room.found[axis, MINUS_PROMISE] = math.inf
+            if rank[0] == math.inf or (way == 0 and stem.length + 1 < form.shortest):
+                box.own_share = 0.0
+                continue
+            for entry in range(RANK_WIDTH):
+                box.rank[entry] = rank[entry]
+            box.is_sharp = stem.length + 1 == form.shortest
+            slots = room.chosen[min(way, 1), form.starts[axis] : form.starts[axis + 1]]
+            _add_side(records, admitted, stem_place, axis, slots, place)
+
+
+@bare_kernel
+def _add_side(
+    records: Records, admitted: Bytes, stem_place: int, axis: int, slots: Bytes, place: int
+) -> None:
+    stem, box, key = records[stem_place], records[place], np.uint64(axis + 1) * _MIXER
+    for slot, admits in enumerate(slots):
+        admitted[place, slot] = admits
+        key = (key + admits) * _MIXER
+        key = (key ^ (key >> np.uint64(29))) * _MIXER
+        key ^= key >> np.uint64(32)
+    for at in range(stem.length):
+        box.sides[at] = stem.sides[at]
+    box.sides[stem.length], box.length, box.next_axis = place, stem.length + 1, ANY_AXIS
+    box.axis, box.side_key, box.key = axis, key, stem.key + key
+
+
+@bare_kernel
+def _try_axes(
+    counts: Floats, goal: Floats, form: Form, room: Room, demand: tuple[float, bool, bool]
+) -> tuple[int, Rank]:
+    """Fill `room.found` and `room.chosen`. Returns the axis and the rank of the best regularity."""
+    order, sums = room.order, room.sums
+    best_axis, best = 0, (math.inf, 0.0, 0.0, 0.0, 0.0)
+    for axis, shape in enumerate(room.shapes):
+        room.found[axis, MINUS_PROMISE] = math.inf
         if shape == CLOSED:
             continue
+        start, size = form.starts[axis], form.starts[axis + 1] - form.starts[axis] - 1
         for place in range(size + 1):
             order[place] = start + place
-        occupied = _sort_names(counts, order, size) if shape == NAMES else size
+            room.chosen[0, start + place] = room.chosen[1, start + place] = 0
+        occupied = _sort_names(counts, order, sums, size) if shape == NAMES else size
         for place in range(size + 1):
             for role in range(3):
                 sums[place + 1, role] = sums[place, role] + counts[role, order[place]]
-        runs = _best_runs(sums, size, occupied, shape, tries[axis], goal, stem_price, optional, found[axis])
+        runs, best = _best_runs(
+            sums, size, occupied, shape, form.tries[axis], goal, demand, best, room.found[axis]
+        )
+        if runs[0] < runs[1]:
+            best_axis = axis
         for choice in range(2):
-            low, high = runs[2 * choice], runs[2 * choice + 1]
+            low, high, chosen = runs[2 * choice], runs[2 * choice + 1], room.chosen[choice]
             for place in range(low, high):
-                admitted[choice, order[place]] = 1
+                chosen[order[place]] = 1
             # Names with no rows in the box go with the unlisted values, so that the printed list is short.
             unlisted = start + size - 1
             takes_most = high < occupied < 2 * high
-            takes_empty = admitted[choice, unlisted] > 0 if _weight(counts, unlisted) > 0 else takes_most
+            takes_empty = chosen[unlisted] > 0 if _weight(counts, unlisted) > 0 else takes_most
             if takes_empty and high < size:
                 for place in range(occupied, size):
-                    admitted[choice, order[place]] = 1
-        if _ranks_before(_rank(found[axis]), _rank(found[best_axis])):
-            best_axis = axis
-    return best_axis
+                    chosen[order[place]] = 1
+    return best_axis, best
 
 
 @bare_kernel
@@ -125,20 +182,20 @@ def _weight(counts: Floats, slot: int) -> float:
 
 
 @bare_kernel
-def _sort_names(counts: Floats, order: Integers, size: int) -> int:
+def _sort_names(counts: Floats, order: Integers, room: Floats, size: int) -> int:
     """Put the names with the highest own share first and those with no rows last, and count the others."""
-    occupied, stride = 0, size
+    keys, occupied, stride = room[1:, 0], 0, size
     for place in range(size):
+        keys[place] = _name_key(counts, order[place])
         occupied += _weight(counts, order[place]) > 0
     while stride > 1:  # Shell sort, since numba's own sorts take seconds to compile
         stride = (stride + 1) // 3 if stride > 2 else 1
         for end in range(stride, size):
-            place, slot = end, order[end]
-            key = _name_key(counts, slot)
-            while place >= stride and _name_key(counts, order[place - stride]) > key:
-                order[place] = order[place - stride]
+            place, slot, key = end, order[end], keys[end]
+            while place >= stride and keys[place - stride] > key:
+                order[place], keys[place] = order[place - stride], keys[place - stride]
                 place -= stride
-            order[place] = slot
+            order[place], keys[place] = slot, key
     return occupied
 
 
@@ -156,40 +213,51 @@ def _best_runs(
     shape: int,
     tries: float,
     goal: Floats,
-    stem_price: float,
-    optional: bool,
+    demand: tuple[float, bool, bool],
+    best: Rank,
     found: Floats,
-) -> tuple[int, int, int, int]:
-    """Try each run `low:high` of the summed slots. Gives those of the best regularity and the best sprout."""
+) -> tuple[tuple[int, int, int, int], Rank]:
+    """Try each run `low:high` of the summed slots.
+
+    Gives the runs of the best regularity, if it beats `best`, and of the best sprout; and the best rank now.
+    """
+    stem_price, optional, growing = demand
     best_low = best_high = sprout_low = sprout_high = 0
     has_gaps = _weight(sums.T, size + 1) > _weight(sums.T, size)
     stem_own, stem_foreign, _ = _shares(sums, 0, size + 1, goal)
     for low in range(0, size + 1, size if shape == NAMES else 1):
         for high in range(max(size, low + 1), low, -1):
             own, foreign, points = _shares(sums, low, high, goal)
-            if own <= 0 or own < goal[LEAST_OWN] - _SLACK:
+            if (
+                own <= 0
+                or own < goal[LEAST_OWN] - _SLACK
+                or (not growing and best[0] == 0 and own < -best[1])
+            ):
                 break
             cost = _comparisons(shape, low, high, size, occupied, has_gaps)
             if cost == 0:
                 continue
-            level = max(0.0, np.ceil((foreign - goal[FIRST_FOREIGN] - _SLACK) / _FOREIGN_STEP))
-            rank = (level, -own, foreign, float(cost), -points)
             regular = foreign <= goal[LAST_FOREIGN] + _SLACK and min(own, points) > foreign + _SLACK
-            useful = not optional or foreign * stem_own < SHARPENING * own * stem_foreign
-            leads = regular and useful and _ranks_before(rank, _rank(found))
-            promise = (own - foreign) / math.sqrt(own + _CAUTION * foreign) - cost * 1e-9
-            if not leads and -promise >= found[MINUS_PROMISE]:
+            leads = regular and (not optional or foreign * stem_own < SHARPENING * own * stem_foreign)
+            rank, promise = best, 0.0
+            if leads:
+                level = max(0.0, np.ceil((foreign - goal[FIRST_FOREIGN] - _SLACK) / _FOREIGN_STEP))
+                rank = (level, -own, foreign, float(cost), -points)
+                leads = _ranks_before(rank, best)
+            if growing:
+                promise = (own - foreign) / math.sqrt(own + _CAUTION * foreign) - cost * 1e-9
+            sprouts = growing and -promise < found[MINUS_PROMISE]
+            if not leads and not sprouts:
                 continue
             price = math.log(2) if low == size or high - low == size else _price(shape, cost, occupied, tries)
             if _names_fit_by_luck(own, foreign, stem_own, stem_foreign, price, goal):
                 continue
-            if -promise < found[MINUS_PROMISE]:
+            if sprouts:
                 sprout_low, sprout_high = low, high
                 found[MINUS_PROMISE], found[SPROUT_PRICE], found[SPROUT_OWN] = -promise, price, own
             if leads and _beats_chance(own, foreign, points, stem_price + price, goal):
-                best_low, best_high, found[PRICE] = low, high, price
-                found[LEVEL], found[MINUS_OWN], found[FOREIGN_SHARE], found[COST], found[MINUS_POINTS] = rank
-    return best_low, best_high, sprout_low, sprout_high
+                best_low, best_high, found[PRICE], best = low, high, price, rank
+    return (best_low, best_high, sprout_low, sprout_high), best
 
 
 @bare_kernel
@@ -214,12 +282,7 @@ def _comparisons(shape: int, low: int, high: int, size: int, occupied: int, has_
 
 
 @bare_kernel
-def _rank(found: Floats) -> tuple[float, ...]:
-    return found[LEVEL], found[MINUS_OWN], found[FOREIGN_SHARE], found[COST], found[MINUS_POINTS]
-
-
-@bare_kernel
-def _ranks_before(rank: tuple[float, ...], other: tuple[float, ...]) -> bool:
+def _ranks_before(rank: Rank, other: Rank) -> bool:
     for place in range(len(rank)):
         if rank[place] != other[place]:
             return rank[place] < other[place]
