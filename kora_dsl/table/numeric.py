@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,7 +16,6 @@ from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, Value, shown
 from kora_dsl.table.table import Column
 
 _GREATEST_WEIGHT = 1e100  # sums and squares of weights stay finite
-_NOT_PLAIN = re.compile(r"[^0-9.eE+\-]")
 
 
 class Notation(NamedTuple):
@@ -118,7 +116,7 @@ def parse_values(cells: Coded, notation: Notation) -> tuple[NDArray[np.float64],
     filled = [position for position, value in enumerate(cells.values) if value not in gaps]
     values = [cells.values[position] for position in filled]
     words = []
-    if (plain := _plain_numbers(values, notation)) is not None:
+    if (plain := plain_numbers(values, notation)) is not None:
         numbers[filled] = plain
     else:
         mark = _decimal_mark(cells, filled, notation)
@@ -140,13 +138,14 @@ def _to_float(value: float) -> float | None:
         return None
 
 
-def _plain_numbers(values: list[Any], notation: Notation) -> list[float] | None:
+def plain_numbers(values: Sequence[Any], notation: Notation) -> NDArray[np.float64] | None:
     """The usual column, in which every value is a number as a program writes it."""
     try:
-        joined = "".join(values)
-        if _NOT_PLAIN.search(joined) or ("." in joined and (notation.mark == "," or notation.doubts_point)):
+        joined = "".join(values).encode()
+        doubts_point = notation.mark == "," or notation.doubts_point
+        if joined.translate(None, b"0123456789.eE+-") or (doubts_point and b"." in joined):
             return None
-        return list(map(float, values))
+        return np.fromiter(map(float, values), np.float64, len(values))
     except (TypeError, ValueError):
         return None
 

@@ -62,4 +62,4 @@ def _open_text(path: FilePath, request: Request) -> Iterator[Grid]:
             if grid is not None:
                 yield grid
                 return
-    yield text_grid(path, layout, request.keeps_empty_rows(layout.header))
+    yield text_grid(path, layout, request)

@@ -7,14 +7,16 @@ import io
 import os
 from collections.abc import Iterator
 from itertools import chain
-from operator import itemgetter
 
 from kora_dsl.diagnostics import FilePath, KoraError, counted
 from kora_dsl.table import spelling
-from kora_dsl.table.cells import Grid, code_items
+from kora_dsl.table.cells import Cells, Grid, Numbers, code_items
+from kora_dsl.table.header import Request
 from kora_dsl.table.layout import Layout, close_quotes, decode, read_bytes, splitter
+from kora_dsl.table.numeric import notation_of, plain_numbers
 
 _QUOTE_HINT = 'put a quote at each end of the cell, and write a quote inside it as ""'
+_SAMPLED_ROWS = 100
 _CELLS_BY_CHANCE = 6  # a note of two lines may well have a comma or two in each
 
 
@@ -28,22 +30,33 @@ def shown_mark(layout: Layout) -> str | None:
     return spelling.common_mark(chain.from_iterable(layout.sample), otherwise)
 
 
-def text_grid(path: FilePath, layout: Layout, keep_empty: bool) -> Grid:
-    lines, rows = [], []
-    for line, row in records(path, layout, keep_empty):
+def text_grid(path: FilePath, layout: Layout, request: Request) -> Grid:
+    name, shown, width = os.fspath(path), shown_mark(layout), len(layout.header)
+    lines: list[int] = []
+    all_texts: list[str] = []
+    for line, row in records(path, layout, request.keeps_empty_rows(layout.header)):
         lines.append(line)
-        rows.append(row)
-    return Grid(
-        os.fspath(path),
-        layout.header,
-        len(rows),
-        lambda position: code_items(list(map(itemgetter(position), rows))),
-        lambda row: f"line {lines[row]}",
-        shown_mark(layout),
-    )
+        all_texts += row
+    notation = notation_of(request.spec.data.missing, request.spec.data.decimal, shown)
+    wanted = request.wanted(layout.header, name)
+
+    def cells(position: int) -> Cells:
+        """Coding pays only where values repeat. It alone shows a `missing` text, or the header again."""
+        texts = all_texts[position::width]
+        if (
+            wanted.get(position)
+            and 2 * len(set(texts[:_SAMPLED_ROWS])) > _SAMPLED_ROWS
+            and not notation.gap_texts
+            and not spelling.is_number(layout.header[position])
+            and (numbers := plain_numbers(texts, notation)) is not None
+        ):
+            return Numbers(numbers)
+        return code_items(texts)
+
+    return Grid(name, layout.header, len(lines), cells, lambda row: f"line {lines[row]}", shown)
 
 
-def records(path: FilePath, layout: Layout, keep_empty: bool) -> Iterator[tuple[int, tuple[str, ...]]]:
+def records(path: FilePath, layout: Layout, keep_empty: bool) -> Iterator[tuple[int, list[str]]]:
     """Each row of data, after the line on which it starts. With `keep_empty`, a row of empty cells is one."""
     name, width = os.fspath(path), len(layout.header)
     text = decode(read_bytes(path), layout.encoding, name)
@@ -57,9 +70,9 @@ def records(path: FilePath, layout: Layout, keep_empty: bool) -> Iterator[tuple[
                     raise _width_error(len(row), layout, f"{name}, line {line}")
                 if layout.skipped_lines + reader.line_num > line:
                     _refuse_swallowed_rows(row, layout, f"{name}, line {line}")
-                yield line, tuple(row)
+                yield line, row
             elif keep_empty and max(len(row), 1) == width:
-                yield line, ("",) * width
+                yield line, [""] * width
             line = layout.skipped_lines + reader.line_num + 1
     except csv.Error:
         raise _quote_error(text.split("\n", line)[line - 1], layout, f"{name}, line {line}") from None

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from kora_dsl.diagnostics import KoraError
-from kora_dsl.table import database, sources
+from kora_dsl.table import database, sources, text_file
 from kora_dsl.table.reading import read_rows, read_training
 from tests.table.helpers import CLEAN, DECLARED, csv_text, model, rows_of, spec, summary, write
 from tests.table.test_formats import parquet, workbook
@@ -97,6 +97,7 @@ def mutated_texts(count):
         csv_text(COLUMNS),
         csv_text(COLUMNS, delimiter=";").replace(".", ","),
         csv_text(COLUMNS, lineterminator="\r\n"),
+        csv_text(COLUMNS | {"ward": list("aabbcc")}),  # with no word for a gap, duckdb scans it once
     ]
     for seed in range(count):
         generator = random.Random(seed)
@@ -119,6 +120,15 @@ def test_both_splitters_agree_on_mutated_text(tmp_path, monkeypatch):
         in_python = outcome(path, chosen)
         monkeypatch.setattr(sources, "LARGE_TEXT_BYTES", 0)
         assert outcome(path, chosen) == in_python, text
+
+
+def test_numbers_read_alike_whether_or_not_they_are_coded(tmp_path, monkeypatch):
+    for text, chosen in mutated_texts(CASES // 4):
+        path = write(tmp_path, text)
+        monkeypatch.setattr(text_file, "_SAMPLED_ROWS", 1_000)
+        coded = outcome(path, chosen)
+        monkeypatch.setattr(text_file, "_SAMPLED_ROWS", 1)
+        assert outcome(path, chosen) == coded, text
 
 
 def test_mutated_cells():

@@ -150,6 +150,22 @@ def test_faults_name_their_cause_and_place(tmp_path, fault):
     assert cause in message
 
 
+MANY_ROWS = "x,y,state\n" + "".join(f"{row}.5,a,{'ok' if row % 2 else 'ill'}\n" for row in range(300))
+
+
+@pytest.mark.parametrize("word", ["NA", "NaN"])
+def test_a_late_word_is_a_gap_among_numbers_and_a_category_among_texts(tmp_path, word):
+    typed, table = train(write(tmp_path, f"{MANY_ROWS}{word},{word},ok\n"))
+    assert plain(table.columns["x"])[-2:] == [299.5, None]
+    assert typed.features[1].values == (word, "a")
+
+
+@pytest.mark.parametrize("word", ["Nan", "oops", "1_0"])
+def test_a_late_stray_word_is_refused(tmp_path, word):
+    message = refusal(train, write(tmp_path, f"{MANY_ROWS}{word},a,ok\n"))
+    assert f'line 302, column "x": "{word}" is not a number' in message
+
+
 @pytest.mark.parametrize(("mark", "expected"), [(",", [1.234, 5]), (".", [1234, 5])])
 def test_decimal_settles_a_doubtful_comma(tmp_path, mark, expected):
     path = write(tmp_path, 'x,state\n"1,234",a\n5,b\n')
