@@ -1,3 +1,6 @@
+import gc
+from contextlib import suppress
+
 import pytest
 
 from kora_dsl import KoraError, limits
@@ -123,3 +126,14 @@ def test_size_limits_are_named(tmp_path):
 def test_a_table_in_place_of_a_spec_gets_one_error(separator):
     text = "\n".join(separator.join(row) for row in [("id", "pulse", "state"), *[("1", "72", "ok")] * 50])
     assert [fault.message for fault in faults(text)] == ["this is not a Kora spec or model"]
+
+
+@pytest.mark.parametrize("text", [HEAD, "not a spec"])
+@pytest.mark.parametrize("collecting", [True, False])
+def test_parsing_leaves_the_garbage_collector_as_it_was(text, collecting, request):
+    request.addfinalizer(gc.enable)
+    if not collecting:
+        gc.disable()
+    with suppress(KoraError):
+        parse(text)
+    assert gc.isenabled() == collecting
