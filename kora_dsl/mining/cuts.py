@@ -9,6 +9,7 @@ from kora_dsl.ir import Feature, Kind
 from kora_dsl.ir.regions import next_below, position
 
 _EXACT = Context(prec=1200)  # more digits than any sum of two floats has
+_HALF = Decimal("0.5")  # dividing would work out all of those digits
 
 
 def cut_between(feature: Feature, below: float, above: float) -> str:
@@ -26,12 +27,12 @@ def cut_between(feature: Feature, below: float, above: float) -> str:
     # The gap to an infinity has no middle, so stay as near the finite value as its own size.
     low = below if below > -math.inf else max(-largest, min(above, 0) * 2 - 2)
     high = above if above < math.inf else min(largest, max(low, 0) * 2 + 2)
-    middle = _EXACT.divide(_EXACT.add(Decimal(low), Decimal(high)), 2)
-    reach = _EXACT.divide(_EXACT.subtract(Decimal(high), Decimal(low)), 4)
+    middle = _EXACT.multiply(_EXACT.add(Decimal(low), Decimal(high)), _HALF)
+    reach = _EXACT.multiply(_EXACT.subtract(Decimal(high), middle), _HALF)
     for exponent in range(reach.adjusted() + 2, reach.adjusted() - 2, -1):
         cut = middle.quantize(Decimal(1).scaleb(exponent), context=_EXACT)
-        text = _decimal_text(cut)
-        if _EXACT.abs(_EXACT.subtract(cut, middle)) <= reach and below <= position(feature, text) < above:
+        is_central = _EXACT.abs(_EXACT.subtract(cut, middle)) <= reach
+        if is_central and below <= position(feature, text := _decimal_text(cut)) < above:
             return text
     return shortest_text(feature, below)
 

@@ -10,7 +10,8 @@ import pytest
 import kora_dsl
 from kora_dsl import limits
 from kora_dsl.diagnostics import KoraError
-from kora_dsl.ir import Amount, Bound, Cuts, Feature, IsSet, Kind, KoraMethod, Rule
+from kora_dsl.ir import Amount, Bound, Cuts, Feature, IsSet, Kind, KoraMethod, Quantiles, Rule, Uniform
+from kora_dsl.mining.kora.conditions import list_conditions
 from kora_dsl.mining.kora.miner import mine
 from tests.kora.tables import flag_task, make_task, mined_rules, noise, random_task, with_weights
 
@@ -183,6 +184,21 @@ def test_a_search_past_the_limits_is_refused(monkeypatch):
     monkeypatch.setattr(limits, "SEARCH_CELLS", 199)
     with pytest.raises(KoraError, match="20 rows of 10 conditions"):
         mine(noise(20, 5, KoraMethod()))
+
+
+@pytest.mark.parametrize("kind", [Kind.NUMBER, Kind.INTEGER])
+@pytest.mark.parametrize("policy", [Quantiles(20), Uniform(20), Cuts(("1.2", "1.7", "2.5", "30"))])
+@pytest.mark.parametrize("spread", [3, 1000])
+def test_too_many_cuts_are_refused_before_grading_and_only_if_certain(kind, policy, spread, monkeypatch):
+    features = [Feature(f"x{index}", kind, grades=policy) for index in range(3)]
+    columns = np.random.default_rng(0).integers(spread, size=(3, 30))
+    task = make_task(features, columns, np.arange(30) % 2, KoraMethod())
+    conditions = len(list_conditions(task.spec, task.spec.method, mine(task).cuts, task.table))
+    monkeypatch.setattr(limits, "SEARCH_CELLS", 30 * conditions)
+    mine(task)
+    monkeypatch.setattr(limits, "SEARCH_CELLS", 30 * conditions - 1)
+    with pytest.raises(KoraError, match=f"30 rows of at least {conditions} conditions"):
+        mine(task)
 
 
 def test_memory_does_not_grow_with_the_sufficient_conjunctions():

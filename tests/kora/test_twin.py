@@ -4,16 +4,23 @@ import numpy as np
 import pytest
 
 from kora_dsl.ir import Always, Amount, Kind, KoraMethod, Monotone, Rule
-from kora_dsl.mining.kora import pool, search
+from kora_dsl.mining.kora import pairs, pool, search, state
 from tests.kora import twin
 from tests.kora.tables import flag_task, mined_rules, random_task, with_spec, with_weights
 
 pytestmark = pytest.mark.parametrize("select", ["cover", "all"])
 
 
-@pytest.fixture(autouse=True, params=["roomy", "cramped"])
+@pytest.fixture(autouse=True, params=["roomy", "cramped", "bounded without pairs"])
 def _chunks(request, monkeypatch):
-    """Small tables reach the code for resuming a walk and refilling the pool only if both are tiny."""
+    """Small tables reach the code for resuming a walk and refilling the pool only if both are tiny.
+
+    They allow too few errors for bounds, too.
+    """
+    if request.param != "roomy":
+        monkeypatch.setattr(state, "LEAST_STRIKES_FOR_BOUNDS", 1)
+    if request.param == "bounded without pairs":
+        monkeypatch.setattr(pairs, "_MOST_CONDITIONS", 0)
     if request.param == "cramped":
         monkeypatch.setattr(search, "FUEL", 3000)
         monkeypatch.setattr(search, "ROOM", 2)

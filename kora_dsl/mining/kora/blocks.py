@@ -8,7 +8,7 @@ file: after editing it, touch `walk.py`.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -47,6 +47,18 @@ def pack(members: Mask) -> Bitsets:
     packed = np.packbits(members, axis=1, bitorder="little")
     bitsets.view(np.uint8)[:, : packed.shape[1]] = packed
     return bitsets
+
+
+def unpack(bitset: Bitsets) -> Mask:
+    return np.unpackbits(bitset.view(np.uint8), bitorder="little").view(np.bool_)
+
+
+def intersections(bitsets: Bitsets, choices: Sequence[Sequence[int]]) -> Bitsets:
+    """For each choice of these bitsets, the bits that they all have."""
+    most = max(map(len, choices), default=1)
+    padded = np.array([[*choice, *[choice[0]] * (most - len(choice))] for choice in choices], np.intp)
+    common: Bitsets = np.bitwise_and.reduce(bitsets[padded.reshape(-1, most)], axis=1)
+    return common
 
 
 def inlined(function: Function) -> Function:

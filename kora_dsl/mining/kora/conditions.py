@@ -122,7 +122,7 @@ class Conditions:
 def list_conditions(
     spec: ir.Classifier, method: KoraMethod, cuts: Mapping[str, Sequence[str]], table: Table
 ) -> Conditions:
-    cuts = {name: _distinct_cuts(spec.feature_named[name], texts) for name, texts in cuts.items()}
+    cuts = {name: distinct_cuts(spec.feature_named[name], texts) for name, texts in cuts.items()}
     offers = {
         feature.name: list(_offers(feature, method, cuts.get(feature.name, ()), table.columns[feature.name]))
         for feature in spec.features
@@ -130,7 +130,7 @@ def list_conditions(
     return Conditions(spec, method, cuts, {name: offered for name, offered in offers.items() if offered})
 
 
-def _distinct_cuts(feature: Feature, cuts: Sequence[str]) -> list[str]:
+def distinct_cuts(feature: Feature, cuts: Sequence[str]) -> list[str]:
     """One cut for each meaning: to an integer, the user's 2.2 and 2.7 are the same."""
     by_meaning: dict[Region, str] = {}
     for cut in cuts:

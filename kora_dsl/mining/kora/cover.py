@@ -6,53 +6,52 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kora_dsl.mining.kora.blocks import WORD_BITS, Bitsets, Mask
+from kora_dsl.mining.kora.blocks import Bitsets, intersections, pack, unpack
 from kora_dsl.mining.kora.conditions import Conditions
 from kora_dsl.mining.kora.goal import Goal
 from kora_dsl.mining.kora.pool import Candidate, Pool
 from kora_dsl.mining.kora.search import Search
 from kora_dsl.mining.kora.space import own_side, space_for
 from kora_dsl.mining.kora.state import Conjunction
+from kora_dsl.mining.kora.weights import grouped, lay_out
 from kora_dsl.mining.kora.written import Written
 from kora_dsl.runner import Advance
-
-
-def rows_of(conjunction: Conjunction, by_row: Bitsets) -> Mask:
-    rows = np.ones(len(by_row), np.bool_)
-    for condition in conjunction:
-        rows &= by_row[:, condition // WORD_BITS] & np.uint64(1 << condition % WORD_BITS) != 0
-    return rows
 
 
 def cover(
     goal: Goal, conditions: Conditions, by_row: Bitsets, written: Written, search: Search, progress: Advance
 ) -> Iterator[Conjunction]:
     """Yield the best next conjunction for as long as there is one. Each attempt adds 1 to the progress."""
-    own, superiors = goal.own, written.superiors(goal)
-    times_covered = np.zeros(len(own.indices), np.int64)
+    own, written_superiors = grouped(goal.own), written.superiors(goal)
+    times_covered = np.zeros(len(own.members), np.int64)
     for rows in written.covering(goal):
-        times_covered += rows[own.indices]
-    space, pool, has_searched = space_for(goal, conditions, by_row), Pool(), False
+        times_covered += rows[own.members]
+    space, pool = space_for(goal, conditions, by_row), Pool()
+    chosen: list[Conjunction] = []
     while True:
-        levels = [own.take(times_covered == times) for times in range(times_covered.max() + 1)]
-        space = space._replace(own=own_side(levels, goal.support, superiors, by_row, len(conditions)))
+        layout = lay_out(own, times_covered)
+        side = own_side(layout, goal.support, by_row, len(conditions))
+        superiors = [pack(rows[None, layout.slots]) for rows in written_superiors]
+        superiors.append(intersections(side.rows, chosen))
+        space = space._replace(own=side._replace(superiors=np.concatenate(superiors)))
         pool.remeasure(space.own)
         best = pool.best()
-        if has_searched and pool.proves(best):
+        if chosen and pool.proves(best):
             progress(1)
         else:
             pool.restart()
+            space = search.prepare(space)
             for found in search.run(space, pool.bar_for, progress):
                 pool.add(space.own, found)
-            best, has_searched = pool.best(), True
+            best = pool.best()
         if best is None:
             return
         yield best.conjunction
-        superiors.append(rows_of(best.conjunction, by_row))
+        chosen.append(best.conjunction)
+        covered = unpack(intersections(side.rows, [best.conjunction]))[layout.bits]
         # No candidate left covers a row of the levels that the best one skipped.
         coverable = times_covered >= _first_level(best)
-        own = own.take(coverable)
-        times_covered = times_covered[coverable] + superiors[-1][own.indices]
+        own, times_covered = own.take(coverable), (times_covered + covered)[coverable]
 
 
 def _first_level(candidate: Candidate) -> int:

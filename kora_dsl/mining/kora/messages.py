@@ -1,9 +1,11 @@
-"""What the Kora miner tells the user: the size of a search, and what it could not cover."""
+"""What the Kora miner tells the user: what it could not cover, and why."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from kora_dsl import limits
 from kora_dsl.diagnostics import KoraError, name_list, quoted_list
@@ -14,8 +16,7 @@ from kora_dsl.mining.kora.conditions import Conditions
 from kora_dsl.mining.kora.goal import Goal
 from kora_dsl.mining.task import Task
 
-_ANNOUNCED_SIZE = 10**8
-_TO_SHRINK = "lower `length`, use fewer grades, or `ignore` some features"
+_ROWS_SHOWN = 12
 
 
 class Uncovered(NamedTuple):
@@ -25,29 +26,6 @@ class Uncovered(NamedTuple):
     rows: Integers
     is_full: bool
     """Whether the class has all the rules that `per_class` allows."""
-
-
-def state_size(task: Task, conditions: Conditions) -> None:
-    """Announce a large search, and refuse one past the limits."""
-    method = conditions.method
-    shortest, longest = method.length
-    size = sum(map(conditions.count_conjunctions, range(shortest, longest + 1)))
-    described = f"{_large(size)} conjunctions of {format_length(method)} over {len(conditions):,} conditions"
-    if size > limits.SEARCH_CANDIDATES:
-        raise KoraError(
-            f"the search has {described}; the limit on a search is {_large(limits.SEARCH_CANDIDATES)}",
-            hint=_TO_SHRINK,
-        )
-    if task.table.rows * len(conditions) > limits.SEARCH_CELLS:
-        raise KoraError(
-            f"the search has {task.table.rows:,} rows of {len(conditions):,} conditions;"
-            f" the limit on rows times conditions is {limits.SEARCH_CELLS:,}",
-            hint="use fewer grades, `ignore` some features, or use `rules weighted`",
-        )
-    if size >= _ANNOUNCED_SIZE:
-        task.runner.reporter.forecast(
-            f"searching {described} for each class; if that takes too long, raise `support`, {_TO_SHRINK}"
-        )
 
 
 def too_many_rules(method: KoraMethod) -> KoraError:
@@ -86,13 +64,14 @@ def no_rules(reasons: dict[str, str]) -> Iterator[str]:
 
 
 def uncovered(task: Task, method: KoraMethod, classes: Sequence[Uncovered]) -> str:
-    rows = sorted(row for each in classes for row in each.rows.tolist())
+    rows = np.sort(np.concatenate([each.rows for each in classes]))
+    first, unnamed = rows[:_ROWS_SHOWN], [""] * (len(rows) - _ROWS_SHOWN)
     notice = f"{len(rows):,} {'row is' if len(rows) == 1 else 'rows are'} left uncovered by the rules: "
     notice += name_list([f'{len(each.rows):,} of "{each.label}"' for each in classes])
     if task.table.ids is not None:
-        notice += f" (ids {name_list(task.table.ids[rows].astype(str).tolist())})"
+        notice += f" (ids {name_list([*map(str, task.table.ids[first]), *unnamed], _ROWS_SHOWN)})"
     elif task.table.weights is None:  # else rows of weight 0 may be gone, and the numbers off
-        notice += f" (rows {name_list([str(row + 1) for row in rows])})"
+        notice += f" (rows {name_list([*map(str, first + 1), *unnamed], _ROWS_SHOWN)})"
     remedies = (
         "raise `per_class`" if each.is_full else _to_loosen(method.support != KoraMethod().support)
         for each in classes
@@ -102,7 +81,3 @@ def uncovered(task: Task, method: KoraMethod, classes: Sequence[Uncovered]) -> s
 
 def _to_loosen(has_support: bool) -> str:
     return "lower `support`, or raise `errors` or `length`" if has_support else "raise `errors` or `length`"
-
-
-def _large(number: float) -> str:
-    return f"{number:,.0f}" if number < 1e15 else f"{number:.2g}".replace("e+", "e")

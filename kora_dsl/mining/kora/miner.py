@@ -6,28 +6,35 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
+import numpy as np
+
 from kora_dsl import limits
 from kora_dsl.ir import Entropy, KoraMethod, Rule
 from kora_dsl.mining.grading import grade_features
 from kora_dsl.mining.kora import messages
-from kora_dsl.mining.kora.blocks import Integers
+from kora_dsl.mining.kora.blocks import Integers, empty_bitsets, intersections, unpack
 from kora_dsl.mining.kora.conditions import Conditions, list_conditions
-from kora_dsl.mining.kora.cover import cover, rows_of
+from kora_dsl.mining.kora.cover import cover
 from kora_dsl.mining.kora.goal import Goal, goal_for
 from kora_dsl.mining.kora.search import Search
+from kora_dsl.mining.kora.size import refuse_before_grading, state_size
 from kora_dsl.mining.kora.space import space_for
 from kora_dsl.mining.kora.state import Conjunction, conjunction_of
+from kora_dsl.mining.kora.transpose import transposed
 from kora_dsl.mining.kora.written import Written
 from kora_dsl.mining.task import Mined, Task
 from kora_dsl.runner import Advance
+
+_RULES_AT_ONCE = 32
 
 
 def mine(task: Task) -> Mined:
     spec, method = task.spec, task.spec.method
     assert isinstance(method, KoraMethod)
+    refuse_before_grading(task, method)
     cuts = grade_features(task, Entropy())
     conditions = list_conditions(spec, method, cuts, task.table)
-    messages.state_size(task, conditions)
+    state_size(task, conditions)
     miner = _Miner(task, conditions)
     with task.runner.reporter.stage("Searching", len(spec.classes)) as progress:
         for code in range(len(spec.classes)):
@@ -89,7 +96,8 @@ class _Miner:
             yield conjunction
 
     def _all(self, goal: Goal, progress: Advance) -> Iterator[Conjunction]:
-        for found in self._search.run(space_for(goal, self._conditions, self._by_row), progress=progress):
+        space = self._search.prepare(space_for(goal, self._conditions, self._by_row))
+        for found in self._search.run(space, progress=progress):
             for conjunction in map(conjunction_of, found.tolist()):
                 if not self._written.has(self._conditions.spell(conjunction)):
                     yield conjunction
@@ -98,11 +106,13 @@ class _Miner:
         left = goal.own.indices
         for rows in self._written.covering(goal):
             left = left[~rows[left]]
-        by_row = self._by_row[left]
-        for conjunction in chosen:
-            if len(left) and (covered := rows_of(conjunction, by_row)).any():
-                left, by_row = left[~covered], by_row[~covered]
-        return left
+        by_condition = transposed(self._by_row, left, len(self._conditions))
+        (covered,) = empty_bitsets(1, len(left))
+        for start in range(0, len(chosen), _RULES_AT_ONCE):
+            covered |= np.bitwise_or.reduce(
+                intersections(by_condition, chosen[start : start + _RULES_AT_ONCE])
+            )
+        return left[~unpack(covered)[: len(left)]]
 
 
 def _with_points(rule: Rule) -> Rule:

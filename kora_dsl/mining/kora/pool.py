@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from kora_dsl.mining.kora.blocks import Integers
+from kora_dsl.mining.jit import bare_kernel
+from kora_dsl.mining.kora.blocks import Integers, inlined
 from kora_dsl.mining.kora.search import no_bar
 from kora_dsl.mining.kora.state import (
     ERRORS,
@@ -86,16 +86,9 @@ class Pool:
 
     def _leading(self, wanted: int) -> Integers:
         """The indices of the best so many members. The worst of them is last; the rest are in no order."""
-        ahead, tied = [], np.arange(len(self._members))
-        for key in chain((-gain for gain in self._gains.T), self._members.T):
-            values = key[tied]
-            pivot = np.partition(values, wanted - 1)[wanted - 1]
-            ahead.append(tied[values < pivot])
-            wanted -= len(ahead[-1])
-            tied = tied[values == pivot]
-            if len(tied) == 1:
-                break
-        return np.concatenate([*ahead, tied[:wanted]])
+        order = np.arange(len(self._members))
+        _select(self._gains, self._members, order, wanted - 1)
+        return order[:wanted]
 
     def _keep(self, indices: Integers) -> None:
         self._members, self._gains = self._members.take(indices, axis=0), self._gains.take(indices, axis=0)
@@ -109,3 +102,34 @@ def _gains(own: Own, finds: Finds) -> Integers:
     gains = np.zeros((len(finds), len(own.level_ends)), np.int64)
     measure(own, finds, np.empty_like(own.rows[:1]), gains)
     return gains
+
+
+@bare_kernel
+def _select(gains: Integers, finds: Finds, order: Integers, place: int) -> None:
+    """Quickselect: bring to `order[place]` the member of that rank, with the better ones before it."""
+    low, high = 0, len(order) - 1
+    while low < high:
+        pivot, left, right = order[(low + high) // 2], low, high
+        while left <= right:
+            while _outranks(gains, finds, order[left], pivot):
+                left += 1
+            while _outranks(gains, finds, pivot, order[right]):
+                right -= 1
+            if left <= right:
+                order[left], order[right] = order[right], order[left]
+                left, right = left + 1, right - 1
+        if right < place:
+            low = left
+        if place < left:
+            high = right
+
+
+@inlined
+def _outranks(gains: Integers, finds: Finds, member: int, other: int) -> bool:
+    for level in range(gains.shape[1]):
+        if gains[member, level] != gains[other, level]:
+            return bool(gains[member, level] > gains[other, level])
+    for column in range(finds.shape[1]):
+        if finds[member, column] != finds[other, column]:
+            return bool(finds[member, column] < finds[other, column])
+    return False

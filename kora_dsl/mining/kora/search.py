@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kora_dsl.mining.kora.pairs import with_pairs
 from kora_dsl.mining.kora.state import Bar, Finds, Space, blank_finds, new_trail
 from kora_dsl.mining.kora.stretches import Stretch
 from kora_dsl.mining.kora.walk import walk
@@ -37,6 +38,10 @@ def no_bar(space: Space, stretch: Stretch) -> Bar:
 class Search:
     lengths: range
     runner: Runner
+
+    def prepare(self, space: Space) -> Space:
+        """Optional: a space in which `run` finds the same, and often sooner."""
+        return with_pairs(space, self.lengths[-1], self.runner)
 
     def run(
         self,

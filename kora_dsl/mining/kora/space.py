@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from kora_dsl.mining.kora.blocks import BLOCK_BITS, Bitsets, Mask, pack
+from kora_dsl.mining.kora.blocks import BLOCK_BITS, Bitsets, pack
 from kora_dsl.mining.kora.conditions import Conditions
 from kora_dsl.mining.kora.goal import Goal
 from kora_dsl.mining.kora.state import Foreign, Grammar, Own, Space
 from kora_dsl.mining.kora.transpose import transposed
-from kora_dsl.mining.kora.weights import Rows, lay_out
+from kora_dsl.mining.kora.weights import Layout, grouped, lay_out
 
 _STRIKING_WEIGHT_SHARE = 0.7
 """Only the heaviest foreign rows strike, since each is counted as the lightest of them."""
@@ -21,7 +19,7 @@ def space_for(goal: Goal, conditions: Conditions, by_row: Bitsets) -> Space:
     """The space of all candidates or, for a cover, of all but those that could never be chosen."""
     method = conditions.method
     shortest = method.length[0] if method.select == "cover" else method.length[1] + 1
-    own = own_side([goal.own], goal.support, [], by_row, len(conditions))
+    own = own_side(lay_out(grouped(goal.own)), goal.support, by_row, len(conditions))
     foreign = _foreign_side(goal, by_row, len(conditions))
     allowed, (mask_of, masks) = conditions.allowed_for(goal.label), conditions.partners
     if shortest == 1:
@@ -29,24 +27,14 @@ def space_for(goal: Goal, conditions: Conditions, by_row: Bitsets) -> Space:
     return Space(own, foreign, Grammar(pack(allowed[None]), conditions.successors, mask_of, masks, shortest))
 
 
-def own_side(
-    levels: Sequence[Rows], support: int, superiors: Sequence[Mask], by_row: Bitsets, width: int
-) -> Own:
-    """`superiors` mark rows of the whole table."""
-    layouts = [lay_out(level) for level in levels]
-    slots = np.concatenate([layout.slots for layout in layouts])
-    return Own(
-        transposed(by_row, slots, width),
-        np.concatenate([layout.weights for layout in layouts]),
-        np.cumsum([len(layout.weights) for layout in layouts], dtype=np.int64),
-        support,
-        pack(np.array([rows[slots] for rows in superiors], np.bool_).reshape(len(superiors), len(slots))),
-    )
+def own_side(layout: Layout, support: int, by_row: Bitsets, width: int) -> Own:
+    rows = transposed(by_row, layout.slots, width)
+    return Own(rows, layout.weights, layout.level_ends, support, superiors=rows[:0])
 
 
 def _foreign_side(goal: Goal, by_row: Bitsets, width: int) -> Foreign:
     rows = goal.foreign if goal.errors else goal.foreign._replace(units=np.ones_like(goal.foreign.units))
-    slots, weights = lay_out(rows)
+    slots, weights, _, _ = lay_out(grouped(rows))
     heavy = weights.cumsum() >= _STRIKING_WEIGHT_SHARE * weights.sum()
     lightest = int(weights[heavy].max(initial=1))
     striking = np.append(slots[: np.count_nonzero(weights >= lightest) * BLOCK_BITS], -1)

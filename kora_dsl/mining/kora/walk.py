@@ -41,6 +41,7 @@ from kora_dsl.mining.kora.state import (
 )
 
 _NONE = -1
+_NEVER = 2**63 - 1
 _ZERO = cast(int, np.int64(0))
 """Passing a plain 0 would make numba compile the callee again, for that literal."""
 _TAILS = pack(np.arange(BLOCK_BITS) >= np.arange(BLOCK_BITS + 1)[:, None])
@@ -82,7 +83,11 @@ def walk(
         resuming = _compare(path, start, depth + 1) == 0
         if not resuming and (fuel < 0 or size + len(own.rows) > len(found)):
             return size, depth + 1
-        fuel -= _descend(own, foreign, grammar, trail, depth)
+        spent, has_followers = _admit_followers(own, foreign, grammar, bar, trail, depth)
+        fuel -= spent
+        if not has_followers:
+            continue
+        fuel -= _descend(own, foreign, trail, depth)
         if depth + 1 == last:
             size, spent = _finish(own, foreign, grammar, bar, trail, last, found, size)
             fuel -= spent
@@ -110,19 +115,71 @@ def measure(own: Own, finds: Finds, joint: Bitsets, gains: Integers) -> None:
 
 
 @inlined
-def _descend(own: Own, foreign: Foreign, grammar: Grammar, trail: Trail, depth: int) -> int:
-    """Add `path[depth]` to the prefix. Returns the fuel spent, as the other steps do."""
+def _admit_followers(
+    own: Own, foreign: Foreign, grammar: Grammar, bar: Bar, trail: Trail, depth: int
+) -> tuple[int, bool]:
+    """Find the conditions that may follow `path[depth]`, reading no row.
+
+    Returns the fuel spent, as the other steps do, and whether there are any.
+    """
+    condition = trail.path[depth]
+    successor, mask = grammar.successors[condition], grammar.mask_of[condition]
+    for block in range(trail.viable.shape[1] // BLOCK_WORDS):
+        later = load(_TAILS, min(max(0, successor - block * BLOCK_BITS), BLOCK_BITS), 0)
+        partners = load(grammar.partner_masks, mask, block)
+        store(trail.viable, depth + 1, block, load(trail.viable, depth, block) & partners & later)
+    spent, followers = _TEST_COST, np.uint64(0)
+    hopeless = _NEVER
+    if len(trail.errors) and depth + 2 == len(trail.path):
+        # The condition spares a follower at most the errors that it spares the prefix.
+        hopeless = foreign.errors + trail.errors[depth] - trail.least_errors[depth, condition]
+    for word in range(successor // WORD_BITS, trail.viable.shape[1]):
+        if hopeless < _NEVER and trail.least_in_word[depth, word] > hopeless:
+            trail.viable[depth + 1, word] = 0
+        if len(own.pairs) and trail.viable[depth + 1, word]:
+            trail.viable[depth + 1, word] &= _within_bounds(own, foreign, bar, trail, depth, word)
+            spent += WORD_BITS
+        followers |= trail.viable[depth + 1, word]
+    return spent, bool(followers)
+
+
+@inlined
+def _within_bounds(own: Own, foreign: Foreign, bar: Bar, trail: Trail, depth: int, word: int) -> np.uint64:
+    """Which of one word's conditions the pairs do not rule out, after the prefix and `path[depth]`.
+
+    Of three sets, each has at least as many rows in both others as its two overlaps exceed it by.
+    """
+    added = trail.path[depth]
+    least_gain = bar.gain[0] if len(bar.gain) else own.support * (len(own.level_ends) == 1)
+    is_last = depth + 2 == len(trail.path)  # else a later condition may yet remove any errors
+    most_errors = foreign.errors if is_last else _NEVER
+    gains, with_added, alone = own.pairs[added], foreign.pairs[added], foreign.pairs[len(foreign.rows)]
+    with_prefix, with_both = trail.least_errors[depth], trail.least_errors[depth + 1]
+    spare_in_prefix, spare_in_added = (
+        trail.errors[depth] - with_prefix[added],
+        alone[added] - with_prefix[added],
+    )
+    within = np.uint64(0)
+    for bit in range(np.uint64(WORD_BITS)):
+        other = np.uint64(word * WORD_BITS) + bit
+        with_both[other] = least = max(
+            with_prefix[other] - spare_in_prefix,
+            with_added[other] - spare_in_added,
+            with_prefix[other] + with_added[other] - alone[other],
+        )
+        within |= np.uint64((least <= most_errors) & (gains[other] >= least_gain)) << bit
+    return within
+
+
+@inlined
+def _descend(own: Own, foreign: Foreign, trail: Trail, depth: int) -> int:
+    """Add `path[depth]` to the prefix."""
     condition = trail.path[depth]
     for block in range(len(own.weights)):
         store(trail.own, depth + 1, block, load(trail.own, depth, block) & load(own.rows, condition, block))
     for block in range(len(foreign.weights)):
         rows = load(trail.foreign, depth, block) & load(foreign.rows, condition, block)
         store(trail.foreign, depth + 1, block, rows)
-    successor, mask = grammar.successors[condition], grammar.mask_of[condition]
-    for block in range(trail.viable.shape[1] // BLOCK_WORDS):
-        later = load(_TAILS, min(max(0, successor - block * BLOCK_BITS), BLOCK_BITS), 0)
-        partners = load(grammar.partner_masks, mask, block)
-        store(trail.viable, depth + 1, block, load(trail.viable, depth, block) & partners & later)
     return _TEST_COST + len(own.weights) + len(foreign.weights)
 
 
@@ -143,6 +200,27 @@ def _narrow(own: Own, foreign: Foreign, grammar: Grammar, bar: Bar, trail: Trail
                 or (depth + 1 >= grammar.shortest and _errors(foreign, trail, depth, condition, _ZERO) == 0)
             ):
                 trail.viable[depth, word] ^= np.uint64(1 << bit)
+    return spent + (_bound_errors(foreign, trail, depth) if len(trail.errors) else 0)
+
+
+@inlined
+def _bound_errors(foreign: Foreign, trail: Trail, depth: int) -> int:
+    """Complete the trail's bounds for this prefix. Without pairs, that takes counting."""
+    spent, trail.errors[depth] = len(foreign.weights), 0
+    for block in range(len(foreign.weights)):
+        trail.errors[depth] += foreign.weights[block] * count(load(trail.foreign, depth, block))
+    for word in range(trail.viable.shape[1]):
+        members, least = trail.viable[depth, word], _NEVER
+        while members:
+            condition = word * WORD_BITS + lowest_bit(members)
+            members &= members - np.uint64(1)
+            if not len(foreign.pairs):
+                trail.least_errors[depth, condition] = _errors(
+                    foreign, trail, depth, condition, trail.errors[depth]
+                )
+                spent += len(foreign.weights)
+            least = min(least, trail.least_errors[depth, condition])
+        trail.least_in_word[depth, word] = least
     return spent
 
 

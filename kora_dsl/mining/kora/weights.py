@@ -14,7 +14,6 @@ from kora_dsl.mining.kora.blocks import BLOCK_BITS, Integers, Mask, blocks_for
 _DIGITS = 4
 """A fractional weight of average size keeps this many significant digits."""
 _LARGEST_TOTAL_DIGITS = 15
-_PADDING = np.full(BLOCK_BITS, -1, np.int64)
 
 
 class Rows(NamedTuple):
@@ -28,16 +27,29 @@ class Rows(NamedTuple):
     def total(self) -> Fraction:
         return int(self.units.sum()) * self.unit
 
-    def take(self, chosen: Mask) -> Rows:
-        places = np.flatnonzero(chosen)
-        return Rows(self.indices[places], self.units[places], self.unit)
+
+class Groups(NamedTuple):
+    """Rows in groups of one weight. A row may be a member of several, whose weights add up to its own."""
+
+    members: Integers
+    group_of: Integers
+    """For each member."""
+    weights: Integers
+    """For each group, heaviest first."""
+
+    def take(self, chosen: Mask) -> Groups:
+        return self if chosen.all() else Groups(self.members[chosen], self.group_of[chosen], self.weights)
 
 
 class Layout(NamedTuple):
     slots: Integers
     """The row at each bit, or -1 for padding."""
     weights: Integers
-    """The units that a bit of each block counts for, heaviest first."""
+    """The units that a bit of each block counts for, heaviest first within a level."""
+    level_ends: Integers
+    """The block after each level."""
+    bits: Integers
+    """Where each member is."""
 
 
 def weigh(indices: Integers, weights: NDArray[np.float64] | None) -> Rows:
@@ -67,22 +79,32 @@ def balanced(rows: Rows, labels: NDArray[np.int32], class_total: Fraction) -> Ro
     return Rows(rows.indices, units // divisor, class_total * divisor / (precision * largest))
 
 
-def lay_out(rows: Rows) -> Layout:
+def grouped(rows: Rows) -> Groups:
     """Group rows by weight or, if it takes fewer blocks, list each under every power of two in its weight."""
-    slots, weights = [], []
-    for weight, members in _groups(rows):
-        slots += [members, _PADDING[: -len(members) % BLOCK_BITS]]
-        weights += [weight] * blocks_for(len(members))
-    return Layout(np.concatenate(slots), np.array(weights, np.int64))
-
-
-def _groups(rows: Rows) -> list[tuple[int, Integers]]:
     heaviest = int(rows.units.max(initial=1))
     if heaviest == 1:
-        return [(1, rows.indices)]
-    powers = [1 << bit for bit in reversed(range(heaviest.bit_length()))]
-    by_power = [(power, rows.indices[rows.units & power > 0]) for power in powers]
-    weights, counts = np.unique(rows.units, return_counts=True)
-    if (-(-counts // BLOCK_BITS)).sum() > sum(blocks_for(len(members)) for _, members in by_power):
-        return by_power
-    return [(int(weight), rows.indices[rows.units == weight]) for weight in weights[::-1]]
+        return Groups(rows.indices, np.zeros_like(rows.indices), np.ones(1, np.int64))
+    powers = 1 << np.arange(heaviest.bit_length(), dtype=np.int64)[::-1]
+    by_power = [rows.indices[rows.units & power > 0] for power in powers]
+    sizes = [len(members) for members in by_power]
+    negated, group_of, counts = np.unique(-rows.units, return_inverse=True, return_counts=True)
+    if (-(-counts // BLOCK_BITS)).sum() > sum(map(blocks_for, sizes)):
+        return Groups(np.concatenate(by_power), np.arange(len(powers)).repeat(sizes), powers)
+    return Groups(rows.indices, group_of, -negated)
+
+
+def lay_out(groups: Groups, level_of: Integers | None = None) -> Layout:
+    """Give whole blocks to the members of each group in each level, and keep their order."""
+    levels, width = 1 if level_of is None else int(level_of.max(initial=0)) + 1, len(groups.weights)
+    cell_of = groups.group_of if level_of is None else level_of * width + groups.group_of
+    sizes = np.bincount(cell_of, minlength=levels * width)
+    blocks = -(-sizes // BLOCK_BITS)
+    padding = blocks * BLOCK_BITS - sizes
+    bits = np.empty_like(cell_of)
+    order = cell_of.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable")  # small types sort by radix
+    bits[order] = np.arange(len(order)) + (padding.cumsum() - padding).repeat(sizes)
+    ends = blocks.cumsum()
+    slots = np.full(ends[-1] * BLOCK_BITS, -1, np.int64)
+    slots[bits] = groups.members
+    weights = groups.weights[np.arange(len(sizes)) % width].repeat(blocks)
+    return Layout(slots, weights, ends[width - 1 :: width].copy(), bits)
