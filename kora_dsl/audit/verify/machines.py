@@ -125,7 +125,8 @@ class Machine:
 
 
 def answers_in(output: bytes) -> bytes:
-    return bytes.fromhex(b"".join(re.findall(rb"@((?:[0-9a-f]{2})*)", output)).decode())
+    lines = re.findall(rb"@([0-9a-f]{64}|(?:[0-9a-f]{2})*)", output)  # a full line matches much faster
+    return bytes.fromhex(b"".join(lines).decode())
 
 
 _HOST_COMPILER = next(filter(shutil.which, ("cc", "gcc", "clang")), "cc")

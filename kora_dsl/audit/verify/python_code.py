@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from itertools import chain, repeat
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from kora_dsl.diagnostics import KoraError
 from kora_dsl.ir import Classifier, Feature, Kind
 
 UNLISTED = "(a value that is not listed)"
+_CELLS_PER_BLOCK = 500_000
 
 
 def run_python(model: Classifier, source: bytes, rows: Rows) -> Answers:
@@ -35,35 +38,68 @@ def expressible(model: Classifier, rows: Rows) -> NDArray[np.bool_]:
 
 
 def _answers(model: Classifier, module: dict[str, Any], rows: Rows) -> Answers:
-    codes = {None: vote.ABSTAIN} | model.class_codes
-    positions = {rule.name: position for position, rule in enumerate(model.all_rules)}
-    decisions = np.full((len(rows), 2), INVALID, np.int32)
-    scores = np.zeros((len(rows), len(model.classes)), np.int32)
-    fired = np.zeros((len(rows), len(positions) // 8 + 1), np.uint8)
-    for index, values in enumerate(rows):
-        row = row_of(model, values)
+    step = 1 + _CELLS_PER_BLOCK // (rows.shape[1] + len(model.all_rules) + len(model.classes))
+    blocks = [
+        _block_answers(model, module, rows[start : start + step]) for start in range(0, len(rows) or 1, step)
+    ]
+    return Answers(*map(np.concatenate, zip(*blocks, strict=True)))
+
+
+def _block_answers(model: Classifier, module: dict[str, Any], rows: Rows) -> Answers:
+    predict, explain, scores_of = module["predict"], module["explain"], itemgetter(*model.classes)
+    valid, scores, fired = [], [], []
+    labels: list[str | None] = []
+    for index, row in enumerate(_as_passed(model, rows)):
         try:
-            prediction, explanation = module["predict"](row), module["explain"](row)
+            prediction, explanation = predict(row), explain(row)
         except ValueError:
             continue
-        decisions[index] = codes[prediction], codes[explanation["prediction"]]
-        scores[index] = [explanation["scores"][label] for label in model.classes]
-        flags = np.zeros(len(positions) + 1, np.bool_)
-        flags[[positions.get(name, -1) for name in explanation["fired"]]] = True
-        fired[index] = np.packbits(flags)
-    return Answers(decisions, scores, fired[:, : (len(positions) + 7) // 8])
+        valid.append(index)
+        labels += prediction, explanation["prediction"]
+        scores.append(scores_of(explanation["scores"]))
+        fired.append(explanation["fired"])
+    codes = {None: vote.ABSTAIN} | model.class_codes
+    all_decisions = np.full((len(rows), 2), INVALID, np.int32)
+    all_decisions[valid] = np.array([codes[label] for label in labels], np.int32).reshape(-1, 2)
+    all_scores = np.zeros((len(rows), len(model.classes)), np.int32)
+    all_scores[valid] = np.array(scores, np.int32).reshape(-1, len(model.classes))
+    return Answers(all_decisions, all_scores, _packed(model, fired, valid, len(rows)))
+
+
+def _packed(model: Classifier, fired: list[list[str]], rows: list[int], row_count: int) -> NDArray[np.uint8]:
+    """A bit for each rule that fired on these rows. The bit after them is for a name that no rule has."""
+    positions = {rule.name: position for position, rule in enumerate(model.all_rules)}
+    flags = np.zeros((row_count, len(positions) + 1), np.bool_)
+    columns = np.fromiter(map(positions.get, chain.from_iterable(fired), repeat(-1)), np.intp)
+    flags[np.array(rows, np.intp).repeat([len(names) for names in fired]), columns] = True
+    return np.packbits(flags, axis=1)[:, : (len(positions) + 7) // 8]
 
 
 def row_of(model: Classifier, values: NDArray[np.float64]) -> dict[str, object]:
     """A row as a user would pass it."""
-    return {f.name: _cell(f, value) for f, value in zip(model.needed_features, values.tolist(), strict=True)}
+    return _as_passed(model, values[None])[0]
+
+
+def _as_passed(model: Classifier, rows: Rows) -> list[dict[str, object]]:
+    passed: list[dict[str, object]] = [{} for _ in range(len(rows))]
+    for feature, column in zip(model.needed_features, rows.T, strict=True):
+        name = feature.name
+        for row, cell in zip(passed, _cells(feature, column), strict=True):
+            row[name] = cell
+    return passed
+
+
+def _cells(feature: Feature, column: NDArray[np.float64]) -> list[object]:
+    if feature.kind in (Kind.NUMBER, Kind.FLOAT32):
+        return [None if math.isnan(value) else value for value in column.tolist()]
+    values, places = np.unique(column, return_inverse=True)
+    cells = [_cell(feature, value) for value in values.tolist()]
+    return [cells[place] for place in places.tolist()]
 
 
 def _cell(feature: Feature, value: float) -> object:
     if math.isnan(value):
         return None
-    if feature.kind in (Kind.NUMBER, Kind.FLOAT32):
-        return value
     if feature.kind is Kind.FLAG and value in (0, 1):
         return bool(value)
     if feature.kind in (Kind.NOMINAL, Kind.ORDINAL):
