@@ -23,6 +23,7 @@ ROOM = 1024
 _MOST_PIECES = 8
 _LEAST_STEPS = 2_000_000
 """Less work than this is not worth a chunk of its own."""
+_LEAST_STEPS_ELSEWHERE = 100_000
 
 
 class Chunk(NamedTuple):
@@ -57,9 +58,11 @@ class Search:
         wholes = [Stretch.whole(len(space.own.rows), length) for length in self.lengths]
         prefixes = sum(whole.size for whole in wholes)
         for whole in wholes:
-            chunks = 1 + whole.size * (whole.width + len(space.foreign.weights)) // _LEAST_STEPS
-            # A quick search of a shorter length is not worth a trip to another thread or machine.
-            runner = Runner(1) if chunks == 1 and whole is not wholes[-1] else self.runner
+            steps = whole.size * (whole.width + len(space.foreign.weights))
+            chunks = 1 + steps // _LEAST_STEPS
+            # A quick search is not worth a trip to another thread or machine.
+            is_quick = steps < _LEAST_STEPS_ELSEWHERE if whole is wholes[-1] else chunks == 1
+            runner = Runner(1) if is_quick else self.runner
             waiting = deque(whole.split(min(chunks, 2 * runner.jobs if runner.jobs > 1 else 1)))
             while waiting:  # the last chunks to return may leave more
                 drawn = _draw(waiting, partial(bar_for, space))
