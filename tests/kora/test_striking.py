@@ -37,10 +37,8 @@ def test_no_bound_rules_out_a_sufficient_triple(errors, most_paired, monkeypatch
     flags = rng.random((1200, 40)) < np.sort(rng.beta(0.5, 0.5, 40))
     labels, weights = rng.integers(2, size=1200), rng.integers(1, 3, 1200)
     holds = np.stack([flags, ~flags], axis=2).reshape(len(flags), -1).astype(float)
-    own, foreign = (
-        np.array([holds.T * (weights * (labels == code) * first) @ holds for first in holds.T])
-        for code in (0, 1)
-    )
+    both = (holds[:, :, None] * holds[:, None, :]).T
+    own, foreign = (np.tensordot(both, holds * (weights * (labels == code))[:, None], 1) for code in (0, 1))
     expected = [
         tuple(IsSet(f"f{condition // 2}", negated=condition % 2 == 1) for condition in triple)
         for triple in np.argwhere((own >= errors + 15) & (foreign <= errors)).tolist()
