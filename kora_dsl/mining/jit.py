@@ -1,14 +1,17 @@
 """How kernels are compiled.
 
-numba's cache misses edits to a callee in another file, so a kernel calls only kernels of its own file.
-It misses edits to an intrinsic too: after one, touch the files that use it.
+numba renews its cache only when a kernel's own file changes, though callees and constants from other files
+are compiled into it. So a kernel's cached name holds a digest of its folder and of this file.
 """
 
 from __future__ import annotations
 
+import hashlib
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -33,11 +36,23 @@ def bare_kernel(function: Function) -> Function:
     return _compile(function, _nrt=False)
 
 
+def inline_kernel(function: Function) -> Function:
+    """Copied into the kernel that calls it. Each further level of calls would compile all below it again."""
+    return _compile(function, inline="always")
+
+
 def _compile(function: Function, **options: Any) -> Function:
+    function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
     dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     with suppress(RuntimeError):  # nowhere to write: compile in every process instead
         dispatcher.enable_caching()
     return cast(Function, dispatcher)
+
+
+@cache
+def _digest(folder: Path) -> str:
+    sources = Path(__file__), *sorted(folder.glob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:8]
 
 
 def _word_count(typing: Any, word: Any) -> Any:
@@ -47,8 +62,17 @@ def _word_count(typing: Any, word: Any) -> Any:
     return numba.int64(numba.uint64), emit
 
 
+def _lowest_bit(typing: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(numba.boolean, False))
+
+    return numba.int64(numba.uint64), emit
+
+
 word_count = intrinsic(_word_count)
 """In a kernel: the number of set bits in a uint64."""
+lowest_bit = intrinsic(_lowest_bit)
+"""In a kernel: the place of the lowest set bit in a uint64."""
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
