@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import lru_cache
 
 from kora_dsl.diagnostics import KoraError, Source
 from kora_dsl.ir import Classifier
@@ -11,6 +12,7 @@ from kora_dsl.language.syntax import parse_tree
 from kora_dsl.language.words import quote
 
 
+@lru_cache(maxsize=16)  # a search or a cross-validation fits the same spec many times
 def parse_with_defaults(statements: str, name: str, target: str, method: str) -> Classifier:
     """Supply the `classifier`, `target`, `rules` and `otherwise best` that the statements leave out."""
     tree = parse_tree(Source("spec", statements)).tree if statements else None
