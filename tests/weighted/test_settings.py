@@ -159,3 +159,20 @@ def test_the_hash_seed_does_not_change_the_bytes():
     environment = os.environ | {"PYTHONHASHSEED": "123", "PYTHONPATH": os.pathsep.join(sys.path)}
     printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
     assert printed == str(train(mixed(0, 500, 3), MIXED))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_rounding_keeps_the_fit_under_weights_of_very_different_sizes(seed):
+    random = np.random.default_rng(seed)
+    weights, labels = 10 ** random.uniform(0, 6, 60), random.integers(6, size=60)
+    data = dict(zip("uv", random.integers(4, size=(2, 60)), strict=True)) | {"y": labels, "w": weights}
+    chances = train(data, "weight w").predict_proba(data)[np.arange(60), labels]
+    shares = np.bincount(labels, weights)[labels] / weights.sum()
+    assert np.average(np.log(chances / shares), weights=weights) > 0.3
+
+
+def test_the_model_does_not_depend_on_how_many_steps_a_kernel_takes(monkeypatch):
+    data, statements = mixed(5, 600, classes=3), MIXED + "rules weighted { budget 60 }"
+    whole = essence(train(data, statements))
+    monkeypatch.setattr("kora_dsl.mining.weighted.growth._MOST_STEPS", 1)
+    assert essence(train(data, statements)) == whole

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
-Bins = NDArray[np.uint16]
+Bits = NDArray[np.uint64]
+"""A set of rows, or one on each line: row `r` is bit `r % 64` of word `r // 64`."""
 Codes = NDArray[np.int32]
 Indices = NDArray[np.int64]
 Hashes = NDArray[np.uint64]

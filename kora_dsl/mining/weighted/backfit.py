@@ -10,7 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from kora_dsl.mining.jit import kernel
-from kora_dsl.mining.weighted.arrays import Codes, Mask, Singles
+from kora_dsl.mining.weighted.arrays import Bits, Codes, Singles
+from kora_dsl.mining.weighted.bitsets import list_rows
 from kora_dsl.mining.weighted.conjunctions import (
     ABOVE,
     AT_MOST,
@@ -25,7 +26,8 @@ from kora_dsl.mining.weighted.conjunctions import (
     without,
 )
 from kora_dsl.mining.weighted.ensemble import Ensemble
-from kora_dsl.mining.weighted.search import best_addition
+from kora_dsl.mining.weighted.leaders import Limits
+from kora_dsl.mining.weighted.search import best_additions
 from kora_dsl.mining.weighted.space import Space
 from kora_dsl.mining.weighted.tallies import COST, firing_costs
 
@@ -34,33 +36,19 @@ _CUT_SAVING = 1.0  # there are so many cuts that one of them saves this much on 
 _UNLIKELY = -15.0  # a log-likelihood that adds nothing to a sum
 
 
-def cost_tallies(ensemble: Ensemble, number: int, covered: Mask) -> Singles:
+def cost_tallies(ensemble: Ensemble, number: int) -> Singles:
     """See `firing_costs`. They stay true when this rule's conditions change."""
-    rows, points = ensemble.evidence, ensemble.class_points(number)
-    return firing_costs(
-        ensemble.firings.groups, ensemble.chances, rows.labels, rows.weights, rows.counts, points, covered
-    )
-
-
-def try_replacing(ensemble: Ensemble, space: Space, number: int, rule: Conjunction) -> bool:
-    """Put this rule in that place, unless it is there already, lacks support or repeats another."""
-    if rule == ensemble.mined[number]:
-        return False
-    covered = cover(space.grid.ranks, rule)
-    supported = ensemble.evidence.support(covered) >= space.support
-    return supported and ensemble.replace(number, rule, covered, space.sign(rule))
+    points = ensemble.class_points(number)
+    return firing_costs(ensemble.evidence, ensemble.firings, ensemble.chances, number, points)
 
 
 def revise(ensemble: Ensemble, space: Space, number: int, budget: int, price: float) -> None:
     """Make the best single change to a rule, at this price for each comparison, and sharpen its cuts."""
-    rule = ensemble.mined[number]
-    covered = cover(space.grid.ranks, rule)
-    tallies = cost_tallies(ensemble, number, covered)
-    current = float(np.einsum("r,r", tallies[:, COST], covered, dtype=np.float64))
-    options = (current - _SWAP_SAVING, rule), *_options(ensemble, space, number, tallies, budget)
+    rule, tallies = ensemble.mined[number], cost_tallies(ensemble, number)
+    options = _options(ensemble, space, number, tallies, budget)
     _, best = min((cost + price * (len(option) - len(rule)), option) for cost, option in options)
-    if not try_replacing(ensemble, space, number, _sharpened(space, best, tallies)) and best != rule:
-        try_replacing(ensemble, space, number, _sharpened(space, rule, tallies))
+    if not ensemble.replace(number, _sharpened(space, best, tallies), space) and best != rule:
+        ensemble.replace(number, _sharpened(space, rule, tallies), space)
 
 
 def sharpen(ensemble: Ensemble, space: Space, number: int) -> bool:
@@ -68,30 +56,31 @@ def sharpen(ensemble: Ensemble, space: Space, number: int) -> bool:
     rule = ensemble.mined[number]
     if not any(space.grid.fine[unpack(comparison)[0]] for comparison in rule):
         return False
-    tallies = cost_tallies(ensemble, number, cover(space.grid.ranks, rule))
-    return try_replacing(ensemble, space, number, _sharpened(space, rule, tallies))
+    tallies = cost_tallies(ensemble, number)
+    return ensemble.replace(number, _sharpened(space, rule, tallies), space)
 
 
 def _options(
     ensemble: Ensemble, space: Space, number: int, tallies: Singles, budget: int
 ) -> Iterator[tuple[float, Conjunction]]:
-    """Each term dropped or swapped for the best comparison, and the best comparison added, with its cost."""
+    """The rule, each term dropped or swapped for the best comparison, and one added, with their costs."""
     rule, grid = ensemble.mined[number], space.grid
     parts = terms(rule)
-    stems = [without(rule, term) for term in parts]
-    if len(parts) < space.longest and ensemble.cost < budget:
-        stems.append(rule)
+    stems = [*(without(rule, term) for term in parts), rule]
     point = float(ensemble.class_points(number)[-1])
-    for stem in stems:
-        sign = (point > 0) - (point < 0) or space.sign(stem)
-        comparisons, covered = np.array(stem, np.int64), cover(grid.ranks, stem)
-        alone, best, cost = best_addition(
-            grid.bins, grid.menu, comparisons, covered, tallies, sign, space.distinct, space.support
-        )
-        if stem != rule and len(parts) > space.shortest:
+    signs = np.array([(point > 0) - (point < 0) or space.sign(stem) for stem in stems])
+    lines = np.array([stem + (NOTHING,) * (len(rule) - len(stem)) for stem in stems])
+    additions, costs = best_additions(
+        grid.ranks, grid.bins, grid.menu, Limits(space.support, space.shortest), lines, signs, tallies
+    )
+    may_grow = len(parts) < space.longest and ensemble.cost < budget
+    for stem, addition, (alone, cost) in zip(stems, additions.tolist(), costs.tolist(), strict=True):
+        if stem == rule:
+            yield alone - _SWAP_SAVING, rule
+        elif len(parts) > space.shortest:
             yield alone, stem
-        if best != NOTHING:
-            yield cost, joined(stem, best)
+        if addition != NOTHING and (stem != rule or may_grow):
+            yield cost, joined(stem, addition)
 
 
 def _sharpened(space: Space, rule: Conjunction, tallies: Singles) -> Conjunction:
@@ -107,24 +96,23 @@ def _sharpened(space: Space, rule: Conjunction, tallies: Singles) -> Conjunction
 
 
 @kernel
-def _likeliest_cut(ranks: Codes, among: Mask, tallies: Singles, side: int, current: int) -> int:
+def _likeliest_cut(ranks: Codes, among: Bits, tallies: Singles, side: int, current: int) -> int:
     """The median of the cuts, each weighed by its likelihood. `side` is 1 for `>` and -1 for `<=`.
 
     The single best cut would chase noise, and where many do equally well it would hug the last row.
     The current cut stays if the move would change some rows and save little.
     """
-    spare = len(ranks)
-    gains, lowest, highest = np.zeros(spare + 1), spare, 0
-    for row in range(len(ranks)):
-        counted = among[row] & (ranks[row] != GAP)
-        rank = ranks[row] if counted else spare
-        gains[np.uint64(rank)] += side * tallies[row, COST]
-        lowest, highest = min(lowest, rank), max(highest, rank * counted)
+    rows, gains, lowest, highest = np.empty(len(ranks), np.int32), np.zeros(len(ranks)), len(ranks), 0
+    for place in range(list_rows(among, rows)):
+        row = np.uint32(rows[place])
+        if ranks[row] != GAP:
+            gains[np.uint32(ranks[row])] += side * tallies[row, COST]
+            lowest, highest = min(lowest, ranks[row]), max(highest, ranks[row])
     passed, best = 0.0, -np.inf
     for rank in range(lowest, highest):
         passed += gains[rank]
         gains[rank], best = passed, max(best, passed)
-    likelihoods, total = np.zeros(spare), 0.0
+    likelihoods, total = np.zeros(highest), 0.0
     for rank in range(lowest, highest):
         if gains[rank] - best > _UNLIKELY:
             total += np.exp(gains[rank] - best)

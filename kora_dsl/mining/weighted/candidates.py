@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-import heapq
-from collections.abc import Iterator
-from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from kora_dsl.mining.weighted.arrays import Indices, Mask, Singles
-from kora_dsl.mining.weighted.conjunctions import NOTHING, Conjunction, covers, joined
-from kora_dsl.mining.weighted.ensemble import Ensemble
-from kora_dsl.mining.weighted.pairs import interacting_slots
+from kora_dsl.mining.jit import bare_kernel, inline_kernel
+from kora_dsl.mining.weighted.appraisal import appraise
+from kora_dsl.mining.weighted.arrays import Bits, Floats, Indices
+from kora_dsl.mining.weighted.conjunctions import NOTHING, length_of
+from kora_dsl.mining.weighted.evidence import Evidence
+from kora_dsl.mining.weighted.firings import Firings
+from kora_dsl.mining.weighted.leaders import Limits
+from kora_dsl.mining.weighted.menu import sign_of
+from kora_dsl.mining.weighted.newton import Fit
+from kora_dsl.mining.weighted.pairs import STARTS, write_interacting
+from kora_dsl.mining.weighted.roster import Roster
 from kora_dsl.mining.weighted.search import beam_search
 from kora_dsl.mining.weighted.space import Space
 from kora_dsl.mining.weighted.tallies import draw_sample
@@ -35,71 +39,65 @@ class Effort(NamedTuple):
     """For each so many rules in the ensemble, one search may add one more."""
 
 
-class Candidate(NamedTuple):
-    worth: float
-    """What the rule would take off the objective, for each of its comparisons."""
-    rule: Conjunction
-    covered: Mask
+class Candidates(NamedTuple):
+    lines: Indices
+    """The comparisons of each, padded with `NOTHING`."""
+    covers: Bits
+    worths: Floats
+    """What each would take off the objective, for each of its comparisons. 0 if it is not to be added."""
 
 
-class Finder:
-    def __init__(self, ensemble: Ensemble, space: Space, effort: Effort) -> None:
-        self._ensemble, self._space, self._effort = ensemble, space, effort
-        self._searches = 0
-        self._dry = False
+@inline_kernel
+def find_candidates(
+    space: Space,
+    effort: Effort,
+    evidence: Evidence,
+    roster: Roster,
+    firings: Firings,
+    fit: Fit,
+    longest: int,
+    search: int,
+    was_dry: bool,
+) -> tuple[Candidates, bool]:
+    """The search of this number, and whether its beam ran dry.
 
-    def candidates(self, room: int) -> Iterator[Candidate]:
-        """Rules that cost at most `room` and are worth adding, the best first."""
-        space, longest = self._space, min(self._space.longest, room)
-        if longest < space.shortest or space.grid.choices == 0:
-            return iter(())
-        rows, tallies = self._sample()
-        found = self._ranked(self._search(rows, tallies, longest, []))
-        best = list(islice(found, 1))
-        found = chain(best, found)
-        due = longest > 1 and self._pairs_are_due(best[0].worth if best else 0)
-        if due and (starts := interacting_slots(space.grid, rows, tallies)):
-            rivals = self._ranked(self._search(rows, tallies, longest, starts))
-            return heapq.merge(found, rivals, key=lambda candidate: -candidate.worth)
-        return found
-
-    def _pairs_are_due(self, best_worth: float) -> bool:
-        """When the beam has just run dry, and now and then on a long table, where it never does."""
-        was_dry, self._dry = self._dry, best_worth < 2 * self._space.chance_gain
-        if self._dry:
-            return not was_dry
-        is_long = len(self._ensemble.evidence.labels) >= _LONG_TABLE
-        return is_long and self._searches % _SEARCHES_PER_PAIRS == 0
-
-    def _sample(self) -> tuple[Indices, Singles]:
-        self._searches += 1
-        groups, chances, rows = self._ensemble.firings.groups, self._ensemble.chances, self._ensemble.evidence
-        size = max(self._effort.least_sample, int(len(groups) * self._effort.sampled_share))
-        phase = self._searches * _GOLDEN_RATIO % 1
-        return draw_sample(
-            groups, chances, rows.labels, rows.class_count, rows.weights, rows.counts, size, phase
+    A second beam starts from a pair of features when the first has just run dry, and now and then on a long
+    table, where it never does.
+    """
+    grid, rows, ridge = space.grid, len(evidence.labels), roster.ridges[roster.first_mined]
+    size = max(effort.least_sample, int(rows * effort.sampled_share))
+    drawn, tallies = draw_sample(evidence, firings.groups, fit.chances, size, search * _GOLDEN_RATIO % 1)
+    kept = effort.kept + (fit.slack.shape[1] - roster.first_mined) // _RULES_PER_KEPT
+    count, beam, is_dry = longest * kept, effort.beam, was_dry
+    lines, covers = np.full((2 * count, longest), NOTHING), np.empty((2 * count, len(drawn)), np.uint64)
+    worths = np.zeros(2 * count)
+    for start in range(0, 2 * count, count):
+        own, allowed = slice(start, start + count), slice(start + (space.shortest - 1) * kept, start + count)
+        limits = Limits(space.support, space.shortest)
+        beam_search(
+            grid.ranks, grid.bins, grid.menu, limits, drawn, tallies, ridge, beam, lines[own], covers[own]
         )
+        figures = appraise(evidence, firings, fit, roster.points[0], ridge, covers[allowed])
+        best = _write_worths(lines[allowed], figures, grid.menu.trends, space.rows, worths[allowed])
+        if start or longest == 1:
+            break
+        is_dry = best < 2 * space.chance_gain
+        is_due = not was_dry if is_dry else rows >= _LONG_TABLE and search % _SEARCHES_PER_PAIRS == 0
+        if not (is_due and write_interacting(grid, drawn, tallies, lines[count:])):
+            break
+        beam = max(beam, STARTS)
+    return Candidates(lines, covers, worths), is_dry
 
-    def _search(self, rows: Indices, tallies: Singles, longest: int, starts: list[int]) -> Indices:
-        """A line of comparisons, padded with `NOTHING`, for each leading conjunction of an allowed length."""
-        space, grid, ridge = self._space, self._space.grid, self._ensemble.rule_ridge
-        kept = self._effort.kept + len(self._ensemble.mined) // _RULES_PER_KEPT
-        leaders = np.full((longest, kept, longest), NOTHING)
-        if starts:
-            leaders[0, : len(starts), 0] = starts
-        beam = max(self._effort.beam, len(starts))
-        beam_search(grid.bins, grid.menu, rows, tallies, ridge, space.support, space.distinct, beam, leaders)
-        slots = leaders[space.shortest - 1 :].reshape(-1, longest)
-        slots = slots[slots[:, 0] != NOTHING]
-        return np.where(slots == NOTHING, NOTHING, grid.menu.comparisons[slots])
 
-    def _ranked(self, padded: Indices) -> Iterator[Candidate]:
-        space, covered = self._space, covers(self._space.grid.ranks, padded)
-        gains, gradients, supports = self._ensemble.appraise(covered).T
-        worths = gains / (padded != NOTHING).sum(axis=1) * (1 - _BREADTH_HANDICAP / space.rows * supports)
-        for place in (-worths).argsort(kind="stable").tolist():
-            if not worths[place] > _LEAST_WORTH:
-                break
-            rule = joined(comparison for comparison in padded[place].tolist() if comparison != NOTHING)
-            if supports[place] >= space.support and space.sign(rule) * gradients[place] <= 0:
-                yield Candidate(float(worths[place]), rule, covered[place])
+@bare_kernel
+def _write_worths(lines: Indices, figures: Floats, trends: Indices, rows: float, worths: Floats) -> float:
+    """Give the greatest."""
+    best = 0.0
+    for place in range(len(lines)):
+        gain, gradient, support = figures[place, 0], figures[place, 1], figures[place, 2]
+        length = length_of(lines[place])
+        if length > 0 and sign_of(trends, lines[place]) * gradient <= 0:
+            worth = gain / length * (1 - _BREADTH_HANDICAP * support / rows)
+            if worth > _LEAST_WORTH:
+                worths[place], best = worth, max(best, worth)
+    return best

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from kora_dsl.mining.weighted.arrays import Floats
+from kora_dsl.mining.weighted.bitsets import rows_of
 from kora_dsl.mining.weighted.conjunctions import Conjunction, cover
 from kora_dsl.mining.weighted.evidence import dispersion
 from kora_dsl.mining.weighted.problem import Problem
@@ -19,8 +20,9 @@ def beats_chance(problem: Problem, conjunction: Conjunction) -> bool:
     """A likelihood-ratio test of the rule against the classes, corrected for all the rules of its length."""
     rows, space = problem.rows, problem.space
     weights = independent_weights(problem)
-    covered = cover(space.grid.ranks, conjunction)
-    observed = np.bincount(2 * rows.labels + covered, weights, 2 * len(problem.factors)).reshape(-1, 2)
+    cells = 2 * rows.labels
+    cells[rows_of(cover(space.grid.ranks, conjunction))] += 1
+    observed = np.bincount(cells, weights, 2 * len(problem.factors)).reshape(-1, 2)
     expected = observed.sum(axis=1, keepdims=True) * observed.sum(axis=0) / observed.sum()
     seen = observed > 0
     ratio = float((observed[seen] * np.log(observed[seen] / expected[seen])).sum())

@@ -11,8 +11,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from kora_dsl.mining.jit import kernel
-from kora_dsl.mining.weighted.arrays import Codes, Indices, Mask
+from kora_dsl.mining.jit import bare_kernel
+from kora_dsl.mining.weighted.arrays import Bits, Codes, Indices
+from kora_dsl.mining.weighted.lanes import WORD, padded, within
 
 Conjunction = tuple[int, ...]
 """Ascending comparisons. Its length is its cost against the budget."""
@@ -51,39 +52,55 @@ def without(conjunction: Conjunction, term: Conjunction) -> Conjunction:
     return tuple(comparison for comparison in conjunction if comparison not in term)
 
 
-def cover(ranks: Codes, conjunction: Conjunction) -> Mask:
-    """The rows on which it holds, from `ranks` of shape (features, rows)."""
-    covered: Mask = covers(ranks, np.array([conjunction], np.int64))[0]
+@bare_kernel
+def length_of(line: Indices) -> int:
+    """The comparisons in a line that is padded with `NOTHING`."""
+    length = 0
+    while length < len(line) and line[length] != NOTHING:
+        length += 1
+    return length
+
+
+def blank_ranks(features: int, rows: int) -> Codes:
+    """Shape (features, rows padded to whole words). No comparison holds on the padding."""
+    ranks = np.empty((features, padded(rows, WORD)), np.int32)
+    ranks[:, rows:] = -1
+    return ranks
+
+
+def cover(ranks: Codes, conjunction: Conjunction) -> Bits:
+    """The rows on which it holds."""
+    covered = np.empty(ranks.shape[1] // WORD, np.uint64)
+    fill_cover(ranks, np.array(conjunction, np.int64), covered)
     return covered
 
 
-@kernel
-def covers(ranks: Codes, padded: Indices) -> Mask:
-    """The same for each line of comparisons, which `NOTHING` may end early."""
-    covered = np.zeros((len(padded), ranks.shape[1]), np.bool_)
-    in_set = np.zeros(ranks.shape[1], np.bool_)
-    for conjunction in range(len(padded)):
-        rows = covered[conjunction]
-        for row in range(len(rows)):
-            rows[row] = True
-        for place in range(padded.shape[1]):
-            comparison = padded[conjunction, place]
-            if comparison == NOTHING:
-                break
-            column = ranks[comparison >> FEATURE_SHIFT]
-            operator, rank = comparison >> OPERATOR_SHIFT & 7, np.int32(comparison & GAP)
-            if operator == EQUAL:
-                for row in range(len(rows)):
-                    in_set[row] |= column[row] == rank
-                following = padded[conjunction, place + 1] if place + 1 < padded.shape[1] else NOTHING
-                if following >> OPERATOR_SHIFT != comparison >> OPERATOR_SHIFT:
-                    for row in range(len(rows)):
-                        rows[row] &= in_set[row]
-                        in_set[row] = False
-                continue
-            low = np.int32(rank + 1 if operator == ABOVE else GAP if operator == MISSING else 0)
-            high = np.int32(rank if operator == AT_MOST else GAP if operator == MISSING else GAP - 1)
-            barred = np.int32(rank if operator == UNEQUAL else -1)
-            for row in range(len(rows)):
-                rows[row] &= (column[row] >= low) & (column[row] <= high) & (column[row] != barred)
-    return covered
+@bare_kernel
+def fill_cover(ranks: Codes, comparisons: Indices, covered: Bits) -> None:
+    """The same for an array of comparisons, which `NOTHING` may end early."""
+    for word in range(len(covered)):
+        covered[word] = ~np.uint64(0)
+    covered[-1] = within(ranks, ranks.shape[1] - WORD, 0, GAP)
+    place = 0
+    while place < len(comparisons) and comparisons[place] != NOTHING:
+        comparison, end = comparisons[place], place + 1
+        start = (comparison >> FEATURE_SHIFT) * ranks.shape[1]
+        operator, rank = comparison >> OPERATOR_SHIFT & 7, comparison & GAP
+        if EQUAL <= operator <= UNEQUAL:
+            while (
+                end < len(comparisons) and comparisons[end] >> OPERATOR_SHIFT == comparison >> OPERATOR_SHIFT
+            ):
+                end += 1
+            for word in range(len(covered)):
+                listed = np.uint64(0) if operator == EQUAL else within(ranks, start + word * WORD, GAP, GAP)
+                for member in range(place, end):
+                    listed |= within(
+                        ranks, start + word * WORD, comparisons[member] & GAP, comparisons[member] & GAP
+                    )
+                covered[word] &= listed if operator == EQUAL else ~listed
+        else:
+            low = rank + 1 if operator == ABOVE else GAP if operator == MISSING else 0
+            high = rank if operator == AT_MOST else GAP if operator == MISSING else GAP - 1
+            for word in range(len(covered)):
+                covered[word] &= within(ranks, start + word * WORD, low, high)
+        place = end

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from kora_dsl.mining.weighted.arrays import Codes, Floats, Indices, Mask
+from kora_dsl.mining.weighted.arrays import Bits, Codes, Floats, Indices
+from kora_dsl.mining.weighted.bitsets import as_bits
 from kora_dsl.mining.weighted.rows import Rows
 
 FOLDS = 3
@@ -16,8 +17,7 @@ _CONTESTED_SHARE = 0.2
 _MOST_DRAWS = 1e9
 
 
-@dataclass(frozen=True, eq=False)
-class Evidence:
+class Evidence(NamedTuple):
     """What a fit sees of each row."""
 
     labels: Codes
@@ -26,12 +26,15 @@ class Evidence:
     """In observations, after any balancing. A row that is held out weighs 0."""
     counts: Floats
     """The same before balancing, for `support`."""
+    counted: Bits
+    """The rows that have weight."""
+
+    @classmethod
+    def of(cls, labels: Codes, class_count: int, weights: Floats, counts: Floats) -> Evidence:
+        return cls(labels, class_count, weights, counts, as_bits(weights > 0))
 
     def part(self, shares: Floats) -> Evidence:
-        return Evidence(self.labels, self.class_count, self.weights * shares, self.counts * shares)
-
-    def support(self, covered: Mask) -> float:
-        return float(np.einsum("r,r", self.counts, covered))
+        return Evidence.of(self.labels, self.class_count, self.weights * shares, self.counts * shares)
 
     def class_totals(self) -> Floats:
         return np.bincount(self.labels, self.weights, self.class_count).astype(np.float64)

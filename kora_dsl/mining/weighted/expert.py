@@ -7,6 +7,7 @@ import numpy as np
 from kora_dsl.ir import Classifier, Rule
 from kora_dsl.mining.task import Task
 from kora_dsl.mining.weighted.arrays import Floats
+from kora_dsl.mining.weighted.bitsets import as_bits, sum_over
 from kora_dsl.mining.weighted.ensemble import Ensemble, GivenRule
 from kora_dsl.mining.weighted.points import FINEST_UNIT, MOST_POINTS
 from kora_dsl.mining.weighted.rows import Rows
@@ -27,7 +28,7 @@ def given_rules(task: Task, rows: Rows, unit: float | None) -> list[GivenRule]:
     """Until the `unit` is known, written points are free to take any value."""
     given = []
     for rule in task.spec.rules:
-        covered = fires(rule.conditions, task.spec.feature_named, task.table)[rows.index]
+        covered = as_bits(fires(rule.conditions, task.spec.feature_named, task.table)[rows.index])
         points = written_points(task.spec, rule)
         if not rule.has_points:
             reach = np.inf if unit is None else MOST_POINTS * unit
@@ -50,7 +51,7 @@ def unit_for(spec: Classifier, trial: Ensemble, given: list[GivenRule]) -> float
     largest, others[0] = others[1:].max(), 0
     for column, (rule, term) in enumerate(zip(spec.rules, given, strict=True), 1):
         if rule.has_points:
-            written, weight = written_points(spec, rule), trial.evidence.weights.sum(where=term.covered)
+            written, weight = written_points(spec, rule), sum_over(term.covered, trial.evidence.weights)
             agreement += weight * (written * trial.points[:, column]).sum()
             size += weight * (written * written).sum()
             others[column] = 0

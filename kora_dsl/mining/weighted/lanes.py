@@ -1,42 +1,182 @@
-"""One SIMD instruction that numba would not find by itself: short lines of an array, added in one go.
+"""SIMD registers as values in a kernel, for loops that numba would not vectorise by itself.
 
-numba's cache does not notice edits to this file. After one, delete the package's `__pycache__`.
+A register holds four 64-bit floats or eight 32-bit ones. It takes `+ - * /`, lane by lane, with another or
+with a number on its right. Places in arrays are flat and unchecked, and the arrays must be contiguous.
 """
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 4
 """The 64-bit floats in one register."""
 SINGLE_LANES = 2 * LANES
+WORD = 64
+"""The bits in a word of a bitset."""
 
 
-def padded(width: int) -> int:
-    """The least width that holds this many numbers and is made of whole lanes."""
-    return -(-width // LANES) * LANES
+def padded(width: int, unit: int = LANES) -> int:
+    """The least multiple of `unit` that holds this many numbers."""
+    return -(-width // unit) * unit
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def add_lanes(typer: Any, target: Any, target_at: Any, source: Any, source_at: Any, factor: Any) -> Any:
-    """Add `factor` times a register's worth of `source` to `target`, at flat places in contiguous arrays."""
+class Register(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.count = dtype, LANES * 64 // dtype.bitwidth
+        super().__init__(f"Register({dtype})")
 
+
+@register_model(Register)
+class _RegisterModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, register: Register) -> None:
+        lane = manager.lookup(register.dtype).get_value_type()
+        super().__init__(manager, register, ir.VectorType(lane, register.count))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any) -> Any:
+    """Of the place that the first two arguments, an array and an index, name."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer())
+
+
+def _shuffled(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(order))(order))
+
+
+def _filled(builder: Any, number: Any, count: int) -> Any:
+    one = builder.insert_element(ir.VectorType(number.type, count)(None), number, ir.IntType(32)(0))
+    return _shuffled(builder, one, one, [0] * count)
+
+
+def _load(typer: Any, array: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        return builder.load(_address(context, builder, signature, arguments, vector), align=1)
+
+    return Register(array.dtype)(array, types.int64), generate
+
+
+def _store(typer: Any, array: Any, at: Any, register: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        count = LANES * 64 // target.dtype.bitwidth
-        vector = ir.VectorType(context.get_value_type(target.dtype), count)
+        builder.store(
+            arguments[2], _address(context, builder, signature, arguments, arguments[2].type), align=1
+        )
 
-        def lanes(place: int) -> Any:
-            array = context.make_array(signature.args[place])(context, builder, arguments[place])
-            return builder.bitcast(builder.gep(array.data, [arguments[place + 1]]), vector.as_pointer())
+    return types.void(array, types.int64, Register(array.dtype)), generate
 
-        factors = ir.Constant(vector, None)
-        for lane in range(count):
-            factors = builder.insert_element(factors, arguments[4], ir.IntType(32)(lane))
-        added = builder.fmul(builder.load(lanes(2), align=1), factors)
-        builder.store(builder.fadd(builder.load(lanes(0), align=1), added), lanes(0), align=1)
 
-    return types.void(target, types.int64, source, types.int64, target.dtype), generate
+def _add_to(typer: Any, array: Any, at: Any, register: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, arguments[2].type)
+        builder.store(builder.fadd(builder.load(address, align=1), arguments[2]), address, align=1)
+
+    return types.void(array, types.int64, Register(array.dtype)), generate
+
+
+def _prefetch(typer: Any, array: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, number = _address(context, builder, signature, arguments, ir.IntType(8)), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(hint, [address, number(0), number(3), number(1)])  # to read, keep near, data
+
+    return types.void(array, types.int64), generate
+
+
+def _spread(typer: Any, number: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _filled(builder, arguments[0], signature.return_type.count)
+
+    return Register(number)(number), generate
+
+
+def _larger_of(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", first, second), first, second)
+
+
+def _larger(typer: Any, first: Any, second: Any) -> Any:
+    return first(first, first), lambda context, builder, signature, arguments: _larger_of(builder, *arguments)
+
+
+def _reducer(combine: Any) -> Any:
+    def reduce(typer: Any, register: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            left, count = arguments[0], register.count
+            while count := count // 2:
+                halves = (_shuffled(builder, left, left, [*range(at, at + count)]) for at in (0, count))
+                left = combine(builder, *halves)
+            return builder.extract_element(left, ir.IntType(32)(0))
+
+        return register.dtype(register), generate
+
+    return intrinsic(reduce)
+
+
+def _within(typer: Any, array: Any, at: Any, low: Any, high: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(arguments[2].type, WORD)
+        values = builder.load(_address(context, builder, signature, arguments, vector), align=1)
+        above = builder.icmp_signed(">=", values, _filled(builder, arguments[2], WORD))
+        below = builder.icmp_signed("<=", values, _filled(builder, arguments[3], WORD))
+        return builder.bitcast(builder.and_(above, below), ir.IntType(WORD))
+
+    return types.uint64(array, types.int64, array.dtype, array.dtype), generate
+
+
+def _picker(*order: int) -> Any:
+    def pick(typer: Any, first: Any, second: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return _shuffled(builder, arguments[0], arguments[1], list(order))
+
+        return first(first, first), generate
+
+    return intrinsic(pick)
+
+
+def _define(operation: Any, instruction: str) -> None:
+    def type_of(left: Any, right: Any) -> Any:
+        return (
+            left if isinstance(left, Register) and (right == left or right in types.number_domain) else None
+        )
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (left, right), (register, other) = arguments, signature.args
+        if other != register:
+            right = _filled(builder, context.cast(builder, right, other, register.dtype), register.count)
+        return getattr(builder, instruction)(left, right)
+
+    type_callable(operation)(lambda context: type_of)
+    lower_builtin(operation, Register, types.Any)(generate)
+
+
+load = intrinsic(_load)
+"""`load(array, at)`: the register that starts there."""
+store = intrinsic(_store)
+"""`store(array, at, register)`"""
+add_to = intrinsic(_add_to)
+"""`add_to(array, at, register)`"""
+prefetch = intrinsic(_prefetch)
+"""`prefetch(array, at)`: start to bring that place into the cache. It may lie past the end."""
+spread = intrinsic(_spread)
+"""`spread(number)`: a register with it in every lane."""
+larger = intrinsic(_larger)
+"""`larger(first, second)`, lane by lane."""
+lane_sum, lane_top = _reducer(ir.IRBuilder.fadd), _reducer(_larger_of)
+within = intrinsic(_within)
+"""`within(array, at, low, high)`: a bit for each of the 64 integers from there that is in the range."""
+
+# These pick from two registers of 32-bit floats, in the orders that take one instruction.
+evens, odds = _picker(0, 2, 8, 10, 4, 6, 12, 14), _picker(1, 3, 9, 11, 5, 7, 13, 15)
+lows, highs = _picker(0, 1, 2, 3, 8, 9, 10, 11), _picker(4, 5, 6, 7, 12, 13, 14, 15)
+
+_define(operator.add, "fadd")
+_define(operator.iadd, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.isub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")

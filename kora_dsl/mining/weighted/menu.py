@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from kora_dsl.ir import Classifier, Kind
+from kora_dsl.mining.jit import bare_kernel
 from kora_dsl.mining.weighted.arrays import Indices, Mask
 from kora_dsl.mining.weighted.conjunctions import (
     ABOVE,
     AT_MOST,
     EQUAL,
     FEATURE_SHIFT,
+    GAP,
     MISSING,
     NOTHING,
     OPERATOR_SHIFT,
@@ -33,8 +35,8 @@ class Menu(NamedTuple):
     ordered: Mask
     comparisons: Indices
     """By slot; `NOTHING` where it is not on offer."""
-    signs: Indices
-    """By slot: the sign that `monotone` asks of the points of a rule that has it, or 0."""
+    trends: Indices
+    """By feature: 1 or -1 if `monotone` says that the logit rises or falls with it, and else 0."""
     forbidden: Indices
     """Shape (pairs, 2): features that may not share a rule, each pair both ways round."""
 
@@ -60,11 +62,22 @@ def build_menu(spec: Classifier, tops: list[Indices], has_gaps: Mask) -> Menu:
     packed = (features << FEATURE_SHIFT | ranks)[:, None] | operators << OPERATOR_SHIFT
 
     numbers = {feature.name: number for number, feature in enumerate(spec.features)}
-    signs = np.zeros_like(operators)
+    trends = np.zeros(len(tops), np.int64)
     for trend in spec.monotone:
-        own = slice(first_bins[numbers[trend.feature]], gap_bins[numbers[trend.feature]])
-        upper = (operators[own] == ABOVE) | ((operators[own] == EQUAL) & (ranks[own, None] == 1))
-        signs[own] = np.where(upper, 1, -1) * trend.direction_for(spec.classes[1])
+        trends[numbers[trend.feature]] = trend.direction_for(spec.classes[1])
     pairs = [(numbers[first], numbers[second]) for first, second in spec.forbid]
     forbidden = np.array(pairs + [pair[::-1] for pair in pairs], np.int64).reshape(-1, 2)
-    return Menu(first_bins, ordered, np.where(offered, packed, NOTHING).ravel(), signs.ravel(), forbidden)
+    return Menu(first_bins, ordered, np.where(offered, packed, NOTHING).ravel(), trends, forbidden)
+
+
+@bare_kernel
+def sign_of(trends: Indices, comparisons: Indices) -> int:
+    """Positive or negative if `monotone` asks that of the points of a rule with these, and else 0."""
+    sign = 0
+    for place in range(len(comparisons)):
+        comparison = comparisons[place]
+        operator = comparison >> OPERATOR_SHIFT & 7
+        if operator < MISSING:  # which also leaves out `NOTHING`
+            is_upper = operator == ABOVE or (operator == EQUAL and comparison & GAP == 1)
+            sign += trends[comparison >> FEATURE_SHIFT] * (1 if is_upper else -1)
+    return sign

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from kora_dsl.mining.task import Mined, Task
+from kora_dsl.mining.weighted.bitsets import as_bits
 from kora_dsl.mining.weighted.chance import beats_chance, independent_weights
 from kora_dsl.mining.weighted.ensemble import Ensemble
 from kora_dsl.mining.weighted.notices import NO_PATTERN, why_no_rule
@@ -25,7 +26,7 @@ def mine(task: Task) -> Mined:
     is_noise = bool(rules) and not proven and not any(beats_chance(problem, rule) for rule in rules)
     if is_noise:
         _discard_noise(problem, ensemble)
-    wording = Wording(task, problem.space.grid, problem.rows.index, list(rules))
+    wording = Wording(problem, list(rules))
     if problem.is_thinned:
         ensemble = _on_all_rows(problem, ensemble, wording, unit)
     mined = scorecard(problem, ensemble, wording, unit)
@@ -45,15 +46,15 @@ def _discard_noise(problem: Problem, ensemble: Ensemble) -> None:
 
 def _on_all_rows(problem: Problem, sampled: Ensemble, wording: Wording, unit: float | None) -> Ensemble:
     """The rules that were found on a sample, ready to be fitted on every row."""
-    task, rows, space = problem.task, problem.all_rows, problem.space
+    task, rows = problem.task, problem.all_rows
     ensemble = bare_ensemble(problem, rows, sampled.ridge, unit)
     sources = list(range(ensemble.size))
     with task.runner.reporter.stage("Fitting on all rows", len(sampled.mined)) as advance:
         for number, rule in sampled.mined.items():
-            covered = fires(wording.conditions(rule), task.spec.feature_named, task.table)[rows.index]
-            if ensemble.evidence.support(covered) >= space.support and ensemble.add(
-                rule, covered, space.sign(rule)
-            ):
+            covered = as_bits(
+                fires(wording.conditions(rule), task.spec.feature_named, task.table)[rows.index]
+            )
+            if ensemble.add(rule, covered, problem.space):
                 sources.append(number)
             advance(1)
     ensemble.points[:] = sampled.points[:, sources]

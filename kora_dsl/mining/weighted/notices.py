@@ -24,7 +24,7 @@ def why_no_rule(problem: Problem) -> str:
             f"the budget leaves {problem.budget} comparisons, and a rule needs {space.shortest}; {advice}"
         )
     elif usable == 0:
-        advice = "change `grades`" if space.grid.given_cuts else "add `features` that vary"
+        advice = "change `grades`" if problem.given_cuts else "add `features` that vary"
         reason = f"no feature tells any two rows apart; {advice}"
     elif usable < space.shortest:
         reason = (

@@ -8,17 +8,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from kora_dsl.mining.weighted.arrays import Floats
 from kora_dsl.mining.weighted.candidates import Effort
-from kora_dsl.mining.weighted.ensemble import Ensemble, GivenRule, Precision
+from kora_dsl.mining.weighted.ensemble import Ensemble, GivenRule
 from kora_dsl.mining.weighted.evidence import FOLDS, held_out_shares
 from kora_dsl.mining.weighted.expert import given_rules
 from kora_dsl.mining.weighted.growth import Grower
+from kora_dsl.mining.weighted.newton import Precision
 from kora_dsl.mining.weighted.problem import Problem
 
 SMALL_BUDGET = 45
@@ -47,7 +47,7 @@ class _Fold:
     def __init__(self, problem: Problem, given: Sequence[GivenRule], shares: Floats) -> None:
         """Hold out these shares of the rows, and grow the sure rules on the rest."""
         evidence = problem.evidence(problem.rows)
-        space = replace(problem.space, support=problem.space.support * (1 - 1 / FOLDS))
+        space = problem.space._replace(support=problem.space.support * (1 - 1 / FOLDS))
         self._ensemble = Ensemble(evidence.part(1 - shares), _FIRST_RIDGE, given, problem.budget, np.inf)
         self._grower = Grower(self._ensemble, space, _EFFORT)
         self._held = np.flatnonzero(shares)

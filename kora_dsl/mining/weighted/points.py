@@ -11,11 +11,14 @@ import numpy as np
 from kora_dsl.mining.jit import summing_kernel
 from kora_dsl.mining.weighted.arrays import Floats, Indices, Mask
 from kora_dsl.mining.weighted.ensemble import Ensemble
+from kora_dsl.mining.weighted.newton import FINE, factorise
 
 MOST_POINTS = 15
 FINEST_UNIT = 0.02
 """In logits. Finer points would only dress up effects that are too small to matter."""
 _UNITS_TRIED = np.geomspace(1, 0.3, 8)  # a finer unit caps the largest points, but suits the others
+_LOST_SHARE, _LOST_PER_ROW = 0.05, 0.002  # more than rounding should cost: of the rules' gain, and of loss
+_RIDGE_STEP = 10
 
 # So that rules name fewer classes, the objective may rise by the least of these shares.
 _SPARING_PER_CLASS = 0.006
@@ -25,10 +28,24 @@ _FULLY_SPARED_RULES = 30  # a larger model is chosen for its accuracy, so it giv
 
 
 def whole_points(ensemble: Ensemble, unit: float | None, least_sizes: Floats) -> tuple[Indices, float]:
-    """The points, and the logit that one stands for, which is chosen here unless `unit` gives it.
+    """The points after a last fit, and the logit that one stands for, unless `unit` gives that.
 
-    Where `least_sizes` is 1 or -1, a point may not round to zero.
+    Where `least_sizes` is 1 or -1, a point may not round to zero. Very heavy rows that the rules separate
+    leave the objective flat near the fit and steep beyond, and then the points are shrunk and rounded anew.
     """
+    weight, tries = ensemble.firings.sizes.sum(), list[tuple[float, Indices, float]]()
+    while True:
+        ensemble.refit(FINE)
+        wholes, own_unit = _by_quadratic(ensemble, unit, least_sizes)
+        loss, fitted = ensemble.loss_with(wholes.astype(np.float64) * own_unit), ensemble.fit.objective
+        tries.append((loss, wholes, own_unit))
+        harmless = _LOST_SHARE * (ensemble.bare_objective - fitted) + _LOST_PER_ROW * weight + 1
+        if loss <= fitted + harmless or ensemble.ridge > weight:
+            return min(tries, key=lambda own: own[0])[1:]
+        ensemble.penalise(ensemble.ridge * _RIDGE_STEP)
+
+
+def _by_quadratic(ensemble: Ensemble, unit: float | None, least_sizes: Floats) -> tuple[Indices, float]:
     hessians = ensemble.hessians()
     points, lowest, highest = (array.copy() for array in (ensemble.points, *ensemble.bounds))
     if len(points) > 1:
@@ -69,10 +86,7 @@ def _centre(points: Floats, free: Mask) -> None:
 def _least_useful(points: Floats, hessians: Floats, spared: Mask, allowance: float) -> Mask:
     """The points, of those that may be spared, whose zeroing together costs no more than the allowance."""
     prices, peaks = np.full((2, *points.shape), np.inf)
-    for logit, hessian in enumerate(hessians):
-        _zero_in_turn(
-            points[logit].copy(), np.linalg.inv(hessian), spared[logit].copy(), prices[logit], peaks[logit]
-        )
+    _zero_in_turn(points.copy(), hessians.copy(), spared.copy(), prices, peaks)
     order = np.argsort(peaks, axis=None, kind="stable")
     zeroed = np.zeros(points.size, np.bool_)
     zeroed[order[prices.ravel()[order].cumsum() <= allowance]] = True
@@ -85,49 +99,68 @@ def _rounded(
     """Round each of several sets of points, the most urgent first and the base last, and say what it cost."""
     urgency[:, 0] = -1
     logits, order = np.arange(len(urgency))[:, None], np.argsort(urgency, axis=1, kind="stable")
-    permuted = hessians[logits[..., None], order[:, :, None], order[:, None, :]]
-    factors = np.asarray(np.linalg.cholesky(permuted), np.float64)
-    ordered, low, high = (
-        np.ascontiguousarray(array[:, logits, order]) for array in (trials, lowest, highest)
-    )
-    rises = [_round_in_turn(own, factors, *bounds) for own, *bounds in zip(ordered, low, high, strict=True)]
-    trials[:, logits, order] = ordered
-    return trials, np.array(rises)
+    factors = np.ascontiguousarray(hessians[logits[..., None], order[:, :, None], order[:, None, :]])
+    factorise(factors)
+    return trials, _round_in_turn(trials, order, factors, lowest, highest)
 
 
 @summing_kernel
-def _zero_in_turn(points: Floats, inverse: Floats, left: Mask, prices: Floats, peaks: Floats) -> None:
-    """Zero the cheapest point again and again. Note what each cost, and the most that any had so far."""
-    peak = 0.0
-    while True:
-        cheapest, price = -1, np.inf
-        for rule in range(len(points)):
-            own = points[rule] ** 2 / max(inverse[rule, rule], 1e-300) / 2
-            if left[rule] and own < price:
-                cheapest, price = rule, own
-        if cheapest < 0:
-            return
-        peak = max(peak * (1 + 1e-12), price)
-        left[cheapest], prices[cheapest], peaks[cheapest] = False, price, peak
-        for rule in range(len(points)):
-            if left[rule]:
-                share = inverse[rule, cheapest] / inverse[cheapest, cheapest]
-                points[rule] -= share * points[cheapest]
-                for other in range(len(points)):
-                    inverse[rule, other] -= share * inverse[cheapest, other]
+def _invert(matrix: Floats) -> None:
+    """In place, by Gauss-Jordan elimination, which needs no pivoting on a positive definite matrix."""
+    for pivot in range(len(matrix)):
+        scale, matrix[pivot, pivot] = 1 / matrix[pivot, pivot], 1
+        for column in range(len(matrix)):
+            matrix[pivot, column] *= scale
+        for row in range(len(matrix)):
+            if row != pivot:
+                share, matrix[row, pivot] = matrix[row, pivot], 0
+                for column in range(len(matrix)):
+                    matrix[row, column] -= share * matrix[pivot, column]
 
 
 @summing_kernel
-def _round_in_turn(points: Floats, factors: Floats, lowest: Floats, highest: Floats) -> float:
-    """Round from the last point to the first, each making up for those done, and give the cost."""
-    rise = 0.0
-    for logit in range(len(points)):
-        factor, pulls = factors[logit], np.zeros(points.shape[1])
-        for rule in range(points.shape[1] - 1, -1, -1):
-            wanted = points[logit, rule] - pulls[rule] / factor[rule, rule]
-            whole = min(max(np.floor(wanted + 0.5), lowest[logit, rule]), highest[logit, rule])
-            rise += (factor[rule, rule] * (whole - wanted)) ** 2 / 2
-            for other in range(rule):
-                pulls[other] += factor[rule, other] * (whole - points[logit, rule])
-            points[logit, rule] = whole
-    return rise
+def _zero_in_turn(points: Floats, hessians: Floats, left: Mask, prices: Floats, peaks: Floats) -> None:
+    """Zero each logit's cheapest point again and again. Note what each cost, and the most so far.
+
+    The first three arrays are used up.
+    """
+    logits, count = points.shape
+    for logit in range(logits):
+        inverse, peak = hessians[logit], 0.0
+        _invert(inverse)
+        for _ in range(count):
+            cheapest, price = -1, np.inf
+            for rule in range(count):
+                own = points[logit, rule] ** 2 / max(inverse[rule, rule], 1e-300) / 2
+                if left[logit, rule] and own < price:
+                    cheapest, price = rule, own
+            if cheapest < 0:
+                break
+            peak = max(peak * (1 + 1e-12), price)
+            left[logit, cheapest], prices[logit, cheapest], peaks[logit, cheapest] = False, price, peak
+            for rule in range(count):
+                if left[logit, rule]:
+                    share = inverse[rule, cheapest] / inverse[cheapest, cheapest]
+                    points[logit, rule] -= share * points[logit, cheapest]
+                    for other in range(count):
+                        inverse[rule, other] -= share * inverse[cheapest, other]
+
+
+@summing_kernel
+def _round_in_turn(
+    trials: Floats, order: Indices, factors: Floats, lowest: Floats, highest: Floats
+) -> Floats:
+    """Round from the last point in `order` to the first, each making up for those done. Give the costs."""
+    rises = np.zeros(len(trials))
+    for trial in range(len(trials)):
+        for logit in range(len(order)):
+            factor, pulls = factors[logit], np.zeros(order.shape[1])
+            for place in range(order.shape[1] - 1, -1, -1):
+                cell = trial, logit, order[logit, place]
+                wanted = trials[cell] - pulls[place] / factor[place, place]
+                whole = min(max(np.floor(wanted + 0.5), lowest[cell]), highest[cell])
+                rises[trial] += (factor[place, place] * (whole - wanted)) ** 2 / 2
+                for other in range(place):
+                    pulls[other] += factor[place, other] * (whole - trials[cell])
+                trials[cell] = whole
+    return rises

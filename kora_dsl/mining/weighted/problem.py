@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from kora_dsl.diagnostics import KoraError, span_of
 from kora_dsl.ir import Classifier, WeightedMethod
+from kora_dsl.mining.grading import grade_features
 from kora_dsl.mining.task import Task, balancing_factors
 from kora_dsl.mining.weighted.arrays import Floats, Mask
 from kora_dsl.mining.weighted.evidence import (
@@ -38,6 +40,8 @@ class Problem:
     """Those that no `always` rule decides, if there are any."""
     rows: Rows
     """Those that the search sees: the same, or a weighted sample of a very long table."""
+    given_cuts: Mapping[str, tuple[str, ...]]
+    """For the features with a grade policy, whose ranks are grades."""
     space: Space
     draws: bool
     """See `repeats_are_draws`."""
@@ -52,7 +56,7 @@ class Problem:
 
     def evidence(self, rows: Rows) -> Evidence:
         counts = rows.counts / self.observation
-        return Evidence(rows.labels, len(self.factors), counts * self.factors[rows.labels], counts)
+        return Evidence.of(rows.labels, len(self.factors), counts * self.factors[rows.labels], counts)
 
 
 def pose(task: Task) -> Problem:
@@ -71,7 +75,8 @@ def pose(task: Task) -> Problem:
     classes = len(spec.classes)
     totals = np.bincount(whole.labels, whole.counts, classes).astype(np.float64)  # whatever the rows' order
     factors = balancing_factors(totals) if spec.balance else np.ones(classes)
-    grid = build_grid(task, rows)
+    given_cuts = grade_features(task, None)
+    grid = build_grid(task, rows, given_cuts)
     draws = repeats_are_draws(all_rows, grid.possible_cells)
     observation = observation_weight(all_rows, draws)
     weights = rows.counts * factors[rows.labels] / observation
@@ -81,7 +86,7 @@ def pose(task: Task) -> Problem:
     space = Space(
         grid, *method.length, method.support.of(total) / observation, total / observation, chance_gain
     )
-    return Problem(task, budget, all_decided, all_rows, rows, space, draws, observation, factors)
+    return Problem(task, budget, all_decided, all_rows, rows, given_cuts, space, draws, observation, factors)
 
 
 def _chance_gain(choices: int, classes: int) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from kora_dsl.ir import Rule
 from kora_dsl.mining.task import Mined
 from kora_dsl.mining.weighted.arrays import Floats, Indices, Mask
-from kora_dsl.mining.weighted.ensemble import FINE, Ensemble
+from kora_dsl.mining.weighted.ensemble import Ensemble
 from kora_dsl.mining.weighted.expert import least_sizes
 from kora_dsl.mining.weighted.points import whole_points
 from kora_dsl.mining.weighted.problem import Problem
@@ -19,7 +19,6 @@ from kora_dsl.mining.weighted.wording import Wording
 def scorecard(problem: Problem, ensemble: Ensemble, wording: Wording, unit: float | None) -> Mined:
     """Mined rules whose points round to nothing are left out."""
     spec = problem.task.spec
-    ensemble.refit(FINE)
     logits, unit = whole_points(ensemble, unit, least_sizes(spec, ensemble.points.shape))
     scale = float(f"{unit:.4g}")
     points = np.concatenate((np.maximum(-logits, 0), np.maximum(logits, 0))) if len(logits) == 1 else logits
@@ -49,8 +48,7 @@ def scorecard(problem: Problem, ensemble: Ensemble, wording: Wording, unit: floa
 
 def _importances(ensemble: Ensemble, points: Indices) -> Floats:
     """For each rule: the variance, from row to row, of what it adds to the scores."""
-    _, starts, rules, masses = ensemble.firings
-    sizes = masses.sum(axis=1)
+    _, starts, rules, _, sizes = ensemble.firings
     shares = np.bincount(rules, np.repeat(sizes, np.diff(starts)), ensemble.size) / sizes.sum()
     variances: Floats = shares * (1 - shares) * (points.astype(np.float64) ** 2).sum(axis=0)
     return variances

@@ -76,7 +76,9 @@ def _fill(problem: Problem, grower: Grower, sure_only: bool) -> None:
     ensemble, spent = grower.ensemble, 0
     if ensemble.cost < problem.budget:
         with problem.task.runner.reporter.stage("Adding rules", problem.budget) as advance:
-            while grower.grow(problem.budget, sure_only):
+            going = True
+            while going:
+                going = grower.grow(problem.budget, sure_only)
                 advance(ensemble.cost - spent)
                 spent = ensemble.cost
 
@@ -92,7 +94,9 @@ def _finish(problem: Problem, grower: Grower, sure_only: bool) -> None:
     """Fill the budget, revise each rule, and spend whatever that frees."""
     ensemble = grower.ensemble
     _fill(problem, grower, sure_only)
-    price = min(grower.price, problem.space.chance_gain) if sure_only or grower.is_exact else grower.price
+    price = grower.progress.price
+    if sure_only or grower.is_exact:
+        price = min(price, problem.space.chance_gain)
     for _ in range(_revisions(problem.budget, ensemble.ridge)):
         with problem.task.runner.reporter.stage("Revising rules", len(ensemble.mined)) as advance:
             for number in list(ensemble.mined):

@@ -4,90 +4,81 @@ from __future__ import annotations
 
 import numpy as np
 
-from kora_dsl.mining.jit import kernel
-from kora_dsl.mining.weighted.arrays import Codes, Floats, Indices, Mask, Singles
-from kora_dsl.mining.weighted.lanes import SINGLE_LANES
+from kora_dsl.mining.jit import kernel, summing_kernel
+from kora_dsl.mining.weighted.arrays import Bits, Codes, Floats, Singles
+from kora_dsl.mining.weighted.bitsets import include
+from kora_dsl.mining.weighted.evidence import Evidence
+from kora_dsl.mining.weighted.firings import Firings
+from kora_dsl.mining.weighted.lanes import SINGLE_LANES, WORD, spread, store
 
 ROWS, SUPPORT, GRADIENT, HESSIAN = range(4)
 """The first places in a row's line. Each further logit adds a gradient and a Hessian. Padding ends it."""
 COST = GRADIENT
 
 
-@kernel
+@summing_kernel
 def draw_sample(
-    groups: Codes,
-    chances: Floats,
-    labels: Codes,
-    classes: int,
-    weights: Floats,
-    counts: Floats,
-    size: int,
-    phase: float,
-) -> tuple[Indices, Singles]:
+    evidence: Evidence, groups: Codes, chances: Floats, size: int, phase: float
+) -> tuple[Bits, Singles]:
     """About `size` rows, the misjudged and the doubtful first, and their tallies, weighted back.
 
-    Another `phase`, from 0 to 1, draws other rows.
+    Other rows' lines are left unwritten. Another `phase`, from 0 to 1, draws other rows.
     """
+    labels, classes, weights, counts, _ = evidence
     first = 1 if classes == 2 else 0
-    urgency, total = np.zeros(len(groups)), 0.0
+    urgency, stride = np.empty(len(groups)), np.inf
     for row in range(len(groups)):
         urgency[row] = weights[row] * (1 - chances[np.uint32(groups[row]), np.uint32(labels[row])] + 1e-4)
-        total += urgency[row]
-    stride = total / size
-    for _ in range(2):  # no row is drawn twice, so share out what the most urgent ones leave over
+    for _ in range(3):  # no row is drawn twice, so share out what the most urgent ones leave over
         total = 0.0
         for row in range(len(groups)):
-            total += min(urgency[row], stride)
+            total += urgency[row] if urgency[row] < stride else stride
         stride = total / size
-    rows, drawn, passed, reached = np.zeros(len(groups), np.int64), 0, phase, 0
+    rows, count, passed, reached, rate = np.empty(len(groups), np.int32), 0, phase, 0, 1 / stride
     for row in range(len(groups)):
-        passed += min(urgency[row] / stride, 1.0)
-        rows[np.uint64(drawn)] = row
-        drawn += int(passed) > reached
+        passed += urgency[row] * rate if urgency[row] < stride else 1.0
+        rows[np.uint64(count)] = row
+        count += int(passed) > reached
         reached = int(passed)
-    tallies = np.zeros(
-        (drawn, (GRADIENT + 2 * (classes - first) + SINGLE_LANES - 1) // SINGLE_LANES * SINGLE_LANES),
-        np.float32,
+    width = (GRADIENT + 2 * (classes - first) + SINGLE_LANES - 1) // SINGLE_LANES * SINGLE_LANES
+    tallies, drawn = (
+        np.empty((len(groups), width), np.float32),
+        np.zeros((len(groups) + WORD - 1) // WORD, np.uint64),
     )
-    for place in range(drawn):
-        row = rows[place]
-        boost, group = max(1.0, stride / urgency[row]), np.uint32(groups[row])
-        weight, own = weights[row] * boost, labels[row]
-        tallies[place, ROWS], tallies[place, SUPPORT] = 1, counts[row] * boost
+    for place in range(count):
+        chosen = np.uint32(rows[place])
+        include(drawn, chosen)
+        boost, group = max(1.0, stride / urgency[chosen]), np.uint32(groups[chosen])
+        weight, own = weights[chosen] * boost, labels[chosen]
+        store(tallies, (chosen + 1) * width - SINGLE_LANES, spread(np.float32(0)))
+        tallies[chosen, ROWS], tallies[chosen, SUPPORT] = 1, counts[chosen] * boost
         for logit in range(classes - first):
             chance = chances[group, np.uint64(first + logit)]
-            tallies[place, GRADIENT + 2 * logit] = weight * (chance - (first + logit == own))
-            tallies[place, HESSIAN + 2 * logit] = weight * chance * (1 - chance)
-    return rows[:drawn], tallies
+            tallies[chosen, GRADIENT + 2 * logit] = weight * (chance - (first + logit == own))
+            tallies[chosen, HESSIAN + 2 * logit] = weight * chance * (1 - chance)
+    return drawn, tallies
 
 
 @kernel
-def firing_costs(
-    groups: Codes,
-    chances: Floats,
-    labels: Codes,
-    weights: Floats,
-    counts: Floats,
-    points: Floats,
-    covered: Mask,
-) -> Singles:
-    """Tallies for every row, whose `COST` is its loss if a rule fires on it, less its loss if not.
+def firing_costs(evidence: Evidence, firings: Firings, chances: Floats, rule: int, points: Floats) -> Singles:
+    """Tallies for every row, whose `COST` is its loss if this rule fires on it, less its loss if not.
 
-    All points are held. The rule gives each class these points, and now fires on the covered rows.
+    All points are held. The rule gives each class these points.
     """
+    (labels, _, weights, counts, _), (groups, starts, rules, _, _) = evidence, firings
     odds, shifts = np.zeros((2, len(points))), np.zeros(len(chances))
     for label in range(len(points)):
         odds[0, label], odds[1, label] = np.exp(points[label]), np.exp(-points[label])
-    fires = np.zeros(len(chances), np.int64)
-    for row in range(len(groups)):
-        fires[np.uint32(groups[row])] = covered[row]
     for group in range(len(chances)):
-        total = 0.0
+        fires, total = 0, 0.0
+        for at in range(starts[group], starts[group + 1]):
+            fires += rules[np.uint64(at)] == rule
         for label in range(len(points)):
-            total += chances[group, label] * odds[np.uint64(fires[group]), label]
-        shifts[group] = np.log(total) * (1 - 2 * fires[group])
-    tallies = np.zeros((len(groups), SINGLE_LANES), np.float32)
+            total += chances[group, label] * odds[np.uint64(fires), label]
+        shifts[group] = np.log(total) * (1 - 2 * fires)
+    tallies = np.empty((len(groups), SINGLE_LANES), np.float32)
     for row in range(len(groups)):
+        store(tallies, row * SINGLE_LANES, spread(np.float32(0)))
         tallies[row, ROWS], tallies[row, SUPPORT] = 1, counts[row]
         tallies[row, COST] = weights[row] * (shifts[np.uint32(groups[row])] - points[np.uint32(labels[row])])
     return tallies

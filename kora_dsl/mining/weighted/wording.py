@@ -10,8 +10,6 @@ import numpy as np
 from kora_dsl import limits
 from kora_dsl.ir import Bound, Condition, Feature, Interval, IsMissing, IsSet, Kind, OneOf, Rule
 from kora_dsl.mining.cuts import cut_between
-from kora_dsl.mining.task import Task
-from kora_dsl.mining.weighted.arrays import Indices
 from kora_dsl.mining.weighted.conjunctions import (
     ABOVE,
     AT_MOST,
@@ -22,16 +20,15 @@ from kora_dsl.mining.weighted.conjunctions import (
     terms,
     unpack,
 )
-from kora_dsl.mining.weighted.grid import Grid
+from kora_dsl.mining.weighted.problem import Problem
 
 _ROWS_FOR_THREADS = 50_000
 
 
 class Wording:
-    def __init__(self, task: Task, grid: Grid, index: Indices, conjunctions: list[Conjunction]) -> None:
-        """`index` gives the table's row for each of the grid's."""
-        self._features = task.spec.features
-        self._given_cuts = grid.given_cuts
+    def __init__(self, problem: Problem, conjunctions: list[Conjunction]) -> None:
+        task = problem.task
+        self._features, self._given_cuts = task.spec.features, problem.given_cuts
         ranks_cut: dict[int, set[int]] = defaultdict(set)
         for conjunction in conjunctions:
             for feature, operator, rank in map(unpack, conjunction):
@@ -39,7 +36,7 @@ class Wording:
                     ranks_cut[feature].add(rank)
 
         def place(number: int) -> dict[int, str]:
-            return _place_cuts(task, grid, index, number, sorted(ranks_cut[number]))
+            return _place_cuts(problem, number, sorted(ranks_cut[number]))
 
         numbers = sorted(ranks_cut)
         spread = task.runner.map_here if task.table.rows > _ROWS_FOR_THREADS else map
@@ -91,10 +88,11 @@ def _cuts_of(condition: Condition) -> tuple[str, ...]:
     return (condition.cut,) if isinstance(condition, Bound) else ()
 
 
-def _place_cuts(task: Task, grid: Grid, index: Indices, number: int, ranks: list[int]) -> dict[int, str]:
+def _place_cuts(problem: Problem, number: int, ranks: list[int]) -> dict[int, str]:
     """The text of the cut above each of these ranks."""
+    task, grid, index = problem.task, problem.space.grid, problem.rows.index
     feature: Feature = task.spec.features[number]
-    if (given := grid.given_cuts.get(feature.name)) is not None:
+    if (given := problem.given_cuts.get(feature.name)) is not None:
         return {rank: given[rank] for rank in ranks}
     if feature.kind is Kind.ORDINAL:
         return {rank: feature.values[rank] for rank in ranks}
@@ -105,7 +103,7 @@ def _place_cuts(task: Task, grid: Grid, index: Indices, number: int, ranks: list
     for rank in ranks:
         below, above = (column[index[(grid.ranks[number] == own).argmax()]] for own in (rank, rank + 1))
         # Rows that the search left out may lie in the gap.
-        inside = np.unique(column[(column >= below) & (column <= above)])
+        inside = [below, *sorted(set(column[(column > below) & (column < above)].tolist())), above]
         middle = len(inside) // 2
         cuts[rank] = cut_between(feature, inside[middle - 1], inside[middle])
     return cuts

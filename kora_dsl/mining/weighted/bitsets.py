@@ -1,0 +1,84 @@
+"""Sets of rows as bits.
+
+Rival rules mostly cover the same rows, or opposite ones. So a sum over one set is quickest made from the
+same sum over another, mended on the rows where they differ.
+"""
+
+from __future__ import annotations
+
+from typing import SupportsIndex
+
+import numpy as np
+
+from kora_dsl.mining.jit import bare_kernel, lowest_bit, word_count
+from kora_dsl.mining.weighted.arrays import Bits, Codes, Floats, Indices, Mask
+from kora_dsl.mining.weighted.lanes import WORD, padded
+
+
+def as_bits(marked: Mask) -> Bits:
+    """Packs the last axis."""
+    whole = np.zeros((*marked.shape[:-1], padded(marked.shape[-1], WORD)), np.bool_)
+    whole[..., : marked.shape[-1]] = marked
+    return np.packbits(whole, axis=-1, bitorder="little").view(np.uint64)
+
+
+def rows_of(bits: Bits) -> Indices:
+    return np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little"))
+
+
+@bare_kernel
+def holds(bits: Bits, row: SupportsIndex) -> bool:
+    place = np.uint64(row)
+    return bool(bits[place // np.uint64(WORD)] >> place % np.uint64(WORD) & np.uint64(1))
+
+
+@bare_kernel
+def include(bits: Bits, row: SupportsIndex) -> None:
+    place = np.uint64(row)
+    bits[place // np.uint64(WORD)] |= np.uint64(1) << place % np.uint64(WORD)
+
+
+@bare_kernel
+def list_rows(bits: Bits, rows: Codes) -> int:
+    """Write the set's rows at the start of `rows`, and give their count."""
+    count = 0
+    for word in range(len(bits)):
+        left = bits[word]
+        while left:
+            rows[np.uint64(count)] = word * WORD + lowest_bit(left)
+            left, count = left & (left - np.uint64(1)), count + 1
+    return count
+
+
+@bare_kernel
+def sum_over(bits: Bits, values: Floats) -> float:
+    total = 0.0
+    for word in range(len(bits)):
+        left = bits[word]
+        while left:
+            total += values[np.uint64(word * WORD + lowest_bit(left))]
+            left &= left - np.uint64(1)
+    return total
+
+
+@bare_kernel
+def nearest(known: Bits, wanted: Bits, changes: Bits) -> tuple[int, bool]:
+    """The line of `known` that is most like `wanted`, and whether it is so once turned into its opposite.
+
+    Only the rows of the first line count. Those on which the two differ are written to `changes`.
+    """
+    size = 0
+    for word in range(len(wanted)):
+        size += word_count(known[0, word])
+    best, opposite, fewest = 0, False, size + 1
+    for line in range(len(known)):
+        differing = 0
+        for word in range(len(wanted)):
+            differing += word_count((known[line, word] ^ wanted[word]) & known[0, word])
+        if min(differing, size - differing) < fewest:
+            best, opposite, fewest = line, 2 * differing >= size, min(differing, size - differing)
+    for word in range(len(wanted)):
+        changes[word] = ((~known[best, word] if opposite else known[best, word]) ^ wanted[word]) & known[
+            0, word
+        ]
+    return best, opposite
