@@ -63,9 +63,8 @@ def _load(typer: Any, array: Any, at: Any) -> Any:
 
 def _store(typer: Any, array: Any, at: Any, register: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(
-            arguments[2], _address(context, builder, signature, arguments, arguments[2].type), align=1
-        )
+        address = _address(context, builder, signature, arguments, arguments[2].type)
+        builder.store(arguments[2], address, align=1)
 
     return types.void(array, types.int64, Register(array.dtype)), generate
 
@@ -140,9 +139,8 @@ def _picker(*order: int) -> Any:
 
 def _define(operation: Any, instruction: str) -> None:
     def type_of(left: Any, right: Any) -> Any:
-        return (
-            left if isinstance(left, Register) and (right == left or right in types.number_domain) else None
-        )
+        applies = isinstance(left, Register) and (right == left or right in types.number_domain)
+        return left if applies else None
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         (left, right), (register, other) = arguments, signature.args
@@ -167,6 +165,7 @@ spread = intrinsic(_spread)
 larger = intrinsic(_larger)
 """`larger(first, second)`, lane by lane."""
 lane_sum, lane_top = _reducer(ir.IRBuilder.fadd), _reducer(_larger_of)
+"""A register's lanes as one number."""
 within = intrinsic(_within)
 """`within(array, at, low, high)`: a bit for each of the 64 integers from there that is in the range."""
 

@@ -50,11 +50,13 @@ class Fit(NamedTuple):
 def _by_group(starts: Indices, rules: Codes, by_rule: Floats) -> Floats:
     """For each group, the sum of the lines of the rules that fire on it."""
     width = by_rule.shape[1]
-    sums = np.zeros((len(starts) - 1, width))
+    sums = np.empty((len(starts) - 1, width))
     for group in range(len(sums)):
         for lane in range(0, width, LANES):
+            total = spread(0.0)
             for at in range(starts[group], starts[group + 1]):
-                add_to(sums, group * width + lane, load(by_rule, rules[np.uint64(at)] * width + lane))
+                total += load(by_rule, rules[np.uint64(at)] * width + lane)
+            store(sums, group * width + lane, total)
     return sums
 
 
@@ -65,11 +67,12 @@ def _by_rule(starts: Indices, rules: Codes, by_group: Floats, points: Floats, ri
     sums = np.zeros(points.shape)
     for rule in range(len(points)):
         for lane in range(0, width, LANES):
-            add_to(sums, rule * width + lane, load(points, rule * width + lane) * (ridges[rule]))
+            add_to(sums, rule * width + lane, load(points, rule * width + lane) * ridges[rule])
     for group in range(len(by_group)):
         for lane in range(0, width, LANES):
+            line = load(by_group, group * width + lane)
             for at in range(starts[group], starts[group + 1]):
-                add_to(sums, rules[np.uint64(at)] * width + lane, load(by_group, group * width + lane))
+                add_to(sums, rules[np.uint64(at)] * width + lane, line)
     return sums
 
 
@@ -78,7 +81,7 @@ def evaluate(firings: Firings, classes: int, points: Floats, ridges: Floats) -> 
     """The objective, and each group's chance of each class."""
     _, starts, rules, masses, sizes = firings
     chances, width, losses = _by_group(starts, rules, points), points.shape[1], spread(0.0)
-    is_class, handicaps = np.zeros(width), np.zeros(width)
+    is_class, handicaps = np.zeros(width), np.zeros(width)  # these keep the padding out
     for label in range(width):
         is_class[label], handicaps[label] = (1.0, 0.0) if label < classes else (0.0, 1e100)
     for start in range(0, chances.size, width):

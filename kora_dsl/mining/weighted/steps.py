@@ -56,36 +56,27 @@ def take_steps(
     added: 0 if growth is at an end.
     """
     searches, is_dry, doubtful, price = progress
+    (labels, classes, weights, counts, _), grid = evidence, space.grid
     size = first = fit.slack.shape[1]
-    for _ in range(steps):
-        first, longest = size, min(space.longest, room)
-        if longest < space.shortest or is_exact(
-            firings, fit.chances, size - roster.first_mined, doubtful, evidence.class_count
-        ):
+    for _step in range(steps):
+        first, mined, longest = size, size - roster.first_mined, min(space.longest, room)
+        if longest < space.shortest or is_exact(firings, fit.chances, mined, doubtful, classes):
             break
         searches += 1
         found, is_dry = find_candidates(
             space, effort, evidence, roster, firings, fit, longest, searches, is_dry
         )
-        bar, end = least_worth, size + 1 + (size - roster.first_mined) // effort.rules_per_extra
-        while size < end:
+        bar = least_worth
+        while size <= first + mined // effort.rules_per_extra:
             place = _greatest(found.worths)
             line, covered, worth = found.lines[place], found.covers[place], found.worths[place]
             if worth == 0 or worth < bar:
                 break
-            found.worths[place], length = 0, length_of(line)
-            if length > room or _is_alike(covered, roster.covers[first:size], len(evidence.labels)):
+            found.worths[place], length, sign = 0, length_of(line), sign_of(grid.menu.trends, line)
+            if length > room or _is_alike(covered, roster.covers[first:size], len(labels)):
                 continue
-            if enrol(
-                roster,
-                size,
-                size,
-                covered,
-                sign_of(space.grid.menu.trends, line),
-                evidence.counts,
-                space.support,
-            ):
-                firings = regroup(firings, size, covered, evidence.labels, evidence.weights)
+            if enrol(roster, size, size, covered, sign, counts, space.support):
+                firings = regroup(firings, size, covered, labels, weights)
                 for depth in range(length):
                     added[size, depth] = line[depth]
                 if size == first:
@@ -93,11 +84,9 @@ def take_steps(
                 size, room, doubtful = size + 1, room - length, doubtful + (worth < space.chance_gain)
         if size == first:
             break
-        fit = fit_points(firings, evidence.class_count, roster, size, ROUGH)
+        fit, latest = fit_points(firings, classes, roster, size, ROUGH), added[first:size]
         is_strong = price > STRONG_SHARE * fit.objective
-        if _tests_any(added[first:size], space.grid.wide) or (
-            is_strong and _tests_any(added[first:size], space.grid.fine)
-        ):
+        if _tests_any(latest, grid.wide) or (is_strong and _tests_any(latest, grid.fine)):
             break
     return firings, fit, Progress(searches, is_dry, doubtful, price), size - first
 
