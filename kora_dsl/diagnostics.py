@@ -121,9 +121,11 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return did_you_mean(word, options) or (f"choose from {name_list(options)}" if options else "")
 
 
-def name_list(names: Sequence[str], most: int = _NAMES_SHOWN) -> str:
+def name_list(names: Sequence[object], most: int = _NAMES_SHOWN) -> str:
     """The first few, as in `a, b and 3 more`."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    return ", ".join(map(str, names[:most])) + (
+        f" and {len(names) - most:,} more" if len(names) > most else ""
+    )
 
 
 def quoted_list(names: Iterable[str], most: int = _NAMES_SHOWN) -> str:

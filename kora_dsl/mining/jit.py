@@ -15,10 +15,14 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+MIXER = np.uint64(0x9E3779B97F4A7C15)
+"""For hashes: multiplying by it spreads each bit over the higher ones."""
 
 
 def kernel(function: Function) -> Function:

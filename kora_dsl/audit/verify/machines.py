@@ -125,7 +125,7 @@ class Machine:
 
 
 def answers_in(output: bytes) -> bytes:
-    lines = re.findall(rb"@([0-9a-f]{64}|(?:[0-9a-f]{2})*)", output)  # a full line matches much faster
+    lines = (digits[: len(digits) // 2 * 2] for digits in re.findall(rb"@([0-9a-f]*)", output))
     return bytes.fromhex(b"".join(lines).decode())
 
 

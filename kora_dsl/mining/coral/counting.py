@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from kora_dsl.mining.coral.candidates import ANY_AXIS, Bytes, Floats, Integers, Records
 from kora_dsl.mining.coral.sides import FOREIGN, REMAINING, SHARPENING
-from kora_dsl.mining.jit import bare_kernel, word_count
+from kora_dsl.mining.jit import bare_kernel, lowest_bit
 
 Indices = NDArray[np.uint32]
 """Of rows. They are unsigned so that no kernel tests them for wrapping."""
@@ -192,8 +192,7 @@ def find_inside(
     for word in range(len(joint)):
         bits = joint[word]
         while bits:
-            below_lowest = ~bits & (bits - np.uint64(1))
-            memory.inside[count] = rows[np.uint64(64 * word + word_count(below_lowest))]
+            memory.inside[count] = rows[np.uint64(64 * word + lowest_bit(bits))]
             bits &= bits - np.uint64(1)
             count += np.uint64(1)
     return int(count)

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from kora_dsl.mining.coral.axes import Space
 from kora_dsl.mining.coral.candidates import Floats
+from kora_dsl.mining.jit import MIXER
 from kora_dsl.mining.task import Task, as_row_counts
 
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 _CELLS_PER_CHUNK = 1_000_000
 _ROWS_IN_CACHE = 4096
 
@@ -55,9 +55,9 @@ def distinct_rows(task: Task, space: Space, settled: NDArray[np.bool_]) -> Rows:
             slots[part, place] = axis.slots_of(task.table.columns[axis.feature.name][part])
         mixed = hashes[part]
         for word in words[part].T:
-            mixed *= _MIXER
+            mixed *= MIXER
             mixed ^= (mixed >> np.uint64(29)) + word
-        mixed *= _MIXER
+        mixed *= MIXER
 
     task.runner.map_here(fill, range(0, count, step))
     order = hashes.argsort()

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kora_dsl.mining.coral.candidates import ANY_AXIS, RANK_WIDTH, Bytes, Floats, Integers, Records
-from kora_dsl.mining.jit import bare_kernel
+from kora_dsl.mining.jit import MIXER, bare_kernel
 
 Rank = tuple[float, float, float, float, float]
 """Of a regularity: steps of relaxation, minus the own share, the foreign share, cost, minus the points."""
@@ -27,7 +27,6 @@ LEAST_OWN, FIRST_FOREIGN, LAST_FOREIGN, OWN_ROWS, FOREIGN_ROWS, LEAST_SURPRISE, 
 # A row of `found`: the price of an axis's best regularity, and then what describes its best sprout.
 PRICE, MINUS_PROMISE, SPROUT_PRICE, SPROUT_OWN = range(4)
 
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 # A side must cut the ratio of foreign to own rows to this part, or any coin flip would pass for one.
 SHARPENING = 2 / 3
@@ -126,11 +125,11 @@ def find_sides(
 def _add_side(
     records: Records, admitted: Bytes, stem_place: int, axis: int, slots: Bytes, place: int
 ) -> None:
-    stem, box, key = records[stem_place], records[place], np.uint64(axis + 1) * _MIXER
+    stem, box, key = records[stem_place], records[place], np.uint64(axis + 1) * MIXER
     for slot, admits in enumerate(slots):
         admitted[place, slot] = admits
-        key = (key + admits) * _MIXER
-        key = (key ^ (key >> np.uint64(29))) * _MIXER
+        key = (key + admits) * MIXER
+        key = (key ^ (key >> np.uint64(29))) * MIXER
         key ^= key >> np.uint64(32)
     for at in range(stem.length):
         box.sides[at] = stem.sides[at]

@@ -1,8 +1,7 @@
 """A kernel type for 256 bits, which LLVM keeps in vector registers on any processor that has them.
 
 numba's own vectoriser gives up on loops that exit early, and every loop of the search does.
-A bitset is one row of a C-ordered uint64 matrix, padded to whole blocks. numba's cache does not see this
-file: after editing it, touch `walk.py`.
+A bitset is one row of a C-ordered uint64 matrix, padded to whole blocks.
 """
 
 from __future__ import annotations
@@ -123,13 +122,6 @@ def _is_empty(typing: Any, bits: Any) -> Any:
     return types.boolean(_BLOCK), emit
 
 
-def _lowest_bit(typing: Any, word: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], cgutils.false_bit)
-
-    return types.int64(types.uint64), emit
-
-
 def _define_operator(function: Callable[[Any, Any], Any], instruct: Callable[[Any, Any, Any], Any]) -> None:
     def lower(typing: Any, left: Any, right: Any) -> Any:
         return _BLOCK(_BLOCK, _BLOCK), lambda context, builder, signature, pair: instruct(builder, *pair)
@@ -150,8 +142,6 @@ filled = intrinsic(_filled)
 """`filled(bit)`: a block of all ones or all zeros."""
 count = intrinsic(_count)
 is_empty = intrinsic(_is_empty)
-lowest_bit = intrinsic(_lowest_bit)
-"""The position of the lowest set bit in one word."""
 
 # Blocks combine as Python's sets do.
 _define_operator(operator.and_, ir.IRBuilder.and_)

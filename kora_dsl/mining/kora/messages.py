@@ -16,8 +16,6 @@ from kora_dsl.mining.kora.conditions import Conditions
 from kora_dsl.mining.kora.goal import Goal
 from kora_dsl.mining.task import Task
 
-_ROWS_SHOWN = 12
-
 
 class Uncovered(NamedTuple):
     """The rows of one class that none of its rules fires on."""
@@ -65,13 +63,12 @@ def no_rules(reasons: dict[str, str]) -> Iterator[str]:
 
 def uncovered(task: Task, method: KoraMethod, classes: Sequence[Uncovered]) -> str:
     rows = np.sort(np.concatenate([each.rows for each in classes]))
-    first, unnamed = rows[:_ROWS_SHOWN], [""] * (len(rows) - _ROWS_SHOWN)
     notice = f"{len(rows):,} {'row is' if len(rows) == 1 else 'rows are'} left uncovered by the rules: "
     notice += name_list([f'{len(each.rows):,} of "{each.label}"' for each in classes])
     if task.table.ids is not None:
-        notice += f" (ids {name_list([*map(str, task.table.ids[first]), *unnamed], _ROWS_SHOWN)})"
+        notice += f" (ids {name_list(task.table.ids[rows].tolist())})"
     elif task.table.weights is None:  # else rows of weight 0 may be gone, and the numbers off
-        notice += f" (rows {name_list([*map(str, first + 1), *unnamed], _ROWS_SHOWN)})"
+        notice += f" (rows {name_list((rows + 1).tolist())})"
     remedies = (
         "raise `per_class`" if each.is_full else _to_loosen(method.support != KoraMethod().support)
         for each in classes

@@ -35,8 +35,6 @@ def state_size(task: Task, conditions: Conditions) -> None:
 def refuse_before_grading(task: Task, method: KoraMethod) -> None:
     """Millions of cuts take minutes to write down, so refuse now if those that are certain are too many."""
 
-    ordered = (feature for feature in task.spec.features if feature.kind.is_ordered)
-
     def refusal(cuts_of: Callable[[Feature], int]) -> KoraError | None:
         widths = [
             2 * (cuts_of(f) if f.kind.is_ordered else 1 if f.kind is Kind.FLAG else len(f.values))
@@ -73,7 +71,8 @@ def refuse_before_grading(task: Task, method: KoraMethod) -> None:
             return asked_for(feature)
         return min(asked_for(feature), max(0, len(values) - 1))
 
-    if any(map(asked_for, ordered)) and refusal(asked_for) and (error := refusal(certain)):
+    asks_for_cuts = any(asked_for(feature) for feature in task.spec.features if feature.kind.is_ordered)
+    if asks_for_cuts and refusal(asked_for) and (error := refusal(certain)):
         raise error
 
 

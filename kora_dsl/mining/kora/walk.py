@@ -10,7 +10,7 @@ from typing import cast
 
 import numpy as np
 
-from kora_dsl.mining.jit import bare_kernel, word_count
+from kora_dsl.mining.jit import bare_kernel, lowest_bit, word_count
 from kora_dsl.mining.kora.blocks import (
     BLOCK_BITS,
     BLOCK_WORDS,
@@ -23,7 +23,6 @@ from kora_dsl.mining.kora.blocks import (
     inlined,
     is_empty,
     load,
-    lowest_bit,
     pack,
     store,
 )

@@ -78,7 +78,6 @@ def nearest(known: Bits, wanted: Bits, changes: Bits) -> tuple[int, bool]:
         if min(differing, size - differing) < fewest:
             best, opposite, fewest = line, 2 * differing >= size, min(differing, size - differing)
     for word in range(len(wanted)):
-        changes[word] = ((~known[best, word] if opposite else known[best, word]) ^ wanted[word]) & known[
-            0, word
-        ]
+        like = ~known[best, word] if opposite else known[best, word]
+        changes[word] = (like ^ wanted[word]) & known[0, word]
     return best, opposite

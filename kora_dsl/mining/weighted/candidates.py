@@ -32,7 +32,7 @@ _SEARCHES_PER_PAIRS = 3
 class Effort(NamedTuple):
     beam: int
     kept: int
-    """The candidates of each length that are appraised on all rows."""
+    """The candidates of each length that are appraised on all rows: at least `beam`, and `STARTS`."""
     least_sample: int
     sampled_share: float
     rules_per_extra: int

@@ -74,9 +74,8 @@ class Ensemble:
 
     @property
     def bounds(self) -> tuple[Floats, Floats]:
-        return self.roster.lowest[: self.size, self._logits].T, self.roster.highest[
-            : self.size, self._logits
-        ].T
+        used = slice(self.size), self._logits
+        return self.roster.lowest[used].T, self.roster.highest[used].T
 
     def penalise(self, ridge: float) -> None:
         self.ridge = ridge
@@ -96,9 +95,8 @@ class Ensemble:
 
     def loss_with(self, points: Floats) -> float:
         """Without the penalty."""
-        return evaluate(self.firings, self.evidence.class_count, self._as_lines(points), np.zeros(self.size))[
-            0
-        ]
+        lines = self._as_lines(points)
+        return evaluate(self.firings, self.evidence.class_count, lines, np.zeros(len(lines)))[0]
 
     def base_for(self, points: Floats, class_factors: Floats) -> Floats:
         """The base that would suit these points, were the classes' weights multiplied by these factors."""

@@ -13,7 +13,7 @@ from kora_dsl.mining.weighted.steps import STRONG_SHARE, Progress, is_exact, tak
 from kora_dsl.mining.weighted.value_sets import widen
 
 _MOST_STEPS = 32
-_CHUNK_CELLS = 1 << 22  # keeps a call short, for progress and Ctrl-C
+_CHUNK_CELLS = 1 << 23  # keeps a call short, for progress and Ctrl-C
 
 
 class Grower:
@@ -31,7 +31,8 @@ class Grower:
     def grow(self, budget: int, sure_only: bool = False) -> bool:
         """Add some rules, if asked only such as stand out from chance. Say whether there may be more."""
         ensemble, space, evidence = self.ensemble, self._space, self.ensemble.evidence
-        cells = (len(evidence.labels) + ensemble.size**2) * (len(space.grid.ranks) + evidence.class_count)
+        size = ensemble.size + _MOST_STEPS // 2
+        cells = (len(evidence.labels) + size**2) * (len(space.grid.ranks) + evidence.class_count * size)
         firings, fit, self.progress, latest = take_steps(
             space,
             self._effort,

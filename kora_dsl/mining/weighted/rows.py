@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kora_dsl.mining.jit import kernel
+from kora_dsl.mining.jit import MIXER, kernel
 from kora_dsl.mining.task import Task, as_row_counts
 from kora_dsl.mining.weighted.arrays import Codes, Floats, Hashes, Indices, Mask
 
 _BLOCK_CELLS = 1 << 18  # small enough that the columns of a row-major matrix share the cache
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 _HEAVIEST = 1e12  # in rows; past this, float sums would lose every other row
 
 
@@ -108,7 +107,7 @@ def _group_names(groups: Codes, hashes: Hashes) -> Hashes:
     greatest = np.zeros_like(least)
     np.minimum.at(least, groups, hashes)
     np.maximum.at(greatest, groups, hashes)
-    return (least * _MIXER + greatest)[groups]
+    return (least * MIXER + greatest)[groups]
 
 
 def _feature_hashes(task: Task) -> Hashes:
@@ -131,6 +130,6 @@ def _mix(block: Floats, hashes: Hashes) -> None:
         values = block[feature]
         for row in range(len(values)):
             value = np.float64(values[row] + 0.0)  # adding 0.0 turns -0.0 into 0.0
-            bits = value.view(np.uint64) if value == value else _MIXER
-            mixed = ((hashes[row] ^ bits ^ (bits >> np.uint64(32))) + np.uint64(1)) * _MIXER
+            bits = value.view(np.uint64) if value == value else MIXER
+            mixed = ((hashes[row] ^ bits ^ (bits >> np.uint64(32))) + np.uint64(1)) * MIXER
             hashes[row] = mixed ^ (mixed >> np.uint64(29))
