@@ -61,7 +61,7 @@ def fill_bins(ranks: Codes, weights: Floats, quantiles: int, bins: NDArray[np.ui
     for row in range(len(bins)):
         bins[row] = bin_of_rank[np.uint64(min(ranks[row], levels))]
     is_common = most > max(masses[-1], _COMMON_SHARE * total)
-    return tops[: count + 1], fullest if is_common else count
+    return tops[: count + 1].copy(), fullest if is_common else count
 
 
 @kernel
