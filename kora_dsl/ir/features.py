@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 
@@ -76,7 +76,7 @@ class Feature:
         """With these in place of its own. Most features of a wide table stay the very same."""
         if (grades, required) == (self.grades, self.required):
             return self
-        return Feature(self.name, self.kind, self.values, self.bounds, grades, required, self.renamed_from)
+        return replace(self, grades=grades, required=required)
 
     @cached_property
     def codes(self) -> dict[str, int]:
