@@ -21,6 +21,8 @@ from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+WORD_BITS = 64
+"""In one word of a bitset."""
 MIXER = np.uint64(0x9E3779B97F4A7C15)
 """For hashes: multiplying by it spreads each bit over the higher ones."""
 

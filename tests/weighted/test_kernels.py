@@ -7,10 +7,11 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
+from kora_dsl.mining.bits import as_bits
 from kora_dsl.mining.weighted import conjunctions as packing
 from kora_dsl.mining.weighted.appraisal import appraise
 from kora_dsl.mining.weighted.backfit import cost_tallies
-from kora_dsl.mining.weighted.bitsets import as_bits, rows_of
+from kora_dsl.mining.weighted.bitsets import rows_of
 from kora_dsl.mining.weighted.conjunctions import GAP, NOTHING, cover, joined, pack, unpack
 from kora_dsl.mining.weighted.ensemble import Ensemble
 from kora_dsl.mining.weighted.histograms import new_histograms, sum_slots

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from kora_dsl.mining.coral.candidates import ANY_AXIS, Bytes, Floats, Integers, Records
 from kora_dsl.mining.coral.sides import FOREIGN, REMAINING, SHARPENING
-from kora_dsl.mining.jit import bare_kernel, lowest_bit
+from kora_dsl.mining.jit import WORD_BITS, bare_kernel, lowest_bit
 
 Indices = NDArray[np.uint32]
 """Of rows. They are unsigned so that no kernel tests them for wrapping."""
@@ -59,7 +59,7 @@ class Remembered(threading.local):
     """A part with rows in so many roles, and this thread's memory of it."""
 
     def __init__(self, part: Part, roles: int, slots: int, most: int) -> None:
-        rows, words = len(part.rows), -(-len(part.rows) // 64)
+        rows, words = len(part.rows), -(-len(part.rows) // WORD_BITS)
         sides, boxes = (
             1 + min(most, rows, _REMEMBERED_WORDS // max(1, size)) for size in (words, roles * slots)
         )
@@ -176,7 +176,7 @@ def find_inside(
     """Write the rows in a box to the start of `memory.inside`, and count them. One side may be left out."""
     joint, rows = memory.joint, part.rows
     for word in range(len(joint)):
-        joint[word] = ~np.uint64(0) >> np.uint64(max(0, 64 * (word + 1) - len(rows)))
+        joint[word] = ~np.uint64(0) >> np.uint64(max(0, WORD_BITS * (word + 1) - len(rows)))
     for place in range(records[box].length):
         if place != left_out:
             side = records[box].sides[place]
@@ -192,7 +192,7 @@ def find_inside(
     for word in range(len(joint)):
         bits = joint[word]
         while bits:
-            memory.inside[count] = rows[np.uint64(64 * word + lowest_bit(bits))]
+            memory.inside[count] = rows[np.uint64(WORD_BITS * word + lowest_bit(bits))]
             bits &= bits - np.uint64(1)
             count += np.uint64(1)
     return int(count)
@@ -203,7 +203,7 @@ def _mark_admitted(part: Part, axis: int, start: int, admitted: Bytes, marks: Wo
     column = part.slots[axis * part.axis_step :]
     for word in range(len(marks)):
         bits = np.uint64(0)
-        for row in part.rows[64 * word : 64 * word + 64][::-1]:
+        for row in part.rows[WORD_BITS * word : WORD_BITS * word + WORD_BITS][::-1]:
             bits += bits + admitted[np.uint64(column[np.uint64(row * part.row_step)] - start)]
         marks[word] = bits
 

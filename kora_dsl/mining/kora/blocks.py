@@ -17,9 +17,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import NDArray
 
-from kora_dsl.mining.jit import Function
+from kora_dsl.mining.bits import as_bits
+from kora_dsl.mining.jit import WORD_BITS, Function
 
-WORD_BITS = 64
 BLOCK_WORDS = 4
 BLOCK_BITS = WORD_BITS * BLOCK_WORDS
 
@@ -42,14 +42,7 @@ def empty_bitsets(count: int, bits: int) -> Bitsets:
 
 def pack(members: Mask) -> Bitsets:
     """One bitset for each row of a Boolean matrix."""
-    bitsets = empty_bitsets(*members.shape)
-    packed = np.packbits(members, axis=1, bitorder="little")
-    bitsets.view(np.uint8)[:, : packed.shape[1]] = packed
-    return bitsets
-
-
-def unpack(bitset: Bitsets) -> Mask:
-    return np.unpackbits(bitset.view(np.uint8), bitorder="little").view(np.bool_)
+    return as_bits(members, BLOCK_BITS)
 
 
 def intersections(bitsets: Bitsets, choices: Sequence[Sequence[int]]) -> Bitsets:

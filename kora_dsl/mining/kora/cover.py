@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kora_dsl.mining.kora.blocks import Bitsets, intersections, pack, unpack
+from kora_dsl.mining.bits import unpack
+from kora_dsl.mining.kora.blocks import Bitsets, intersections, pack
 from kora_dsl.mining.kora.conditions import Conditions
 from kora_dsl.mining.kora.goal import Goal
 from kora_dsl.mining.kora.pool import Candidate, Pool

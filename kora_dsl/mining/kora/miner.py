@@ -10,9 +10,10 @@ import numpy as np
 
 from kora_dsl import limits
 from kora_dsl.ir import Entropy, KoraMethod, Rule
+from kora_dsl.mining.bits import unpack
 from kora_dsl.mining.grading import grade_features
 from kora_dsl.mining.kora import messages
-from kora_dsl.mining.kora.blocks import Integers, empty_bitsets, intersections, unpack
+from kora_dsl.mining.kora.blocks import Integers, empty_bitsets, intersections
 from kora_dsl.mining.kora.conditions import Conditions, list_conditions
 from kora_dsl.mining.kora.cover import cover
 from kora_dsl.mining.kora.goal import Goal, goal_for

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kora_dsl import limits
-from kora_dsl.mining.kora.blocks import BLOCK_BITS, WORD_BITS, Bitsets, Integers, empty_bitsets
+from kora_dsl.mining.jit import WORD_BITS
+from kora_dsl.mining.kora.blocks import BLOCK_BITS, Bitsets, Integers, empty_bitsets
 
 VOLLEY = 8
 """Foreign rows strike this many at a time."""

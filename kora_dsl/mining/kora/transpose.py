@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from kora_dsl.mining.jit import bare_kernel
-from kora_dsl.mining.kora.blocks import WORD_BITS, Bitsets, Integers, empty_bitsets
+from kora_dsl.mining.jit import WORD_BITS, bare_kernel
+from kora_dsl.mining.kora.blocks import Bitsets, Integers, empty_bitsets
 
 
 def transposed(bitsets: Bitsets, order: Integers, count: int) -> Bitsets:

@@ -10,11 +10,10 @@ from typing import cast
 
 import numpy as np
 
-from kora_dsl.mining.jit import bare_kernel, lowest_bit, word_count
+from kora_dsl.mining.jit import WORD_BITS, bare_kernel, lowest_bit, word_count
 from kora_dsl.mining.kora.blocks import (
     BLOCK_BITS,
     BLOCK_WORDS,
-    WORD_BITS,
     Bitsets,
     Block,
     Integers,

@@ -10,32 +10,25 @@ from typing import SupportsIndex
 
 import numpy as np
 
-from kora_dsl.mining.jit import bare_kernel, lowest_bit, word_count
-from kora_dsl.mining.weighted.arrays import Bits, Codes, Floats, Indices, Mask
-from kora_dsl.mining.weighted.lanes import WORD, padded
-
-
-def as_bits(marked: Mask) -> Bits:
-    """Packs the last axis."""
-    whole = np.zeros((*marked.shape[:-1], padded(marked.shape[-1], WORD)), np.bool_)
-    whole[..., : marked.shape[-1]] = marked
-    return np.packbits(whole, axis=-1, bitorder="little").view(np.uint64)
+from kora_dsl.mining.bits import unpack
+from kora_dsl.mining.jit import WORD_BITS, bare_kernel, lowest_bit, word_count
+from kora_dsl.mining.weighted.arrays import Bits, Codes, Floats, Indices
 
 
 def rows_of(bits: Bits) -> Indices:
-    return np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little"))
+    return np.flatnonzero(unpack(bits))
 
 
 @bare_kernel
 def holds(bits: Bits, row: SupportsIndex) -> bool:
     place = np.uint64(row)
-    return bool(bits[place // np.uint64(WORD)] >> place % np.uint64(WORD) & np.uint64(1))
+    return bool(bits[place // np.uint64(WORD_BITS)] >> place % np.uint64(WORD_BITS) & np.uint64(1))
 
 
 @bare_kernel
 def include(bits: Bits, row: SupportsIndex) -> None:
     place = np.uint64(row)
-    bits[place // np.uint64(WORD)] |= np.uint64(1) << place % np.uint64(WORD)
+    bits[place // np.uint64(WORD_BITS)] |= np.uint64(1) << place % np.uint64(WORD_BITS)
 
 
 @bare_kernel
@@ -45,7 +38,7 @@ def list_rows(bits: Bits, rows: Codes) -> int:
     for word in range(len(bits)):
         left = bits[word]
         while left:
-            rows[np.uint64(count)] = word * WORD + lowest_bit(left)
+            rows[np.uint64(count)] = word * WORD_BITS + lowest_bit(left)
             left, count = left & (left - np.uint64(1)), count + 1
     return count
 
@@ -56,7 +49,7 @@ def sum_over(bits: Bits, values: Floats) -> float:
     for word in range(len(bits)):
         left = bits[word]
         while left:
-            total += values[np.uint64(word * WORD + lowest_bit(left))]
+            total += values[np.uint64(word * WORD_BITS + lowest_bit(left))]
             left &= left - np.uint64(1)
     return total
 

@@ -11,9 +11,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from kora_dsl.mining.jit import bare_kernel
+from kora_dsl.mining.jit import WORD_BITS, bare_kernel
 from kora_dsl.mining.weighted.arrays import Bits, Codes, Indices
-from kora_dsl.mining.weighted.lanes import WORD, padded, within
+from kora_dsl.mining.weighted.lanes import padded, within
 
 Conjunction = tuple[int, ...]
 """Ascending comparisons. Its length is its cost against the budget."""
@@ -63,14 +63,14 @@ def length_of(line: Indices) -> int:
 
 def blank_ranks(features: int, rows: int) -> Codes:
     """Shape (features, rows padded to whole words). No comparison holds on the padding."""
-    ranks = np.empty((features, padded(rows, WORD)), np.int32)
+    ranks = np.empty((features, padded(rows, WORD_BITS)), np.int32)
     ranks[:, rows:] = -1
     return ranks
 
 
 def cover(ranks: Codes, conjunction: Conjunction) -> Bits:
     """The rows on which it holds."""
-    covered = np.empty(ranks.shape[1] // WORD, np.uint64)
+    covered = np.empty(ranks.shape[1] // WORD_BITS, np.uint64)
     fill_cover(ranks, np.array(conjunction, np.int64), covered)
     return covered
 
@@ -80,7 +80,7 @@ def fill_cover(ranks: Codes, comparisons: Indices, covered: Bits) -> None:
     """The same for an array of comparisons, which `NOTHING` may end early."""
     for word in range(len(covered)):
         covered[word] = ~np.uint64(0)
-    covered[-1] = within(ranks, ranks.shape[1] - WORD, 0, GAP)
+    covered[-1] = within(ranks, ranks.shape[1] - WORD_BITS, 0, GAP)
     place = 0
     while place < len(comparisons) and comparisons[place] != NOTHING:
         comparison, end = comparisons[place], place + 1
@@ -92,15 +92,14 @@ def fill_cover(ranks: Codes, comparisons: Indices, covered: Bits) -> None:
             ):
                 end += 1
             for word in range(len(covered)):
-                listed = np.uint64(0) if operator == EQUAL else within(ranks, start + word * WORD, GAP, GAP)
+                at = start + word * WORD_BITS
+                listed = np.uint64(0) if operator == EQUAL else within(ranks, at, GAP, GAP)
                 for member in range(place, end):
-                    listed |= within(
-                        ranks, start + word * WORD, comparisons[member] & GAP, comparisons[member] & GAP
-                    )
+                    listed |= within(ranks, at, comparisons[member] & GAP, comparisons[member] & GAP)
                 covered[word] &= listed if operator == EQUAL else ~listed
         else:
             low = rank + 1 if operator == ABOVE else GAP if operator == MISSING else 0
             high = rank if operator == AT_MOST else GAP if operator == MISSING else GAP - 1
             for word in range(len(covered)):
-                covered[word] &= within(ranks, start + word * WORD, low, high)
+                covered[word] &= within(ranks, start + word * WORD_BITS, low, high)
         place = end

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kora_dsl.mining.bits import as_bits
 from kora_dsl.mining.weighted.arrays import Bits, Floats
-from kora_dsl.mining.weighted.bitsets import as_bits
 from kora_dsl.mining.weighted.conjunctions import Conjunction, cover
 from kora_dsl.mining.weighted.evidence import Evidence
 from kora_dsl.mining.weighted.firings import Firings, one_group, regroup

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kora_dsl.mining.bits import as_bits
 from kora_dsl.mining.weighted.arrays import Bits, Codes, Floats, Indices
-from kora_dsl.mining.weighted.bitsets import as_bits
 from kora_dsl.mining.weighted.rows import Rows
 
 FOLDS = 3

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from kora_dsl.ir import Classifier, Rule
+from kora_dsl.mining.bits import as_bits
 from kora_dsl.mining.task import Task
 from kora_dsl.mining.weighted.arrays import Floats
-from kora_dsl.mining.weighted.bitsets import as_bits, sum_over
+from kora_dsl.mining.weighted.bitsets import sum_over
 from kora_dsl.mining.weighted.ensemble import Ensemble, GivenRule
 from kora_dsl.mining.weighted.points import FINEST_UNIT, MOST_POINTS
 from kora_dsl.mining.weighted.rows import Rows

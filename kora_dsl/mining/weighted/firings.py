@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kora_dsl.mining.jit import kernel
+from kora_dsl.mining.jit import WORD_BITS, kernel
 from kora_dsl.mining.weighted.arrays import Bits, Codes, Floats, Indices
-from kora_dsl.mining.weighted.lanes import LANES, WORD, lane_sum, load, padded
+from kora_dsl.mining.weighted.lanes import LANES, lane_sum, load, padded
 
 
 class Firings(NamedTuple):
@@ -40,7 +40,7 @@ def regroup(old: Firings, rule: int, covered: Bits, labels: Codes, weights: Floa
     groups = np.empty(len(labels), np.int32)
     for word in range(len(covered)):
         bits = covered[word]
-        for row in range(word * WORD, min(word * WORD + WORD, len(groups))):
+        for row in range(word * WORD_BITS, min(word * WORD_BITS + WORD_BITS, len(groups))):
             half = groups[np.uint64(row)] = 2 * old_groups[np.uint64(row)] + np.int64(bits & np.uint64(1))
             renumbered[np.uint64(half)], bits = 1, bits >> np.uint64(1)
     count = size = 0

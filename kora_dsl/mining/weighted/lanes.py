@@ -13,11 +13,11 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from kora_dsl.mining.jit import WORD_BITS
+
 LANES = 4
 """The 64-bit floats in one register."""
 SINGLE_LANES = 2 * LANES
-WORD = 64
-"""The bits in a word of a bitset."""
 
 
 def padded(width: int, unit: int = LANES) -> int:
@@ -118,11 +118,11 @@ def _reducer(combine: Any) -> Any:
 
 def _within(typer: Any, array: Any, at: Any, low: Any, high: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(arguments[2].type, WORD)
+        vector = ir.VectorType(arguments[2].type, WORD_BITS)
         values = builder.load(_address(context, builder, signature, arguments, vector), align=1)
-        above = builder.icmp_signed(">=", values, _filled(builder, arguments[2], WORD))
-        below = builder.icmp_signed("<=", values, _filled(builder, arguments[3], WORD))
-        return builder.bitcast(builder.and_(above, below), ir.IntType(WORD))
+        above = builder.icmp_signed(">=", values, _filled(builder, arguments[2], WORD_BITS))
+        below = builder.icmp_signed("<=", values, _filled(builder, arguments[3], WORD_BITS))
+        return builder.bitcast(builder.and_(above, below), ir.IntType(WORD_BITS))
 
     return types.uint64(array, types.int64, array.dtype, array.dtype), generate
 

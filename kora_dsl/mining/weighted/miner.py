@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from kora_dsl.mining.bits import as_bits
 from kora_dsl.mining.task import Mined, Task
-from kora_dsl.mining.weighted.bitsets import as_bits
 from kora_dsl.mining.weighted.chance import beats_chance, independent_weights
 from kora_dsl.mining.weighted.ensemble import Ensemble
 from kora_dsl.mining.weighted.notices import NO_PATTERN, why_no_rule

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from kora_dsl.mining.jit import inline_kernel, kernel, word_count
+from kora_dsl.mining.jit import WORD_BITS, inline_kernel, kernel, word_count
 from kora_dsl.mining.weighted.arrays import Bits, Codes, Indices, Singles
 from kora_dsl.mining.weighted.bitsets import include, list_rows
 from kora_dsl.mining.weighted.conjunctions import AT_MOST, GAP, NOTHING, OPERATOR_SHIFT
 from kora_dsl.mining.weighted.grid import Grid
 from kora_dsl.mining.weighted.histograms import new_histograms, sum_slots
-from kora_dsl.mining.weighted.lanes import WORD, within
+from kora_dsl.mining.weighted.lanes import within
 from kora_dsl.mining.weighted.menu import Menu
 from kora_dsl.mining.weighted.tallies import GRADIENT, ROWS
 
@@ -55,7 +55,7 @@ def _pushed_rows(drawn: Bits, tallies: Singles, most: int) -> tuple[Codes, Bits]
             strength += abs(tallies[rows[place], lane])
         if strength > strongest:
             logit, strongest = lane, strength
-    kept, positive = 0, np.zeros(count // WORD + 1, np.uint64)
+    kept, positive = 0, np.zeros(count // WORD_BITS + 1, np.uint64)
     for place in range(count):
         push = tallies[rows[place], logit]
         if abs(push) > strongest / count / 4:
@@ -68,9 +68,9 @@ def _pushed_rows(drawn: Bits, tallies: Singles, most: int) -> tuple[Codes, Bits]
 @kernel
 def _halves(ranks: Codes, menu: Menu, sums: Singles, rows: Codes) -> tuple[Indices, Bits]:
     """For each feature: the slot that best halves the summed rows, and where in `rows` it holds."""
-    words = len(rows) // WORD + 1
+    words = len(rows) // WORD_BITS + 1
     slots, halves = np.zeros(len(ranks), np.int64), np.zeros((len(ranks), words), np.uint64)
-    gathered = np.empty(words * WORD, np.int32)
+    gathered = np.empty(words * WORD_BITS, np.int32)
     for place in range(len(rows), len(gathered)):
         gathered[place] = -1
     for feature in range(len(ranks)):
@@ -86,7 +86,7 @@ def _halves(ranks: Codes, menu: Menu, sums: Singles, rows: Codes) -> tuple[Indic
             for place in range(len(rows)):
                 gathered[place] = ranks[feature, np.uint32(rows[place])]
             for word in range(words):
-                halves[feature, word] = within(gathered, word * WORD, low, high)
+                halves[feature, word] = within(gathered, word * WORD_BITS, low, high)
     return slots, halves
 
 

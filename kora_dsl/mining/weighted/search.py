@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from kora_dsl.mining.jit import kernel
+from kora_dsl.mining.jit import WORD_BITS, kernel
 from kora_dsl.mining.weighted.arrays import Bits, Codes, Floats, Indices, Singles
 from kora_dsl.mining.weighted.bins import Bins
 from kora_dsl.mining.weighted.conjunctions import NOTHING, fill_cover, length_of
 from kora_dsl.mining.weighted.histograms import new_histograms, sum_slots
-from kora_dsl.mining.weighted.lanes import SINGLE_LANES, WORD
+from kora_dsl.mining.weighted.lanes import SINGLE_LANES
 from kora_dsl.mining.weighted.leaders import Limits, offer_slots
 from kora_dsl.mining.weighted.menu import Menu, sign_of
 from kora_dsl.mining.weighted.scores import fill_terms, score_slots, strike_wrong_trends
@@ -66,7 +66,7 @@ def best_additions(
 
     And a line of that cost without the comparison and with it. Stems are padded with `NOTHING`.
     """
-    covered = np.zeros((len(stems) + 1, ranks.shape[1] // WORD), np.uint64)
+    covered = np.zeros((len(stems) + 1, ranks.shape[1] // WORD_BITS), np.uint64)
     for number in range(len(stems)):
         fill_cover(ranks, stems[number], covered[number])
         for word in range(covered.shape[1]):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from kora_dsl.mining.jit import kernel, summing_kernel
+from kora_dsl.mining.jit import WORD_BITS, kernel, summing_kernel
 from kora_dsl.mining.weighted.arrays import Bits, Codes, Floats, Singles
 from kora_dsl.mining.weighted.bitsets import include
 from kora_dsl.mining.weighted.evidence import Evidence
 from kora_dsl.mining.weighted.firings import Firings
-from kora_dsl.mining.weighted.lanes import SINGLE_LANES, WORD, spread, store
+from kora_dsl.mining.weighted.lanes import SINGLE_LANES, spread, store
 
 ROWS, SUPPORT, GRADIENT, HESSIAN = range(4)
 """The first places in a row's line. Each further logit adds a gradient and a Hessian. Padding ends it."""
@@ -43,7 +43,7 @@ def draw_sample(
     width = (GRADIENT + 2 * (classes - first) + SINGLE_LANES - 1) // SINGLE_LANES * SINGLE_LANES
     tallies, drawn = (
         np.empty((len(groups), width), np.float32),
-        np.zeros((len(groups) + WORD - 1) // WORD, np.uint64),
+        np.zeros((len(groups) + WORD_BITS - 1) // WORD_BITS, np.uint64),
     )
     for place in range(count):
         chosen = np.uint32(rows[place])
