@@ -1,23 +1,22 @@
-"""How kernels are compiled.
+"""How kernels are compiled and cached.
 
-numba renews its cache only when a kernel's own file changes, though callees and constants from other files
-are compiled into it. So a kernel's cached name holds a digest of its folder and of this file.
+A kernel writes its results into arrays that it is given, and returns only numbers. To return an array or a
+named tuple, numba runs Python code, and a Ctrl-C that arrives just then crashes the process.
 """
 
 from __future__ import annotations
 
 import hashlib
 import logging
+import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,6 +24,8 @@ WORD_BITS = 64
 """In one word of a bitset."""
 MIXER = np.uint64(0x9E3779B97F4A7C15)
 """For hashes: multiplying by it spreads each bit over the higher ones."""
+
+_SHARED_SOURCES = "bits.py", "jit.py", "simd.py"
 
 
 def kernel(function: Function) -> Function:
@@ -37,28 +38,46 @@ def summing_kernel(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc", "nsz", "contract"})
 
 
-def bare_kernel(function: Function) -> Function:
-    """A `kernel` that allocates nothing, and so skips reference counting in hot calls."""
-    return _compile(function, _nrt=False)
+def helper(function: Function) -> Function:
+    """A function that only kernels call. It needs no entry from Python, and so compiles sooner."""
+    return cast(Function, register_jitable(error_model="numpy", forceinline=True)(function))
 
 
-def inline_kernel(function: Function) -> Function:
-    """Copied into the kernel that calls it. Each further level of calls would compile all below it again."""
-    return _compile(function, inline="always")
+bare_kernel = inline_kernel = kernel
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
-    with suppress(RuntimeError):  # nowhere to write: compile in every process instead
-        dispatcher.enable_caching()
-    return cast(Function, dispatcher)
+    options.update(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    try:
+        compiled = numba.njit(cache=True, **options)(function)
+        _drop_stale_kernels(Path(compiled.stats.cache_path), Path(function.__code__.co_filename).parent)
+    except (RuntimeError, OSError):  # nowhere to write: compile in every process instead
+        compiled = numba.njit(**options)(function)
+        _explain_wait("note: compiling the kernels; set NUMBA_CACHE_DIR to a writable folder to keep them")
+    return cast(Function, compiled)
 
 
 @cache
-def _digest(folder: Path) -> str:
-    sources = Path(__file__), *sorted(folder.glob("*.py"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:8]
+def _drop_stale_kernels(cache_folder: Path, source_folder: Path) -> None:
+    """Empty the cache if any source that its kernels may include has changed.
+
+    numba looks only at a kernel's own file, though callees and constants from others are compiled into it.
+    """
+    shared = [path for name in _SHARED_SOURCES for path in Path(__file__).parent.glob(name)]
+    sources = b"".join(map(Path.read_bytes, [*shared, *sorted(source_folder.glob("*.py"))]))
+    version = f"{hashlib.sha256(sources).hexdigest()} {numba.__version__} {sys.implementation.cache_tag}"
+    record = cache_folder / "kernels.version"
+    if not record.exists() or record.read_bytes() != version.encode():
+        for stale in cache_folder.glob("*.nb[ic]"):
+            stale.unlink(missing_ok=True)
+        record.write_bytes(version.encode())
+        _explain_wait("note: compiling the kernels; later runs start at once")
+
+
+@cache
+def _explain_wait(message: str) -> None:
+    """Cached, so that a process says it once."""
+    logging.getLogger("kora_dsl").warning(message)
 
 
 def _word_count(typing: Any, word: Any) -> Any:
@@ -79,20 +98,3 @@ word_count = intrinsic(_word_count)
 """In a kernel: the number of set bits in a uint64."""
 lowest_bit = intrinsic(_lowest_bit)
 """In a kernel: the place of the lowest set bit in a uint64."""
-
-
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Explains the wait, the first time that one of Kora's kernels is not in the cache."""
-
-    given = False
-
-    def on_start(self, compilation: Any) -> None:
-        if not self.given and compilation.data["dispatcher"].py_func.__module__.startswith(__package__):
-            self.given = True
-            logging.getLogger("kora_dsl").warning("note: compiling the kernels; later runs start at once")
-
-    def on_end(self, compilation: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())

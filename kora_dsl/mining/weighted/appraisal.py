@@ -9,11 +9,11 @@ from __future__ import annotations
 import numpy as np
 
 from kora_dsl.mining.jit import summing_kernel
+from kora_dsl.mining.simd import LANES, add_to, lane_sum, load, spread, store
 from kora_dsl.mining.weighted.arrays import Bits, Floats
 from kora_dsl.mining.weighted.bitsets import holds, list_rows, nearest
 from kora_dsl.mining.weighted.evidence import Evidence
 from kora_dsl.mining.weighted.firings import Firings
-from kora_dsl.mining.weighted.lanes import LANES, add_to, lane_sum, load, spread, store
 from kora_dsl.mining.weighted.newton import BASE_RIDGE, Fit, divide
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl.mining.jit import kernel
+from kora_dsl.mining.simd import SINGLE_LANES
 from kora_dsl.mining.weighted.arrays import Codes, Floats, Indices
 from kora_dsl.mining.weighted.conjunctions import GAP
-from kora_dsl.mining.weighted.lanes import SINGLE_LANES
 
 BATCH = 4
 """Each row has a multiple of this many entries. Spare bins, after the features' own, make up the number."""

@@ -12,8 +12,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from kora_dsl.mining.jit import WORD_BITS, bare_kernel
+from kora_dsl.mining.simd import padded, within
 from kora_dsl.mining.weighted.arrays import Bits, Codes, Indices
-from kora_dsl.mining.weighted.lanes import padded, within
 
 Conjunction = tuple[int, ...]
 """Ascending comparisons. Its length is its cost against the budget."""

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kora_dsl.mining.bits import as_bits
+from kora_dsl.mining.simd import padded
 from kora_dsl.mining.weighted.arrays import Bits, Floats
 from kora_dsl.mining.weighted.conjunctions import Conjunction, cover
 from kora_dsl.mining.weighted.evidence import Evidence
 from kora_dsl.mining.weighted.firings import Firings, one_group, regroup
-from kora_dsl.mining.weighted.lanes import padded
 from kora_dsl.mining.weighted.newton import (
     BASE_RIDGE,
     ROUGH,

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kora_dsl.mining.jit import WORD_BITS, kernel
+from kora_dsl.mining.simd import LANES, lane_sum, load, padded
 from kora_dsl.mining.weighted.arrays import Bits, Codes, Floats, Indices
-from kora_dsl.mining.weighted.lanes import LANES, lane_sum, load, padded
 
 
 class Firings(NamedTuple):

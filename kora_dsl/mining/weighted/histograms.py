@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kora_dsl.mining.jit import bare_kernel, kernel
+from kora_dsl.mining.simd import SINGLE_LANES, add_to, load, prefetch, spread, store
 from kora_dsl.mining.weighted.arrays import Bits, Codes, Indices, Singles
 from kora_dsl.mining.weighted.bins import BATCH, Bins
 from kora_dsl.mining.weighted.bitsets import holds, list_rows, nearest
-from kora_dsl.mining.weighted.lanes import SINGLE_LANES, add_to, load, prefetch, spread, store
 from kora_dsl.mining.weighted.menu import Menu
 
 _AHEAD = 8  # rows. Those of a long table lie far apart, and waiting for each would take longer than adding it

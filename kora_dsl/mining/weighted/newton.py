@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kora_dsl.mining.jit import summing_kernel
+from kora_dsl.mining.simd import LANES, add_to, lane_sum, lane_top, larger, load, spread, store
 from kora_dsl.mining.weighted.arrays import Codes, Floats, Indices, Mask
 from kora_dsl.mining.weighted.firings import Firings
-from kora_dsl.mining.weighted.lanes import LANES, add_to, lane_sum, lane_top, larger, load, spread, store
 from kora_dsl.mining.weighted.roster import Roster
 
 BASE_RIDGE = 1e-3  # keeps the base of a class without rows finite

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from kora_dsl.mining.jit import WORD_BITS, inline_kernel, kernel, word_count
+from kora_dsl.mining.simd import within
 from kora_dsl.mining.weighted.arrays import Bits, Codes, Indices, Singles
 from kora_dsl.mining.weighted.bitsets import include, list_rows
 from kora_dsl.mining.weighted.conjunctions import AT_MOST, GAP, NOTHING, OPERATOR_SHIFT
 from kora_dsl.mining.weighted.grid import Grid
 from kora_dsl.mining.weighted.histograms import new_histograms, sum_slots
-from kora_dsl.mining.weighted.lanes import within
 from kora_dsl.mining.weighted.menu import Menu
 from kora_dsl.mining.weighted.tallies import GRADIENT, ROWS
 

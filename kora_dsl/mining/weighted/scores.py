@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from kora_dsl.mining.jit import bare_kernel
-from kora_dsl.mining.weighted.arrays import Singles
-from kora_dsl.mining.weighted.lanes import (
+from kora_dsl.mining.simd import (
     SINGLE_LANES,
     add_to,
     evens,
@@ -20,6 +19,7 @@ from kora_dsl.mining.weighted.lanes import (
     spread,
     store,
 )
+from kora_dsl.mining.weighted.arrays import Singles
 from kora_dsl.mining.weighted.menu import Menu, sign_of
 from kora_dsl.mining.weighted.tallies import GRADIENT, HESSIAN
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from kora_dsl.mining.jit import WORD_BITS, kernel
+from kora_dsl.mining.simd import SINGLE_LANES
 from kora_dsl.mining.weighted.arrays import Bits, Codes, Floats, Indices, Singles
 from kora_dsl.mining.weighted.bins import Bins
 from kora_dsl.mining.weighted.conjunctions import NOTHING, fill_cover, length_of
 from kora_dsl.mining.weighted.histograms import new_histograms, sum_slots
-from kora_dsl.mining.weighted.lanes import SINGLE_LANES
 from kora_dsl.mining.weighted.leaders import Limits, offer_slots
 from kora_dsl.mining.weighted.menu import Menu, sign_of
 from kora_dsl.mining.weighted.scores import fill_terms, score_slots, strike_wrong_trends

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from kora_dsl.mining.jit import WORD_BITS, kernel, summing_kernel
+from kora_dsl.mining.simd import SINGLE_LANES, spread, store
 from kora_dsl.mining.weighted.arrays import Bits, Codes, Floats, Singles
 from kora_dsl.mining.weighted.bitsets import include
 from kora_dsl.mining.weighted.evidence import Evidence
 from kora_dsl.mining.weighted.firings import Firings
-from kora_dsl.mining.weighted.lanes import SINGLE_LANES, spread, store
 
 ROWS, SUPPORT, GRADIENT, HESSIAN = range(4)
 """The first places in a row's line. Each further logit adds a gradient and a Hessian. Padding ends it."""
