@@ -1,15 +1,24 @@
-"""Chooses the printed number that separates two neighbouring training values."""
+"""Chooses the printed number that separates two training values, and words a run of grades as a condition."""
 
 from __future__ import annotations
 
 import math
 from decimal import Context, Decimal
 
-from kora_dsl.ir import Feature, Kind
+from kora_dsl.ir import Bound, Feature, Interval, Kind
 from kora_dsl.ir.regions import next_below, position
 
 _EXACT = Context(prec=1200)  # more digits than any sum of two floats has
 _HALF = Decimal("0.5")  # dividing would work out all of those digits
+
+
+def run_condition(name: str, low: str | None, high: str | None, negated: bool = False) -> Bound | Interval:
+    """`low < x <= high`, or its negation. A run that reaches an end of the scale has None for that cut."""
+    if low is not None and high is not None:
+        return Interval(name, low, high, negated=negated)
+    cut = high if low is None else low
+    assert cut is not None
+    return Bound(name, "<=" if (low is None) != negated else ">", cut)
 
 
 def cut_between(feature: Feature, below: float, above: float) -> str:
