@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import binomtest
 
 from kora_dsl import seal
-from kora_dsl.audit.report.wording import predicate
+from kora_dsl.audit.wording import predicate
 from kora_dsl.language.parser import parse
 from tests.audit.labelled_files import noisy_steps, write_csv, write_model
 from tests.audit.report_pages import Page, text_of
@@ -124,10 +124,10 @@ def test_the_grade_plots_equal_a_plain_recount(report):
     page, rows = report(BY_HAND, patients(900)), as_rows(patients(900))
     plots = {text_of(plot[0]): plot[1:] for plot in page.root.iterfind(".//table[@class='grades']")}
     grade_of = {
-        "temp": lambda x: "< 34" if x < 34 else "≥ 34, ≤ 38" if x <= 38 else "> 38",
-        "age": lambda x: "< 18" if x < 18 else "≥ 18, < 65" if x < 65 else "≥ 65",
+        "temp": lambda x: "under 34" if x < 34 else "at least 34 and at most 38" if x <= 38 else "over 38",
+        "age": lambda x: "under 18" if x < 18 else "at least 18 and under 65" if x < 65 else "at least 65",
         "ward": lambda x: "(any other value)" if x == "north" else x,
-        "pain": lambda x: "< some" if x == "none" else "≥ some",
+        "pain": lambda x: "under some" if x == "none" else "at least some",
     }
     assert [bar[2].text for bar in plots.pop("shoe")] == ["225"] * 4
     assert set(plots) == set(grade_of)
@@ -326,3 +326,34 @@ def test_five_thousand_rules_are_all_there_in_under_two_megabytes(report):
         fired = np.all([columns[name] > cut for name, cut in zip(*rule, strict=True)], axis=0)
         assert line[1] == " and ".join(f"{name} is over {cut}.5" for name, cut in zip(*rule, strict=True))
         assert line[3].startswith(f"{fired.sum()} row")
+
+
+def test_the_summary_gives_each_classs_recall(report):
+    page, rows = report(BY_HAND, patients(300)), as_rows(patients(300))
+    for label, recall, missed in page.table("recall"):
+        caught = [twin_answer(row) == label for row in rows if row["y"] == label]
+        assert (recall, missed) == (f"{np.mean(caught):.1%}", f"{caught.count(False)} of {len(caught)}")
+
+
+def test_each_heading_over_figures_says_which_rows_they_come_from(report, tmp_path):
+    model, data = write_model(tmp_path, KORA, noisy_steps(400))
+    for rows, held_out, counted in [
+        (data, "cross-validated", "on the training rows"),
+        (noisy_steps(300, seed=1), "on the new rows", "on the new rows"),
+    ]:
+        page = report(model, rows)
+        for sections, expected in [("summary accuracy", held_out), ("rules coverage features", counted)]:
+            for section in sections.split():
+                assert {one.text for one in page.element(section).iterfind(".//*[@class='basis']")} == {
+                    expected
+                }
+
+
+def test_an_overriding_rule_that_decided_no_row_is_pointed_out(report):
+    extra = "always ancient: if age > 110 then ill\nalways icy: if temp < 33 then ill\n"
+    page = report(BY_HAND + extra, patients(300))
+    links = {link.get("href"): text_of(link) for link in page.element("untested").iter("a")}
+    assert list(links.values()) == ["ancient", "icy"]
+    assert all(page.text(href[1:]).startswith(name) for href, name in links.items())
+    assert report(BY_HAND, patients(300)).element("untested") is None
+    assert "not checked against chance" in page.text("chance")

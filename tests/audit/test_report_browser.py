@@ -10,6 +10,7 @@ from kora_dsl.diagnostics import printable
 from kora_dsl.language.parser import parse
 from kora_dsl.runner import Runner
 from kora_dsl.table.table import Table
+from tests.audit.small_models import model_of
 from tests.random_models import UNLISTED, random_model, random_table, rows_of
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -66,6 +67,8 @@ def test_the_form_agrees_with_the_reference_evaluator(show):
     for seed in range(20):
         model = random_model(seed)
         table = random_table(model, seed, 60)
+        filled = [~np.isnan(table.columns[feature.name]) for feature in model.needed_features]
+        table = table.take(np.flatnonzero(np.any(filled, axis=0))) if filled else table
         outcome, labels = vote.decide(model, table), [*map(printable, model.classes), "No answer"]
         cases = [
             {printable(f.name): as_typed(f, row[f.name]) for f in model.features}
@@ -157,3 +160,34 @@ def test_the_form_works_with_thousands_of_rules_and_hundreds_of_features(show):
     )
     page = show(model, Table(2, dict.fromkeys(names, np.array([0.0, 9.0])), np.array([1, 0], np.int32)))
     assert page.evaluate(FILL_IN_CASES, [dict.fromkeys(names, "4")]) == [["a", [["a", "1200"], ["b", "0"]]]]
+
+
+def test_an_empty_form_gives_no_answer_and_an_error_shows_beside_its_field(show):
+    model = model_of("base a +1\nrule r: if x > 1 and n > 1 and y > 1 then b +2")
+    page = show(model, random_table(model, 0))
+    assert (page.inner_text("#answer"), page.locator("#scores td").count()) == ("No answer", 0)
+    page.set_viewport_size({"width": 360, "height": 640})
+    (field := page.get_by_role("textbox").first).fill("warm")
+    message = page.locator("#case").get_by_text("x must be a number")
+    assert 0 < message.bounding_box()["y"] - field.bounding_box()["y"] < 60
+    field.fill("0")
+    assert (page.inner_text("#answer"), message.count()) == ("a", 0)
+
+
+def test_no_class_name_breaks_on_a_phone_and_no_cell_is_cut_off_on_paper(show):
+    names = [f"measurement_{n}" for n in range(25)]
+    classes = ["Iris-versicolor", "Iris-virginica", "needs_follow_up"]
+    rules = "".join(f"rule r{n}: if {name} > 0 then {classes[n % 3]} +1\n" for n, name in enumerate(names))
+    model = model_of(rules, f"{', '.join(names)}: number", ", ".join(classes))
+    page = show(model, random_table(model, 0), include_rows=True)
+    page.set_viewport_size({"width": 360, "height": 640})
+    heights = page.locator(".class, .confusion thead span").evaluate_all(
+        "all => all.map(e => e.offsetHeight)"
+    )
+    assert len(heights) > 30 and max(heights) < 30
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 688, "height": 800})
+    overflowing = (
+        "all => all.filter(e => e.getBoundingClientRect().right > 689 || e.scrollWidth > e.clientWidth + 1)"
+    )
+    assert page.locator("td, th").evaluate_all(overflowing + ".map(e => e.textContent)") == []

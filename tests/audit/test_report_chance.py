@@ -27,6 +27,8 @@ def test_the_report_certifies_no_triple_of_coin_flips():
     assert all(line[4].startswith("100.0%") for line in page.table("scoring-rules"))
     assert all("could be chance" in line[4] for line in page.table("scoring-rules"))
     assert page.text("chance-verdict").startswith("No rule here does clearly better than chance")
+    linked = [page.element(link.get("href")[1:])[0].text for link in page.element("chance-verdict").iter("a")]
+    assert linked == [rule.name for rule in model.rules]
     assert "promises nothing" in page.text("capacity")
     for _, found, typical, most, needed in page.table("shuffled"):
         assert 12 <= int(typical.split()[0]) <= 16

@@ -11,9 +11,9 @@ import jinja2
 from markupsafe import Markup
 
 from kora_dsl import ir
-from kora_dsl.audit import figure_text
+from kora_dsl.audit import figure_text, wording
 from kora_dsl.audit.lint import lint
-from kora_dsl.audit.report import wording
+from kora_dsl.audit.origin import Origin
 from kora_dsl.audit.report.figure_plots import confusion_plot, trade_plot
 from kora_dsl.audit.report.findings import findings
 from kora_dsl.audit.report.form import choices, form_model
@@ -34,11 +34,16 @@ def render_report(model: ir.Classifier, table: Table, runner: Runner, *, include
     found = findings(model, table, runner, include_rows)
     headline = found.judgement and found.judgement.headline
     source, script = format_classifier(model), _asset("form.js")
+    on_rows = "on the new rows" if found.origin is Origin.NEW else "on the training rows"
     page = _environment().get_template("page.html.j2")
     html = page.render(
         model=model,
         found=found,
         headline=headline,
+        on_rows=on_rows,
+        basis="cross-validated" if found.judgement and found.judgement.validation else on_rows,
+        card_steps=wording.card_steps(model, found.card.card.event),
+        rule_numbers={rule.name: number for number, rule in enumerate(model.all_rules, 1)},
         confusion=headline and confusion_plot(headline),
         trade=headline and trade_plot(headline, model.vote.threshold),
         method=model.method and model.trained and model.method.keyword,
@@ -77,7 +82,11 @@ def _environment() -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= {
+        "card_band": wording.card_band,
         "classes_named": wording.classes_named,
+        "conjunction": wording.conjunction,
+        "risk_span": wording.risk_span,
+        "span": wording.span,
         "large": wording.large,
         "error_bound": wording.error_bound,
         "amount": figure_text.amount,

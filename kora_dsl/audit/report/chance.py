@@ -29,6 +29,7 @@ _SAFETY = 1.25  # the best shuffle alone would be beaten, by luck, once in as ma
 @dataclass(frozen=True)
 class ClassChance:
     rows: int
+    rule: str | None
     found: int
     """How many of them the model's best rule covers."""
     shuffled_rows: int
@@ -48,8 +49,8 @@ class Chance:
     """By name, for the rules that the search found."""
 
     @property
-    def doubtful(self) -> set[str]:
-        return {name for name, stands_out in self.stands_out.items() if not stands_out}
+    def doubtful(self) -> list[str]:
+        return [name for name, stands_out in self.stands_out.items() if not stands_out]
 
 
 class _Searches(NamedTuple):
@@ -100,21 +101,25 @@ def _surprise_of(evidence: Evidence, totals: NDArray[np.float64], rows: int) -> 
     return surprise(evidence.own_weight, evidence.weight, own_total, total) * rows / total
 
 
-def _best_rules(evidence: Sequence[Evidence], class_count: int) -> list[int]:
-    """For each class, the most rows of it that one of its rules covers."""
+def _best_rules(evidence: Sequence[Evidence], class_count: int) -> list[tuple[str | None, int]]:
+    """For each class, the rule that covers most rows of it, and how many."""
     return [
-        max((one.own_rows for one in evidence if one.favoured == (code,)), default=0)
+        max(
+            ((one.rule.name, one.own_rows) for one in evidence if one.favoured == (code,)),
+            key=lambda pair: pair[1],
+            default=(None, 0),
+        )
         for code in range(class_count)
     ]
 
 
 def _class_chance(
-    code: int, found: int, lucky: Sequence[int], table: Table, sample: Table, bar: float
+    code: int, found: tuple[str | None, int], lucky: Sequence[int], table: Table, sample: Table, bar: float
 ) -> ClassChance:
     rows, shuffled_rows = (int(np.count_nonzero(part.labels == code)) for part in (table, sample))
     needed = bisect_right(range(rows + 1), bar, key=lambda own: surprise(own, own, rows, table.rows))
     return ClassChance(
-        rows, found, shuffled_rows, median_high(lucky), max(lucky), needed if needed <= rows else None
+        rows, *found, shuffled_rows, median_high(lucky), max(lucky), needed if needed <= rows else None
     )
 
 
@@ -176,7 +181,7 @@ def _try_luck(job: Job, trial: tuple[_Searches, int]) -> _Luck:
     models = [job.train(spec, shuffled) for spec in dict.fromkeys(searches)]
     evidence = [one for model in models for one in recount(model, shuffled, intervals=False)[0]]
     totals = shuffled.class_totals(len(searches.on_own_cuts.classes))
-    own_rows = _best_rules(evidence, len(totals))
+    own_rows = [rows for _, rows in _best_rules(evidence, len(totals))]
     if isinstance(searches.on_own_cuts.method, CoralMethod):
         own_rows = list(map(max, own_rows, _untested_coverage(searches.on_own_cuts, shuffled, job.runner)))
     return _Luck(own_rows, max((_surprise_of(one, totals, shuffled.rows) for one in evidence), default=0))

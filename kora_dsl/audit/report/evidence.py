@@ -46,6 +46,16 @@ def recount(model: Classifier, table: Table, *, intervals: bool) -> tuple[list[E
     return found, covered
 
 
+def untested_rules(model: Classifier, table: Table) -> list[str]:
+    """The `always` rules that are the first to fire on no row."""
+    undecided, names = np.ones(table.rows, np.bool_), []
+    for rule, fired in zip(model.always, vote.firings(model, table), strict=False):
+        if not (fired & undecided).any():
+            names.append(rule.name)
+        undecided &= ~fired
+    return names
+
+
 def _evidence(
     model: Classifier, rule: AnyRule, table: Table, rows: NDArray[np.intp], with_interval: bool
 ) -> Evidence:

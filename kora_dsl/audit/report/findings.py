@@ -11,9 +11,10 @@ from kora_dsl.audit.evaluate import CrossValidation, cautions, cross_validate, s
 from kora_dsl.audit.metrics import Figures, independent_rows
 from kora_dsl.audit.origin import Origin, origin_of
 from kora_dsl.audit.report.capacity import Capacity, capacity
+from kora_dsl.audit.report.card_plot import CardPlot, card_plot
 from kora_dsl.audit.report.chance import Chance, chance
 from kora_dsl.audit.report.cover_plot import CoverPlot, cover_plot
-from kora_dsl.audit.report.evidence import Evidence, recount
+from kora_dsl.audit.report.evidence import Evidence, recount, untested_rules
 from kora_dsl.audit.report.grade_plots import GradePlots, grade_plots
 from kora_dsl.audit.report.row_lists import RowLists, RowValues, row_lists, row_values
 from kora_dsl.diagnostics import KoraError
@@ -45,6 +46,9 @@ class Findings:
     weighted: bool
     grouped: bool
     evidence: list[Evidence]
+    untested: list[str]
+    """The `always` rules that decide none of the rows."""
+    card: CardPlot
     cover: CoverPlot
     lists: RowLists
     values: RowValues | None
@@ -68,6 +72,8 @@ def findings(model: Classifier, table: Table, runner: Runner, include_rows: bool
         weighted=table.weights is not None,
         grouped=table.groups is not None,
         evidence=evidence,
+        untested=untested_rules(model, table),
+        card=card_plot(model, table, outcome),
         cover=cover_plot(model, table, evidence, covered),
         lists=row_lists(table, outcome.decisions, covered, len(evidence)),
         values=row_values(model, table, outcome.decisions, covered) if include_rows else None,

@@ -5,22 +5,23 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.ir import Bound, Classifier, Condition, Cuts, Feature, Interval, Kind, OneOf
-from kora_dsl.ir.regions import next_below, position
-from kora_dsl.mining.cuts import cut_between
+from kora_dsl import vote
+from kora_dsl.audit.wording import band
+from kora_dsl.ir import Bound, Classifier, Condition, Cuts, Feature, Kind, OneOf
+from kora_dsl.ir.card import between, edges_of
+from kora_dsl.ir.regions import region_of
 from kora_dsl.table.table import Column, Table
 
-Edges = dict[float, tuple[str, bool]]
-"""By the greatest value of the grade below it: each cut, and whether it belongs to that grade."""
 Grades = tuple[list[str], NDArray[np.intp]]
 """Their names, and each row's."""
 
-_FEWEST_FOR_QUARTILES = 20
+_QUARTERS = ["lowest quarter", "second quarter", "third quarter", "highest quarter"]
 _MOST_GRADES = 32
 _MOST_CATEGORIES = 12
 _MOST_SHAPES = 6000  # bars and their parts, over all plots: about half a megabyte
@@ -71,51 +72,28 @@ def grade_plots(model: Classifier, table: Table) -> GradePlots:
 
 
 def _grades(feature: Feature, conditions: Sequence[Condition], values: Column) -> Grades | None:
-    edges = _edges(feature, conditions) if feature.kind.is_ordered else {}
-    if not feature.kind.is_numeric and not edges:
-        return _categories(feature, values, conditions)
-    edges = edges or _quartiles(feature, values)
-    return _runs(values, edges) if edges else None
+    listed = feature.grades.values if isinstance(feature.grades, Cuts) else ()
+    cuts = [*(Bound(feature.name, "<=", cut) for cut in listed), *conditions]
+    if not (edges := edges_of(feature, cuts) if feature.kind.is_ordered else []):
+        return _quarters(values) if feature.kind.is_numeric else _categories(feature, values, conditions)
+    ends = [None, *edges[:: math.ceil(len(edges) / _MOST_GRADES)], None]
+    ranges = [between(feature.name, *pair) for pair in pairwise(ends)]
+    inside = [vote.holds(region_of(condition, feature), values) for condition in ranges]
+    return list(map(band, ranges)), np.argmax(inside, axis=0)
 
 
-def _quartiles(feature: Feature, values: Column) -> Edges:
-    """For a feature with no cut in the model. On a few rows they would all but give the values away."""
-    ordered = np.sort(values[~np.isnan(values)])
-    if len(ordered) < _FEWEST_FOR_QUARTILES:
-        return {}
-    ends = np.unique(np.searchsorted(ordered, ordered[len(ordered) * np.arange(1, 4) // 4 - 1], "right"))
-    cuts = (cut_between(feature, ordered[end - 1], ordered[end]) for end in ends[ends < len(ordered)])
-    return {position(feature, cut): (cut, True) for cut in cuts}
+def _quarters(values: Column) -> Grades | None:
+    """For a feature with no cut in the model. The quartiles are values of the data, so they stay unnamed."""
+    present = values[~np.isnan(values)]
+    if not len(present) or present.min() == present.max():
+        return None
+    return _QUARTERS, np.searchsorted(np.quantile(present, [0.25, 0.5, 0.75], method="lower"), values)
 
 
-def _edges(feature: Feature, conditions: Sequence[Condition]) -> Edges:
-    """The cuts that the model lists, and those that its rules test."""
-    cuts = [(cut, True) for cut in feature.grades.values] if isinstance(feature.grades, Cuts) else []
-    for condition in conditions:
-        if isinstance(condition, Bound):
-            cuts.append((condition.cut, condition.operator in ("<=", ">")))
-        elif isinstance(condition, Interval):
-            cuts += [(condition.low, not condition.low_closed), (condition.high, condition.high_closed)]
-        elif isinstance(condition, OneOf):
-            cuts += [(value, closed) for value in condition.values for closed in (False, True)]
-    edges = {}
-    for cut, closed in cuts:
-        place = position(feature, cut)
-        edges[place if closed else next_below(feature.kind, place)] = cut, closed
-    tops = sorted(edges)
-    return {top: edges[top] for top in tops[:: math.ceil(len(tops) / _MOST_GRADES) or 1]}
-
-
-def _runs(values: Column, edges: Edges) -> Grades:
-    floors = ["", *(f"{'>' if closed else '≥'} {cut}" for cut, closed in edges.values())]
-    ceilings = [*(f"{'≤' if closed else '<'} {cut}" for cut, closed in edges.values()), ""]
-    names = [", ".join(filter(None, ends)) for ends in zip(floors, ceilings, strict=True)]
-    return names, np.searchsorted(np.array(list(edges), np.float64), values)
-
-
-def _categories(feature: Feature, values: Column, conditions: Sequence[Condition]) -> Grades:
+def _categories(feature: Feature, values: Column, conditions: Sequence[Condition]) -> Grades | None:
     """Of many, those that rules name and then the commonest."""
-    names = ("no", "yes") if feature.kind is Kind.FLAG else feature.values
+    if not (names := ("no", "yes") if feature.kind is Kind.FLAG else feature.values):
+        return None
     codes = np.nan_to_num(values).astype(np.intp)
     counts = np.bincount(codes[~np.isnan(values)], minlength=len(names) + 1)
     named = {value for condition in conditions if isinstance(condition, OneOf) for value in condition.values}

@@ -84,7 +84,14 @@ function show(state, answer, reason, tally, fired) {
 
 function update() {
   const values = model.features.map((feature, place) => positionOf(feature, fields[place]));
-  fields.forEach((field, place) => field.setAttribute("aria-invalid", values[place] === undefined));
+  fields.forEach((field, place) => {
+    const isInvalid = values[place] === undefined;
+    field.setAttribute("aria-invalid", isInvalid);
+    document.getElementById(`error-${place}`).textContent = isInvalid ? complaint(model.features[place]) : "";
+  });
+  if (fields.length && fields.every((field) => field.value.trim() === "")) {
+    return show("empty", "No answer", "Nothing is filled in yet.", [], "");
+  }
   const invalid = model.features.filter((_, place) => values[place] === undefined);
   if (invalid.length) return show("invalid", "Invalid value", invalid.map(complaint).join(" "), [], "");
 

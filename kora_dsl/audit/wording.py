@@ -1,0 +1,142 @@
+"""Conditions and numbers as a reader who does not program would write them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import assert_never
+
+from kora_dsl import ir
+from kora_dsl.audit.figure_text import percent
+
+_MOST_NAMED = 3
+_COMPARISONS = {"<=": "at most", "<": "under", ">": "over", ">=": "at least"}
+
+
+def predicate(condition: ir.Condition) -> str:
+    """What follows the feature's name."""
+    if isinstance(condition, ir.Bound):
+        return f"is {_bound(condition.operator, condition.cut)}"
+    match condition:
+        case ir.Interval(negated=False):
+            low = _bound(">=" if condition.low_closed else ">", condition.low)
+            return f"is {low} and {_bound('<=' if condition.high_closed else '<', condition.high)}"
+        case ir.Interval():
+            low = _bound("<" if condition.low_closed else "<=", condition.low)
+            return f"is either {low} or {_bound('>' if condition.high_closed else '>=', condition.high)}"
+        case ir.OneOf(values=(value,)):
+            return f"is not “{value}”" if condition.negated else f"is “{value}”"
+        case ir.OneOf():
+            return f"is {'none' if condition.negated else 'one'} of {_quoted(condition.values)}"
+        case ir.IsSet():
+            return "is no" if condition.negated else "is yes"
+        case ir.IsMissing():
+            return "is present" if condition.negated else "is missing"
+        case _:
+            assert_never(condition)
+
+
+def conjunction(conditions: Sequence[ir.Condition]) -> str:
+    return " and ".join(f"{condition.feature} {predicate(condition)}" for condition in conditions)
+
+
+def band(condition: ir.Condition) -> str:
+    """A line of a card or a plot, under the feature's name and among its other lines."""
+    match condition:
+        case ir.Bound(operator=">=", cut="-inf"):
+            return "any number"
+        case ir.OneOf(negated=True):
+            return "any other value" if condition.values else "any value"
+        case ir.OneOf():
+            return _quoted(condition.values)
+    return predicate(condition).removeprefix("is ")
+
+
+def card_band(condition: ir.Condition, model: ir.Classifier) -> str:
+    """The line for a gap in a required feature gives the answer, since no points can change it."""
+    feature = model.feature_named[condition.feature]
+    if isinstance(condition, ir.IsMissing) and feature.required and model.vote.otherwise != "best":
+        return "missing (no answer)" if model.vote.fallback is None else f"missing ({model.vote.fallback})"
+    return band(condition)
+
+
+def signed(points: int | None) -> str:
+    return "none" if points is None else f"{points:+d}" if points else "0"
+
+
+def span(low: object, high: object) -> str:
+    return str(low) if low == high else f"{low} to {high}"
+
+
+def risk_span(risks: tuple[float, float]) -> str:
+    """No risk is quite 0 or 1, though it may round to that."""
+    return span(*(percent(min(max(risk, 1e-9), 1 - 1e-9)) for risk in risks))
+
+
+def fallback(model: ir.Classifier) -> str:
+    """What `otherwise` does."""
+    if model.vote.otherwise == "best":
+        return "the top class is the answer all the same"
+    return (
+        "the model gives no answer" if model.vote.fallback is None else f"the answer is {model.vote.fallback}"
+    )
+
+
+def card_steps(model: ir.Classifier, event: str | None) -> list[str]:
+    """How to get from a card to the answer."""
+    lines = "one line of each feature, and of each joint rule that holds"
+    steps = ["The first overriding rule that holds gives the answer, whatever the points."] * bool(
+        model.always
+    )
+    if model.vote.strongest:
+        steps.append(f"For each class, add to its start the greatest of the points of {lines} (0 if none).")
+    else:
+        steps.append(f"{'Add' if event else 'For each class, add'} to the start the points of {lines}.")
+    if event:
+        steps.append(f"Look up that score in the last table. A higher score speaks for {event}.")
+    else:
+        ties = ", ".join(model.classes[code] for code in model.tie_order)
+        steps.append(
+            f"The top class is the answer if it leads the next by more than {model.vote.threshold}. "
+            f"Otherwise {fallback(model)}"
+            + (f", and a tie goes to the first of {ties}." if model.vote.otherwise == "best" else ".")
+        )
+        if model.vote.scale is not None:
+            odds = math.exp(min(model.vote.scale, 700))
+            steps.append(f"Each point multiplies a class's odds against any other by {odds:.3g}.")
+    required = [feature.name for feature in model.needed_features if feature.required]
+    if required and model.vote.otherwise != "best":
+        steps.append(f"If any of these is missing, {fallback(model)}: {', '.join(required)}.")
+    return steps
+
+
+def classes_named(codes: Sequence[int], classes: Sequence[str]) -> str:
+    """The classes that a rule favours, or the others if those are fewer."""
+    if len(codes) == 1:
+        return classes[codes[0]]
+    if 2 * len(codes) <= len(classes):
+        names = " or ".join(classes[code] for code in codes)
+        return names if len(codes) <= _MOST_NAMED else f"one of the {len(codes)} classes that it gives most"
+    others = [label for code, label in enumerate(classes) if code not in codes]
+    if len(others) > _MOST_NAMED:
+        return f"none of the {len(others)} classes that it gives least"
+    return "not " + ", nor ".join(others)
+
+
+def large(count: float) -> str:
+    if count < 1e12:
+        return f"{float(f'{count:.3g}'):,.0f}"
+    return "10" + str(round(math.log10(count))).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
+
+
+def error_bound(share: float) -> str:
+    """Rounded up, so that it stays a bound."""
+    return f"{math.ceil(share * 1000) / 10}%" if share < 1 else "a figure above 100%"
+
+
+def _bound(operator: str, cut: str) -> str:
+    return f"{_COMPARISONS[operator]} {cut}"
+
+
+def _quoted(values: Sequence[str]) -> str:
+    return ", ".join(f"“{value}”" for value in values)

@@ -1,0 +1,88 @@
+"""`kora card`"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from kora_dsl.audit import wording
+from kora_dsl.audit.risk_table import Scores, risk_table
+from kora_dsl.cli import console
+from kora_dsl.diagnostics import printable
+from kora_dsl.ir import Classifier
+from kora_dsl.ir.card import Card, Line, Points, card_of
+from kora_dsl.language.printer import format_conditions
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL")
+    console.add_json_argument(parser)
+
+
+def run(arguments: Namespace) -> int:
+    model = console.load_model(arguments.model)
+    if arguments.json:
+        console.print_json(_as_json(model))
+    else:
+        print(card_text(model))
+    return 0
+
+
+def card_text(model: Classifier) -> str:
+    card = card_of(model)
+    steps = (printable(f"{at}. {step}") for at, step in enumerate(wording.card_steps(model, card.event), 1))
+    tables = []
+    if model.always:
+        rules = [(wording.conjunction(rule.conditions), rule.label) for rule in model.always]
+        tables.append(console.format_table([("Overriding rule", "answer"), *rules], "<<"))
+    tables.append(console.format_table(list(_point_rows(model, card))))
+    if card.event is not None:
+        tables.append(_risk_text(card.event, risk_table(model, card)))
+    return "\n\n".join([printable(f"The card of {model.name}") + "\n" + "\n".join(steps), *tables])
+
+
+def _point_rows(model: Classifier, card: Card) -> Iterator[Sequence[str]]:
+    heads = model.classes if card.event is None else ("points",)
+
+    def row(text: str, points: Points = ()) -> list[str]:
+        return [text, *(map(wording.signed, points) if points else [""] * len(heads))]
+
+    yield "", *heads
+    yield row("Start", card.start)
+    for name, bands in card.bands.items():
+        yield row(name)
+        yield from (row(f"  {wording.card_band(line.conditions[0], model)}", line.points) for line in bands)
+    if card.joint:
+        yield row("Joint rules")
+        yield from (row(f"  {wording.conjunction(line.conditions)}", line.points) for line in card.joint)
+
+
+def _risk_text(event: str, table: Sequence[Scores]) -> str:
+    rows = [["Score", *[f"risk of {event}"] * bool(table[0].risks), "answer"]]
+    for line in table:
+        risks = [wording.risk_span(line.risks)] if line.risks else []
+        answer = "(no answer)" if line.answer is None else line.answer
+        rows.append([wording.span(line.low, line.high), *risks, answer])
+    return console.format_table(rows, ">" * (len(rows[0]) - 1) + "<")
+
+
+def _as_json(model: Classifier) -> dict[str, object]:
+    card = card_of(model)
+    heads = model.classes if card.event is None else (card.event,)
+
+    def line_json(line: Line, words: str) -> dict[str, object]:
+        points = dict(zip(heads, line.points, strict=True))
+        return {"words": words, "condition": format_conditions(line.conditions), "points": points}
+
+    return {
+        "event": card.event,
+        "always": [{"condition": format_conditions(r.conditions), "answer": r.label} for r in model.always],
+        "start": dict(zip(heads, card.start, strict=True)),
+        "bands": {
+            name: [line_json(line, wording.card_band(line.conditions[0], model)) for line in bands]
+            for name, bands in card.bands.items()
+        },
+        "joint": [line_json(line, wording.conjunction(line.conditions)) for line in card.joint],
+        "scores": [line._asdict() for line in risk_table(model, card)],
+    }

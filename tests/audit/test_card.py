@@ -1,0 +1,138 @@
+"""The card is added up from its printed text alone, as a person would."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+
+from kora_dsl import vote
+from kora_dsl.audit.report import render_report
+from kora_dsl.cli.card import card_text
+from kora_dsl.ir import Kind
+from kora_dsl.runner import Runner
+from tests.audit.report_pages import Page
+from tests.audit.small_models import model_of
+from tests.random_models import random_model, random_table, rows_of
+
+COMPARISONS = {"at most": float.__le__, "under": float.__lt__, "over": float.__gt__, "at least": float.__ge__}
+
+
+def says(words, feature, value):
+    """Whether the words hold of the value."""
+
+    def place(text):
+        if feature.kind is Kind.FLAG:
+            return float(str(text).lower() in ("true", "1", "yes"))
+        if not feature.kind.is_numeric:
+            return float(feature.values.index(text)) if text in feature.values else -1.0
+        return float(np.float32(text)) if feature.kind is Kind.FLOAT32 else float(text)
+
+    if getattr(feature, "is_closed", False) and value not in feature.values:
+        value = None
+    if words.startswith("missing") or value is None:
+        return words.startswith("missing") and value is None
+    if words in ("yes", "no"):
+        return value == (words == "yes")
+    if listed := re.findall("“(.*?)”", words):
+        return (place(value) in map(place, listed)) != words.startswith(("not ", "none of"))
+    tests = re.findall(rf"({'|'.join(COMPARISONS)}) (\S+)", words)
+    if place(value) in map(place, getattr(feature, "special", ())) and (tests or words == "any number"):
+        return False
+    results = [COMPARISONS[word](place(value), place(cut)) for word, cut in tests]
+    return any(results) if words.startswith("either") else all(results)
+
+
+def add_up(model, lines, row):
+    """The lines are (words, points), or a heading alone."""
+    (_, *start), *lines = lines
+    sections = {}
+    for words, *points in lines:
+        if points:
+            list(sections.values())[-1].append((words, points))
+        else:
+            sections[words] = []
+    earned = [
+        points
+        for words, points in sections.pop("Joint rules", [])
+        if all(
+            says(predicate, model.feature_named[name], row[name])
+            for name, predicate in re.findall(r"(f\d+) is (.*?)(?= and f\d+ is |$)", words)
+        )
+    ]
+    for name, bands in sections.items():
+        fitting = [band for band in bands if says(band[0], model.feature_named[name], row[name])]
+        assert len([words for words, _ in fitting if words != "any other value"]) <= 1
+        earned.append(fitting[0][1])
+    given = [[int(line[at]) for line in earned if line[at] != "none"] for at in range(len(start))]
+    combine = (lambda points: max(points, default=0)) if model.vote.strongest else sum
+    return [int(first) + combine(points) for first, points in zip(start, given, strict=True)]
+
+
+def printed_tables(model):
+    paragraphs = card_text(model).split("\n\n")
+    tables = [[re.split(r"\s{2,}", line.strip()) for line in text.splitlines()[1:]] for text in paragraphs]
+    return tables[1 + bool(model.always) :]
+
+
+def span_of(text):
+    ends = [float(end.strip("<>%")) for end in text.split(" to ")]
+    return ends[0], ends[-1]
+
+
+def check_card(model, table):
+    """Gives whether the card has a single score."""
+    outcome, (lines, *risks) = vote.decide(model, table), printed_tables(model)
+    totals = np.array([add_up(model, lines, row) for row in rows_of(model, table)])
+    if not risks:
+        assert totals.tolist() == outcome.scores.tolist()
+        return False
+    event = model.class_codes[re.search(r"speaks for (.*)\.", card_text(model))[1]]
+    own, other = outcome.scores[:, event], outcome.scores[:, 1 - event]
+    only_event_scores = all(
+        label == model.classes[event] or not points for rule in model.rules for label, points in rule.points
+    )
+    assert totals[:, 0].tolist() == (own if only_event_scores else own - other).tolist()
+    for row in np.flatnonzero(np.isin(outcome.reasons, (vote.Reason.VOTE, vote.Reason.CLOSE))):
+        ((_, *risk, answer),) = [
+            line for line in risks[0] if span_of(line[0])[0] <= totals[row, 0] <= span_of(line[0])[1]
+        ]
+        assert answer == (*model.classes, "(no answer)")[outcome.decisions[row]]
+        if risk:
+            low, high = span_of(risk[0])
+            assert low - 0.11 <= 100 * vote.probabilities(model, outcome.scores)[row, event] <= high + 0.11
+    return True
+
+
+def test_the_printed_card_adds_up_to_the_models_score_on_every_row():
+    models = [random_model(seed, awkward=False) for seed in range(120)]
+    single = [check_card(model, random_table(model, 0, 40)) for model in models]
+    assert 20 < sum(single) < 100
+
+
+def test_the_report_shows_the_card_that_the_terminal_does():
+    for seed in range(12):
+        model = random_model(seed, awkward=False)
+        table, (lines, *risks) = random_table(model, seed), printed_tables(model)
+        page = Page(render_report(model, table, Runner(1)))
+        assert [list(filter(None, line)) for line in page.table("card-points")] == lines
+        if risks:
+            shown = page.table("card-scores")
+            assert [line[0] for line in shown] == [line[0] for line in risks[0]]
+            scored = np.isin(vote.decide(model, table).reasons, (vote.Reason.VOTE, vote.Reason.CLOSE))
+            assert sum(int(line[-2]) for line in shown) == scored.sum()
+
+
+def test_scattered_rules_become_one_features_bands():
+    model = model_of(
+        "base a +1\nrule p: if x <= 2 then a +3\nrule q: if x > 5 then b +2\n"
+        "rule r: if x in (2, 4] then a +3\n"
+        "rule s: if x is missing then b +1\nvote { scale 0.5 }"
+    )
+    lines, risks = printed_tables(model)
+    assert lines == [
+        ["Start", "-1"], ["x"], ["at most 4", "-3"], ["over 4 and at most 5", "0"], ["over 5", "+2"],
+        ["missing", "+1"],
+    ]  # fmt: skip
+    assert [line[0] for line in risks] == ["-4", "-3", "-2", "-1", "0", "1"]
+    assert span_of(risks[0][1])[0] == pytest.approx(100 / (1 + math.exp(2)), abs=0.05)

@@ -1,0 +1,64 @@
+import csv
+import io
+import json
+from dataclasses import replace
+
+import numpy as np
+
+from kora_dsl import vote
+from kora_dsl.audit.reasons import top_reasons
+from kora_dsl.ir.card import event_of
+from tests.audit.small_models import EVERY_ROW, VALUES, small_model
+
+LOANS = """format 1
+classifier loans
+target y {good, bad}
+features { debt, income: number; age: integer required; late: flag }
+always fraud: if debt > 99 then bad
+rule a: if debt > 5 then bad +3
+rule b: if income > 10 then bad -4
+rule c: if income > 5 then bad -1
+rule d: if age < 25 then bad +3
+rule e: if late and age < 30 then bad +1
+"""
+ROWS = "debt,income,age,late\n9,7,20,no\n0,20,50,no\n9,20,20,yes\n100,0,20,no\n9,0,,no\n"
+
+
+def test_a_reason_costs_what_the_best_value_of_its_feature_would_save():
+    tried = 0
+    for seed in range(60):
+        model = small_model(seed)
+        alone = tuple(rule for rule in model.rules if len({c.feature for c in rule.conditions}) == 1)
+        model = replace(model, rules=alone)
+        if (event := event_of(model)) is None:
+            continue
+        signs = [1 if label == event else -1 for label in model.classes]
+        outcome, savings = vote.decide(model, EVERY_ROW), {}
+        for name, values in VALUES.items():
+            if getattr(model.feature_named[name], "is_closed", False):
+                values = values[:-1]
+            columns = ({**EVERY_ROW.columns, name: np.full(EVERY_ROW.rows, float(v))} for v in values)
+            leads = [vote.decide(model, replace(EVERY_ROW, columns=one)).scores @ signs for one in columns]
+            savings[name] = outcome.scores @ signs - np.min(leads, axis=0)
+        words, costs = top_reasons(model, EVERY_ROW, outcome, 2)
+        for row in range(0, EVERY_ROW.rows, 7):
+            ranked = sorted(((name, saved[row]) for name, saved in savings.items()), key=lambda one: -one[1])
+            is_scored = outcome.reasons[row] in (vote.Reason.VOTE, vote.Reason.CLOSE)
+            expected = [pair if is_scored and pair[1] > 0 else (None, 0) for pair in ranked[:2]]
+            assert list(zip(words[row], costs[row], strict=True)) == expected, seed
+            tried += expected[0][0] is not None
+    assert tried > 300
+
+
+def test_predict_prints_reasons(kora, tmp_path):
+    (model := tmp_path / "m.kora").write_text(LOANS)
+    (data := tmp_path / "d.csv").write_text(ROWS)
+    expected = [["income", "debt", "age"], [], ["age", "debt", "late"], [], []]
+    rows = csv.DictReader(io.StringIO(kora("predict", model, data, "--reasons", 3)[1]))
+    assert [[text for n in "123" if (text := row[f"reason_{n}"])] for row in rows] == expected
+    assert [
+        r["reasons"] for r in json.loads(kora("predict", model, data, "--reasons", 3, "--json")[1])
+    ] == expected
+    model.write_text(LOANS.replace("{good, bad}", "{good, bad, ugly}"))
+    status, out, err = kora("predict", model, data, "--reasons", 3)
+    assert (status, out) == (1, "") and "single score" in err
