@@ -80,6 +80,25 @@ def _explain_wait(message: str) -> None:
     logging.getLogger("kora_dsl").warning(message)
 
 
+def _borrowed(typer: Any, value: Any) -> Any:
+    def disown(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, numba.types.Array):
+            owner = context.data_model_manager[kind]
+            return owner.set(builder, value, owner.get(builder, value, "meminfo").type(None), "meminfo")
+        for place, member in enumerate(kind if isinstance(kind, numba.types.BaseTuple) else ()):
+            disowned = disown(context, builder, member, builder.extract_value(value, place))
+            value = builder.insert_value(value, disowned, place)
+        return value
+
+    return value(value), lambda context, builder, _, arguments: disown(context, builder, value, arguments[0])
+
+
+borrowed = intrinsic(_borrowed)
+"""`a, b = borrowed((a, b))` at the top of a kernel: the same arrays, in any nesting of tuples, without
+reference counts. The caller keeps them alive, and counting at each call of a helper can take most of a
+kernel's time."""
+
+
 def _word_count(typing: Any, word: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.ctpop(arguments[0])
