@@ -19,7 +19,7 @@ from kora_dsl.diagnostics import FilePath, KoraError, counted, printable
 from kora_dsl.files import code_files, data_path
 from kora_dsl.ir import Classifier
 from kora_dsl.language import parser
-from kora_dsl.language.hashes import EDITED_NOTICE, is_edited
+from kora_dsl.language.hashes import EDITED_NOTICE, STALE_SCALE, is_edited
 from kora_dsl.language.printer import format_classifier
 from kora_dsl.output import write_files
 from kora_dsl.runner import Reporter, Runner
@@ -78,12 +78,11 @@ class Model:
         return self._decide(data, jobs).scores
 
     def predict_proba(self, data: Any, *, jobs: int | None = None) -> NDArray[np.float64]:
-        """Each class's probability, with shape (rows, classes)."""
-        if self.ir.vote.scale is None:
-            raise KoraError(
-                "this model gives no probabilities", hint="they need the `scale` of `rules weighted`"
-            )
-        return vote.probabilities(self.ir, self.scores(data, jobs=jobs))
+        """Each class's probability, with shape (rows, classes). It is NaN where the points did not decide."""
+        if self.ir.scale is None:
+            hint = "they need the `scale` of `rules weighted`" if self.ir.vote.scale is None else STALE_SCALE
+            raise KoraError("this model gives no probabilities", hint=hint)
+        return vote.probabilities(self.ir, self._decide(data, jobs))
 
     def save(self, path: FilePath, *, force: bool = False) -> None:
         """Write the model file. Only `force` replaces one that was edited or written by hand."""

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kora_dsl.ir import ABSTAIN as ABSTAIN
 from kora_dsl.ir import Classifier, Condition, Feature
 from kora_dsl.ir.regions import Box, Region, box_of
 from kora_dsl.runner import Runner
 from kora_dsl.table.table import Column, Table
-
-ABSTAIN = -1
 
 Mask = NDArray[np.bool_]
 
@@ -42,6 +42,14 @@ class Outcome:
     reasons: NDArray[np.int8]
     covered: NDArray[np.int64] | None = None
     """If asked for, with shape (`model.all_rules`, classes): the rows that each rule fires on."""
+    summed: NDArray[np.int64] | None = None
+    """Under `smooth`: how many windows each row's scores are the sum of."""
+
+
+def values_of(feature: Feature, table: Table, rows: slice = slice(None)) -> Column:
+    """A feature's column as the rules see it: in a closed nominal, an unlisted value is a gap."""
+    column = np.ascontiguousarray(table.columns[feature.name][rows])
+    return np.where(column < len(feature.values), column, np.nan) if feature.is_closed else column
 
 
 def holds(region: Region, column: Column) -> Mask:
@@ -63,25 +71,27 @@ def holds(region: Region, column: Column) -> Mask:
 
 def fires(conditions: Iterable[Condition], features: Mapping[str, Feature], table: Table) -> Mask:
     """The rows on which every condition holds."""
-    return _inside(box_of(conditions, features), table.columns)
+    box = box_of(conditions, features)
+    return _inside(box, {name: values_of(features[name], table) for name in box})
 
 
 def firings(model: Classifier, table: Table) -> Iterator[Mask]:
     """The rows that each of `model.all_rules` fires on."""
-    return (_inside(box, table.columns) for box in _boxes(model))
+    return (fires(rule.conditions, model.feature_named, table) for rule in model.all_rules)
 
 
 def decide(
     model: Classifier, table: Table, runner: Runner | None = None, *, count_covered: bool = False
 ) -> Outcome:
     """`count_covered` needs a table with labels."""
-    boxes, class_count = _boxes(model), len(model.classes)
+    boxes = [box_of(rule.conditions, model.feature_named) for rule in model.all_rules]
+    class_count = len(model.classes)
     scores = np.empty((class_count, table.rows), np.int32)
     decisions, margins = np.empty((2, table.rows), np.int32)
     reasons = np.empty(table.rows, np.int8)
 
     def decide_block(block: slice) -> NDArray[np.int64]:
-        columns = _gather(model, table, block)
+        columns = {feature.name: values_of(feature, table, block) for feature in model.needed_features}
         covered = np.zeros((len(boxes) if count_covered else 0, class_count), np.int64)
 
         def fired(rule: int) -> Mask:
@@ -97,12 +107,34 @@ def decide(
         return covered
 
     covered = (runner or Runner(1)).map_here(decide_block, table.blocks())
-    return Outcome(decisions, scores.T, margins, reasons, np.sum(covered, axis=0) if count_covered else None)
+    outcome = Outcome(
+        decisions, scores.T, margins, reasons, np.sum(covered, axis=0) if count_covered else None
+    )
+    return _smoothed(model, table, outcome) if model.vote.smooth > 1 else outcome
+
+
+def has_probabilities(model: Classifier, reasons: NDArray[np.int8]) -> Mask:
+    """The points' probabilities stand only beside an answer that the points gave, or a close abstention."""
+    overruled = {"best": [], "abstain": [Reason.GAP], "class": [Reason.GAP, Reason.CLOSE]}[
+        model.vote.otherwise
+    ]
+    return np.array([reason not in (Reason.ALWAYS, *overruled) for reason in Reason])[reasons]
+
+
+def probabilities(model: Classifier, outcome: Any) -> NDArray[np.float64]:
+    """Shape (rows, classes), with NaN for a row that has none."""
+    if not isinstance(outcome, Outcome):
+        return softmax(model, outcome)
+    shares = softmax(
+        model, outcome.scores if outcome.summed is None else outcome.scores / outcome.summed[:, None]
+    )
+    shares[~has_probabilities(model, outcome.reasons)] = np.nan
+    return shares
 
 
 @np.errstate(under="ignore")
-def probabilities(model: Classifier, scores: NDArray[np.int32]) -> NDArray[np.float64]:
-    """The softmax of the scores, less their `shift`, times the model's `scale`."""
+def softmax(model: Classifier, scores: NDArray[Any]) -> NDArray[np.float64]:
+    """p = softmax(scale * (scores - shift))"""
     assert model.vote.scale is not None
     odds: NDArray[np.float64] = np.subtract(scores, model.shifts, dtype=np.float64)
     odds -= odds.max(axis=1, keepdims=True)
@@ -122,14 +154,6 @@ def confusion(
     width = class_count + 1
     cells = np.bincount(labels * width + decisions % width, weights, class_count * width)
     return cells.astype(np.float64).reshape(class_count, width)
-
-
-def _boxes(model: Classifier) -> list[Box]:
-    return [box_of(rule.conditions, model.feature_named) for rule in model.all_rules]
-
-
-def _gather(model: Classifier, table: Table, block: slice) -> dict[str, Column]:
-    return {f.name: np.ascontiguousarray(table.columns[f.name][block]) for f in model.needed_features}
 
 
 def _inside(box: Box, columns: Mapping[str, Column]) -> Mask:
@@ -175,15 +199,37 @@ def _overrule(
     reasons: NDArray[np.int8],
 ) -> None:
     """Fill `reasons`, and let `otherwise` and then `always` replace the top class in `decisions`."""
-    np.multiply(margins <= model.vote.threshold, np.int8(Reason.CLOSE), out=reasons)
+    np.multiply(margins <= model.threshold, np.int8(Reason.CLOSE), out=reasons)
     for feature in model.needed_features:
         if feature.required:
             reasons[np.isnan(columns[feature.name])] = Reason.GAP
-    if model.vote.otherwise != "best":
-        fallback = model.vote.fallback
-        decisions[reasons != np.int8(Reason.VOTE)] = (
-            ABSTAIN if fallback is None else model.class_codes[fallback]
-        )
+    _fall_back(model, reasons, decisions)
     for rule, always in reversed(list(enumerate(model.always))):
         rows = fired(rule)
-        decisions[rows], reasons[rows] = model.class_codes[always.label], Reason.ALWAYS
+        decisions[rows], reasons[rows] = model.answer_of(always), Reason.ALWAYS
+
+
+def _fall_back(model: Classifier, reasons: NDArray[np.int8], decisions: NDArray[np.int32]) -> None:
+    if model.vote.otherwise != "best":
+        decisions[reasons != np.int8(Reason.VOTE)] = model.class_codes.get(model.vote.fallback or "", ABSTAIN)
+
+
+def _smoothed(model: Classifier, table: Table, alone: Outcome) -> Outcome:
+    """Decide each window on the summed scores of the last `smooth` windows in a row.
+
+    A window that `always` decides, or that has a required gap, stands alone, and the sum restarts after it.
+    """
+    assert model.window and table.recordings is not None and table.positions is not None
+    voted = (alone.reasons == Reason.VOTE) | (alone.reasons == Reason.CLOSE)
+    follows = np.zeros(table.rows, np.bool_)
+    follows[1:] = (np.diff(table.recordings) == 0) & (np.diff(table.positions) == model.window.hop)
+    follows[1:] &= voted[1:] & voted[:-1]
+    rows = np.arange(table.rows)
+    summed = np.minimum(rows - np.maximum.accumulate(rows * ~follows) + 1, model.vote.smooth)
+    totals = np.vstack([np.zeros(len(model.classes), np.int64), alone.scores.cumsum(axis=0, dtype=np.int64)])
+    scores = (totals[rows + 1] - totals[rows + 1 - summed]).astype(np.int32)
+    decisions, margins = _rank(model, scores.T)
+    reasons = np.where(voted, (margins <= model.threshold) * np.int8(Reason.CLOSE), alone.reasons)
+    _fall_back(model, reasons, decisions)
+    decisions = np.where(voted, decisions, alone.decisions)
+    return replace(alone, decisions=decisions, scores=scores, margins=margins, reasons=reasons, summed=summed)

@@ -22,6 +22,7 @@ COMMANDS = {
     "train": "mine rules, and write the model and its code",
     "evaluate": "cross-validate a spec, or score a model on new rows",
     "predict": "print a model's decision on each row, as CSV",
+    "card": "print a model as a card of points by feature",
     "explain": "say why one row got its answer",
     "report": "write an HTML audit report",
     "diff": "show what changed between two models",

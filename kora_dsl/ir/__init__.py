@@ -1,7 +1,8 @@
 """The frozen, typed form of a `.kora` file. It imports nothing outside the standard library."""
 
-from kora_dsl.ir.classifier import EMIT_TARGETS, FORMAT, Classifier, Trained, spec_of
+from kora_dsl.ir.classifier import ABSTAIN, EMIT_TARGETS, FORMAT, Classifier, Trained, spec_of
 from kora_dsl.ir.features import Cuts, Entropy, Feature, GradePolicy, Kind, Quantiles, Uniform
+from kora_dsl.ir.formulas import Constant, Formula, Name, Operation, Statistic
 from kora_dsl.ir.rules import (
     Always,
     AnyRule,
@@ -22,13 +23,19 @@ from kora_dsl.ir.settings import (
     KoraMethod,
     Method,
     Monotone,
+    NormalMethod,
+    Requirement,
+    Scaling,
+    ScorecardMethod,
     Vote,
     WeightedMethod,
+    Window,
 )
 
 __all__ = [
-    "EMIT_TARGETS", "FORMAT", "METHODS", "Always", "Amount", "AnyRule", "Bound", "Classifier", "Condition",
-    "CoralMethod", "Cuts", "DataSource", "Entropy", "Feature", "GradePolicy", "Interval", "IsMissing",
-    "IsSet", "Kind", "KoraMethod", "Method", "Monotone", "OneOf", "Quantiles", "Rule", "Trained", "Uniform",
-    "Vote", "WeightedMethod", "comparisons", "spec_of",
+    "ABSTAIN", "EMIT_TARGETS", "FORMAT", "METHODS", "Always", "Amount", "AnyRule", "Bound", "Classifier",
+    "Condition", "Constant", "CoralMethod", "Cuts", "DataSource", "Entropy", "Feature", "Formula",
+    "GradePolicy", "Interval", "IsMissing", "IsSet", "Kind", "KoraMethod", "Method", "Monotone", "Name",
+    "NormalMethod", "OneOf", "Operation", "Quantiles", "Requirement", "Rule", "Scaling", "ScorecardMethod",
+    "Statistic", "Trained", "Uniform", "Vote", "WeightedMethod", "Window", "comparisons", "spec_of",
 ]  # fmt: skip

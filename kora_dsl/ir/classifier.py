@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
+from kora_dsl.ir.canonical import hash_of
 from kora_dsl.ir.features import Cuts, Feature, GradePolicy, Kind
+from kora_dsl.ir.formulas import Name, Statistic, nodes
 from kora_dsl.ir.rules import Always, AnyRule, Condition, OneOf, Rule, comparisons
-from kora_dsl.ir.settings import DataSource, Method, Monotone, Vote, WeightedMethod
+from kora_dsl.ir.settings import DataSource, Method, Monotone, Requirement, Vote, WeightedMethod, Window
 
-FORMAT = 1
-EMIT_TARGETS = ("python", "c", "sql", "json")
+FORMAT = 2
+EMIT_TARGETS = ("python", "c", "c-compact", "sql", "json")
+ABSTAIN = -1
+"""In place of a class's code."""
 
 
 @dataclass(frozen=True)
@@ -22,18 +27,35 @@ class Trained:
     data_hash: str = ""
     spec_hash: str = ""
     rules_hash: str = ""
+    points_hash: str = ""
+    scale_hash: str = ""
+    observations: float | None = None
+    """How many independent rows the training rows are worth."""
+    sketch: str = ""
+    """A summary that recognises a large part of the training rows, and no single one."""
+    gaps: tuple[tuple[str, int], ...] = ()
+    """(feature, training rows that lack it)"""
+    answers: tuple[tuple[str, int], ...] = ()
+    """(class, training rows that are given it)"""
     given_grades: tuple[tuple[str, GradePolicy], ...] = ()
     given_required: tuple[str, ...] = ()
     given_rules: tuple[str, ...] = ()
     """The expert's rules, kept as written."""
     given_conditions: tuple[str, ...] = ()
     """The expert's rules whose points training set."""
+    given_cutoff: bool = False
+    added_features: tuple[str, ...] = ()
+    added_rules: tuple[str, ...] = ()
+    """The `always` rules that training wrote."""
+    added_open: tuple[str, ...] = ()
+    """The nominals that training marked `open`."""
 
 
 @dataclass(frozen=True)
 class Classifier:
     name: str
     target: str
+    """Empty where `rules normal` learns without labels."""
     classes: tuple[str, ...] = ()
     format: int | None = None
     """Set in a model, None in a spec."""
@@ -56,6 +78,14 @@ class Classifier:
     vote: Vote = Vote()
     emit: tuple[str, ...] = ()
     trained: Trained | None = None
+    weight_kind: Literal["counts", "importance"] | None = None
+    time: str | None = None
+    independent: bool = False
+    """No column is taken for the `group` or the `time` unless the spec names it."""
+    recording: str | None = None
+    signals: tuple[Feature, ...] = ()
+    window: Window | None = None
+    requirements: tuple[Requirement, ...] = ()
 
     @property
     def is_model(self) -> bool:
@@ -64,6 +94,10 @@ class Classifier:
     @cached_property
     def feature_named(self) -> dict[str, Feature]:
         return {feature.name: feature for feature in self.features}
+
+    @cached_property
+    def signal_named(self) -> dict[str, Feature]:
+        return {signal.name: signal for signal in self.signals}
 
     @cached_property
     def class_codes(self) -> dict[str, int]:
@@ -100,24 +134,113 @@ class Classifier:
 
     @cached_property
     def needed_features(self) -> tuple[Feature, ...]:
-        """Those that can change a decision. Every evaluator reads and validates these, and no others."""
+        """Those that the vote looks at: tested or required."""
         return tuple(f for f in self.features if f.required or f.name in self.used_names)
+
+    @cached_property
+    def sources(self) -> dict[str, frozenset[str]]:
+        """For each feature: itself, and all features that its formula reads, directly or not."""
+        found = {f.name: frozenset([f.name]) for f in self.features}
+        for feature in self.features:
+            for node in nodes(feature.formula) if feature.formula else ():
+                if isinstance(node, Name):
+                    found[feature.name] |= found[node.name]
+        return found
+
+    @cached_property
+    def _needed_sources(self) -> tuple[Feature, ...]:
+        names = frozenset().union(*(self.sources[feature.name] for feature in self.needed_features))
+        return tuple(feature for feature in self.features if feature.name in names)
+
+    @cached_property
+    def needed_inputs(self) -> tuple[Feature, ...]:
+        """The columns that can change a decision. Every evaluator reads and checks these, and no others."""
+        return tuple(feature for feature in self._needed_sources if feature.formula is None)
+
+    @cached_property
+    def needed_computed(self) -> tuple[Feature, ...]:
+        """The computed features that can change a decision, each after those that it reads."""
+        return tuple(feature for feature in self._needed_sources if feature.formula is not None)
+
+    @cached_property
+    def needed_statistics(self) -> tuple[Statistic, ...]:
+        formulas = (feature.formula for feature in self.needed_computed if feature.formula)
+        return tuple(dict.fromkeys(n for f in formulas for n in nodes(f) if isinstance(n, Statistic)))
+
+    @cached_property
+    def needed_signals(self) -> tuple[Feature, ...]:
+        names = {name for statistic in self.needed_statistics for name in statistic.signals}
+        return tuple(signal for signal in self.signals if signal.name in names)
+
+    @property
+    def testable_features(self) -> tuple[Feature, ...]:
+        return tuple(feature for feature in self.features if not feature.input_only)
+
+    @cached_property
+    def forbidden_pairs(self) -> tuple[tuple[str, str], ...]:
+        """Those of `forbid`, and those that would bring them together through a formula."""
+
+        def readers(name: str) -> list[str]:
+            return [f.name for f in self.testable_features if name in self.sources[f.name]]
+
+        return tuple((a, b) for first, second in self.forbid for a in readers(first) for b in readers(second))
+
+    def gap_codes(self, feature: Feature) -> tuple[str, ...]:
+        """The values that mark a gap in a column."""
+        return () if feature.formula else (*self.data.missing, *feature.missing)
+
+    @property
+    def abstain_label(self) -> str:
+        """What an `always` rule that abstains has after `then`. No class is empty."""
+        return "" if "abstain" in self.classes else "abstain"
+
+    def answer_of(self, always: Always) -> int:
+        return self.class_codes.get(always.label, ABSTAIN)
+
+    # A cut-off is a vote that is never close, in which the rival class has that many points and loses ties.
+
+    @property
+    def _cutoff_points(self) -> dict[str, int]:
+        cutoff = self.vote.cutoff
+        return {label: cutoff[1] for label in self.classes if label != cutoff[0]} if cutoff else {}
+
+    @property
+    def threshold(self) -> int:
+        """The top class wins with a margin above this."""
+        return -1 if self.vote.cutoff else self.vote.threshold
 
     @property
     def base_scores(self) -> tuple[int, ...]:
-        base = dict(self.base)
-        return tuple(base.get(label, 0) for label in self.classes)
+        base, rival = dict(self.base), self._cutoff_points
+        return tuple(base.get(label, 0) + rival.get(label, 0) for label in self.classes)
 
     @property
     def shifts(self) -> tuple[float, ...]:
-        """The vote's `shift` of each class."""
-        shift = dict(self.vote.shift)
-        return tuple(shift.get(label, 0.0) for label in self.classes)
+        """The points of each class that move its decisions, and not its probability."""
+        shift, rival = dict(self.vote.shift), self._cutoff_points
+        return tuple(shift.get(label, 0.0) + rival.get(label, 0) for label in self.classes)
 
     @property
     def tie_order(self) -> tuple[int, ...]:
         """Every class's code, the winner of a tie first."""
-        return tuple(self.class_codes[label] for label in dict.fromkeys(self.vote.ties + self.classes))
+        first = self.vote.cutoff[:1] if self.vote.cutoff else self.vote.ties
+        return tuple(self.class_codes[label] for label in dict.fromkeys(first + self.classes))
+
+    @property
+    def points_hash(self) -> str:
+        return hash_of((self.base, *(rule.points for rule in self.rules)))
+
+    @cached_property
+    def scale(self) -> float | None:
+        """The vote's `scale`, unless that was fitted to other points than these."""
+        fitted = self.trained
+        if (
+            fitted
+            and fitted.scale_hash == hash_of(self.vote.scale)
+            and fitted.points_hash != self.points_hash
+        ):
+            return None
+        return self.vote.scale
 
     @property
     def comparisons(self) -> int:
@@ -131,6 +254,8 @@ def spec_of(model: Classifier) -> Classifier:
 
     def as_given(feature: Feature) -> Feature:
         marked_by_training = feature.required and feature.name not in given.given_required
+        if feature.name in given.added_open:
+            feature = replace(feature, open=False)
         return feature.marked(policies.get(feature.name), None if marked_by_training else feature.required)
 
     rules = tuple(
@@ -145,11 +270,13 @@ def spec_of(model: Classifier) -> Classifier:
     return replace(
         model,
         format=None,
-        features=tuple(map(as_given, model.features)),
+        features=tuple(as_given(f) for f in model.features if f.name not in given.added_features),
         method=model.method or WeightedMethod(),
-        always=tuple(replace(rule, covers=()) for rule in model.always),
+        always=tuple(replace(rule, covers=()) for rule in model.always if rule.name not in given.added_rules),
         base=(),
         rules=rules,
-        vote=replace(model.vote, scale=None, shift=()),
+        vote=replace(
+            model.vote, scale=None, shift=(), cutoff=model.vote.cutoff if given.given_cutoff else None
+        ),
         trained=None,
     )

@@ -5,6 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kora_dsl.ir.formulas import Formula
 
 
 class Kind(StrEnum):
@@ -57,16 +61,37 @@ FLAG_WORDS = {"false": 0, "true": 1, "0": 0, "1": 1, "no": 0, "yes": 1}
 
 @dataclass(frozen=True)
 class Feature:
+    """A column, a value computed from columns or signals, or a signal."""
+
     name: str
     kind: Kind
     values: tuple[str, ...] = ()
     """A nominal's categories or an ordinal's levels. A value's code is its position here."""
     bounds: tuple[int, int] | None = None
-    """An integer's declared range, both ends included."""
+    """An integer's range, both ends included: as declared, or as follows from its formula."""
     grades: GradePolicy | None = None
     required: bool | None = None
     """True for `required`, False for `optional`, None where the text says neither."""
     renamed_from: str | None = None
+    formula: Formula | None = None
+    input_only: bool = False
+    """Formulas may read it, but no rule may test it."""
+    missing: tuple[str, ...] = ()
+    """Its own gap codes, beside those of the `data` block."""
+    open: bool = False
+    """For a nominal: values outside its list are to be expected."""
+    special: tuple[str, ...] = ()
+    """Valid codes that lie outside a numeric feature's scale."""
+    reason: str | None = None
+    """The words for it where it costs a row points."""
+    unit: str | None = None
+    step: str | None = None
+    """For a signal with decimal readings: sample = round(reading / step)."""
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether a value outside its list is a gap."""
+        return self.kind is Kind.NOMINAL and bool(self.required and self.values) and not self.open
 
     @property
     def column(self) -> str:

@@ -1,7 +1,8 @@
 """The meaning of a condition: the set of a feature's values on which it holds.
 
 Every feature lies on a scale of numbers. A numeric feature is its own scale; a flag is 0 or 1; a category
-is its code, and `len(feature.values)` stands for any other value of a nominal.
+is its code, and `len(feature.values)` stands for any other value of a nominal, unless that is a gap.
+A `special` value lies at its own number, but no bound or interval holds on it.
 """
 
 from __future__ import annotations
@@ -61,7 +62,7 @@ def position(feature: Feature, text: str) -> float:
 
 
 def domain(feature: Feature) -> Range:
-    """The lowest and highest positions that are valid."""
+    """The lowest and highest positions that are valid, `special` values aside."""
     match feature.kind:
         case Kind.NUMBER | Kind.FLOAT32:
             return -math.inf, math.inf
@@ -69,10 +70,19 @@ def domain(feature: Feature) -> Range:
             return feature.bounds or limits.INTEGER_RANGE
         case Kind.FLAG:
             return 0, 1
-        case Kind.NOMINAL:
+        case Kind.NOMINAL if not feature.is_closed:
             return 0, len(feature.values)
-        case Kind.ORDINAL:
+        case Kind.NOMINAL | Kind.ORDINAL:
             return 0, len(feature.values) - 1
+
+
+def special_positions(feature: Feature) -> list[float]:
+    return sorted({position(feature, value) + 0.0 for value in feature.special})
+
+
+def valid_region(feature: Feature) -> Region:
+    """Every value that the feature can hold."""
+    return _with_special(feature, [domain(feature)], special_positions(feature))
 
 
 def next_above(kind: Kind, value: float) -> float:
@@ -91,14 +101,15 @@ def next_below(kind: Kind, value: float) -> float:
 
 def region_of(condition: Condition, feature: Feature) -> Region:
     negated = not isinstance(condition, Bound) and condition.negated
+    named: list[float] = []
     match condition:
         case IsMissing():
-            return Region((domain(feature),)) if negated else Region((), missing=True)
+            return valid_region(feature) if negated else Region((), missing=True)
         case IsSet():
             ranges: list[Range] = [(1, 1)]
         case OneOf(values=values):
-            points = sorted({position(feature, value) for value in values})
-            ranges = [r for point in points for r in _between(feature, point, True, point, True)]
+            named = sorted({position(feature, value) for value in values})
+            ranges = [r for point in named for r in _between(feature, point, True, point, True)]
         case Bound(operator="<=" | "<" as operator, cut=cut):
             ranges = _between(feature, -math.inf, True, position(feature, cut), operator == "<=")
         case Bound(operator=operator, cut=cut):
@@ -108,18 +119,15 @@ def region_of(condition: Condition, feature: Feature) -> Region:
             ranges = _between(feature, low, condition.low_closed, high, condition.high_closed)
         case _:
             assert_never(condition)
-    region = Region(_joined(feature.kind, ranges))
-    return complement(region, feature)._replace(missing=False) if negated else region
+    special = special_positions(feature) if isinstance(condition, OneOf) else []
+    held = [point for point in special if (point in named) != negated]
+    return _with_special(feature, _outside(feature, ranges) if negated else ranges, held)
 
 
 def complement(region: Region, feature: Feature) -> Region:
     """Every other valid value, and the gap unless the region holds it."""
-    ranges: list[Range] = []
-    low, closed = -math.inf, True
-    for start, end in region.ranges:
-        ranges += _between(feature, low, closed, start, False)
-        low, closed = end, False
-    return Region((*ranges, *_between(feature, low, closed, math.inf, True)), not region.missing)
+    held = [point for point in special_positions(feature) if not region.holds(point)]
+    return Region(_with_special(feature, _outside(feature, region.ranges), held).ranges, not region.missing)
 
 
 def box_of(conditions: Iterable[Condition], features: Mapping[str, Feature]) -> dict[str, Region]:
@@ -133,6 +141,26 @@ def box_of(conditions: Iterable[Condition], features: Mapping[str, Feature]) -> 
 def can_hold(box: Box) -> bool:
     """Whether any row could lie inside."""
     return not any(region.is_empty for region in box.values())
+
+
+def _outside(feature: Feature, ranges: Iterable[Range]) -> list[Range]:
+    """The rest of the feature's domain."""
+    rest: list[Range] = []
+    low, closed = -math.inf, True
+    for start, end in ranges:
+        rest += _between(feature, low, closed, start, False)
+        low, closed = end, False
+    return rest + _between(feature, low, closed, math.inf, True)
+
+
+def _with_special(feature: Feature, ranges: list[Range], held: list[float]) -> Region:
+    """These ranges, with just the `held` ones of the special values."""
+    if feature.special:
+        scale = _outside(feature, [(point, point) for point in special_positions(feature)])
+        if feature.kind is Kind.INTEGER:
+            held = [int(point) for point in held]
+        ranges = sorted([*(Region(tuple(ranges)) & Region(tuple(scale))).ranges, *((p, p) for p in held)])
+    return Region(_joined(feature.kind, ranges))
 
 
 def _between(feature: Feature, low: float, low_closed: bool, high: float, high_closed: bool) -> list[Range]:

@@ -84,6 +84,7 @@ class Always:
     name: str
     conditions: tuple[Condition, ...]
     label: str
+    """A class, or the classifier's `abstain_label`."""
     covers: tuple[tuple[str, int], ...] = ()
 
     @property

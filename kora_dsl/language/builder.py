@@ -10,15 +10,16 @@ from lark import Token
 
 from kora_dsl import ir, limits
 from kora_dsl.diagnostics import Diagnostic, Span
-from kora_dsl.language.options import MAX_COUNT, Node, OptionReader, first_token
+from kora_dsl.language.declarations import DeclarationReader
+from kora_dsl.language.options import Node, first_token
 
-_REPEATABLE = ("features", "ignore", "forbid", "monotone", "always", "base", "rule")
+_REPEATABLE = ("signals", "features", "ignore", "forbid", "monotone", "always", "base", "rule", "require")
+_FIELDS = {"rule": "rules", "require": "requirements"}
 
 
-class Builder(OptionReader):
+class Builder(DeclarationReader):
     def classifier(self, tree: Node) -> ir.Classifier:
         statements: list[Any] = tree.children
-        self._check_layout(statements)
         parts: dict[str, Any] = {"name": "unnamed", "target": ""}
         lists: dict[str, list[Any]] = defaultdict(list)
         vote_options: list[Node] = []
@@ -26,22 +27,28 @@ class Builder(OptionReader):
             if keyword == "vote":
                 vote_options = arguments
             elif keyword in _REPEATABLE:
-                lists["rules" if keyword == "rule" else keyword] += self._items(keyword, arguments)
+                lists[_FIELDS.get(keyword, keyword)] += self._items(keyword, arguments)
             else:
                 parts |= self._setting(keyword, arguments)
         if "format" not in parts:
             parts.setdefault("method", ir.WeightedMethod())
         parts["vote"] = self.vote(vote_options, strongest=isinstance(parts.get("method"), ir.CoralMethod))
+        is_normal = isinstance(parts.get("method"), ir.NormalMethod)
+        self._check_layout(statements, needs_target=not is_normal)
+        if is_normal and not parts.get("classes"):
+            parts["classes"] = ir.NormalMethod.classes
+        lists["signals"] = self.signals(lists["signals"])
+        lists["features"] = self.features(lists["features"], lists["signals"], parts.get("window"))
         parts |= {name: tuple(items) for name, items in lists.items()}
         classifier = ir.Classifier(**parts)
         return _with_named_categories(classifier) if classifier.is_model else classifier
 
-    def _check_layout(self, statements: list[Node]) -> None:
+    def _check_layout(self, statements: list[Node], needs_target: bool) -> None:
         keywords = [statement.data for statement in statements]
         length = len(self.source.text.rstrip())
         start, end = Span(self.source, 0, 0), Span(self.source, length, length)
         for keyword, example in (("classifier", "classifier NAME"), ("target", "target COLUMN")):
-            if keyword not in keywords:
+            if keyword not in keywords and (needs_target or keyword != "target"):
                 self.faults.append(Diagnostic(f"no `{keyword}` statement", start, f"add a line `{example}`"))
         if "format" in keywords[1:] and (token := first_token(statements[keywords.index("format", 1)])):
             self.fault(token, "`format` must be the first statement", "it marks a model; a spec has none")
@@ -57,8 +64,13 @@ class Builder(OptionReader):
                 return {"name": self.word(arguments[0])}
             case "target":
                 return {"target": self.word(arguments[0]), "classes": self.words(arguments[1:])}
-            case "balance":
-                return {"balance": True}
+            case "balance" | "independent":
+                return {keyword: True}
+            case "weight" if len(arguments) > 1:
+                kind = self.choice(arguments[1], "kind of weight", "counts", "importance")
+                return {"weight": self.word(arguments[0]), "weight_kind": kind}
+            case "window":
+                return {"window": self.window(*arguments)}
             case "data":
                 return {"data": self.data(*arguments)}
             case "grades":
@@ -73,45 +85,25 @@ class Builder(OptionReader):
 
     def _items(self, keyword: str, arguments: list[Any]) -> list[Any]:
         match keyword:
-            case "features":
-                return [feature for line in arguments for feature in self._features(*line.children)]
+            case "signals" | "features":
+                return arguments  # formulas are read last, once all that they may name is known
+            case "require":
+                return [self.requirement(*line.children) for line in arguments]
             case "ignore":
                 return list(self.words(arguments))
             case "forbid":
                 return [self.words(arguments)]
             case "monotone":
-                feature, direction, label = arguments
+                *features, direction, label = arguments
                 increasing = self.choice(direction, "direction", "increasing", "decreasing") == "increasing"
-                return [ir.Monotone(self.word(feature), increasing, self.word(label))]
+                return [ir.Monotone(name, increasing, self.word(label)) for name in self.words(features)]
             case "base":
                 return [self._points(*pair) for pair in self.pairs(arguments, "its points")]
         return [self._rule(*arguments)]
 
-    def _features(self, names: Node, column: Token | None, kind: Node, *options: Node) -> list[ir.Feature]:
-        tokens: list[Any] = names.children
-        details: list[Any] = kind.children
-        parts: dict[str, Any] = {"kind": ir.Kind(kind.data)}
-        if column is not None:
-            parts["renamed_from"] = self.word(column)
-        if kind.data == "integer" and details:
-            least, greatest = limits.INTEGER_RANGE
-            low = self.whole(details[0], "the start of this range", least, greatest)
-            parts["bounds"] = low, self.whole(details[1], "the end of this range", low, greatest)
-        else:
-            parts["values"] = self.words(details)
-        for keyword, arguments in self.once_each(options):
-            if keyword == "grades":
-                parts["grades"] = self.policy(*arguments)
-            elif parts.setdefault("required", keyword == "required") != (keyword == "required"):
-                self.fault(tokens[0], "a feature cannot be both required and optional", "keep one of them")
-        return [ir.Feature(name, **parts) for name in self.words(tokens)]
-
     def _rule(self, name: Token, conjunction: Any, result: Any, covers: Any) -> ir.AnyRule:
         conditions = tuple(map(self._condition, conjunction.children))
-        counts = tuple(
-            (self.word(label), self.whole(count, "a count of rows", 0, MAX_COUNT))
-            for label, count in self.pairs(covers.children if covers else (), "its count")
-        )
+        counts = self.counts(covers.children if covers else ())
         if isinstance(result, Token):
             return ir.Always(self.word(name), conditions, self.word(result), counts)
         points = tuple(self._points(*pair.children) for pair in result.children)
@@ -143,8 +135,8 @@ class Builder(OptionReader):
 def _with_named_categories(model: ir.Classifier) -> ir.Classifier:
     """A model written by hand need not list a nominal's categories: they are those that its rules name."""
     features = tuple(
-        replace(f, values=tuple(model.named_values(f.name)))
-        if f.kind is ir.Kind.NOMINAL and not f.values
+        replace(f, values=tuple(model.named_values(f.name)), open=True)
+        if f.kind is ir.Kind.NOMINAL and not f.values and model.named_values(f.name)
         else f
         for f in model.features
     )

@@ -15,8 +15,8 @@ from kora_dsl import ir, limits
 from kora_dsl.diagnostics import Diagnostic, span_of, suggest
 from kora_dsl.ir.features import FLAG_WORDS
 from kora_dsl.ir.regions import position
-from kora_dsl.language.knowledge import broken_constraints
-from kora_dsl.language.words import is_number, quote
+from kora_dsl.language.knowledge import broken_constraints, tested_gap_codes
+from kora_dsl.language.words import is_gap_code, is_number, quote
 
 Faults = Iterator[Diagnostic]
 
@@ -27,9 +27,19 @@ _MOST_FAULTS = 100
 
 def find_faults(classifier: ir.Classifier) -> list[Diagnostic]:
     faults: list[Diagnostic] = []
-    for check in (_heading, _columns, _features, _rules, _constraints, _vote, _spec_or_model):
+    for check in (
+        _heading,
+        _columns,
+        _features,
+        _signals,
+        _rules,
+        _constraints,
+        _method,
+        _vote,
+        _spec_or_model,
+    ):
         faults += islice(check(classifier), _MOST_FAULTS)
-    return faults or list(broken_constraints(classifier))
+    return faults or [*broken_constraints(classifier), *tested_gap_codes(classifier)]
 
 
 def _at(word: str | None, message: str, hint: str = "") -> Diagnostic:
@@ -71,6 +81,13 @@ def _heading(classifier: ir.Classifier) -> Faults:
         yield _at(classifier.classes[0], "one class leaves nothing to decide", "list at least two")
     yield from _empty(classifier.classes, "class")
     yield from _unknown(classifier.emit, ir.EMIT_TARGETS, "target language")
+    if "c" in classifier.emit:
+        for form in (target for target in classifier.emit if target == "c-compact"):
+            yield _at(form, "`c` and `c-compact` write the same files", "keep one of them")
+    yield from _repeats(classifier.data.columns, "column")
+    yield from _unknown(
+        (r.label for r in classifier.requirements if r.label), classifier.class_codes, "class"
+    )
 
 
 def _empty(values: Iterable[str], what: str) -> Faults:
@@ -78,10 +95,14 @@ def _empty(values: Iterable[str], what: str) -> Faults:
 
 
 def _columns(classifier: ir.Classifier) -> Faults:
-    """No column has two jobs, though one may both name and group the rows."""
-    jobs = [(classifier.target, "the target"), (classifier.weight, "the weight")]
-    jobs += [(column, "the id or group") for column in dict.fromkeys((classifier.id, classifier.group))]
-    declared = {feature.name: feature for feature in classifier.features}.values()
+    """No column has two jobs, though one may both name and group the rows, and the time may be a feature."""
+    jobs = [(classifier.target or None, "the target"), (classifier.weight, "the weight")]
+    jobs += [
+        (column, "the id or group") for column in (classifier.id, classifier.group, classifier.recording)
+    ]
+    declared = [f for f in (classifier.feature_named | classifier.signal_named).values() if not f.formula]
+    if classifier.time in (classifier.target, classifier.weight):
+        jobs.append((classifier.time, "the time"))
     jobs += [(feature.column, f'feature "{feature.name}"') for feature in declared]
     taken: dict[str, str] = {}
     for column, job in jobs:
@@ -107,10 +128,49 @@ def _features(classifier: ir.Classifier) -> Faults:
             yield from _empty(feature.values, "category")
             yield from _too_many(feature.values, limits.CATEGORIES, "categories", feature.name)
         yield from _policy(feature, feature.grades)
+        yield from _special(feature, classifier.gap_codes(feature))
+    if classifier.features and not classifier.testable_features and not classifier.signals:
+        yield _at(classifier.features[0].name, "every feature is an `input`", "leave one for rules to test")
     given = classifier.trained.given_grades if classifier.trained else ()
     for name, policy in given:
         if name in classifier.feature_named:
             yield from _policy(classifier.feature_named[name], policy)
+
+
+def _special(feature: ir.Feature, gap_codes: tuple[str, ...]) -> Faults:
+    low, high = limits.INTEGER_RANGE
+    for code in feature.special:
+        if faults := list(_value(feature, code)):
+            yield from faults
+        elif feature.kind is ir.Kind.INTEGER and not (
+            float(code).is_integer() and low <= float(code) <= high
+        ):
+            yield _at(code, f'the integer "{feature.name}" cannot hold {code}')
+        elif is_gap_code(code, gap_codes):
+            yield _at(code, f"{code} cannot be both special and missing", "keep one")
+
+
+def _signals(classifier: ir.Classifier) -> Faults:
+    signals = classifier.signals
+    yield from _repeats((signal.name for signal in signals), "signal")
+    if signals and not classifier.window:
+        yield _at(signals[0].name, "signals need a window", "add one, as in window { length 128; hop 64 }")
+    for feature in classifier.features if signals else ():
+        if feature.name in classifier.signal_named:
+            yield _at(feature.name, f'"{feature.name}" is both a signal and a feature', "rename the feature")
+        elif not feature.formula:
+            hint = f"move it to `signals`, and use a statistic such as mean({quote(feature.name)})"
+            yield _at(feature.name, f'"{feature.name}" is a column, and rules on signals see windows', hint)
+    needs_signals = {
+        "window": classifier.window,
+        "recording": classifier.recording,
+        "labels": classifier.data.labels,
+        "smooth": classifier.vote.smooth > 1,
+    }
+    for keyword, setting in needs_signals.items():
+        if setting and not signals:
+            place = setting if isinstance(setting, str) else classifier.name
+            yield _at(place, f"`{keyword}` needs signals", "add a `signals` block, or remove it")
 
 
 def _policy(feature: ir.Feature, policy: ir.GradePolicy | None) -> Faults:
@@ -150,7 +210,7 @@ def _rules(classifier: ir.Classifier) -> Faults:
                 yield from _condition(condition, feature)
         yield from _labels(classifier, (label for label, _ in rule.covers))
     for always in classifier.always:
-        yield from _labels(classifier, [always.label])
+        yield from _labels(classifier, [] if always.label in ("", "abstain") else [always.label])
     totals: Counter[str] = Counter()
     for awards in (classifier.base, *(rule.points for rule in classifier.rules)):
         yield from _labels(classifier, (label for label, _ in awards))
@@ -160,7 +220,7 @@ def _rules(classifier: ir.Classifier) -> Faults:
                 hint = f"write {quote(label)} +1, say; only a spec's rule for one class may leave them out"
                 yield _at(label, f'no points for "{label}"', hint)
     for label, total in totals.items():
-        if total > limits.POINTS:
+        if total * classifier.vote.smooth > limits.POINTS:
             yield _at(label, f'the points for "{label}" add up to over the limit of {limits.POINTS:,}')
 
 
@@ -173,6 +233,8 @@ def _labels(classifier: ir.Classifier, labels: Iterable[str]) -> Faults:
 def _condition(condition: ir.Condition, feature: ir.Feature) -> Faults:
     name = condition.feature
     match condition:
+        case _ if feature.input_only:
+            yield _at(name, f'"{name}" is an input only, so no rule may test it', "remove its `input` mark")
         case ir.IsSet() if feature.kind is not ir.Kind.FLAG:
             yield _at(name, f'"{name}" is {_a(feature.kind)}, not a flag', "compare it with a value")
         case ir.Bound() | ir.Interval() if not feature.kind.is_ordered:
@@ -206,8 +268,54 @@ def _constraints(classifier: ir.Classifier) -> Faults:
             yield _at(trend.feature, message, "remove it, or merge classes")
 
 
+def _method(classifier: ir.Classifier) -> Faults:
+    method = classifier.method
+    if isinstance(method, ir.ScorecardMethod):
+        yield from _labels(classifier, [] if method.event is None else [method.event])
+        if len(classifier.classes) > 2:
+            message = f"a scorecard needs two classes, and there are {len(classifier.classes)}"
+            yield _at(classifier.target, message, "use `rules weighted`, or merge classes")
+    if isinstance(method, ir.NormalMethod):
+        if classifier.classes != method.classes:
+            message = "the classes of `rules normal` are normal and unusual"
+            yield _at(classifier.classes[0], message, "remove this list")
+        if classifier.target and method.normal is None:
+            hint = "name its class, as in rules normal { normal ok }"
+            yield _at(classifier.target, "which rows are the normal ones?", hint)
+        if method.normal is not None and not classifier.target:
+            yield _at(method.normal, "this class needs a target", "add `target COLUMN`, or remove `normal`")
+    if (
+        method
+        and method.features
+        and not classifier.is_model
+        and len(classifier.used_names) > method.features
+    ):
+        message = f"the written rules alone test {len(classifier.used_names)} features"
+        yield _at(classifier.all_rules[-1].name, message, f"raise `features` from {method.features}")
+
+
+def _cutoff(classifier: ir.Classifier, label: str) -> Faults:
+    yield from _labels(classifier, [label])
+    if len(classifier.classes) > 2:
+        yield _at(label, f"`cutoff` needs two classes, and there are {len(classifier.classes)}")
+    if classifier.vote.threshold or classifier.vote.strongest:
+        yield _at(label, "`cutoff` alone decides", "remove `threshold` and `by strongest`")
+    if not classifier.is_model:
+        if not isinstance(classifier.method, ir.ScorecardMethod):
+            yield _at(label, "`cutoff` needs `rules scorecard`", "use `recall` or `cost` with other methods")
+        if classifier.vote.recall or classifier.vote.cost:
+            yield _at(label, "`recall` and `cost` set the cut-off", "keep one of them")
+        return
+    for awards in (classifier.base, *(rule.points for rule in classifier.rules)):
+        for other in (other for other, _ in awards if other != label):
+            hint = f"give {quote(label)} the opposite points"
+            yield _at(other, f'under `cutoff`, only "{label}" has a score', hint)
+
+
 def _vote(classifier: ir.Classifier) -> Faults:
     vote = classifier.vote
+    if vote.cutoff:
+        yield from _cutoff(classifier, vote.cutoff[0])
     yield from _labels(classifier, vote.ties)
     yield from _labels(classifier, [] if vote.fallback is None else [vote.fallback])
     for pairs in (vote.recall, vote.cost, vote.shift):

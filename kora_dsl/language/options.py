@@ -1,8 +1,10 @@
-"""Builds the IR of grade policies and of the option blocks: `data`, `rules`, `vote` and `trained`."""
+"""Builds the IR of grade policies and of the blocks of options, such as `data`, `rules` and `vote`."""
 
 from __future__ import annotations
 
 import codecs
+import re
+import sys
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import fields
 from typing import Any
@@ -31,7 +33,7 @@ class OptionReader(TokenReader):
         for node in nodes:
             keyword = str(node.data)
             if keyword in seen and keyword not in repeatable and (token := first_token(node)):
-                name = "rules" if keyword == "method" else keyword.replace("given_", "given ")
+                name = "rules" if keyword == "method" else re.sub("(?<=given|added)_", " ", keyword)
                 self.fault(token, f"`{name}` is given twice", "keep one of them")
             else:
                 seen.add(keyword)
@@ -69,10 +71,33 @@ class OptionReader(TokenReader):
     def data(self, path: Token | None, *nodes: Node) -> ir.DataSource:
         options: dict[str, Any] = {}
         for name, tokens in self.once_each(nodes):
-            options[name] = self.words(tokens) if name == "missing" else self.word(tokens[0])
+            options[name] = self.words(tokens) if name in ("missing", "columns") else self.word(tokens[0])
             if hint := _data_option_hint(name, options[name]):
                 self.fault(tokens[0], f'`{name}` cannot be "{options[name]}"', hint)
         return ir.DataSource(None if path is None else self.word(path), **options)
+
+    def window(self, *nodes: Node) -> ir.Window | None:
+        tokens = {name: arguments[0] for name, arguments in self.once_each(nodes)}
+        if "length" not in tokens:
+            for token in list(tokens.values())[:1]:
+                self.fault(token, "the window has no `length`", "give it in samples, as in length 128")
+            return None
+        length = self.whole(tokens["length"], "the window's `length`", 2, limits.WINDOW)
+        hop = self.whole(tokens["hop"], "`hop`", 1, length) if "hop" in tokens else length
+        if length % hop:
+            nearest = min((n for n in range(1, length + 1) if length % n == 0), key=lambda n: abs(n - hop))
+            self.fault(tokens["hop"], f"`hop` must divide the length of {length}", f"try hop {nearest}")
+        rate = self.number(tokens["rate"], "`rate`", 1e-9, 1e9) if "rate" in tokens else None
+        return ir.Window(length, hop, rate)
+
+    def requirement(
+        self, figure: Token, label: Token | None, operator: Any, limit: Token, percent: Token | None = None
+    ) -> ir.Requirement:
+        if operator in ("==", "!="):
+            self.fault(operator, f"a requirement cannot use {operator}", "write >= or <=")
+        value = self.number(limit, "this limit", *((0, 100) if percent else (-1e15, 1e15)))
+        amount = ir.Amount(value, percent is not None)
+        return ir.Requirement(self.word(figure), label and self.word(label), operator.value, amount)
 
     def method(self, name: Token, *nodes: Node) -> ir.Method:
         if name not in ir.METHODS:
@@ -87,7 +112,7 @@ class OptionReader(TokenReader):
                 self.fault(tokens[0], f"`rules {name}` has no `{option}`", f"it takes {', '.join(known)}")
         return ir.METHODS[name](**options)
 
-    def _method_option(self, option: str, first: Token, second: Token | None = None) -> Any:
+    def _method_option(self, option: str, first: Token, second: Any = None, third: Any = None) -> Any:
         what = f"`{option}`"
         match option:
             case "length":
@@ -109,6 +134,17 @@ class OptionReader(TokenReader):
                 return strict, relaxed
             case "seed":
                 return self.whole(first, what, 0, 2**32 - 1)
+            case "event" | "normal":
+                return self.word(first)
+            case "false_alarms":
+                return self.number(first, what, 1e-6, 50)
+            case "points":
+                return self.whole(first, what, 1, 100)
+            case "scaling":
+                score = self.whole(first, "the score of `scaling`", -10_000, 10_000)
+                return ir.Scaling(
+                    score, self.number(second, "`odds`", 1e-6, 1e6), self.number(third, "`double`", 1, 1000)
+                )
         return self.whole(first, what, 1, limits.BUDGET)
 
     def vote(self, nodes: Iterable[Node], strongest: bool) -> ir.Vote:
@@ -116,6 +152,13 @@ class OptionReader(TokenReader):
         for name, arguments in self.once_each(nodes, repeatable=("cost",)):
             first = arguments[0]
             match name:
+                case "cutoff":
+                    score = self.whole(arguments[1], "`cutoff`", -limits.POINTS, limits.POINTS)
+                    options[name] = self.word(first), score
+                case "smooth":
+                    options[name] = self.whole(first, "`smooth`", 1, limits.SMOOTH)
+                case "unfamiliar":
+                    options[name] = self.number(first, "`unfamiliar`", 1e-6, 50)
                 case "threshold":
                     options[name] = self.whole(first, "`threshold`", 0, limits.POINTS)
                 case "otherwise":
@@ -154,15 +197,30 @@ class OptionReader(TokenReader):
             else:
                 self.fault(label, f"{label} lacks {what}", "write a number after it, with a space between")
 
+    def counts(self, nodes: Iterable[Node]) -> tuple[tuple[str, int], ...]:
+        return tuple(
+            (self.word(name), self.whole(count, "a count of rows", 0, MAX_COUNT))
+            for name, count in self.pairs(nodes, "its count")
+        )
+
     def trained(self, *nodes: Node) -> ir.Trained:
         records: dict[str, Any] = {"given_grades": ()}
         for name, arguments in self.once_each(nodes, repeatable=("given_grades",)):
-            if name == "rows":
-                records[name] = self.whole(arguments[0], "`rows`", 0, MAX_COUNT)
-            elif name == "given_grades":
-                records[name] += ((self.word(arguments[0]), self.policy(arguments[1])),)
-            else:
-                records[name] = self.words(arguments) if name.startswith("given") else self.word(arguments[0])
+            match name:
+                case "rows":
+                    records[name] = self.whole(arguments[0], "`rows`", 0, MAX_COUNT)
+                case "observations":
+                    records[name] = self.number(arguments[0], "`observations`", 0, sys.float_info.max)
+                case "gaps" | "answers":
+                    records[name] = self.counts(arguments)
+                case "given_grades":
+                    records[name] += ((self.word(arguments[0]), self.policy(arguments[1])),)
+                case "given_cutoff":
+                    records[name] = True
+                case _ if name.startswith(("given", "added")):
+                    records[name] = self.words(arguments)
+                case _:
+                    records[name] = self.word(arguments[0])
         return ir.Trained(**records)
 
 
@@ -172,6 +230,8 @@ def _data_option_hint(name: str, value: str) -> str:
         return r'write one character, such as ";" or "\t"'
     if name == "decimal" and value not in (".", ","):
         return 'write "." or ","'
+    if name == "labels" and value not in ("folder", "name"):
+        return "write folder, for the subfolder that a file is in, or name, for the file's own name"
     if name == "encoding":
         try:
             "".encode(codecs.lookup(value).name)

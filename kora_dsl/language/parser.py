@@ -13,6 +13,7 @@ from pathlib import Path
 from kora_dsl import limits
 from kora_dsl.diagnostics import FilePath, KoraError, Source, Span, raise_all
 from kora_dsl.ir import FORMAT, Classifier
+from kora_dsl.language import format1
 from kora_dsl.language.builder import Builder
 from kora_dsl.language.checker import find_faults
 from kora_dsl.language.syntax import parse_tree
@@ -54,7 +55,7 @@ def parse(text: str, name: str = "<text>") -> Classifier:
         if not (skipped and re.search(rf"(?<!\w){subject}(?!\w)", skipped)):
             faults.append(fault._replace(span=span))
     raise_all(faults)
-    return classifier
+    return format1.migrated(classifier) if classifier.format == 1 else classifier
 
 
 def load(path: FilePath) -> Classifier:
@@ -87,7 +88,7 @@ def _check_format(source: Source) -> None:
         raise KoraError(
             f"this model has format {match[1]}, which is newer than Kora {__version__} can read",
             Span(source, *match.span(1)),
-            f"upgrade Kora; this version reads format {FORMAT}",
+            f"upgrade Kora; this version reads up to format {FORMAT}",
         )
 
 

@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple
 from typing import assert_never
 
 from kora_dsl import ir
-from kora_dsl.language.words import number_text, quote, string_literal
+from kora_dsl.language.words import is_number, number_text, quote, string_literal
 
 __all__ = [
     "format_body", "format_classifier", "format_condition", "format_conditions", "format_feature",
-    "format_length", "format_method", "format_policy", "format_rule", "format_rules", "format_vote", "quote",
+    "format_formula", "format_length", "format_method", "format_policy", "format_requirement", "format_rule",
+    "format_rules", "format_vote", "format_window", "quote",
 ]  # fmt: skip
+
+_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2}
+_FACTOR = 3
+_NAME_RECORDS = (
+    "given required",
+    "given rules",
+    "given conditions",
+    "added features",
+    "added rules",
+    "added open",
+)
 
 
 def format_classifier(classifier: ir.Classifier, body: str | None = None) -> str:
@@ -28,9 +41,11 @@ def format_classifier(classifier: ir.Classifier, body: str | None = None) -> str
 
 
 def format_body(classifier: ir.Classifier) -> str:
-    """The features and the rules."""
+    """The signals, the features and the rules."""
+    signals = _block("signals", map(format_feature, classifier.signals)) if classifier.signals else []
+    signals += [format_window(classifier.window)] if classifier.window else []
     features = _block("features", map(format_feature, classifier.features)) if classifier.features else ()
-    return _paragraphs(features, format_rules(classifier))
+    return _paragraphs(signals, features, format_rules(classifier))
 
 
 def format_rules(classifier: ir.Classifier) -> Iterator[str]:
@@ -46,8 +61,7 @@ def format_rule(rule: ir.AnyRule) -> str:
         ("rule", _points(rule.points)) if isinstance(rule, ir.Rule) else ("always", quote(rule.label))
     )
     line = f"{keyword} {quote(rule.name)}: if {format_conditions(rule.conditions)} then {result}"
-    counts = ", ".join([f"{quote(label)} {count}" for label, count in rule.covers])
-    return f"{line} covers {{{counts}}}" if counts else line
+    return f"{line} covers {{{_counts(rule.covers)}}}" if rule.covers else line
 
 
 def format_conditions(conditions: Iterable[ir.Condition]) -> str:
@@ -78,16 +92,65 @@ def format_condition(condition: ir.Condition) -> str:
 def format_feature(feature: ir.Feature) -> str:
     source = "" if feature.renamed_from is None else f" from {string_literal(feature.renamed_from)}"
     parts = [f"{quote(feature.name)}{source}:", feature.kind]
-    if feature.bounds:
+    if feature.formula:
+        parts = [quote(feature.name), "=", format_formula(feature.formula)]
+    elif feature.bounds:
         parts.append("{}..{}".format(*feature.bounds))
     if feature.values:
         joint = " < " if feature.kind is ir.Kind.ORDINAL else ", "
         parts.append(f"{{{joint.join(map(quote, feature.values))}}}")
+    if feature.open:
+        parts.append("open")
+    if feature.step is not None:
+        parts.append(f"step {feature.step}")
+    if feature.unit is not None:
+        parts.append(f"unit {string_literal(feature.unit)}")
+    if feature.missing:
+        parts.append(f"missing {{{_names(feature.missing)}}}")
+    if feature.special:
+        parts.append(f"special {{{_names(feature.special)}}}")
+    if feature.input_only:
+        parts.append("input")
     if feature.grades:
         parts.append(f"grades {format_policy(feature.grades)}")
     if feature.required is not None:
         parts.append("required" if feature.required else "optional")
+    if feature.reason is not None:
+        parts.append(f"reason {string_literal(feature.reason)}")
     return " ".join(parts)
+
+
+def format_formula(formula: ir.Formula, binding: int = 0) -> str:
+    """In brackets if its operator has a lower precedence than `binding`."""
+    match formula:
+        case ir.Name():
+            return _operand(formula.name)
+        case ir.Constant():
+            return formula.text
+        case ir.Statistic():
+            arguments = [*map(_operand, formula.signals), *map(str, formula.parameters)]
+            return f"{formula.name}({', '.join(arguments)})"
+        case ir.Operation("neg", (operand,)):
+            return f"- {format_formula(operand, _FACTOR)}"
+        case ir.Operation(operator, (left, right)) if operator in _PRECEDENCE:
+            own = _PRECEDENCE[operator]
+            text = f"{format_formula(left, own)} {operator} {format_formula(right, own + 1)}"
+            return f"({text})" if own < binding else text
+    return f"{formula.operator}({', '.join(map(format_formula, formula.operands))})"
+
+
+def _operand(name: str) -> str:
+    return string_literal(name) if is_number(name) or name.startswith(("-", "+")) else quote(name)
+
+
+def format_window(window: ir.Window) -> str:
+    rate = [] if window.rate is None else [f"rate {number_text(window.rate)}"]
+    return _inline("window", [f"length {window.length}", f"hop {window.hop}", *rate])
+
+
+def format_requirement(requirement: ir.Requirement) -> str:
+    label = "" if requirement.label is None else f" {quote(requirement.label)}"
+    return f"{requirement.figure}{label} {requirement.operator} {_amount(requirement.limit)}"
 
 
 def format_policy(policy: ir.GradePolicy) -> str:
@@ -124,13 +187,30 @@ def format_method(method: ir.Method) -> str:
             options += [f"coverings {method.coverings}", f"seed {method.seed}"]
         case ir.WeightedMethod():
             options += [f"budget {method.budget}", f"support {_amount(method.support)}"]
+        case ir.NormalMethod():
+            options = [f"budget {method.budget}", f"false_alarms {number_text(method.false_alarms)}%"]
+            options += [] if method.normal is None else [f"normal {quote(method.normal)}"]
+    if isinstance(method, ir.ScorecardMethod):
+        options += [] if method.event is None else [f"event {quote(method.event)}"]
+        options.append(f"points {method.points}")
+        if method.scaling:
+            options.append("scaling {} odds {} double {}".format(*map(number_text, astuple(method.scaling))))
+    if method.features is not None:
+        options.append(f"features {method.features}")
     return _inline(f"rules {method.keyword}", options)
 
 
 def format_vote(classifier: ir.Classifier) -> str:
     vote = classifier.vote
     fallback = "" if vote.fallback is None else f" {quote(vote.fallback)}"
-    options = [f"threshold {vote.threshold}", f"otherwise {vote.otherwise}{fallback}"]
+    first = (
+        f"cutoff {quote(vote.cutoff[0])} {vote.cutoff[1]}" if vote.cutoff else f"threshold {vote.threshold}"
+    )
+    options = [first, f"otherwise {vote.otherwise}{fallback}"]
+    if vote.smooth > 1:
+        options.append(f"smooth {vote.smooth}")
+    if vote.unfamiliar is not None:
+        options.append(f"unfamiliar {number_text(vote.unfamiliar)}%")
     if vote.ties:
         options.append(f"ties {_names(vote.ties)}")
     if vote.strongest or isinstance(classifier.method, ir.CoralMethod):
@@ -149,28 +229,42 @@ def _heading(classifier: ir.Classifier) -> Iterator[str]:
         yield f"format {classifier.format}"
     yield f"classifier {quote(classifier.name)}"
     classes = f" {{{_names(classifier.classes)}}}" if classifier.classes else ""
-    yield f"target {quote(classifier.target)}{classes}"
+    if not isinstance(classifier.method, ir.NormalMethod):
+        yield f"target {quote(classifier.target)}{classes}"
+    elif classifier.target:
+        yield f"target {quote(classifier.target)}"
 
 
 def _trained(trained: ir.Trained) -> list[str]:
     records = [f"rows {trained.rows}"]
-    for name in ("version", "data_hash", "spec_hash", "rules_hash"):
-        records.append(f"{name} {string_literal(getattr(trained, name))}")
+    if trained.observations is not None:
+        records.append(f"observations {number_text(trained.observations)}")
+    for name in ("gaps", "answers"):
+        if counts := getattr(trained, name):
+            records.append(f"{name} {_counts(counts)}")
+    for name in ("version", "data_hash", "spec_hash", "rules_hash", "points_hash", "scale_hash", "sketch"):
+        if text := getattr(trained, name):
+            records.append(f"{name} {string_literal(text)}")
     records += (
         f"given grades {quote(name)} {format_policy(policy)}" for name, policy in trained.given_grades
     )
-    for kind in ("required", "rules", "conditions"):
-        if names := getattr(trained, f"given_{kind}"):
-            records.append(f"given {kind} {_names(names)}")
+    records += ["given cutoff"] * trained.given_cutoff
+    for name in _NAME_RECORDS:
+        if names := getattr(trained, name.replace(" ", "_")):
+            records.append(f"{name} {_names(names)}")
     return _block("trained", records)
 
 
 def _settings(classifier: ir.Classifier) -> Iterator[str]:
     if classifier.data != ir.DataSource():
         yield _data(classifier.data)
-    for role in ("weight", "id", "group"):
+    if classifier.weight is not None:
+        yield f"weight {quote(classifier.weight)} {classifier.weight_kind or ''}".rstrip()
+    for role in ("id", "group", "time", "recording"):
         if (column := getattr(classifier, role)) is not None:
             yield f"{role} {quote(column)}"
+    if classifier.independent:
+        yield "independent rows"
     if classifier.balance:
         yield "balance classes"
     if classifier.ignore:
@@ -184,6 +278,8 @@ def _settings(classifier: ir.Classifier) -> Iterator[str]:
     for trend in classifier.monotone:
         direction = "increasing" if trend.increasing else "decreasing"
         yield f"monotone {quote(trend.feature)} {direction} {quote(trend.label)}"
+    if classifier.requirements:
+        yield _inline("require", list(map(format_requirement, classifier.requirements)))
     if classifier.emit:
         yield f"emit {_names(classifier.emit)}"
 
@@ -194,6 +290,8 @@ def _data(data: ir.DataSource) -> str:
     for name in ("encoding", "separator", "decimal", "sheet"):
         if (value := getattr(data, name)) is not None:
             options.append(f"{name} {string_literal(value)}")
+    options += [f"columns {_names(data.columns)}"] if data.columns else []
+    options += [f"labels {data.labels}"] if data.labels else []
     return _inline(head, options) if options else head
 
 
@@ -201,6 +299,10 @@ def _points(points: Iterable[tuple[str, int | None]]) -> str:
     return ", ".join(
         [quote(label) if value is None else f"{quote(label)} {value:+d}" for label, value in points]
     )
+
+
+def _counts(counts: Iterable[tuple[str, int]]) -> str:
+    return ", ".join([f"{quote(name)} {count}" for name, count in counts])
 
 
 def _amount(amount: ir.Amount) -> str:

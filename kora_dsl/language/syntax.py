@@ -12,13 +12,14 @@ from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 from lark.lark import PostLex
 
 from kora_dsl.diagnostics import Diagnostic, Source, Span, did_you_mean
+from kora_dsl.language.words import SPACES_HINT
 
 _MOST_ERRORS = 30
 _ERRORS_OF_ANOTHER_KIND_OF_FILE = 3  # in a row, from its start
 _MOST_REPARSED = 2_000_000  # characters; each error costs another pass over the text
 
 _STRUCTURE = re.compile(r'"(?:[^"\\\n]|\\.)*"|#[^\n]*|[{};\n]')
-_OPENS_BLOCK = re.compile(r"\s*(?:data|features|rules|vote|trained)\b")
+_OPENS_BLOCK = re.compile(r"\s*(?:data|signals|window|features|rules|vote|require|trained)\b")
 _DESCRIPTIONS = {
     "WORD": "a name or number",
     "STRING": "a name or number",
@@ -100,6 +101,8 @@ def _explain(error: UnexpectedInput, source: Source) -> Diagnostic:
     accepted: set[str] = error.interactive_parser.accepts()
     expected = sorted({_DESCRIPTIONS.get(name) or f"`{literals[name]}`" for name in accepted})
     hint = _HINTS.get(found) or _expectation(found, expected, name_may_end=bool(accepted & {"COLON", "_END"}))
+    if "TIMES" in accepted and found[0] in "+-":
+        hint = SPACES_HINT
     if start >= len(source.text):
         hint += "; is the file truncated?"
     message = "the line ends too soon" if found == "\n" else f"unexpected `{found[:40]}`"

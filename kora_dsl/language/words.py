@@ -5,6 +5,9 @@ from __future__ import annotations
 import json
 import re
 import unicodedata
+from collections.abc import Iterable
+
+SPACES_HINT = "operators need spaces around them, as in a - b, because a-b is a name"
 
 _NUMBER = re.compile(r"[+-]?(?:(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|inf)")
 _PARTS = re.compile(r"[+-]?[^.+-]+(?:[.-][^.+-]+)*")
@@ -15,6 +18,14 @@ _as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text) is not None
+
+
+def is_gap_code(value: str, gap_codes: Iterable[str]) -> bool:
+    """`-999` covers `-999.0` too."""
+    return any(
+        value == code or (is_number(value) and is_number(code) and float(value) == float(code))
+        for code in gap_codes
+    )
 
 
 def stray_character(word: str) -> str | None:

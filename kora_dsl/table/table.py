@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,13 @@ class Table:
     ids: NDArray[np.object_] | None = None
     unlisted: Mapping[str, NDArray[np.object_]] = field(default_factory=dict)
     """For a nominal with values outside its list: each such row's own text, and None for other rows."""
+    times: NDArray[np.float64] | None = None
+    recordings: NDArray[np.int32] | None = None
+    """For samples and windows. The rows of a recording are adjacent, and in order."""
+    positions: NDArray[np.int64] | None = None
+    """For windows: the row of each one's last sample."""
+    extra: Mapping[str, NDArray[np.object_]] = field(default_factory=dict)
+    """By column name: each row's text in a column that was asked for beside the features."""
 
     def blocks(self, size: int = _BLOCK_ROWS) -> list[slice]:
         """Runs of rows that fit the processor's cache, so that a row-major matrix is read only once."""
@@ -44,15 +51,9 @@ class Table:
         return self if self.weights is None or self.weights.all() else self.take(np.flatnonzero(self.weights))
 
     def take(self, rows: NDArray[np.intp]) -> Table:
-        def part(array: NDArray[Any] | None) -> NDArray[Any] | None:
-            return None if array is None else array[rows]
+        def part(member: Any) -> Any:
+            if isinstance(member, Mapping):
+                return {name: array[rows] for name, array in member.items()}
+            return None if member is None else member[rows]
 
-        return Table(
-            len(rows),
-            {name: column[rows] for name, column in self.columns.items()},
-            part(self.labels),
-            part(self.weights),
-            part(self.groups),
-            part(self.ids),
-            {name: texts[rows] for name, texts in self.unlisted.items()},
-        )
+        return Table(len(rows), *(part(getattr(self, member.name)) for member in fields(self)[1:]))

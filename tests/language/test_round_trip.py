@@ -1,5 +1,6 @@
 """Printing and parsing again gives the same IR, whatever the names and settings."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -93,6 +94,35 @@ def test_every_setting_is_read_and_kept(statements, method, vote):
     assert parse(format_classifier(spec)) == spec
 
 
+@pytest.mark.parametrize(
+    "statements",
+    [
+        """target y; data "t" { columns a, "b c", y }; weight w counts; time day; independent rows
+        features {
+          a: integer 0..9 unit "kg" missing {9, "?"} special {-7, -8} input
+          c: nominal {u, v} open required reason "Too new"
+          d = - (a + 1) * min(a, 2.5) grades quantiles(3) optional
+        }
+        rules scorecard { length 1; budget 5; support 1; event bad; points 4; scaling 600 odds 50 double 20
+          features 3 }
+        require { accuracy >= 90%; recall bad > 95%; flash <= 2000 }
+        vote { cutoff bad -3; otherwise abstain; unfamiliar 1% }""",
+        """target y; data "logs" { labels name }; recording run
+        signals { ax from "A [g]": integer -80..80 step 0.001 unit "mg" missing {-1} }
+        window { length 128; hop 64; rate 12.5 }
+        features { shake = max(max(ax), std(ax)) }
+        always dead: if shake == 0 then abstain
+        vote { threshold 0; otherwise abstain; smooth 3 }""",
+        "rules normal { budget 9; false_alarms 0.5% }",
+        "target state; rules normal { budget 9; false_alarms 2%; normal ok; features 4 }",
+    ],
+)
+def test_no_word_is_lost_in_printing(statements):
+    spec = parse(f"classifier c; {statements}")
+    assert parse(text := format_classifier(spec)) == spec
+    assert set(re.findall(r"[\w.%-]+", statements)) <= set(re.findall(r"[\w.%-]+", text))
+
+
 @st.composite
 def models(draw):
     target, number, flag, nominal, ordinal = draw(st.lists(names, min_size=5, max_size=5, unique=True))
@@ -115,7 +145,7 @@ def models(draw):
         "model",
         target,
         values,
-        format=1,
+        format=ir.FORMAT,
         features=(
             ir.Feature(number, ir.Kind.NUMBER),
             ir.Feature(flag, ir.Kind.FLAG),
@@ -127,7 +157,23 @@ def models(draw):
         base=draw(counts),
         rules=tuple(ir.Rule(name, draw(conditions), draw(counts), draw(counts)) for name in others),
         vote=ir.Vote(otherwise="class", fallback=draw(levels), ties=values, scale=0.37, shift=draw(counts)),
-        trained=ir.Trained(3, "1", "a", "b", "c", ((number, ir.Quantiles(3)),), (flag,), (first,), (first,)),
+        trained=ir.Trained(
+            3,
+            "1",
+            *"abcde",
+            2.5,
+            "f",
+            draw(counts),
+            draw(counts),
+            ((number, ir.Quantiles(3)),),
+            (flag,),
+            (first,),
+            (first,),
+            True,
+            (number,),
+            (first,),
+            (nominal,),
+        ),
     )
 
 
