@@ -1,1 +1,1 @@
-"""`rules kora`: an exhaustive search for sufficient conjunctions. `docs/kora.md` defines the result."""
+"""`rules kora`: an exhaustive search for sufficient conjunctions. `docs/miners/kora.md` has its terms."""

@@ -12,15 +12,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl import ir
-from kora_dsl.ir import Bound, Feature, Interval, IsMissing, IsSet, Kind, KoraMethod, OneOf
+from kora_dsl.ir import Bound, Feature, IsMissing, IsSet, Kind, KoraMethod, OneOf
 from kora_dsl.ir.regions import Region, region_of
+from kora_dsl.mining.bits import BLOCK_BITS, Bitsets, as_bits
+from kora_dsl.mining.cuts import run_condition
 from kora_dsl.mining.grading import grade_codes
-from kora_dsl.mining.kora.blocks import Bitsets, Integers, Mask, empty_bitsets, pack
-from kora_dsl.mining.kora.transpose import transposed
+from kora_dsl.mining.kora.layout import Integers, Mask, empty_bitsets, transposed
 from kora_dsl.table.table import Column, Table
 
 
-class Offer(NamedTuple):
+class Constraints(NamedTuple):
+    """Which conjunctions are candidates, as the search reads it."""
+
+    allowed: Bitsets
+    successors: Integers
+    mask_of: Integers
+    partner_masks: Bitsets
+    shortest: int
+    """From this length on, a conjunction stands for the longer ones that cannot improve on it."""
+
+
+class Run(NamedTuple):
     """A condition as a run of a feature's grades or categories, `low` to `high` inclusive."""
 
     condition: ir.Condition
@@ -46,30 +58,30 @@ class Conditions:
     spec: ir.Classifier
     method: KoraMethod
     cuts: Mapping[str, Sequence[str]]
-    offers: Mapping[str, Sequence[Offer]]
-    """By feature name, for the features that offer anything."""
+    runs: Mapping[str, Sequence[Run]]
+    """By feature name, for the features that have any."""
 
     def __len__(self) -> int:
         return len(self._listed)
 
     @cached_property
     def _listed(self) -> list[ir.Condition]:
-        return [offer.condition for offers in self.offers.values() for offer in offers]
+        return [run.condition for runs in self.runs.values() for run in runs]
 
     @cached_property
     def spans(self) -> dict[str, slice]:
         """Where each feature's conditions are in the list."""
-        bounds = pairwise(accumulate(map(len, self.offers.values()), initial=0))
-        return {name: slice(*ends) for name, ends in zip(self.offers, bounds, strict=True)}
+        bounds = pairwise(accumulate(map(len, self.runs.values()), initial=0))
+        return {name: slice(*ends) for name, ends in zip(self.runs, bounds, strict=True)}
 
     @cached_property
     def successors(self) -> Integers:
         """For each condition, the first that may come after it in a rule."""
         distinct_features = self.method.select == "all"
         successors = [
-            span.stop if distinct_features or offer.follower is None else index + offer.follower
+            span.stop if distinct_features or run.follower is None else index + run.follower
             for name, span in self.spans.items()
-            for index, offer in enumerate(self.offers[name], span.start)
+            for index, run in enumerate(self.runs[name], span.start)
         ]
         return np.array(successors, np.int64)
 
@@ -84,15 +96,15 @@ class Conditions:
             for name, other in (pair, pair[::-1]):
                 mask_of[self.spans[name]] = slots[name]
                 masks[slots[name], self.spans[other]] = False
-        return mask_of, pack(masks)
+        return mask_of, as_bits(masks, BLOCK_BITS)
 
     def allowed_for(self, label: str) -> Mask:
         """The conditions that `monotone` leaves to this class's rules."""
         allowed = np.ones(len(self), np.bool_)
         for trend in self.spec.monotone:
-            if trend.feature in self.offers:
+            if trend.feature in self.runs:
                 direction = trend.direction_for(label)
-                fitting = [offer.direction in (0, direction) for offer in self.offers[trend.feature]]
+                fitting = [run.direction in (0, direction) for run in self.runs[trend.feature]]
                 allowed[self.spans[trend.feature]] &= np.array(fitting)
         return allowed
 
@@ -110,12 +122,12 @@ class Conditions:
         """For each row, the conditions that hold on it."""
         by_condition = empty_bitsets(len(self), table.rows)
         packed = by_condition.view(np.uint8)[:, : -(-table.rows // 8)]
-        for name, offers in self.offers.items():
+        for name, runs in self.runs.items():
             feature, column = self.spec.feature_named[name], np.ascontiguousarray(table.columns[name])
             codes = grade_codes(feature, self.cuts[name], column) if feature.kind.is_ordered else column
             gaps = np.isnan(column)
-            for index, offer in enumerate(offers, self.spans[name].start):
-                packed[index] = np.packbits(offer.rows(codes, gaps), bitorder="little")
+            for index, run in enumerate(runs, self.spans[name].start):
+                packed[index] = np.packbits(run.rows(codes, gaps), bitorder="little")
         return transposed(by_condition, np.arange(len(self)), table.rows)
 
 
@@ -123,11 +135,11 @@ def list_conditions(
     spec: ir.Classifier, method: KoraMethod, cuts: Mapping[str, Sequence[str]], table: Table
 ) -> Conditions:
     cuts = {name: distinct_cuts(spec.feature_named[name], texts) for name, texts in cuts.items()}
-    offers = {
-        feature.name: list(_offers(feature, method, cuts.get(feature.name, ()), table.columns[feature.name]))
+    runs = {
+        feature.name: list(_runs(feature, method, cuts.get(feature.name, ()), table.columns[feature.name]))
         for feature in spec.features
     }
-    return Conditions(spec, method, cuts, {name: offered for name, offered in offers.items() if offered})
+    return Conditions(spec, method, cuts, {name: listed for name, listed in runs.items() if listed})
 
 
 def distinct_cuts(feature: Feature, cuts: Sequence[str]) -> list[str]:
@@ -138,45 +150,44 @@ def distinct_cuts(feature: Feature, cuts: Sequence[str]) -> list[str]:
     return list(by_meaning.values())
 
 
-def _offers(feature: Feature, method: KoraMethod, cuts: Sequence[str], column: Column) -> Iterator[Offer]:
+def _runs(feature: Feature, method: KoraMethod, cuts: Sequence[str], column: Column) -> Iterator[Run]:
     name = feature.name
     if feature.kind is Kind.FLAG:
-        yield Offer(IsSet(name), 1, 1, direction=1)
-        yield Offer(IsSet(name, negated=True), 0, 0, direction=-1)
+        yield Run(IsSet(name), 1, 1, direction=1)
+        yield Run(IsSet(name, negated=True), 0, 0, direction=-1)
     elif feature.kind is Kind.NOMINAL:
-        yield from _category_offers(feature)
+        yield from _category_runs(feature)
     elif method.coding == "thresholds":
-        yield from _threshold_offers(name, cuts)
+        yield from _threshold_runs(name, cuts)
     elif cuts:
-        yield from _grade_offers(name, cuts)
+        yield from _grade_runs(name, cuts)
     if np.isnan(column).any():
-        yield Offer(IsMissing(name), -1, -1, direction=0)
+        yield Run(IsMissing(name), -1, -1, direction=0)
 
 
-def _category_offers(feature: Feature) -> Iterator[Offer]:
+def _category_runs(feature: Feature) -> Iterator[Run]:
     for code, value in enumerate(feature.values):
-        yield Offer(OneOf(feature.name, (value,)), code, code)
+        yield Run(OneOf(feature.name, (value,)), code, code)
     for code, value in enumerate(feature.values):
-        yield Offer(OneOf(feature.name, (value,), negated=True), code, code, negated=True, follower=1)
+        yield Run(OneOf(feature.name, (value,), negated=True), code, code, negated=True, follower=1)
 
 
-def _threshold_offers(name: str, cuts: Sequence[str]) -> Iterator[Offer]:
+def _threshold_runs(name: str, cuts: Sequence[str]) -> Iterator[Run]:
     top = len(cuts)
     for grade, cut in enumerate(cuts):
         follower = top + 1 if grade + 1 < top else None
-        yield Offer(Bound(name, ">", cut), grade + 1, top, direction=1, follower=follower)
+        yield Run(Bound(name, ">", cut), grade + 1, top, direction=1, follower=follower)
     for grade, cut in enumerate(cuts):
-        yield Offer(Bound(name, "<=", cut), 0, grade, direction=-1)
+        yield Run(Bound(name, "<=", cut), 0, grade, direction=-1)
 
 
-def _grade_offers(name: str, cuts: Sequence[str]) -> Iterator[Offer]:
+def _grade_runs(name: str, cuts: Sequence[str]) -> Iterator[Run]:
     top = len(cuts)
-    yield Offer(Bound(name, "<=", cuts[0]), 0, 0, direction=-1)
-    for grade, (low, high) in enumerate(pairwise(cuts), 1):
-        yield Offer(Interval(name, low, high), grade, grade)
-    yield Offer(Bound(name, ">", cuts[-1]), top, top, direction=1)
-    if top > 1:  # each of two grades is the other's negation
-        yield Offer(Bound(name, ">", cuts[0]), 0, 0, negated=True, direction=1, follower=1)
-        for grade, (low, high) in enumerate(pairwise(cuts), 1):
-            yield Offer(Interval(name, low, high, negated=True), grade, grade, negated=True, follower=1)
-        yield Offer(Bound(name, "<=", cuts[-1]), top, top, negated=True, direction=-1)
+    for negated in (False, True) if top > 1 else (False,):  # each of two grades is the other's negation
+        directions = {0: 1, top: -1} if negated else {0: -1, top: 1}
+        for grade, (low, high) in enumerate(pairwise([None, *cuts, None])):
+            condition, follower = (
+                run_condition(name, low, high, negated),
+                1 if negated and grade < top else None,
+            )
+            yield Run(condition, grade, grade, negated, directions.get(grade), follower)

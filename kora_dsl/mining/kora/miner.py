@@ -1,121 +1,142 @@
-"""The Kora miner: from a task to each class's sufficient conjunctions, as rules of one point."""
+"""The Kora miner: each class's sufficient conjunctions as rules of one point, and notices of what is left."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
 from kora_dsl import limits
-from kora_dsl.ir import Entropy, KoraMethod, Rule
-from kora_dsl.mining.bits import unpack
+from kora_dsl.diagnostics import KoraError, name_list, quoted_list
+from kora_dsl.ir import Condition, Entropy, KoraMethod, Rule
+from kora_dsl.ir.regions import box_of
+from kora_dsl.language.printer import format_length
+from kora_dsl.mining.bits import Bitsets, unpack
 from kora_dsl.mining.grading import grade_features
-from kora_dsl.mining.kora import messages
-from kora_dsl.mining.kora.blocks import Integers, empty_bitsets, intersections
 from kora_dsl.mining.kora.conditions import Conditions, list_conditions
 from kora_dsl.mining.kora.cover import cover
-from kora_dsl.mining.kora.goal import Goal, goal_for
-from kora_dsl.mining.kora.search import Search
+from kora_dsl.mining.kora.goal import Goal, goals
+from kora_dsl.mining.kora.layout import Conjunction, Integers, intersections, transposed
+from kora_dsl.mining.kora.search import Search, conjunction_of
 from kora_dsl.mining.kora.size import refuse_before_grading, state_size
-from kora_dsl.mining.kora.space import space_for
-from kora_dsl.mining.kora.state import Conjunction, conjunction_of
-from kora_dsl.mining.kora.transpose import transposed
-from kora_dsl.mining.kora.written import Written
 from kora_dsl.mining.task import Mined, Task
-from kora_dsl.runner import Advance
+from kora_dsl.runner import Advance, Runner
 
 _RULES_AT_ONCE = 32
 
 
 def mine(task: Task) -> Mined:
-    spec, method = task.spec, task.spec.method
+    spec, method, reporter = task.spec, task.spec.method, task.runner.reporter
     assert isinstance(method, KoraMethod)
     refuse_before_grading(task, method)
     cuts = grade_features(task, Entropy())
     conditions = list_conditions(spec, method, cuts, task.table)
     state_size(task, conditions)
-    miner = _Miner(task, conditions)
-    with task.runner.reporter.stage("Searching", len(spec.classes)) as progress:
-        for code in range(len(spec.classes)):
-            miner.add_class(goal_for(task, method, code), progress)
-    for notice in messages.no_rules(miner.reasons_for_no_rule):
-        task.runner.reporter.notice(notice)
-    if miner.uncovered:
-        task.runner.reporter.notice(messages.uncovered(task, method, miner.uncovered))
-    return Mined(tuple(miner.rules), cuts)
-
-
-class _Miner:
-    """Gathers the rules, and what they leave undone, one class at a time."""
-
-    def __init__(self, task: Task, conditions: Conditions) -> None:
-        self.rules = [_with_points(rule) for rule in task.spec.rules]
-        self.reasons_for_no_rule: dict[str, str] = {}
-        self.uncovered: list[messages.Uncovered] = []
-        self._conditions, self._method = conditions, conditions.method
-        self._by_row = conditions.by_row(task.table)
-        self._written = Written(task.spec, task.table)
-        self._search = Search(range(self._method.length[0], self._method.length[1] + 1), task.runner)
-
-    def add_class(self, goal: Goal, progress: Advance) -> None:
-        """Adds 1 to the progress."""
-        chosen = self._choose(goal, progress)
-        self.rules += [Rule("", self._conditions.spell(each), ((goal.label, 1),)) for each in chosen]
-        if not chosen and not self._written.covering(goal):
-            self.reasons_for_no_rule[goal.label] = messages.why_no_rule(goal, self._conditions)
-        elif len(rows := self._rows_left(goal, chosen)):
-            is_full = self._method.select == "cover" and len(chosen) == self._method.per_class
-            self.uncovered.append(messages.Uncovered(goal.label, rows, is_full))
-
-    def _choose(self, goal: Goal, progress: Advance) -> list[Conjunction]:
-        if not len(goal.own.indices) or not len(self._conditions):
-            progress(1)
-            return []
-        is_cover = self._method.select == "cover"
-        room = limits.RULES - len(self._conditions.spec.always) - len(self.rules)
-        chosen = list(islice((self._cover if is_cover else self._all)(goal, progress), room + 1))
-        if len(chosen) > room:
-            raise messages.too_many_rules(self._method)
-        return chosen if is_cover else sorted(chosen, key=lambda each: (len(each), each))
-
-    def _cover(self, goal: Goal, progress: Advance) -> Iterator[Conjunction]:
-        wanted = self._method.per_class
-        conjunctions = cover(
-            goal,
-            self._conditions,
-            self._by_row,
-            self._written,
-            self._search,
-            lambda done: progress(done / wanted),
-        )
-        for attempt in range(1, wanted + 1):
-            if (conjunction := next(conjunctions, None)) is None:
-                progress(1 - attempt / wanted)
-                return
-            yield conjunction
-
-    def _all(self, goal: Goal, progress: Advance) -> Iterator[Conjunction]:
-        space = self._search.prepare(space_for(goal, self._conditions, self._by_row))
-        for found in self._search.run(space, progress=progress):
-            for conjunction in map(conjunction_of, found.tolist()):
-                if not self._written.has(self._conditions.spell(conjunction)):
-                    yield conjunction
-
-    def _rows_left(self, goal: Goal, chosen: list[Conjunction]) -> Integers:
-        left = goal.own.indices
-        for rows in self._written.covering(goal):
-            left = left[~rows[left]]
-        by_condition = transposed(self._by_row, left, len(self._conditions))
-        (covered,) = empty_bitsets(1, len(left))
-        for start in range(0, len(chosen), _RULES_AT_ONCE):
-            covered |= np.bitwise_or.reduce(
-                intersections(by_condition, chosen[start : start + _RULES_AT_ONCE])
-            )
-        return left[~unpack(covered)[: len(left)]]
+    by_row, rules = conditions.by_row(task.table), [_with_points(rule) for rule in spec.rules]
+    without_rules: dict[str, list[str]] = defaultdict(list)
+    uncovered: dict[str, Integers] = {}
+    remedies = []
+    with reporter.stage("Searching", len(spec.classes)) as progress:
+        for goal in goals(task, method):
+            room = limits.RULES - len(spec.always) - len(rules)
+            chosen = _choose(goal, conditions, by_row, room, task.runner, progress)
+            rules += [Rule("", conditions.spell(each), ((goal.label, 1),)) for each in chosen]
+            if not chosen and not goal.covered:
+                without_rules[_why_no_rule(goal, conditions)].append(goal.label)
+            elif len(left := _rows_left(goal, chosen, by_row, len(conditions))):
+                uncovered[goal.label] = left
+                is_full = method.select == "cover" and len(chosen) == method.per_class
+                remedies.append("raise `per_class`" if is_full else _to_loosen(goal))
+    for reason, labels in without_rules.items():
+        reporter.notice(f"no rule qualifies for {quoted_list(labels)}: {reason}")
+    if uncovered:
+        reporter.notice(f"{_listed(task, uncovered)}; to cover more, {', or '.join(dict.fromkeys(remedies))}")
+    return Mined(tuple(rules), cuts)
 
 
 def _with_points(rule: Rule) -> Rule:
     points = tuple((label, 1 if points is None else points) for label, points in rule.points)
     return replace(rule, points=points)
+
+
+def _choose(
+    goal: Goal, conditions: Conditions, by_row: Bitsets, room: int, runner: Runner, progress: Advance
+) -> list[Conjunction]:
+    """Adds 1 to the progress."""
+    if not len(goal.own.rows) or not len(conditions):
+        progress(1)
+        return []
+    method, search = conditions.method, Search(goal, conditions, by_row, runner)
+    if method.select == "cover":
+        chosen = list(islice(cover(goal, search, by_row, method.per_class, progress), room + 1))
+        cause, hint = f"`per_class {method.per_class}` gives", "lower `per_class`"
+    else:
+        chosen = list(islice(_all_unwritten(search, conditions, progress), room + 1))
+        chosen.sort(key=lambda conjunction: (len(conjunction), conjunction))
+        cause, hint = (
+            "`select all` finds",
+            "raise `support`, lower `length` or `errors`, or use `select cover`",
+        )
+    if len(chosen) > room:
+        raise KoraError(f"{cause} more than the limit of {limits.RULES:,} rules", hint=hint)
+    return chosen
+
+
+def _all_unwritten(search: Search, conditions: Conditions, progress: Advance) -> Iterator[Conjunction]:
+    """Every sufficient conjunction but those of the spec's rules, however it spells them."""
+
+    def meaning(spelled: Iterable[Condition]) -> frozenset[object]:
+        return frozenset(box_of(spelled, conditions.spec.feature_named).items())
+
+    written = {meaning(rule.conditions) for rule in conditions.spec.rules}
+    for found in search.run(progress):
+        for conjunction in map(conjunction_of, found.tolist()):
+            if not written or meaning(conditions.spell(conjunction)) not in written:
+                yield conjunction
+
+
+def _rows_left(goal: Goal, chosen: list[Conjunction], by_row: Bitsets, width: int) -> Integers:
+    left = goal.own.rows
+    for rows in goal.covered:
+        left = left[~rows[left]]
+    by_condition, covered = transposed(by_row, left, width), np.zeros(len(left), np.bool_)
+    for start in range(0, len(chosen), _RULES_AT_ONCE):
+        firings = intersections(by_condition, chosen[start : start + _RULES_AT_ONCE])
+        covered |= unpack(np.bitwise_or.reduce(firings))[: len(left)]
+    return left[~covered]
+
+
+def _why_no_rule(goal: Goal, conditions: Conditions) -> str:
+    method, spec = conditions.method, conditions.spec
+    if not len(goal.own.rows):
+        return "the class has no training rows"
+    if not len(conditions):
+        return "no feature gives a condition; try `grades quantiles(4)`"
+    if not conditions.count_conjunctions(method.length[0]):
+        return f"the features give no conjunction of {format_length(method)}; lower `length`"
+    if goal.support > goal.own.units.sum():
+        return f"the rows of the class count for only {float(goal.own.total):,.6g}; lower `support`"
+    allowed = " that `forbid` and `monotone` allow" if spec.forbid or spec.monotone else ""
+    support = f"at least {float(goal.support * goal.own.unit):,.6g}" if goal.support > 1 else "any"
+    return (
+        f"no conjunction of {format_length(method)}{allowed} holds on {support} of the class's rows and on at"
+        f" most {float(goal.errors * goal.foreign.unit):,.6g} of the others; {_to_loosen(goal)}"
+    )
+
+
+def _listed(task: Task, uncovered: Mapping[str, Integers]) -> str:
+    rows = np.sort(np.concatenate(list(uncovered.values())))
+    text = f"{len(rows):,} {'row is' if len(rows) == 1 else 'rows are'} left uncovered by the rules: "
+    text += name_list([f'{len(left):,} of "{label}"' for label, left in uncovered.items()])
+    if task.table.ids is not None:
+        return f"{text} (ids {name_list(task.table.ids[rows].tolist())})"
+    if task.table.weights is None:  # else rows of weight 0 may be gone, and the numbers off
+        return f"{text} (rows {name_list((rows + 1).tolist())})"
+    return text
+
+
+def _to_loosen(goal: Goal) -> str:
+    return f"{'lower `support`, or ' * (goal.support > 1)}raise `errors` or `length`"

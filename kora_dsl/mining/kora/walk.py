@@ -1,438 +1,369 @@
-"""The search kernel: a depth-first walk over the conjunctions of one length, in their fixed order.
+"""The search kernel: a depth-first branch and bound over the conjunctions of one length, in their fixed order.
 
-Every test of a candidate stops as soon as its answer is known. The last condition is found sideways:
-each foreign row that the prefix covers strikes out, 256 at a time, the conditions that hold on that row.
+Every test of a candidate stops as soon as its answer is known. Work is counted in *steps*, each about a
+nanosecond.
 """
 
 from __future__ import annotations
 
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from kora_dsl.mining.jit import WORD_BITS, bare_kernel, lowest_bit, word_count
-from kora_dsl.mining.kora.blocks import (
+from kora_dsl.mining.bits import (
     BLOCK_BITS,
     BLOCK_WORDS,
+    WORD_BITS,
     Bitsets,
-    Block,
-    Integers,
-    count,
-    filled,
-    inlined,
+    as_bits,
+    block_count,
     is_empty,
-    load,
-    pack,
-    store,
+    load_block,
+    set_bits,
+    store_block,
 )
-from kora_dsl.mining.kora.state import (
-    CONDITIONS,
-    ERRORS,
-    LENGTH,
-    VOLLEY,
-    Bar,
-    Finds,
-    Foreign,
-    Grammar,
-    Own,
-    Trail,
-)
+from kora_dsl.mining.jit import borrowed, helper, kernel
+from kora_dsl.mining.kora.conditions import Constraints
+from kora_dsl.mining.kora.layout import Foreign, Integers, Own, empty_bitsets
+from kora_dsl.mining.kora.refute import Tally, refute
+
+ERRORS, LENGTH, CONDITIONS = range(3)
+"""The columns of an array of found conjunctions, in the order in which they break ties."""
 
 _NONE = -1
 _NEVER = 2**63 - 1
-_ZERO = cast(int, np.int64(0))
-"""Passing a plain 0 would make numba compile the callee again, for that literal."""
-_TAILS = pack(np.arange(BLOCK_BITS) >= np.arange(BLOCK_BITS + 1)[:, None])
-"""Block `i` has the bits from `i` on."""
-_TEST_COST = 24
-"""The fuel for testing one candidate, besides a step for each block. A strike by one row is one step."""
+_ZERO = cast(
+    int, np.int64(0)
+)  # passing a plain 0 would make numba compile the callee again, for that literal
+_TAILS = as_bits(np.arange(BLOCK_BITS) >= np.arange(BLOCK_BITS + 1)[:, None])  # block i: the bits from i on
+_TEST_STEPS = 24  # to test one candidate, besides a step for each block
 
 
-@bare_kernel
+class Incumbent(NamedTuple):
+    """What a conjunction must beat: a gain, compared level by level, and at an equal gain the errors."""
+
+    gain: Integers
+    errors: int
+    """The most that will do at an equal gain."""
+
+
+class Stack(NamedTuple):
+    """Entry `depth` of each array belongs to the prefix `path[:depth]`."""
+
+    path: Integers
+    own: Bitsets
+    foreign: Bitsets
+    viable: Bitsets
+    """The conditions that may still follow."""
+
+
+class Bounds(NamedTuple):
+    """On the weight of the foreign rows under each prefix of the stack. Empty unless they repay the work."""
+
+    errors: Integers
+    least_errors: Integers
+    """From below, with each viable condition added."""
+    least_in_word: Integers
+    """The least of those in each word of `viable`."""
+
+
+def new_stack(own: Own, foreign: Foreign, constraints: Constraints, length: int) -> tuple[Stack, Bounds]:
+    stack = Stack(
+        np.zeros(length, np.int64),
+        ~empty_bitsets(length, len(own.weights) * BLOCK_BITS),
+        ~empty_bitsets(length, len(foreign.weights) * BLOCK_BITS),
+        constraints.allowed.repeat(length, axis=0),
+    )
+    depths, words = length if foreign.repays_bounds else 0, stack.viable.shape[1]
+    least_errors = np.zeros((depths, words * WORD_BITS), np.int64)
+    if len(foreign.pairs):
+        least_errors[0] = foreign.pairs[-1]
+    return stack, Bounds(np.zeros(depths, np.int64), least_errors, np.zeros((depths, words), np.int64))
+
+
+@kernel
 def walk(
-    own: Own,
-    foreign: Foreign,
-    grammar: Grammar,
-    bar: Bar,
-    trail: Trail,
+    problem: tuple[Own, Foreign, Constraints, Incumbent],
+    memory: tuple[Stack, Bounds, Tally],
     start: Integers,
     stop: Integers,
-    fuel: int,
-    found: Finds,
+    steps: int,
+    found: Integers,
 ) -> tuple[int, int]:
-    """Find the sufficient conjunctions that beat the bar, and whose prefixes run from `start` up to `stop`.
+    """OUT: `found`, the sufficient conjunctions that beat the incumbent, with prefixes from `start` to `stop`.
 
     A prefix is all but the last condition. Returns the number found and a depth: 0 if the walk is complete,
-    or else it ran out of fuel or room just before the prefixes that begin with `trail.path[:depth]`.
+    or else it ran out of steps or room just before the prefixes that begin with `stack.path[:depth]`.
     """
-    last, path = len(start), trail.path
-    depth = size = _ZERO
-    if last == 0:
-        return _finish(own, foreign, grammar, bar, trail, depth, found, size)[0], 0
-    _narrow(own, foreign, grammar, bar, trail, depth)
-    path[0] = start[0] - 1
-    while depth >= 0:
-        path[depth] = _next_member(trail.viable, depth, path[depth] + 1)
-        if path[depth] == _NONE:
+    own, foreign, constraints, incumbent = borrowed(problem)
+    (stack, bounds, tally), start, stop, found = borrowed((memory, start, stop, found))
+    last, path, viable = len(start), stack.path, stack.viable
+    test_steps = (_TEST_STEPS + len(own.weights) + len(foreign.weights)) // 3  # most tests end early
+    depth, size, resuming = _ZERO, _ZERO, True
+    while True:
+        survivors = 1
+        if depth == last:
+            spent, survivors = refute(foreign, tally, stack.foreign, viable, depth, test_steps)
+            steps -= spent
+        if survivors:
+            size, spent = _test(own, foreign, incumbent, constraints.shortest, stack, depth, found, size)
+            steps -= spent
+        if depth == last:
             depth -= 1
-            continue
-        if _compare(path, stop, depth + 1) >= (0 if depth + 1 == last else 1):
-            break
-        resuming = _compare(path, start, depth + 1) == 0
-        if not resuming and (fuel < 0 or size + len(own.rows) > len(found)):
-            return size, depth + 1
-        spent, has_followers = _admit_followers(own, foreign, grammar, bar, trail, depth)
-        fuel -= spent
-        if not has_followers:
-            continue
-        fuel -= _descend(own, foreign, trail, depth)
-        if depth + 1 == last:
-            size, spent = _finish(own, foreign, grammar, bar, trail, last, found, size)
-            fuel -= spent
         else:
-            depth += 1
-            fuel -= _narrow(own, foreign, grammar, bar, trail, depth)
+            steps -= _bound_errors(foreign, stack, bounds, depth) if len(bounds.errors) else 0
             path[depth] = start[depth] - 1 if resuming else _NONE
-    return size, 0
+        has_followers = False
+        while not has_followers:
+            if depth < 0:
+                return size, 0
+            path[depth] = _next_member(viable, depth, path[depth] + 1)
+            if path[depth] == _NONE:
+                depth -= 1
+                continue
+            if _compare(path, stop, depth + 1) >= (0 if depth + 1 == last else 1):
+                return size, 0
+            resuming = _compare(path, start, depth + 1) == 0
+            if not resuming and (steps < 0 or size + len(own.rows) > len(found)):
+                return size, depth + 1
+            spent, has_followers = _admit_followers(
+                own, foreign, constraints, incumbent, stack, bounds, depth
+            )
+            steps -= spent
+        _intersect(stack.own, own.rows, depth, path[depth])
+        _intersect(stack.foreign, foreign.rows, depth, path[depth])
+        steps -= _TEST_STEPS + len(own.weights) + len(foreign.weights)
+        depth += 1
 
 
-@bare_kernel
-def measure(own: Own, finds: Finds, joint: Bitsets, gains: Integers) -> None:
-    """Add each conjunction's gain to its row of `gains`, unless it has a superior."""
-    for entry in range(len(finds)):
-        first = finds[entry, CONDITIONS]
+@kernel
+def measure(own: Own, found: Integers, joint: Bitsets, gains: Integers) -> None:
+    """OUT: each conjunction's row of `gains`, which stays 0 if it is subordinate. `joint` is scratch."""
+    own, joint = borrowed((own, joint))
+    for entry in range(len(found)):
+        first = found[entry, CONDITIONS]
         for block in range(len(own.weights)):
-            rows = load(own.rows, first, block)
-            for place in range(1, finds[entry, LENGTH]):
-                rows = rows & load(own.rows, finds[entry, CONDITIONS + place], block)
-            store(joint, 0, block, rows)
+            rows = load_block(own.rows, first, block)
+            for place in range(1, found[entry, LENGTH]):
+                rows = rows & load_block(own.rows, found[entry, CONDITIONS + place], block)
+            store_block(joint, 0, block, rows)
         if not _is_subordinate(own, joint, _ZERO, first):
             for level in range(len(own.level_ends)):
                 for block in range(own.level_ends[level - 1] if level else 0, own.level_ends[level]):
-                    gains[entry, level] += own.weights[block] * count(load(joint, 0, block))
+                    gains[entry, level] += own.weights[block] * block_count(load_block(joint, 0, block))
 
 
-@inlined
+@helper
+def _test(
+    own: Own,
+    foreign: Foreign,
+    incumbent: Incumbent,
+    shortest: int,
+    stack: Stack,
+    depth: int,
+    found: Integers,
+    size: int,
+) -> tuple[int, int]:
+    """Try each viable condition on the prefix. Returns the new size of `found`, and the steps taken.
+
+    At the last place, record those that are good enough. Before it, drop those that can be in no better
+    conjunction, at any later place.
+    """
+    is_last, steps = depth + 1 == len(stack.path), 0
+    for word in range(stack.viable.shape[1]):
+        for condition in set_bits(stack.viable[depth, word], word):
+            steps += _TEST_STEPS + len(own.weights)
+            allowed = _errors_allowed(own, foreign.errors, incumbent, stack.own, depth, condition)
+            is_kept, errors = allowed >= 0, _ZERO
+            if is_kept and (is_last or depth + 1 >= shortest):
+                steps += len(foreign.weights) * is_last + len(own.superiors)
+                errors = _errors(foreign, stack.foreign, depth, condition, allowed * is_last)
+                is_kept = errors <= allowed if is_last else errors > 0  # lengthening only removes errors
+            is_kept = is_kept and not _is_subordinate(own, stack.own, depth, condition)
+            if is_kept and depth and len(stack.path) > shortest:
+                is_kept = not _either_implies(
+                    foreign.rows, stack.foreign, depth - 1, stack.path[depth - 1], condition
+                )
+            if not is_kept:
+                stack.viable[depth, word] ^= np.uint64(1 << condition % WORD_BITS)
+            elif is_last:
+                found[size, ERRORS], found[size, LENGTH] = errors, depth + 1
+                for place in range(depth + 1):
+                    found[size, CONDITIONS + place] = stack.path[place] if place < depth else condition
+                size += 1
+    return size, steps
+
+
+@helper
 def _admit_followers(
-    own: Own, foreign: Foreign, grammar: Grammar, bar: Bar, trail: Trail, depth: int
+    own: Own,
+    foreign: Foreign,
+    constraints: Constraints,
+    incumbent: Incumbent,
+    stack: Stack,
+    bounds: Bounds,
+    depth: int,
 ) -> tuple[int, bool]:
-    """Find the conditions that may follow `path[depth]`, reading no row.
+    """Find the conditions that may follow `path[depth]`, reading no row. Returns the steps, and if any do."""
+    added, viable = stack.path[depth], stack.viable
+    successor, mask = constraints.successors[added], constraints.mask_of[added]
+    for block in range(viable.shape[1] // BLOCK_WORDS):
+        later = load_block(_TAILS, min(max(_ZERO, successor - block * BLOCK_BITS), BLOCK_BITS), 0)
+        partners = load_block(constraints.partner_masks, mask, block)
+        store_block(viable, depth + 1, block, load_block(viable, depth, block) & partners & later)
+    least_gain = incumbent.gain[0] if len(incumbent.gain) else own.support * (len(own.level_ends) == 1)
+    most_errors = hopeless = _NEVER  # before the last place, a later condition may yet remove any errors
+    if len(bounds.errors) and depth + 2 == len(stack.path):
+        # The added condition spares a follower at most the errors that it spares the prefix.
+        most_errors = foreign.errors
+        hopeless = most_errors + bounds.errors[depth] - bounds.least_errors[depth, added]
+    steps, followers = _TEST_STEPS, np.uint64(0)
+    for word in range(successor // WORD_BITS, viable.shape[1]):
+        if hopeless < _NEVER and bounds.least_in_word[depth, word] > hopeless:
+            viable[depth + 1, word] = 0
+        if len(own.pairs) and viable[depth + 1, word]:
+            limits = least_gain, most_errors
+            viable[depth + 1, word] &= _within(limits, own.pairs, foreign.pairs, bounds, depth, added, word)
+            steps += WORD_BITS
+        followers |= viable[depth + 1, word]
+    return steps, followers != 0
 
-    Returns the fuel spent, as the other steps do, and whether there are any.
+
+@helper
+def _within(
+    limits: tuple[int, int],
+    gains: Integers,
+    pairs: Integers,
+    bounds: Bounds,
+    depth: int,
+    added: int,
+    word: int,
+) -> np.uint64:
+    """Which of one word's conditions the pairs do not rule out, after the prefix and the added condition.
+
+    For three sets, in any order: |A & B & C| >= |A & B| + |A & C| - |A|.
     """
-    condition = trail.path[depth]
-    successor, mask = grammar.successors[condition], grammar.mask_of[condition]
-    for block in range(trail.viable.shape[1] // BLOCK_WORDS):
-        later = load(_TAILS, min(max(0, successor - block * BLOCK_BITS), BLOCK_BITS), 0)
-        partners = load(grammar.partner_masks, mask, block)
-        store(trail.viable, depth + 1, block, load(trail.viable, depth, block) & partners & later)
-    spent, followers = _TEST_COST, np.uint64(0)
-    hopeless = _NEVER
-    if len(trail.errors) and depth + 2 == len(trail.path):
-        # The condition spares a follower at most the errors that it spares the prefix.
-        hopeless = foreign.errors + trail.errors[depth] - trail.least_errors[depth, condition]
-    for word in range(successor // WORD_BITS, trail.viable.shape[1]):
-        if hopeless < _NEVER and trail.least_in_word[depth, word] > hopeless:
-            trail.viable[depth + 1, word] = 0
-        if len(own.pairs) and trail.viable[depth + 1, word]:
-            trail.viable[depth + 1, word] &= _within_bounds(own, foreign, bar, trail, depth, word)
-            spent += WORD_BITS
-        followers |= trail.viable[depth + 1, word]
-    return spent, bool(followers)
-
-
-@inlined
-def _within_bounds(own: Own, foreign: Foreign, bar: Bar, trail: Trail, depth: int, word: int) -> np.uint64:
-    """Which of one word's conditions the pairs do not rule out, after the prefix and `path[depth]`.
-
-    Of three sets, each has at least as many rows in both others as its two overlaps exceed it by.
-    """
-    added = trail.path[depth]
-    least_gain = bar.gain[0] if len(bar.gain) else own.support * (len(own.level_ends) == 1)
-    is_last = depth + 2 == len(trail.path)  # else a later condition may yet remove any errors
-    most_errors = foreign.errors if is_last else _NEVER
-    gains, with_added, alone = own.pairs[added], foreign.pairs[added], foreign.pairs[len(foreign.rows)]
-    with_prefix, with_both = trail.least_errors[depth], trail.least_errors[depth + 1]
-    spare_in_prefix, spare_in_added = (
-        trail.errors[depth] - with_prefix[added],
-        alone[added] - with_prefix[added],
-    )
+    least_gain, most_errors = limits
+    own, with_added, alone = gains[added], pairs[added], pairs[len(pairs) - 1]
+    with_prefix, with_both = bounds.least_errors[depth], bounds.least_errors[depth + 1]
+    spare_in_prefix = bounds.errors[depth] - with_prefix[added]
+    spare_in_added = alone[added] - with_prefix[added]
     within = np.uint64(0)
     for bit in range(np.uint64(WORD_BITS)):
         other = np.uint64(word * WORD_BITS) + bit
-        with_both[other] = least = max(
-            with_prefix[other] - spare_in_prefix,
-            with_added[other] - spare_in_added,
-            with_prefix[other] + with_added[other] - alone[other],
-        )
-        within |= np.uint64((least <= most_errors) & (gains[other] >= least_gain)) << bit
+        least = max(with_prefix[other] - spare_in_prefix, with_added[other] - spare_in_added)
+        with_both[other] = least = max(least, with_prefix[other] + with_added[other] - alone[other])
+        within |= np.uint64((least <= most_errors) & (own[other] >= least_gain)) << bit
     return within
 
 
-@inlined
-def _descend(own: Own, foreign: Foreign, trail: Trail, depth: int) -> int:
-    """Add `path[depth]` to the prefix."""
-    condition = trail.path[depth]
-    for block in range(len(own.weights)):
-        store(trail.own, depth + 1, block, load(trail.own, depth, block) & load(own.rows, condition, block))
+@helper
+def _bound_errors(foreign: Foreign, stack: Stack, bounds: Bounds, depth: int) -> int:
+    """Complete the bounds for this prefix, and return the steps taken. Without pairs, that takes counting."""
+    steps, errors = len(foreign.weights), _ZERO
     for block in range(len(foreign.weights)):
-        rows = load(trail.foreign, depth, block) & load(foreign.rows, condition, block)
-        store(trail.foreign, depth + 1, block, rows)
-    return _TEST_COST + len(own.weights) + len(foreign.weights)
-
-
-@inlined
-def _narrow(own: Own, foreign: Foreign, grammar: Grammar, bar: Bar, trail: Trail, depth: int) -> int:
-    """Drop the conditions that can be in no better conjunction with this prefix, at any later place."""
-    spent = 0
-    for word in range(trail.viable.shape[1]):
-        members = trail.viable[depth, word]
-        while members:
-            bit = lowest_bit(members)
-            members &= members - np.uint64(1)
-            condition = word * WORD_BITS + bit
-            spent += _TEST_COST + len(own.weights) + len(own.superiors)
-            if (
-                _errors_allowed(own, foreign, bar, trail, depth, condition) < 0
-                or _is_needless(own, foreign, grammar, trail, depth, condition)
-                or (depth + 1 >= grammar.shortest and _errors(foreign, trail, depth, condition, _ZERO) == 0)
-            ):
-                trail.viable[depth, word] ^= np.uint64(1 << bit)
-    return spent + (_bound_errors(foreign, trail, depth) if len(trail.errors) else 0)
-
-
-@inlined
-def _bound_errors(foreign: Foreign, trail: Trail, depth: int) -> int:
-    """Complete the trail's bounds for this prefix. Without pairs, that takes counting."""
-    spent, trail.errors[depth] = len(foreign.weights), 0
-    for block in range(len(foreign.weights)):
-        trail.errors[depth] += foreign.weights[block] * count(load(trail.foreign, depth, block))
-    for word in range(trail.viable.shape[1]):
-        members, least = trail.viable[depth, word], _NEVER
-        while members:
-            condition = word * WORD_BITS + lowest_bit(members)
-            members &= members - np.uint64(1)
+        errors += foreign.weights[block] * block_count(load_block(stack.foreign, depth, block))
+    bounds.errors[depth] = errors
+    for word in range(stack.viable.shape[1]):
+        least = _NEVER
+        for condition in set_bits(stack.viable[depth, word], word):
             if not len(foreign.pairs):
-                trail.least_errors[depth, condition] = _errors(
-                    foreign, trail, depth, condition, trail.errors[depth]
+                bounds.least_errors[depth, condition] = _errors(
+                    foreign, stack.foreign, depth, condition, errors
                 )
-                spent += len(foreign.weights)
-            least = min(least, trail.least_errors[depth, condition])
-        trail.least_in_word[depth, word] = least
-    return spent
+                steps += len(foreign.weights)
+            least = min(least, bounds.least_errors[depth, condition])
+        bounds.least_in_word[depth, word] = least
+    return steps
 
 
-@inlined
-def _finish(
-    own: Own,
-    foreign: Foreign,
-    grammar: Grammar,
-    bar: Bar,
-    trail: Trail,
-    depth: int,
-    found: Finds,
-    size: int,
-) -> tuple[int, int]:
-    """Record every last condition that makes the prefix good enough. Returns the new size, and fuel spent."""
-    test_cost = (_TEST_COST + len(own.weights) + len(foreign.weights)) // 3  # most tests end early
-    spent, survivors = _strike(foreign, trail, depth, test_cost)
-    if survivors == 0:
-        return size, spent
-    for word in range(trail.viable.shape[1]):
-        members = trail.viable[depth, word]
-        while members:
-            condition = word * WORD_BITS + lowest_bit(members)
-            members &= members - np.uint64(1)
-            spent += _TEST_COST + len(own.weights)
-            allowed = _errors_allowed(own, foreign, bar, trail, depth, condition)
-            if allowed < 0:
-                continue
-            spent += len(foreign.weights) + len(own.superiors)
-            errors = _errors(foreign, trail, depth, condition, allowed)
-            if errors <= allowed and not _is_needless(own, foreign, grammar, trail, depth, condition):
-                found[size, ERRORS], found[size, LENGTH] = errors, depth + 1
-                for place in range(depth):
-                    found[size, CONDITIONS + place] = trail.path[place]
-                found[size, CONDITIONS + depth] = condition
-                size += 1
-    return size, spent
-
-
-@inlined
-def _strike(foreign: Foreign, trail: Trail, depth: int, test_cost: int) -> tuple[int, int]:
-    """Remove the last conditions that too many of the prefix's foreign rows satisfy.
-
-    A block is left once striking has cost more than testing its survivors one by one will.
-    Returns the fuel spent, and the number of survivors.
-    """
-    batch = VOLLEY * (1 + foreign.strikes // (2 * VOLLEY))
-    word = listed = spent = survivors = _ZERO
-    for block in range(trail.viable.shape[1] // BLOCK_WORDS):
-        alive = load(trail.viable, depth, block)
-        left, used = count(alive), _ZERO
-        if left * test_cost > 2 * foreign.strikes:
-            for digit in range(len(trail.counters)):  # start each count so that the last strike overflows it
-                store(trail.counters, digit, 0, filled(-foreign.strikes >> digit & 1))
-            while used < left * test_cost:
-                if listed < used + batch:
-                    word, listed = _list_strikers(foreign, trail, depth, word, listed, used + batch)
-                    if listed <= used:
-                        break
-                alive = alive - _struck_out(foreign, trail, block, used, min(listed, used + batch))
-                left, used = count(alive), used + batch
-            store(trail.viable, depth, block, alive)
-        spent, survivors = spent + used, survivors + left
-    return spent + listed + word, survivors
-
-
-@inlined
-def _list_strikers(
-    foreign: Foreign, trail: Trail, depth: int, word: int, listed: int, wanted: int
-) -> tuple[int, int]:
-    """List more of the prefix's foreign rows, from this word on. Returns the next word and the new length."""
-    while listed < wanted and word < len(foreign.conditions) // WORD_BITS:
-        rows, place = trail.foreign[depth, word], listed
-        listed += word_count(rows)
-        while rows:
-            for _ in range(VOLLEY):  # overshooting is cheaper than a mispredicted branch
-                trail.strikers[np.uint64(place)] = word * WORD_BITS + lowest_bit(rows)
-                rows &= rows - np.uint64(1)
-                place += 1
-        word += 1
-    if listed < wanted:
-        for place in range(listed, listed + VOLLEY):
-            trail.strikers[place] = len(foreign.conditions) - 1
-    return word, listed
-
-
-@inlined
-def _struck_out(foreign: Foreign, trail: Trail, block: int, start: int, stop: int) -> Block:
-    """Count the listed rows from `start` to `stop` against a block of conditions, and give the overflows."""
-    conditions, strikers, counters = foreign.conditions, trail.strikers, trail.counters
-    out = filled(False)
-    if foreign.strikes == 1:
-        for place in range(VOLLEY):
-            out = out | load(conditions, strikers[np.uint64(start + place)], block)
-        return out
-    ones, twos, fours = load(counters, 0, 0), load(counters, 1, 0), load(counters, 2, 0)
-    for place in range(start, stop, VOLLEY):
-        ones, twos, first = _add_four(ones, twos, conditions, strikers[place:], block)
-        ones, twos, second = _add_four(ones, twos, conditions, strikers[place + 4 :], block)
-        fours, carry = _add(fours, first, second)
-        for digit in range(3, len(counters)):
-            bits = load(counters, digit, 0)
-            store(counters, digit, 0, bits ^ carry)
-            carry = carry & bits
-        out = out | carry
-    store(counters, 0, 0, ones)
-    store(counters, 1, 0, twos)
-    store(counters, 2, 0, fours)
-    return out
-
-
-@inlined
-def _add_four(
-    ones: Block, twos: Block, conditions: Bitsets, rows: Integers, block: int
-) -> tuple[Block, Block, Block]:
-    """Add the first four of these rows to two binary digits, and give those and the carry."""
-    ones, first = _add(ones, load(conditions, rows[0], block), load(conditions, rows[1], block))
-    ones, second = _add(ones, load(conditions, rows[2], block), load(conditions, rows[3], block))
-    twos, carry = _add(twos, first, second)
-    return ones, twos, carry
-
-
-@inlined
-def _add(digit: Block, first: Block, second: Block) -> tuple[Block, Block]:
-    """256 full adders: the sums and the carries."""
-    differ = first ^ second
-    return digit ^ differ, (first & second) | (digit & differ)
-
-
-@inlined
-def _errors_allowed(own: Own, foreign: Foreign, bar: Bar, trail: Trail, depth: int, condition: int) -> int:
+@helper
+def _errors_allowed(
+    own: Own, errors: int, incumbent: Incumbent, prefixes: Bitsets, depth: int, condition: int
+) -> int:
     """The most errors with which the prefix and this condition would be good enough; negative if none."""
-    allowed, block, total = bar.errors, 0, 0
-    for level in range(len(bar.gain)):
-        lead = -bar.gain[level]
+    allowed, block, total = incumbent.errors, 0, 0
+    for level in range(len(incumbent.gain)):
+        lead = -incumbent.gain[level]
         while block < own.level_ends[level] and lead <= 0:
-            lead += own.weights[block] * count(
-                load(trail.own, depth, block) & load(own.rows, condition, block)
-            )
+            rows = load_block(prefixes, depth, block) & load_block(own.rows, condition, block)
+            lead += own.weights[block] * block_count(rows)
             block += 1
         if lead < 0:
             return _NONE
-        total += lead + bar.gain[level]
+        total += lead + incumbent.gain[level]
         if lead > 0:
-            allowed = foreign.errors
+            allowed = errors
             break
     while total < own.support and block < len(own.weights):
-        total += own.weights[block] * count(load(trail.own, depth, block) & load(own.rows, condition, block))
+        rows = load_block(prefixes, depth, block) & load_block(own.rows, condition, block)
+        total += own.weights[block] * block_count(rows)
         block += 1
     return allowed if total >= own.support else _NONE
 
 
-@inlined
-def _errors(foreign: Foreign, trail: Trail, depth: int, condition: int, limit: int) -> int:
+@helper
+def _errors(foreign: Foreign, prefixes: Bitsets, depth: int, condition: int, limit: int) -> int:
     """The weight of the foreign rows under the prefix and this condition, or some weight above `limit`."""
     errors = 0
     for block in range(len(foreign.weights)):
-        rows = load(trail.foreign, depth, block) & load(foreign.rows, condition, block)
-        errors += foreign.weights[block] * count(rows)
+        rows = load_block(prefixes, depth, block) & load_block(foreign.rows, condition, block)
+        errors += foreign.weights[block] * block_count(rows)
         if errors > limit:
             break
     return errors
 
 
-@inlined
-def _is_needless(
-    own: Own, foreign: Foreign, grammar: Grammar, trail: Trail, depth: int, condition: int
-) -> bool:
-    """Whether the prefix with this condition is subordinate, or as exact without one of the last two."""
-    if _is_subordinate(own, trail.own, depth, condition):
-        return True
-    if len(trail.path) <= grammar.shortest or depth == 0:
-        return False
-    previous = trail.path[depth - 1]
-    return _implies(foreign, trail, depth - 1, previous, condition) or _implies(
-        foreign, trail, depth - 1, condition, previous
-    )
-
-
-@inlined
-def _implies(foreign: Foreign, trail: Trail, depth: int, condition: int, other: int) -> bool:
-    """Whether the other holds on every foreign row under the prefix and the condition."""
-    for block in range(len(foreign.weights)):
-        rows = load(trail.foreign, depth, block) & load(foreign.rows, condition, block)
-        if not is_empty(rows - load(foreign.rows, other, block)):
+@helper
+def _either_implies(rows: Bitsets, prefixes: Bitsets, depth: int, first: int, second: int) -> bool:
+    """Whether, on the foreign rows under the prefix, one condition makes the other needless."""
+    only_first = only_second = False
+    for block in range(rows.shape[1] // BLOCK_WORDS):
+        prefix = load_block(prefixes, depth, block)
+        in_first, in_second = (
+            prefix & load_block(rows, first, block),
+            prefix & load_block(rows, second, block),
+        )
+        only_first |= not is_empty(in_first & ~in_second)
+        only_second |= not is_empty(in_second & ~in_first)
+        if only_first and only_second:
             return False
     return True
 
 
-@inlined
+@helper
 def _is_subordinate(own: Own, prefixes: Bitsets, depth: int, condition: int) -> bool:
     for superior in range(len(own.superiors)):
         for block in range(len(own.weights)):
-            rows = load(prefixes, depth, block) & load(own.rows, condition, block)
-            if not is_empty(rows - load(own.superiors, superior, block)):
+            rows = load_block(prefixes, depth, block) & load_block(own.rows, condition, block)
+            if not is_empty(rows & ~load_block(own.superiors, superior, block)):
                 break
         else:
             return True
     return False
 
 
-@inlined
+@helper
+def _intersect(prefixes: Bitsets, rows: Bitsets, depth: int, condition: int) -> None:
+    """OUT: `prefixes[depth + 1]`, the rows under the prefix and this condition."""
+    for block in range(rows.shape[1] // BLOCK_WORDS):
+        both = load_block(prefixes, depth, block) & load_block(rows, condition, block)
+        store_block(prefixes, depth + 1, block, both)
+
+
+@helper
 def _next_member(bitsets: Bitsets, row: int, first: int) -> int:
     for word in range(first // WORD_BITS, bitsets.shape[1]):
-        members = bitsets[row, word] & np.uint64(-1 << max(0, first - word * WORD_BITS))
-        if members:
-            return int(word * WORD_BITS + lowest_bit(members))
+        later = np.uint64(-1 << max(_ZERO, first - word * WORD_BITS))
+        for member in set_bits(bitsets[row, word] & later, word):
+            return member
     return _NONE
 
 
-@inlined
+@helper
 def _compare(path: Integers, other: Integers, length: int) -> int:
     """Negative, zero or positive as the path's beginning comes before, with or after the other's."""
     for place in range(length):
         if path[place] != other[place]:
-            return int(path[place] - other[place])
+            return -1 if path[place] < other[place] else 1
     return 0
