@@ -12,7 +12,7 @@ from kora_dsl.diagnostics import Notify, name_list
 from kora_dsl.ir import Cuts, Entropy, Feature, GradePolicy, Kind, Uniform
 from kora_dsl.ir.regions import position
 from kora_dsl.mining.cuts import cut_between
-from kora_dsl.mining.grading_kernels import Floats, equal_count_edges, extremal_edges
+from kora_dsl.mining.grading_entropy import Floats, extremal_edges
 from kora_dsl.mining.task import Task, as_row_counts
 from kora_dsl.table.table import Column
 
@@ -66,11 +66,11 @@ def feature_cuts(
     if len(values) == 0:
         return ()
     if isinstance(policy, Entropy):
-        edges = equal_count_edges(values, weights, policy.start)
+        edges = _equal_count_edges(values, weights, policy.start)
         edges = extremal_edges(values, labels, weights, edges, class_count, float(policy.loss))
     else:
-        edges = equal_count_edges(values, weights, policy.count)
-    return tuple(cut_between(feature, values[edge - 1], values[edge]) for edge in edges[1:-1].tolist())
+        edges = _equal_count_edges(values, weights, policy.count)
+    return tuple(cut_between(feature, values[edge - 1], values[edge]) for edge in edges[1:-1])
 
 
 def grade_codes(feature: Feature, cuts: Sequence[str], column: Column) -> NDArray[np.int16]:
@@ -101,6 +101,25 @@ def _in_ascending_order(
     order = values.argsort()
     weights = np.ones(len(order)) if weights is None else weights.take(order)
     return values.take(order), labels.take(order), weights
+
+
+def _equal_count_edges(values: Floats, weights: Floats, count: int) -> list[int]:
+    """End each grade at the boundary nearest to an equal share of the rows that remain (the later of two).
+
+    It ends sooner where the values that follow are only just enough for the grades that follow.
+    """
+    ends = np.flatnonzero(np.append(values[1:] != values[:-1], True))
+    running = weights.cumsum()[ends]
+    edges, first, before = [0], 0, 0.0
+    for grades_left in range(min(count, len(ends)), 1, -1):
+        target = before + (running[-1] - before) / grades_left * (1 + 1e-9)
+        last = int(running.searchsorted(target))
+        if last > first and running[last - 1] + running[last] > 2 * target:
+            last -= 1
+        last = min(last, len(ends) - grades_left)
+        edges.append(int(ends[last]) + 1)
+        first, before = last + 1, running[last]
+    return [*edges, len(values)]
 
 
 def _uniform_cuts(feature: Feature, count: int, ascending: Column) -> tuple[str, ...]:

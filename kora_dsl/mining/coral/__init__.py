@@ -1,1 +1,1 @@
-"""`rules coral`: for each class, a covering set of boxes. `docs/coral.md` describes the method."""
+"""`rules coral`: for each class, a covering set of boxes. `docs/miners/coral.md` has its terms."""

@@ -7,30 +7,20 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.ir import (
-    Bound,
-    Classifier,
-    Condition,
-    Entropy,
-    Feature,
-    Interval,
-    IsMissing,
-    IsSet,
-    Kind,
-    OneOf,
-)
-from kora_dsl.mining.coral.sides import FALLING, NAMES, RISING, RUNS
+from kora_dsl.ir import Classifier, Condition, Entropy, Feature, IsMissing, IsSet, Kind, OneOf
+from kora_dsl.mining.cuts import run_condition
 from kora_dsl.mining.grading import grade_codes
-from kora_dsl.table.table import Column
+from kora_dsl.table.table import Column, Table
 
+CLOSED, NAMES, RUNS, RISING, FALLING = range(5)
+"""The shapes of sides: none, sets of names, runs of grades, or runs that reach the top or the bottom."""
 # A cut that was placed with the labels in view has had about this many independent tries at fitting them.
 _TRIES_OF_A_LEARNED_CUT = 8
 
@@ -67,13 +57,6 @@ class Axis:
             return slots
         return np.asarray(np.fmin(column, self.size - 1), np.int16)
 
-    def shape_for(self, spec: Classifier, label: str) -> int:
-        """Which sets of slots a rule for this class may admit."""
-        for trend in spec.monotone:
-            if trend.feature == self.feature.name:
-                return RISING if trend.direction_for(label) > 0 else FALLING
-        return NAMES if self.feature.kind is Kind.NOMINAL else RUNS
-
     def condition(self, slots: bytes) -> Condition:
         name, kind = self.feature.name, self.feature.kind
         if slots[-1] or all(slots[:-1]):
@@ -87,11 +70,8 @@ class Axis:
             ends = [0, *(self.feature.codes[cut] + 1 for cut in self.cuts), len(self.feature.values)]
             if len(levels := self.feature.values[ends[first] : ends[last + 1]]) == 1:
                 return OneOf(name, levels)
-        if first == 0:
-            return Bound(name, "<=", self.cuts[last])
-        if last == len(self.cuts):
-            return Bound(name, ">", self.cuts[first - 1])
-        return Interval(name, self.cuts[first - 1], self.cuts[last])
+        edges = None, *self.cuts, None
+        return run_condition(name, edges[first], edges[last + 1])
 
     def _set_of_names(self, slots: bytes) -> OneOf:
         """The names that differ from the unlisted values, so that the condition means exactly these slots."""
@@ -100,35 +80,38 @@ class Axis:
         return OneOf(self.feature.name, tuple(names), negated)
 
 
-class Space:
-    """The axes laid end to end, and which of them may not share a box."""
+class Axes(list[Axis]):
+    """One for each feature that can part rows. `seed` orders them, and the earlier wins a tie."""
 
-    def __init__(self, spec: Classifier, axes: Sequence[Axis]) -> None:
-        self.axes = axes
-        self.feature_count = len(spec.features)
-        self.widest = max((axis.size for axis in axes), default=0)
-        self.offsets = list(accumulate((axis.size for axis in axes), initial=0))
-        self.starts = np.array(self.offsets, np.int64)
-        self.tries = np.array([axis.tries for axis in axes], np.float64)
-        places = {axis.feature.name: place for place, axis in enumerate(axes)}
+    def __init__(
+        self, spec: Classifier, cuts: Mapping[str, tuple[str, ...]], table: Table, seed: int
+    ) -> None:
+        for feature in spec.features:
+            own_cuts = cuts.get(feature.name, ())
+            if own_cuts or not feature.kind.is_ordered or math.isnan(table.columns[feature.name].min()):
+                learned = feature.kind.is_numeric and isinstance(spec.policy_for(feature), Entropy | None)
+                self.append(Axis(feature, own_cuts, max(1, len(own_cuts), learned * _TRIES_OF_A_LEARNED_CUT)))
+        if seed:
+            draw = random.Random(seed).random  # the one method whose stream Python promises to keep
+            self.sort(key=lambda _: draw())
+        self.tried = len(spec.features)
+        """With the features that grading dropped."""
+        self.starts = np.cumsum([0, *(axis.size for axis in self)], dtype=np.int64)
+        self.slots, self.widest = int(self.starts[-1]), max((axis.size for axis in self), default=0)
+        self.tries = np.array([axis.tries for axis in self], np.float64)
+        places = {axis.feature.name: place for place, axis in enumerate(self)}
         pairs = [[places[name] for name in pair] for pair in spec.forbid if set(pair) <= places.keys()]
         self.clashes = np.array(pairs + [pair[::-1] for pair in pairs], np.int64).reshape(-1, 2)
 
+    def shapes_for(self, spec: Classifier, label: str) -> NDArray[np.uint8]:
+        """Which sets of each axis's slots a rule for this class may admit."""
+        bounded = {
+            trend.feature: RISING if trend.direction_for(label) > 0 else FALLING for trend in spec.monotone
+        }
+        features = (axis.feature for axis in self)
+        return np.array(
+            [bounded.get(f.name, NAMES if f.kind is Kind.NOMINAL else RUNS) for f in features], np.uint8
+        )
+
     def conditions(self, box: Box) -> tuple[Condition, ...]:
-        return tuple(self.axes[side.axis].condition(side.slots) for side in box)
-
-
-def axes_of(
-    spec: Classifier, cuts: Mapping[str, tuple[str, ...]], columns: Mapping[str, Column], seed: int
-) -> list[Axis]:
-    """An axis for each feature that can part rows. `seed` orders them, and the earlier wins a tie."""
-    axes = []
-    for feature in spec.features:
-        own_cuts = cuts.get(feature.name, ())
-        if own_cuts or not feature.kind.is_ordered or math.isnan(columns[feature.name].min()):
-            learned = feature.kind.is_numeric and isinstance(spec.policy_for(feature), Entropy | None)
-            axes.append(Axis(feature, own_cuts, max(1, len(own_cuts), learned * _TRIES_OF_A_LEARNED_CUT)))
-    if seed:
-        draw = random.Random(seed).random  # the one method whose stream Python promises to keep
-        axes.sort(key=lambda _: draw())
-    return axes
+        return tuple(self[side.axis].condition(side.slots) for side in box)

@@ -9,33 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from kora_dsl.ir import CoralMethod
-from kora_dsl.mining.coral.axes import Box, Space
-from kora_dsl.mining.coral.candidates import Floats
-from kora_dsl.mining.coral.counting import Part, Remembered, draw_sample
-from kora_dsl.mining.coral.rows import Rows, summable
-from kora_dsl.mining.coral.search import Evidence, Search
-from kora_dsl.mining.coral.sides import CLOSED, COVERED, FOREIGN, FOREIGN_ROWS, OWN_ROWS, REMAINING
+from kora_dsl.mining.coral.axes import CLOSED, Box
+from kora_dsl.mining.coral.boxes import Bytes, Floats, Integers
+from kora_dsl.mining.coral.histograms import COVERED, FOREIGN, REMAINING, CachedSubset
+from kora_dsl.mining.coral.rows import DistinctRows, summable
+from kora_dsl.mining.coral.search import Contrast, Search
+from kora_dsl.mining.coral.significance import Goal
 from kora_dsl.mining.task import Task
+from kora_dsl.runner import Runner
 
-_SAMPLE_ROWS = 4_000  # own ones; twice as many are foreign
-_SAMPLE_ROWS_PER_SLOT = 20
-_REMEMBERED_FOR_A_CLASS = 4096  # boxes, and as many sides
-_REMEMBERED_FOR_A_STEP = 256
+# A test against chance is a goal's `least_evidence` and `correction`.
+NO_TEST = -math.inf, 0.0
+LATER_TEST = -math.log(0.05), 0.3  # the few rows that are left could never bear the full correction
 _FIRST_SIGNIFICANCE = 0.01
-_LATER_SIGNIFICANCE = 0.05
-_LATER_PRICE_PAID = 0.3
-
-
-class Chance(NamedTuple):
-    """A regularity's surprise must exceed `least_surprise + price_paid * price`."""
-
-    least_surprise: float
-    price_paid: float
-
-
-NO_TEST = Chance(-math.inf, 0)
-# Once the class has shown a pattern, the fewer rows that are left could never pay the full price.
-LATER_TEST = Chance(-math.log(_LATER_SIGNIFICANCE), _LATER_PRICE_PAID)
 
 
 class Regularity(NamedTuple):
@@ -46,91 +32,87 @@ class Regularity(NamedTuple):
     """The part of that which nothing earlier in the covering holds."""
 
 
-def searched_rows(space: Space, rows: Rows) -> int:
-    """All the rows of a table that is small enough to search whole, and otherwise about a sample's."""
-    size = _sample_size(space)
-    return len(rows.labels) if len(rows.labels) <= 4 * size else 3 * size
-
-
-def _sample_size(space: Space) -> int:
-    return max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_SLOT * space.widest)
-
-
-class Contrast:
+class ClassRows:
     """The own rows of one class, set against all the others."""
 
-    def __init__(self, task: Task, method: CoralMethod, space: Space, rows: Rows, code: int) -> None:
-        self._runner, self._method, self._space, self._rows = task.runner, method, space, rows
-        label = task.spec.classes[code]
-        self._shapes = np.array([axis.shape_for(task.spec, label) for axis in space.axes], np.uint8)
+    def __init__(self, task: Task, method: CoralMethod, rows: DistinctRows, code: int) -> None:
+        self._method, self._rows = method, rows
+        self._shapes = rows.axes.shapes_for(task.spec, task.spec.classes[code])
         is_own = rows.labels == code
-        self._own, foreign = (np.flatnonzero(among).astype(np.uint32) for among in (is_own, ~is_own))
         self._roles = np.where(is_own, rows.settled, FOREIGN).astype(np.uint8)
         totals = np.bincount(rows.labels, rows.weights, len(task.spec.classes))
         others = np.delete(totals, code)
         others = others[others > 0]
-        self._first_test = Chance(math.log((len(others) + 1) / _FIRST_SIGNIFICANCE), 1)
-        self._own_total, self._weights, self._foreign_rows = float(totals[code]), rows.weights, others.sum()
+        self._first_test = math.log((len(others) + 1) / _FIRST_SIGNIFICANCE), 1.0
+        self._own_total, self._weights, self._foreign_count = totals[code], rows.weights, others.sum()
         if task.spec.balance and len(others) > 1:
             self._weights = np.where(is_own, rows.weights, summable(rows.weights / totals[rows.labels]))
-            self._foreign_rows = len(others) ** 2 / (1 / others).sum()  # a mean of shares is only this sure
-        self._foreign_total = self._weights[foreign].sum()
-        self._sample_size = _sample_size(space)
-        is_sampled = searched_rows(space, rows) < len(is_own)
-        # Beside a sample, all rows are read on a few axes only.
-        others_part = Part.of(rows.by_axis if is_sampled else rows.slots, self._weights, self._roles, foreign)
-        self._foreign = self._remember(others_part, FOREIGN)
-        self._foreign_sample = (
-            self._sample(others_part, {FOREIGN: 2 * self._sample_size}) if is_sampled else None
-        )
+            self._foreign_count = len(others) ** 2 / (1 / others).sum()  # a mean of shares is only this sure
+        self._foreign_total = self._weights[~is_own].sum()
+        self._foreign = self._subset(self._roles, FOREIGN)
+        self._foreign_sample = self._sample(self._foreign, {FOREIGN: 2.0}) if rows.is_sampled else None
 
-    def covering(self, barred: Sequence[int] = (), first_test: Chance | None = None) -> Iterator[Regularity]:
+    def covering(
+        self, runner: Runner, barred: Sequence[int] = (), first_test: tuple[float, float] | None = None
+    ) -> Iterator[Regularity]:
         """Each regularity in turn, until none qualifies. None uses a `barred` axis."""
-        shapes = self._shapes.copy()
+        method, shapes, roles = self._method, self._shapes.copy(), self._roles.copy()
         shapes[list(barred)] = CLOSED
-        shortest, longest = self._method.length
-        search = Search(self._space, shapes, (shortest, min(longest, len(shapes))), self._runner)
-        roles = self._roles.copy()
-        own = self._remember(self._foreign.part._replace(roles=roles, rows=self._own), REMAINING, COVERED)
-        remaining = float(self._weights[roles == REMAINING].sum())
-        test, step = first_test or self._first_test, 0
+        search, own = Search(self._rows.axes, shapes, method.length, runner), self._subset(roles, REMAINING)
+        thresholds = [percentage / 100 for percentage in (method.own[1], *method.foreign)]
+        remaining, test, step = self._weights[roles == REMAINING].sum(), first_test or self._first_test, 0
         while remaining > 0 and self._foreign_total > 0:
-            everything = Evidence(own, self._foreign, self._goal(remaining, test), step)
-            best = search.best(everything, self._sampled(everything))
-            if best is None:
+            totals = remaining, self._own_total - remaining, self._foreign_total
+            goal = Goal(*map(float, (*totals, *thresholds, remaining, self._foreign_count, *test)))
+            whole = Contrast(own, self._foreign, goal, step)
+            if (best := search.best(whole, self._sampled(whole))) is None:
                 return
-            box, inside = search.box(best), search.rows_inside(best, own)
+            box, inside = best
             weights = self._weights[inside]
-            newly = float(weights[roles[inside] == REMAINING].sum())
-            yield Regularity(box, float(weights.sum()) / self._own_total, newly / self._own_total)
+            newly = weights[roles[inside] == REMAINING].sum()
+            yield Regularity(box, float(weights.sum() / self._own_total), float(newly / self._own_total))
             roles[inside] = COVERED
-            remaining -= newly
-            test, step = LATER_TEST, step + 1
+            remaining, test, step = remaining - newly, LATER_TEST, step + 1
 
-    def _goal(self, remaining: float, test: Chance) -> Floats:
-        """In the order that `sides` names: the weight in each role, and `LEAST_OWN` to `PRICE_PAID`."""
-        totals = remaining, self._own_total - remaining, self._foreign_total
-        shares = (percentage / 100 for percentage in (self._method.own[1], *self._method.foreign))
-        return np.array([*totals, *shares, remaining, self._foreign_rows, *test], np.float64)
+    def _subset(self, roles: Bytes, role: int) -> CachedSubset:
+        listed = np.flatnonzero((roles == FOREIGN) == (role == FOREIGN)).astype(np.uint32)
+        # Beside a sample, all rows are read on a few axes only.
+        slots = self._rows.by_axis if self._rows.is_sampled else self._rows.slots
+        return CachedSubset(slots, self._weights, roles, listed, role, self._rows.axes.slots)
 
-    def _sampled(self, everything: Evidence) -> Evidence | None:
+    def _sampled(self, whole: Contrast) -> Contrast | None:
         if self._foreign_sample is None:
             return None
-        size, goal = self._sample_size, everything.goal.copy()
-        goal[OWN_ROWS], goal[FOREIGN_ROWS] = min(goal[OWN_ROWS], size), min(goal[FOREIGN_ROWS], 2 * size)
-        own = self._sample(everything.own.part, {REMAINING: size, COVERED: size // 4})
-        return Evidence(own, self._foreign_sample, goal, everything.step)
+        size, goal = float(self._rows.sample_size), whole.goal
+        goal = goal._replace(
+            own_count=min(goal.own_count, size), foreign_count=min(goal.foreign_count, 2 * size)
+        )
+        return Contrast(
+            self._sample(whole.own, {REMAINING: 1.0, COVERED: 0.25}), self._foreign_sample, goal, whole.step
+        )
 
-    def _sample(self, part: Part, sizes: Mapping[int, int]) -> Remembered:
-        """A table of at most so many rows in each role."""
-        rows, weights, count = np.empty(len(part.rows) + 1, np.uint32), np.empty(len(part.rows) + 1), 0
-        for role, size in sizes.items():
-            count += draw_sample(part, role, size, rows[count:], weights[count:])
-        drawn = rows[:count].astype(np.intp)
-        slots, roles = self._rows.slots.take(drawn, axis=0), part.roles.take(drawn)
-        every_row = np.arange(count, dtype=np.uint32)
-        return self._remember(Part.of(slots, weights[:count].copy(), roles, every_row), *sizes)
+    def _sample(self, of: CachedSubset, shares: Mapping[int, float]) -> CachedSubset:
+        """A table with at most this share of a sample's size in each role."""
+        subset, parts = of.subset, []
+        roles = subset.roles.take(subset.rows)
+        for role, share in shares.items():
+            listed = subset.rows[roles == role]
+            places, weights = systematic_sample(
+                self._weights.take(listed), int(share * self._rows.sample_size)
+            )
+            parts.append((listed[places], weights))
+        drawn, weights = map(np.concatenate, zip(*parts, strict=True))
+        slots, every_row = self._rows.slots.take(drawn, axis=0), np.arange(len(drawn), dtype=np.uint32)
+        return CachedSubset(
+            slots, weights, subset.roles[drawn], every_row, subset.first_role, self._rows.axes.slots
+        )
 
-    def _remember(self, part: Part, *roles: int) -> Remembered:
-        most = _REMEMBERED_FOR_A_CLASS if FOREIGN in roles else _REMEMBERED_FOR_A_STEP
-        return Remembered(part, len(roles), self._space.offsets[-1], most)
+
+def systematic_sample(weights: Floats, size: int) -> tuple[Integers, Floats]:
+    """The places of at most `size` rows, drawn at equal steps of weight, and weights that stand for all."""
+    if len(weights) <= size:
+        return np.arange(len(weights)), weights
+    running = weights.cumsum()
+    stride = running[-1] / size
+    places, times = np.unique(running.searchsorted((np.arange(size) + 0.5) * stride), return_counts=True)
+    return places, times * stride

@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from kora_dsl.diagnostics import name_list, quoted_list
 from kora_dsl.ir import Classifier, CoralMethod, Entropy, Rule
 from kora_dsl.ir.informative import informative_features, unused_features
-from kora_dsl.mining.coral.axes import Side, Space, axes_of
-from kora_dsl.mining.coral.covering import LATER_TEST, NO_TEST, Contrast, Regularity, searched_rows
-from kora_dsl.mining.coral.rows import Rows, distinct_rows
-from kora_dsl.mining.coral.side_by_side import side_by_side
+from kora_dsl.mining.coral.axes import Axes, Side
+from kora_dsl.mining.coral.covering import LATER_TEST, NO_TEST, ClassRows, Regularity
+from kora_dsl.mining.coral.rows import DistinctRows
 from kora_dsl.mining.grading import grade_features
 from kora_dsl.mining.task import Mined, Task
 from kora_dsl.runner import Advance, Runner
@@ -27,14 +26,14 @@ _CELLS_FOR_SIDE_BY_SIDE = range(30_000, 2_000_000)
 def mine(task: Task) -> Mined:
     spec, method, reporter = task.spec, _method(task), task.runner.reporter
     cuts = grade_features(task, Entropy())
-    space = Space(spec, axes_of(spec, cuts, task.table.columns, method.seed))
+    axes = Axes(spec, cuts, task.table, method.seed)
     written = tuple(_with_points(rule, task) for rule in spec.rules)
     settled = _settled_rows(task)
     found: dict[str, list[Regularity]] = {}
-    if len(space.axes) >= method.length[0]:
-        found = _cover_classes(task, space, distinct_rows(task, space, settled))
+    if len(axes) >= method.length[0]:
+        found = _cover_classes(task, DistinctRows(task, axes, settled))
     mined = [
-        Rule("", space.conditions(box), ((label, _thousandths(own_share)),))
+        Rule("", axes.conditions(box), ((label, _thousandths(own_share)),))
         for label, regularities in found.items()
         for box, own_share, _ in regularities
     ]
@@ -42,7 +41,7 @@ def mine(task: Task) -> Mined:
         for notice in _feature_notices(replace(spec, rules=(*written, *mined))):
             reporter.notice(notice)
     else:
-        reporter.notice(_why_no_rule(method, len(space.axes), bool(settled.any())))
+        reporter.notice(_why_no_rule(method, len(axes), bool(settled.any())))
     return Mined((*written, *mined), cuts)
 
 
@@ -53,13 +52,15 @@ def best_coverage(task: Task) -> tuple[float, ...]:
     """
     spec, method = task.spec, _method(task)
     cuts = grade_features(task, Entropy())
-    space = Space(spec, axes_of(spec, cuts, task.table.columns, method.seed))
+    axes = Axes(spec, cuts, task.table, method.seed)
     totals = task.table.class_totals(len(spec.classes)).tolist()
     coverage = [0.0] * len(totals)
-    if len(space.axes) >= method.length[0]:
-        rows = distinct_rows(task, space, np.zeros(task.table.rows, np.bool_))
+    if len(axes) >= method.length[0]:
+        rows = DistinctRows(task, axes, np.zeros(task.table.rows, np.bool_))
         for code, total in enumerate(totals):
-            if first := next(Contrast(task, method, space, rows, code).covering(first_test=NO_TEST), None):
+            if first := next(
+                ClassRows(task, method, rows, code).covering(task.runner, first_test=NO_TEST), None
+            ):
                 coverage[code] = float(f"{first.own_share * total:.12g}")
     return tuple(coverage)
 
@@ -69,31 +70,28 @@ def _method(task: Task) -> CoralMethod:
     return task.spec.method
 
 
-def _cover_classes(task: Task, space: Space, rows: Rows) -> dict[str, list[Regularity]]:
+def _cover_classes(task: Task, rows: DistinctRows) -> dict[str, list[Regularity]]:
     method, runner, codes = _method(task), task.runner, range(len(task.spec.classes))
-
-    def cover(code: int, runner: Runner, advance: Advance) -> list[Regularity]:
-        contrast = Contrast(replace(task, runner=runner), method, space, rows, code)
-        return _coverings(contrast, method.coverings, advance)
-
+    cells = (3 * rows.sample_size if rows.is_sampled else len(rows.labels)) * len(rows.axes)
+    of_classes, of_boxes = (runner, Runner(1)) if cells in _CELLS_FOR_SIDE_BY_SIDE else (Runner(1), runner)
     with runner.reporter.stage("Covering the classes", len(codes) * method.coverings) as advance:
-        if runner.jobs > 1 and searched_rows(space, rows) * len(space.axes) in _CELLS_FOR_SIDE_BY_SIDE:
-            found = side_by_side(cover, codes, runner, advance)
-        else:
-            found = [cover(code, runner, advance) for code in codes]
+        found = of_classes.map_here(
+            lambda code: _coverings(ClassRows(task, method, rows, code), method.coverings, of_boxes, advance),
+            codes,
+        )
     if sorted(map(bool, found)) == [False, True]:  # of two classes, one's pattern is the other's too
         bare = found.index([])
-        found[bare] = list(Contrast(task, method, space, rows, bare).covering(first_test=LATER_TEST))
+        found[bare] = list(ClassRows(task, method, rows, bare).covering(runner, first_test=LATER_TEST))
     return dict(zip(task.spec.classes, found, strict=True))
 
 
-def _coverings(contrast: Contrast, count: int, advance: Advance) -> list[Regularity]:
+def _coverings(rows: ClassRows, count: int, runner: Runner, advance: Advance) -> list[Regularity]:
     """The regularities of up to `count` coverings. One that serves in two of them is listed once."""
     found: dict[frozenset[Side], Regularity] = {}
     barred: list[int] = []
     progress = 0.0
     for done in range(count):
-        for regularity in contrast.covering(tuple(barred)):
+        for regularity in rows.covering(runner, tuple(barred)):
             if len(barred) == done:
                 barred.append(regularity.box[0].axis)
             found.setdefault(frozenset(regularity.box), regularity)

@@ -6,31 +6,41 @@ So neither the order of a file nor the choice between a weight and a repeated ro
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.mining.coral.axes import Space
-from kora_dsl.mining.coral.candidates import Floats
-from kora_dsl.mining.jit import MIXER
+from kora_dsl.mining.coral.axes import Axes
+from kora_dsl.mining.coral.boxes import MIXER, Floats
 from kora_dsl.mining.task import Task, as_row_counts
 
 _CELLS_PER_CHUNK = 1_000_000
 _ROWS_IN_CACHE = 4096
+_SAMPLE_ROWS = 4_000  # own ones; twice as many are foreign
+_SAMPLE_ROWS_PER_SLOT = 20
 
 
-@dataclass(frozen=True, eq=False)
-class Rows:
-    slots: NDArray[np.unsignedinteger[Any]]
-    """Shape (rows, axes). The slots of all axes are numbered end to end."""
-    labels: NDArray[np.int32]
-    weights: Floats
-    """As row counts, before any balancing."""
-    settled: NDArray[np.bool_]
-    """Where one of the spec's own rules already speaks for the row's class."""
+class DistinctRows:
+    def __init__(self, task: Task, axes: Axes, settled: NDArray[np.bool_]) -> None:
+        slots, hashes = _slots_and_hashes(task, axes, settled)
+        order = hashes.argsort()
+        words, labels, settled = slots.view(np.uint64).take(order, axis=0), task.labels[order], settled[order]
+        differs = (words[1:] != words[:-1]).any(axis=1) | (np.diff(labels * 2 + settled) != 0)
+        starts, given = np.flatnonzero(np.append(True, differs)), as_row_counts(task.table.weights)
+        offsets = axes.starts[:-1].astype(np.uint16 if axes.slots <= 2**16 else np.uint32)
+        self.axes, self.labels = axes, labels[starts]
+        self.slots = words.take(starts, axis=0).view(slots.dtype)[:, : len(axes)] + offsets
+        """Shape (rows, axes). The slots of all axes are numbered end to end."""
+        self.weights = np.add.reduceat(
+            np.ones(len(order)) if given is None else summable(given)[order], starts
+        )
+        """As row counts, before any balancing."""
+        self.settled = settled[starts]
+        """Where one of the spec's own rules already speaks for the row's class."""
+        self.sample_size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_SLOT * axes.widest)
+        self.is_sampled = len(starts) > 4 * self.sample_size
 
     @cached_property
     def by_axis(self) -> NDArray[Any]:
@@ -41,36 +51,24 @@ class Rows:
         return copy
 
 
-def distinct_rows(task: Task, space: Space, settled: NDArray[np.bool_]) -> Rows:
-    count, axes = task.table.rows, space.axes
-    narrow = all(axis.size <= 256 for axis in axes)
-    slots = np.zeros((count, -(-len(axes) // 8) * 8), np.uint8 if narrow else np.uint16)
-    words = slots.view(np.uint64)
+def _slots_and_hashes(
+    task: Task, axes: Axes, settled: NDArray[np.bool_]
+) -> tuple[NDArray[Any], NDArray[np.uint64]]:
+    """Each row's slots, padded to whole words, and a hash of all that it holds."""
+    slots = np.zeros((task.table.rows, -(-len(axes) // 8) * 8), np.uint8 if axes.widest <= 256 else np.uint16)
     hashes = (task.labels * 2 + settled).astype(np.uint64)
-    step = max(_ROWS_IN_CACHE, _CELLS_PER_CHUNK // max(1, len(axes)))
 
-    def fill(start: int) -> None:
-        part = slice(start, start + step)
+    def fill(part: slice) -> None:
         for place, axis in enumerate(axes):
             slots[part, place] = axis.slots_of(task.table.columns[axis.feature.name][part])
         mixed = hashes[part]
-        for word in words[part].T:
+        for word in slots[part].view(np.uint64).T:
             mixed *= MIXER
             mixed ^= (mixed >> np.uint64(29)) + word
         mixed *= MIXER
 
-    task.runner.map_here(fill, range(0, count, step))
-    order = hashes.argsort()
-    words, labels, settled = words.take(order, axis=0), task.labels[order], settled[order]
-    differs = (
-        (words[1:] != words[:-1]).any(axis=1) | (labels[1:] != labels[:-1]) | (settled[1:] != settled[:-1])
-    )
-    starts = np.flatnonzero(np.append(True, differs))
-    given = as_row_counts(task.table.weights)
-    weights = np.add.reduceat(np.ones(count) if given is None else summable(given)[order], starts)
-    offsets = space.starts[:-1].astype(np.uint16 if space.starts[-1] <= 2**16 else np.uint32)
-    slots = words.take(starts, axis=0).view(slots.dtype)[:, : len(axes)] + offsets
-    return Rows(slots, labels[starts], weights, settled[starts])
+    task.runner.map_here(fill, task.table.blocks(max(_ROWS_IN_CACHE, _CELLS_PER_CHUNK // len(axes))))
+    return slots, hashes
 
 
 def summable(weights: Floats) -> Floats:

@@ -1,8 +1,6 @@
-"""Tries every side that could be added to a box, given the counts of its rows.
+"""Tries every side that could be added to a box, given the histogram of its rows.
 
 The slots of all axes lie end to end: axis `a` has `starts[a]:starts[a + 1]`, and its last is for gaps.
-Evidence against chance is a *surprise*, minus the log of a p-value. A *price* is the log of a number of
-alternatives, any of which chance might have favoured.
 """
 
 from __future__ import annotations
@@ -12,321 +10,252 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kora_dsl.mining.coral.candidates import ANY_AXIS, RANK_WIDTH, Bytes, Floats, Integers, Records
-from kora_dsl.mining.jit import MIXER, bare_kernel
+from kora_dsl.mining.coral.axes import CLOSED, FALLING, NAMES, RISING
+from kora_dsl.mining.coral.boxes import ANY_AXIS, RANK_WIDTH, Bytes, Floats, Integers, add_side
+from kora_dsl.mining.coral.histograms import COVERED, FOREIGN, REMAINING, Sides
+from kora_dsl.mining.coral.significance import SHARPENING, Goal, beats_chance, fits_by_luck, log_choose
+from kora_dsl.mining.jit import borrowed, helper, kernel
 
-Rank = tuple[float, float, float, float, float]
-"""Of a regularity: steps of relaxation, minus the own share, the foreign share, cost, minus the points."""
+Rank = tuple[float, float, float, float, float, float]
+"""Of a regularity: steps of relaxation, minus its share of the remaining rows, length, foreign share,
+comparisons, and minus its share of all own rows."""
 
-# The role of a row.
-REMAINING, COVERED, FOREIGN = range(3)
-# The sides that an axis allows: none, sets of names, runs of grades, or runs that reach the top or bottom.
-CLOSED, NAMES, RUNS, RISING, FALLING = range(5)
-# The entries of `goal` that follow the total weight in each role. `covering.py` fills them.
-LEAST_OWN, FIRST_FOREIGN, LAST_FOREIGN, OWN_ROWS, FOREIGN_ROWS, LEAST_SURPRISE, PRICE_PAID = range(3, 10)
-# A row of `found`: the price of an axis's best regularity, and then what describes its best sprout.
-PRICE, MINUS_PROMISE, SPROUT_PRICE, SPROUT_OWN = range(4)
-
-
-# A side must cut the ratio of foreign to own rows to this part, or any coin flip would pass for one.
-SHARPENING = 2 / 3
+# A row of `Scratch.found`: the `log_tests` of an axis's best regularity, then what describes its best child.
+_LOG_TESTS, _CHILD_RANK, _CHILD_LOG_TESTS, _CHILD_OWN = range(4)
 _FOREIGN_STEP = 0.02
-_SLACK = 1e-12
-_CAUTION = 8.0  # how much a sprout's foreign share counts against its promise
-_FREE_PRICE = 12.0  # about 160,000 alternatives; for one side, only a long list of names has more
+_ROUNDING = 1e-12
+_CAUTION = 8.0  # how much a child's foreign share counts against it
 
 
-class Form(NamedTuple):
+class Constraints(NamedTuple):
     """Which boxes there are."""
 
-    starts: Integers
     shapes: Bytes
     tries: Floats
     clashes: Integers
     """The pairs of axes that may not share a box, each in both orders."""
     shortest: int
-    prices: Floats
-    """For each length from 1, the price of choosing it and the features."""
+    log_tests: Floats
+    """For each length from 1, of choosing it and the features."""
 
 
-class Room(NamedTuple):
-    """Working space."""
-
+class Scratch(NamedTuple):
     shapes: Bytes
     order: Integers
     sums: Floats
     found: Floats
     chosen: Bytes
-    """The slots of each axis's best regularity, and then those of its best sprout."""
+    """The slots of each axis's best regularity, and then those of its best child."""
 
 
-def room_for(form: Form, widest: int) -> Room:
-    return Room(
-        np.empty_like(form.shapes),
+def new_scratch(axes: int, widest: int, slots: int) -> Scratch:
+    return Scratch(
+        np.empty(axes, np.uint8),
         np.empty(widest, np.int64),
         np.zeros((widest + 1, 3)),
-        np.empty((len(form.shapes), 4)),
-        np.empty((2, form.starts[-1]), np.uint8),
+        np.empty((axes, 4)),
+        np.empty((2, slots), np.uint8),
     )
 
 
-@bare_kernel
-def find_sides(
-    counts: Floats,
-    goal: Floats,
-    form: Form,
-    room: Room,
-    records: Records,
-    admitted: Bytes,
-    stems: Integers,
+@kernel
+def add_sides(
+    histograms: Floats,
+    goal: Goal,
+    constraints: Constraints,
+    scratch: Scratch,
+    sides: Sides,
+    parents: Integers,
     places: Integers,
 ) -> None:
-    """Add one more side to each stem, and put the results at its row of `places`.
+    """OUT: each parent with one more side, at its row of `places`.
 
-    The first is its best regularity. The others are its *sprouts*, the best boxes to grow on, one to an axis.
+    The first is its best regularity. The others are its best children to grow on, one to an axis.
     """
-    for at, stem_place in enumerate(stems):
-        stem, price = records[stem_place], 0.0
-        for axis, shape in enumerate(form.shapes):
-            room.shapes[axis] = shape if stem.next_axis == ANY_AXIS or stem.next_axis == axis else CLOSED
-        for side in stem.sides[: stem.length]:
-            price += records[side].price
-            room.shapes[records[side].axis] = CLOSED
-            for pair in range(len(form.clashes)):
-                if form.clashes[pair, 0] == records[side].axis:
-                    room.shapes[form.clashes[pair, 1]] = CLOSED
-        # A side that `length` does not demand is optional, and must sharpen the stem.
-        demand = price + form.prices[stem.length], stem.length >= form.shortest, places.shape[1] > 1
-        axis, best = _try_axes(counts[at], goal, form, room, demand)
-        for way, place in enumerate(places[at]):
-            box = records[place]
-            if way == 0:
-                level, minus_own, foreign, cost, minus_points = best
-                rank = level, minus_own, stem.length + 1.0, foreign, cost, minus_points
-                box.own_share, box.price = -minus_own, room.found[axis, PRICE]
-            else:
-                for other in range(len(room.found)):
-                    if other == 0 or room.found[other, MINUS_PROMISE] < room.found[axis, MINUS_PROMISE]:
+    histograms, scratch, (records, admitted, starts) = borrowed((histograms, scratch, sides))
+    shapes, clashes, found = scratch.shapes, constraints.clashes, scratch.found
+    for at in range(len(parents)):
+        parent, log_tests = records[parents[at]], 0.0
+        for axis in range(len(shapes)):
+            is_open = parent.next_axis == ANY_AXIS or parent.next_axis == axis
+            shapes[axis], found[axis, _CHILD_RANK] = constraints.shapes[axis] if is_open else CLOSED, math.inf
+        for place in range(parent.length):
+            side = records[parent.sides[place]]
+            log_tests += side.log_tests
+            shapes[side.axis] = CLOSED
+            for pair in range(len(clashes)):
+                if clashes[pair, 0] == side.axis:
+                    shapes[clashes[pair, 1]] = CLOSED
+        length, log_tests = parent.length + 1, log_tests + constraints.log_tests[parent.length]
+        # A side that the spec's `length` does not demand is optional, and must sharpen the parent.
+        demand = log_tests, length * 1.0, length > constraints.shortest, places.shape[1] > 1
+        best_axis, best = 0, (math.inf, 0.0, 0.0, 0.0, 0.0, 0.0)
+        for axis in range(len(shapes)):
+            if shapes[axis] != CLOSED:
+                start, size = starts[axis], starts[axis + 1] - starts[axis] - 1
+                occupied = _accumulate(histograms[at], start, size, shapes[axis], scratch.order, scratch.sums)
+                layout = size, occupied, shapes[axis], constraints.tries[axis]
+                runs, best = _best_runs(scratch.sums, layout, goal, demand, best, found[axis])
+                best_axis = axis if runs[0][0] < runs[0][1] else best_axis
+                for way in range(2):
+                    _mark(
+                        histograms[at], start, size, occupied, scratch.order, runs[way], scratch.chosen[way]
+                    )
+        for way in range(places.shape[1]):
+            box, axis, rank = records[places[at, way]], best_axis, best
+            box.own_share, box.log_tests = (
+                -best[1] * (length >= constraints.shortest),
+                found[axis, _LOG_TESTS],
+            )
+            if way:
+                for other in range(len(found)):
+                    if other == 0 or found[other, _CHILD_RANK] < found[axis, _CHILD_RANK]:
                         axis = other
-                rank = room.found[axis, MINUS_PROMISE], 0.0, 0.0, 0.0, 0.0, 0.0
-                box.own_share, box.price = room.found[axis, SPROUT_OWN], room.found[axis, SPROUT_PRICE]
-                room.found[axis, MINUS_PROMISE] = math.inf
-            if rank[0] == math.inf or (way == 0 and stem.length + 1 < form.shortest):
+                rank = found[axis, _CHILD_RANK], 0.0, 0.0, 0.0, 0.0, 0.0
+                box.own_share, box.log_tests = found[axis, _CHILD_OWN], found[axis, _CHILD_LOG_TESTS]
+                found[axis, _CHILD_RANK] = math.inf
+            if rank[0] == math.inf:
                 box.own_share = 0.0
                 continue
             for entry in range(RANK_WIDTH):
                 box.rank[entry] = rank[entry]
-            box.is_sharp = stem.length + 1 == form.shortest
-            slots = room.chosen[min(way, 1), form.starts[axis] : form.starts[axis + 1]]
-            _add_side(records, admitted, stem_place, axis, slots, place)
+            box.is_sharp = length == constraints.shortest
+            slots = scratch.chosen[1 if way else 0, starts[axis] : starts[axis + 1]]
+            add_side(records, admitted, parents[at], axis, slots, places[at, way])
 
 
-@bare_kernel
-def _add_side(
-    records: Records, admitted: Bytes, stem_place: int, axis: int, slots: Bytes, place: int
-) -> None:
-    stem, box, key = records[stem_place], records[place], np.uint64(axis + 1) * MIXER
-    for slot, admits in enumerate(slots):
-        admitted[place, slot] = admits
-        key = (key + admits) * MIXER
-        key = (key ^ (key >> np.uint64(29))) * MIXER
-        key ^= key >> np.uint64(32)
-    for at in range(stem.length):
-        box.sides[at] = stem.sides[at]
-    box.sides[stem.length], box.length, box.next_axis = place, stem.length + 1, ANY_AXIS
-    box.axis, box.side_key, box.key = axis, key, stem.key + key
+@helper
+def _accumulate(histogram: Floats, start: int, size: int, shape: int, order: Integers, sums: Floats) -> int:
+    """OUT: an axis's slots in `order`, and their running `sums`. Returns how many come before the empty names.
 
-
-@bare_kernel
-def _try_axes(
-    counts: Floats, goal: Floats, form: Form, room: Room, demand: tuple[float, bool, bool]
-) -> tuple[int, Rank]:
-    """Fill `room.found` and `room.chosen`. Returns the axis and the rank of the best regularity."""
-    order, sums = room.order, room.sums
-    best_axis, best = 0, (math.inf, 0.0, 0.0, 0.0, 0.0)
-    for axis, shape in enumerate(room.shapes):
-        room.found[axis, MINUS_PROMISE] = math.inf
-        if shape == CLOSED:
-            continue
-        start, size = form.starts[axis], form.starts[axis + 1] - form.starts[axis] - 1
-        for place in range(size + 1):
-            order[place] = start + place
-            room.chosen[0, start + place] = room.chosen[1, start + place] = 0
-        occupied = _sort_names(counts, order, sums, size) if shape == NAMES else size
-        for place in range(size + 1):
-            for role in range(3):
-                sums[place + 1, role] = sums[place, role] + counts[role, order[place]]
-        runs, best = _best_runs(
-            sums, size, occupied, shape, form.tries[axis], goal, demand, best, room.found[axis]
-        )
-        if runs[0] < runs[1]:
-            best_axis = axis
-        for choice in range(2):
-            low, high, chosen = runs[2 * choice], runs[2 * choice + 1], room.chosen[choice]
-            for place in range(low, high):
-                chosen[order[place]] = 1
-            # Names with no rows in the box go with the unlisted values, so that the printed list is short.
-            unlisted = start + size - 1
-            takes_most = high < occupied < 2 * high
-            takes_empty = chosen[unlisted] > 0 if _weight(counts, unlisted) > 0 else takes_most
-            if takes_empty and high < size:
-                for place in range(occupied, size):
-                    chosen[order[place]] = 1
-    return best_axis, best
-
-
-@bare_kernel
-def _weight(counts: Floats, slot: int) -> float:
-    return float(counts[REMAINING, slot] + counts[COVERED, slot] + counts[FOREIGN, slot])
-
-
-@bare_kernel
-def _sort_names(counts: Floats, order: Integers, room: Floats, size: int) -> int:
-    """Put the names with the highest own share first and those with no rows last, and count the others."""
-    keys, occupied, stride = room[1:, 0], 0, size
-    for place in range(size):
-        keys[place] = _name_key(counts, order[place])
-        occupied += _weight(counts, order[place]) > 0
-    while stride > 1:  # Shell sort, since numba's own sorts take seconds to compile
-        stride = (stride + 1) // 3 if stride > 2 else 1
-        for end in range(stride, size):
-            place, slot, key = end, order[end], keys[end]
-            while place >= stride and keys[place - stride] > key:
-                order[place], keys[place] = order[place - stride], keys[place - stride]
-                place -= stride
-            order[place], keys[place] = slot, key
+    Grades keep their order. Names with the highest own share come first, and those with no rows last.
+    """
+    for place in range(size + 1):
+        order[place] = start + place
+    occupied = size
+    if shape == NAMES:
+        keys, stride = sums[1:, 0], size
+        for place in range(size):
+            own, foreign = histogram[REMAINING, start + place], histogram[FOREIGN, start + place]
+            weight = own + foreign + histogram[COVERED, start + place]
+            keys[place] = foreign / (own + foreign) if own > 0 else 2 + foreign / weight if weight else 4.0
+            occupied -= weight == 0
+        while stride > 1:  # Shell sort, since numba's own sorts take seconds to compile
+            stride = (stride + 1) // 3 if stride > 2 else 1
+            for end in range(stride, size):
+                place, slot, key = end, order[end], keys[end]
+                while place >= stride and keys[place - stride] > key:
+                    order[place], keys[place] = order[place - stride], keys[place - stride]
+                    place -= stride
+                order[place], keys[place] = slot, key
+    for place in range(size + 1):
+        for role in range(3):
+            sums[place + 1, role] = sums[place, role] + histogram[role, order[place]]
     return occupied
 
 
-@bare_kernel
-def _name_key(counts: Floats, slot: int) -> float:
-    own, foreign, weight = counts[REMAINING, slot], counts[FOREIGN, slot], _weight(counts, slot)
-    return float(foreign / (own + foreign) if own > 0 else 2 + foreign / weight if weight > 0 else 4.0)
-
-
-@bare_kernel
-def _best_runs(
-    sums: Floats,
+@helper
+def _mark(
+    histogram: Floats,
+    start: int,
     size: int,
     occupied: int,
-    shape: int,
-    tries: float,
-    goal: Floats,
-    demand: tuple[float, bool, bool],
+    order: Integers,
+    run: tuple[int, int],
+    chosen: Bytes,
+) -> None:
+    """OUT: 1 in `chosen` for the slots of the run, and 0 for the axis's others."""
+    low, high = run
+    for place in range(size + 1):
+        chosen[order[place]] = low <= place < high
+    # Names with no rows in the box go with the unlisted values, so that the printed list is short.
+    unlisted = start + size - 1
+    has_unlisted = (
+        histogram[REMAINING, unlisted] + histogram[COVERED, unlisted] + histogram[FOREIGN, unlisted] > 0
+    )
+    if high < size and (chosen[unlisted] > 0 if has_unlisted else high < occupied < 2 * high):
+        for place in range(occupied, size):
+            chosen[order[place]] = 1
+
+
+@helper
+def _best_runs(
+    sums: Floats,
+    layout: tuple[int, int, int, float],
+    goal: Goal,
+    demand: tuple[float, float, bool, bool],
     best: Rank,
     found: Floats,
-) -> tuple[tuple[int, int, int, int], Rank]:
-    """Try each run `low:high` of the summed slots.
+) -> tuple[tuple[tuple[int, int], tuple[int, int]], Rank]:
+    """Try each run `low:high` of the summed slots. OUT: the axis's row of `found`.
 
-    Gives the runs of the best regularity, if it beats `best`, and of the best sprout; and the best rank now.
+    Gives the runs of the best regularity, if it beats `best`, and of the best child; and the best rank now.
     """
-    stem_price, optional, growing = demand
-    best_low = best_high = sprout_low = sprout_high = 0
-    has_gaps = _weight(sums.T, size + 1) > _weight(sums.T, size)
-    stem_own, stem_foreign, _ = _shares(sums, 0, size + 1, goal)
+    (size, occupied, shape, tries), (parent_log_tests, length, is_optional, is_growing) = layout, demand
+    best_run = child_run = 0, 0
+    has_gaps = False
+    for role in range(3):
+        has_gaps |= sums[size + 1, role] > sums[size, role]
+    parent_own = sums[size + 1, REMAINING] / goal.remaining
+    parent_foreign = sums[size + 1, FOREIGN] / goal.foreign
     for low in range(0, size + 1, size if shape == NAMES else 1):
-        for high in range(max(size, low + 1), low, -1):
-            own, foreign, points = _shares(sums, low, high, goal)
-            if (
-                own <= 0
-                or own < goal[LEAST_OWN] - _SLACK
-                or (not growing and best[0] == 0 and own < -best[1])
-            ):
+        for high in range(size + (low == size), low, -1):
+            remaining = sums[high, REMAINING] - sums[low, REMAINING]
+            own, foreign = (
+                remaining / goal.remaining,
+                (sums[high, FOREIGN] - sums[low, FOREIGN]) / goal.foreign,
+            )
+            is_beaten = not is_growing and best[0] == 0 and own < -best[1]
+            if own <= 0 or own < goal.least_own - _ROUNDING or is_beaten:
                 break
             cost = _comparisons(shape, low, high, size, occupied, has_gaps)
             if cost == 0:
                 continue
-            regular = foreign <= goal[LAST_FOREIGN] + _SLACK and min(own, points) > foreign + _SLACK
-            leads = regular and (not optional or foreign * stem_own < SHARPENING * own * stem_foreign)
-            rank, promise = best, 0.0
+            of_all_own = (remaining + sums[high, COVERED] - sums[low, COVERED]) / (
+                goal.remaining + goal.covered
+            )
+            rank, child_rank = best, math.inf
+            leads = foreign <= goal.relaxed_foreign + _ROUNDING and min(own, of_all_own) > foreign + _ROUNDING
+            leads = leads and (not is_optional or foreign * parent_own < SHARPENING * own * parent_foreign)
             if leads:
-                level = max(0.0, np.ceil((foreign - goal[FIRST_FOREIGN] - _SLACK) / _FOREIGN_STEP))
-                rank = (level, -own, foreign, float(cost), -points)
+                relaxation = max(0.0, np.ceil((foreign - goal.strict_foreign - _ROUNDING) / _FOREIGN_STEP))
+                rank = relaxation, -own, length, foreign, cost * 1.0, -of_all_own
                 leads = _ranks_before(rank, best)
-            if growing:
-                promise = (own - foreign) / math.sqrt(own + _CAUTION * foreign) - cost * 1e-9
-            sprouts = growing and -promise < found[MINUS_PROMISE]
-            if not leads and not sprouts:
+            if is_growing:
+                child_rank = cost * 1e-9 - (own - foreign) / math.sqrt(own + _CAUTION * foreign)
+            if not leads and child_rank >= found[_CHILD_RANK]:
                 continue
-            price = math.log(2) if low == size or high - low == size else _price(shape, cost, occupied, tries)
-            if _names_fit_by_luck(own, foreign, stem_own, stem_foreign, price, goal):
+            if low == size or high - low == size:
+                log_tests = math.log(2)
+            elif shape == NAMES:
+                log_tests = log_choose(occupied * 1.0, cost * 1.0) + math.log(2) * (2 * cost < occupied)
+            else:
+                log_tests = math.log(2 * tries if cost == 1 else tries * tries)
+            if fits_by_luck(own, foreign, parent_own, parent_foreign, log_tests, goal):
                 continue
-            if sprouts:
-                sprout_low, sprout_high = low, high
-                found[MINUS_PROMISE], found[SPROUT_PRICE], found[SPROUT_OWN] = -promise, price, own
-            if leads and _beats_chance(own, foreign, points, stem_price + price, goal):
-                best_low, best_high, found[PRICE], best = low, high, price, rank
-    return (best_low, best_high, sprout_low, sprout_high), best
+            if child_rank < found[_CHILD_RANK]:
+                child_run = low, high
+                found[_CHILD_RANK], found[_CHILD_LOG_TESTS], found[_CHILD_OWN] = child_rank, log_tests, own
+            if leads and beats_chance(own, foreign, of_all_own, parent_log_tests + log_tests, goal):
+                best_run, found[_LOG_TESTS], best = (low, high), log_tests, rank
+    return (best_run, child_run), best
 
 
-@bare_kernel
-def _shares(sums: Floats, low: int, high: int, goal: Floats) -> tuple[float, float, float]:
-    """A run's share of the remaining own rows, of the foreign rows, and of all own rows."""
-    remaining = sums[high, REMAINING] - sums[low, REMAINING]
-    own = remaining + sums[high, COVERED] - sums[low, COVERED]
-    foreign = sums[high, FOREIGN] - sums[low, FOREIGN]
-    return remaining / goal[REMAINING], foreign / goal[FOREIGN], own / (goal[REMAINING] + goal[COVERED])
-
-
-@bare_kernel
+@helper
 def _comparisons(shape: int, low: int, high: int, size: int, occupied: int, has_gaps: bool) -> int:
     """What a run costs to print, or 0 if it is not allowed."""
     if low == size or high - low == size:  # `is missing` and `is present`
-        return int(has_gaps and shape != RISING and shape != FALLING)
+        return 1 if has_gaps and shape != RISING and shape != FALLING else 0
     if shape == NAMES:
-        return max(0, min(high, occupied - high)) if occupied > 1 else int(high == 1)
+        return min(high, occupied - high) if high < occupied else 1 if high == 1 else 0
     if (shape == RISING and high < size) or (shape == FALLING and low > 0):
         return 0
     return (low > 0) + (high < size)
 
 
-@bare_kernel
+@helper
 def _ranks_before(rank: Rank, other: Rank) -> bool:
     for place in range(len(rank)):
         if rank[place] != other[place]:
             return rank[place] < other[place]
     return False
-
-
-@bare_kernel
-def _price(shape: int, cost: int, names: int, tries: float) -> float:
-    if shape == NAMES:
-        return _log_choose(float(names), float(cost)) + math.log(2) * (2 * cost < names)
-    return math.log(2 * tries if cost == 1 else tries * tries)
-
-
-@bare_kernel
-def _names_fit_by_luck(
-    own: float, foreign: float, stem_own: float, stem_foreign: float, price: float, goal: Floats
-) -> bool:
-    """Enough names can be picked to fit any rows, so a long list must beat chance inside its stem too."""
-    return price > _FREE_PRICE and _surprise(own, foreign, stem_own, stem_foreign, goal) < price - _FREE_PRICE
-
-
-@bare_kernel
-def _beats_chance(own: float, foreign: float, points: float, price: float, goal: Floats) -> bool:
-    needed = goal[LEAST_SURPRISE]
-    # Only a box that also stands out among all own rows may pay less than the full price.
-    all_own = 1 + goal[COVERED] / goal[REMAINING]
-    stands_out = _surprise(points * all_own, foreign, all_own, 1.0, goal) > needed
-    paid = goal[PRICE_PAID] if stands_out and foreign < SHARPENING * points else 1.0
-    if points >= 1 and foreign == 0 and price < _FREE_PRICE:  # a very small table can offer no better proof
-        needed = min(needed, 0.0)
-    return bool(_surprise(own, foreign, 1.0, 1.0, goal) > needed + paid * price)
-
-
-@bare_kernel
-def _surprise(own: float, foreign: float, among_own: float, among_foreign: float, goal: Floats) -> float:
-    """By Fisher's one-sided test on shares of the rows. A geometric series bounds its tail from above."""
-    if own * among_foreign <= foreign * among_own:
-        return 0.0
-    own, among_own = own * goal[OWN_ROWS], among_own * goal[OWN_ROWS]
-    foreign, among_foreign = foreign * goal[FOREIGN_ROWS], among_foreign * goal[FOREIGN_ROWS]
-    ways = _log_choose(among_own, own) + _log_choose(among_foreign, foreign)
-    ratio = (among_own - own) * foreign / ((own + 1) * (among_foreign - foreign + 1))
-    return _log_choose(among_own + among_foreign, own + foreign) - ways + math.log1p(-ratio)
-
-
-@bare_kernel
-def _log_choose(total: float, part: float) -> float:
-    return math.lgamma(total + 1) - math.lgamma(part + 1) - math.lgamma(total - part + 1)
