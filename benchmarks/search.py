@@ -21,9 +21,8 @@ import kora_dsl
 from benchmarks.common import best_time, geometric_mean, made_up_table, print_table
 from kora_dsl.mining.fitting import make_task
 from kora_dsl.mining.kora.conditions import list_conditions
-from kora_dsl.mining.kora.goal import goal_for
+from kora_dsl.mining.kora.goal import goals
 from kora_dsl.mining.kora.search import Search
-from kora_dsl.mining.kora.space import space_for
 from kora_dsl.runner import Runner
 from kora_dsl.table.reading import read_training
 
@@ -113,12 +112,12 @@ def counter(flags):
     spec, table = read_training(kora_spec(f"select all; {JOB}").ir, flags, print)
     task = make_task(spec, table, Runner(1))
     conditions = list_conditions(spec, spec.method, {}, table)
-    conditions = replace(conditions, offers={name: offers[:1] for name, offers in conditions.offers.items()})
-    by_row, search = conditions.by_row(table), Search(range(1, 4), task.runner)
+    conditions = replace(conditions, runs={name: runs[:1] for name, runs in conditions.runs.items()})
+    by_row = conditions.by_row(table)
 
     def count():
-        goals = (goal_for(task, spec.method, code) for code in range(len(spec.classes)))
-        return sum(len(found) for goal in goals for found in search.run(space_for(goal, conditions, by_row)))
+        searches = (Search(goal, conditions, by_row, task.runner) for goal in goals(task, spec.method))
+        return sum(len(found) for search in searches for found in search.run(lambda done: None))
 
     return count
 

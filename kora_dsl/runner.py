@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import TypeVar
 
@@ -17,6 +19,14 @@ Advance = Callable[[float], None]
 """Hears how much more of a stage is done."""
 
 _MOST_THREADS = 256
+_abandoned: ContextVar[tuple[threading.Event, ...]] = ContextVar("abandoned", default=())
+"""On a runner's thread: an event for each `map` that its work is part of, set when that ends."""
+
+
+def _stop_if_abandoned() -> None:
+    """Lets a long chunk, such as a whole training, yield to a Ctrl-C that only the main thread receives."""
+    if any(event.is_set() for event in _abandoned.get()):
+        raise CancelledError
 
 
 class Reporter:
@@ -31,8 +41,8 @@ class Reporter:
 
     @contextmanager
     def stage(self, label: str, total: float) -> Iterator[Advance]:
-        """Track long work. Tell the yielded function each amount done, from one thread at a time."""
-        yield lambda done: None
+        """Track long work. Tell the yielded function each amount done, from any thread."""
+        yield lambda done: _stop_if_abandoned()
 
 
 def available_cores() -> int:
@@ -40,7 +50,10 @@ def available_cores() -> int:
 
 
 class Runner:
-    """Keep a chunk to 10-100 ms: Ctrl-C waits for those under way. No result may depend on `jobs`."""
+    """No result may depend on `jobs`, and no thread outlives the call that started it.
+
+    Ctrl-C waits for the chunks under way. So keep each to 10-100 ms, or let it use a `Runner(1)` that often.
+    """
 
     def __init__(
         self,
@@ -53,7 +66,6 @@ class Runner:
         self._chunks_ahead = 2 * (executor_slots or self.jobs)
         self.reporter = reporter or Reporter()
         self._executor = executor
-        self._threads = ThreadPoolExecutor(self.jobs) if self.jobs > 1 else None  # starts threads on demand
 
     def map(
         self, function: Callable[[Shared, Chunk], Result], shared: Shared, chunks: Iterable[Chunk]
@@ -62,7 +74,9 @@ class Runner:
 
         The function must be importable and pure. Chunks are drawn lazily, a few ahead of the results.
         """
-        return self._in_order(self._executor or self._threads, partial(function, shared), chunks)
+        if self._executor is not None:
+            return self._in_order(self._executor, partial(function, shared), chunks)
+        return self._on_threads(self.jobs, partial(function, shared), chunks)
 
     def map_here(
         self,
@@ -75,20 +89,34 @@ class Runner:
         `advance` hears 1 for each chunk, on the caller's thread.
         """
         results = []
-        for result in self._in_order(self._threads if len(chunks) > 1 else None, function, chunks):
-            results.append(result)
-            advance(1)
+        with closing(self._on_threads(min(self.jobs, len(chunks)), function, chunks)) as in_order:
+            for result in in_order:
+                results.append(result)
+                advance(1)
         return results
 
-    def _in_order(
-        self, executor: Executor | None, function: Callable[[Chunk], Result], chunks: Iterable[Chunk]
-    ) -> Iterator[Result]:
-        if executor is None:
-            yield from map(function, chunks)
+    def _on_threads(
+        self, count: int, function: Callable[[Chunk], Result], chunks: Iterable[Chunk]
+    ) -> Generator[Result, None, None]:
+        if count <= 1:
+            for chunk in chunks:
+                _stop_if_abandoned()
+                yield function(chunk)
             return
+        events = *_abandoned.get(), threading.Event()
+        with ThreadPoolExecutor(count, initializer=_abandoned.set, initargs=(events,)) as threads:
+            try:
+                yield from self._in_order(threads, function, chunks)
+            finally:
+                events[-1].set()
+
+    def _in_order(
+        self, executor: Executor, function: Callable[[Chunk], Result], chunks: Iterable[Chunk]
+    ) -> Iterator[Result]:
         pending: deque[Future[Result]] = deque()
         try:
             for chunk in chunks:
+                _stop_if_abandoned()
                 pending.append(executor.submit(function, chunk))
                 if len(pending) > self._chunks_ahead:
                     yield pending.popleft().result()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -31,14 +32,18 @@ class _Stage:
 
     def __init__(self, label: str, total: float, cleanup: ExitStack) -> None:
         self._label, self._total, self._cleanup = label, total, cleanup
-        self._done = 0.0
+        self._done, self._turn = 0.0, threading.Lock()
         self._started = time.monotonic()
         self._on_terminal = sys.stderr.isatty()
         self._due = _SECONDS_BEFORE_BAR if self._on_terminal else _SECONDS_BEFORE_LINE
         self._move_bar: Callable[[float], None] | None = None
 
     def advance(self, amount: float) -> None:
-        self._done += amount
+        with self._turn:
+            self._done += amount
+            self._show()
+
+    def _show(self) -> None:
         share, elapsed = min(1.0, self._done / self._total), time.monotonic() - self._started
         if elapsed < self._due:
             return

@@ -6,7 +6,6 @@ Rows come in ascending order of value, without gaps. Grade `j` is the rows `edge
 from __future__ import annotations
 
 import math
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,23 +22,20 @@ def extremal_edges(
     values: Floats, labels: Labels, weights: Floats, edges: list[int], class_count: int, loss: float
 ) -> list[int]:
     """Steps 2 to 5, from the starting `edges`. A feature that is dropped keeps one grade."""
-
-    def class_weights(start: int, stop: int) -> Floats:
-        return np.bincount(labels[start:stop], weights[start:stop], class_count).astype(np.float64)
-
-    counts = np.array([class_weights(start, stop) for start, stop in pairwise(edges)])
+    grades = len(edges) - 1
+    cells = np.arange(0, grades * class_count, class_count).repeat(np.diff(edges)) + labels
+    counts = np.bincount(cells, weights, grades * class_count).reshape(grades, class_count).astype(np.float64)
     totals, edges = counts.sum(axis=0), list(edges)
     entropies, merged = np.zeros(len(edges)), np.zeros(len(edges), np.int64)
     _merge_path(counts, totals, totals.sum(), entropies, merged)
     kept = _grades_to_keep((entropies[1] - entropies).tolist(), totals.sum(), class_count, loss)
-    for size in range(len(counts), kept, -1):
+    for size in range(grades, kept, -1):
         del edges[merged[size] + 1]
     for cut in range(1, kept):
         start, middle, stop = edges[cut - 1 : cut + 2]
-        left, part = class_weights(start, middle), slice(start, stop)
-        both = left + class_weights(middle, stop)
+        part = slice(start, stop)
         edges[cut] = start + _purest_boundary(
-            values[part], labels[part], weights[part], left, both, both.sum()
+            values[part], labels[part], weights[part], middle - start, np.zeros((2, class_count))
         )
     return edges
 
@@ -98,16 +94,19 @@ def _grade_entropy(counts: Floats, first: int, last: int, totals: Floats, total:
 
 
 @kernel
-def _purest_boundary(
-    values: Floats, labels: Labels, weights: Floats, left: Floats, totals: Floats, total: float
-) -> int:
-    """The leftmost boundary with the least class entropy. `left` is of a known boundary, and is overwritten."""
+def _purest_boundary(values: Floats, labels: Labels, weights: Floats, middle: int, sums: Floats) -> int:
+    """The leftmost boundary with the least class entropy. `sums` is scratch: two rows of zeros."""
+    left, totals, total = sums[0], sums[1], 0.0
+    for row in range(len(values)):
+        left[labels[row]] += weights[row] * (row < middle)
+        totals[labels[row]] += weights[row]
+        total += weights[row]
     known = _split_entropy(left, totals)
     for label in range(len(left)):
         left[label] = 0
     # Moving a unit of weight lowers the entropy by at most this, so a poor boundary rules out the next ones.
     slope = math.log((total + 1) * len(totals)) + 1
-    best, least, to_skip = 0, math.inf, 0.0
+    best, least, to_skip = middle, math.inf, 0.0
     for row in range(len(values) - 1):
         left[labels[row]] += weights[row]
         to_skip -= weights[row]

@@ -11,7 +11,7 @@ from kora_dsl import ir, vote
 from kora_dsl.audit.lint import lint
 from kora_dsl.language.parser import parse
 from kora_dsl.language.printer import format_classifier
-from kora_dsl.mining.coral import covering, sides
+from kora_dsl.mining.coral.significance import Goal, evidence
 from kora_dsl.table.table import Table
 from tests.coral.tables import MIXED, labelled, mixed_table, read, take, train
 
@@ -75,7 +75,7 @@ def test_a_tall_table_is_searched_on_a_sample_but_judged_on_every_row(monkeypatc
     model, table = train(data, body), read(data, body)[1]
     replay(model, table)
     assert train(take(data, np.random.default_rng(0).permutation(60_000)), body, jobs=3) == model
-    monkeypatch.setattr(covering, "_SAMPLE_ROWS", 60_000)
+    monkeypatch.setattr("kora_dsl.mining.coral.rows._SAMPLE_ROWS", 60_000)
     unsampled = train(data, body)
     sampled_right, right = (
         (vote.decide(m, table).decisions == table.labels).mean() for m in (model, unsampled)
@@ -111,12 +111,11 @@ def test_the_first_rule_covers_most_at_the_strictest_foreign_share_that_allows_o
 
 
 def test_the_bound_on_fishers_test_is_close_and_never_too_sure():
-    goal = np.zeros(10)
-    goal[[sides.OWN_ROWS, sides.FOREIGN_ROWS]] = 30, 50
+    goal = Goal(*[0] * 10)._replace(own_count=30, foreign_count=50)
     for own, foreign in product(range(10, 31, 4), range(0, 9, 2)):
         drawn = own + foreign
         tail = sum(comb(30, at) * comb(50, drawn - at) for at in range(own, drawn + 1)) / comb(80, drawn)
-        assert -1e-9 <= -np.log(tail) - sides._surprise(own / 30, foreign / 50, 1.0, 1.0, goal) < 0.1
+        assert -1e-9 <= -np.log(tail) - evidence(own / 30, foreign / 50, 1.0, 1.0, goal) < 0.1
 
 
 @pytest.mark.parametrize("settings", ["", "balance classes"])

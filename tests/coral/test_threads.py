@@ -1,13 +1,11 @@
 """The classes, or the boxes of one class, share the threads."""
 
-from concurrent.futures import CancelledError
 from contextlib import contextmanager
 
 import pytest
 
 from kora_dsl.mining.coral import miner, search
-from kora_dsl.mining.coral.side_by_side import side_by_side
-from kora_dsl.runner import Reporter, Runner
+from kora_dsl.runner import Reporter
 from tests.coral.tables import MIXED, mixed_table, train
 
 
@@ -26,17 +24,3 @@ def test_the_rules_do_not_depend_on_how_threads_share_the_work(cells_for_classes
     monkeypatch.setattr(search, "_CELLS_PER_CHUNK", 1)
     assert train(data, MIXED, jobs=3, reporter=progress) == alone
     assert alone.rules and sum(progress.shares) == pytest.approx(1)
-
-
-def test_an_interrupt_ends_the_work_on_every_thread():
-    branches = []
-
-    def work(piece, runner, advance):
-        branches.append(runner)
-        if piece == 0:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        side_by_side(work, range(2), Runner(2), print)
-    with pytest.raises(CancelledError):
-        branches[0].map_here(abs, [1])

@@ -12,7 +12,7 @@ import pytest
 from kora_dsl.ir import Amount, KoraMethod
 from kora_dsl.mining.kora import search
 from kora_dsl.mining.kora.miner import mine
-from kora_dsl.mining.kora.stretches import Stretch
+from kora_dsl.mining.kora.search import Prefixes
 from kora_dsl.runner import Runner
 from tests.kora.tables import Listener, noise
 
@@ -45,7 +45,7 @@ class Watcher(Listener):
 
 @pytest.mark.parametrize("length", [2, 3, 4, 6])
 def test_prefixes_are_numbered_in_dictionary_order(length):
-    whole = Stretch.whole(8, length)
+    whole = Prefixes.whole(8, length)
     prefixes = [list(prefix) for prefix in combinations(range(8), length - 1)]
     assert [whole.prefix(number) for number in range(whole.size)] == prefixes
     assert whole.prefix(whole.size) > prefixes[-1]
@@ -58,7 +58,7 @@ def test_prefixes_are_numbered_in_dictionary_order(length):
 def test_the_rules_do_not_depend_on_where_chunks_run(select, monkeypatch):
     task = noise(40, 30, KoraMethod(select=select, support=Amount(5), errors=Amount(1)))
     alone = mine(task)
-    monkeypatch.setattr(search, "FUEL", 20_000)
+    monkeypatch.setattr(search, "_MOST_STEPS", 20_000)
     with PicklingExecutor(2) as executor:
         for runner in (Runner(3), Runner(2, executor)):
             assert mine(replace(task, runner=runner)) == alone
@@ -67,7 +67,7 @@ def test_the_rules_do_not_depend_on_where_chunks_run(select, monkeypatch):
 
 @pytest.mark.parametrize("method", [KoraMethod(), KoraMethod(per_class=500), KoraMethod(select="all")])
 def test_progress_adds_up(method, monkeypatch):
-    monkeypatch.setattr(search, "FUEL", 2_000)
+    monkeypatch.setattr(search, "_MOST_STEPS", 2_000)
     watcher = Watcher()
     mine(replace(noise(30, 8, method), runner=Runner(1, reporter=watcher)))
     assert min(watcher.steps) >= 0 and sum(watcher.steps) == pytest.approx(1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kora_dsl.ir import Always, Amount, Kind, KoraMethod, Monotone, Rule
-from kora_dsl.mining.kora import pairs, pool, search, state
+from kora_dsl.mining.kora import cover, layout, search
 from tests.kora import twin
 from tests.kora.tables import flag_task, mined_rules, random_task, with_spec, with_weights
 
@@ -18,13 +18,13 @@ def _chunks(request, monkeypatch):
     They allow too few errors for bounds, too.
     """
     if request.param != "roomy":
-        monkeypatch.setattr(state, "LEAST_STRIKES_FOR_BOUNDS", 1)
+        monkeypatch.setattr(layout, "_LEAST_COUNTEREXAMPLES_FOR_BOUNDS", 1)
     if request.param == "bounded without pairs":
-        monkeypatch.setattr(pairs, "_MOST_CONDITIONS", 0)
+        monkeypatch.setattr(layout, "_MOST_PAIRED_CONDITIONS", 0)
     if request.param == "cramped":
-        monkeypatch.setattr(search, "FUEL", 3000)
-        monkeypatch.setattr(search, "ROOM", 2)
-        monkeypatch.setattr(pool, "CAPACITY", 3)
+        monkeypatch.setattr(search, "_MOST_STEPS", 3000)
+        monkeypatch.setattr(search, "_MOST_FOUND", 2)
+        monkeypatch.setattr(cover, "_POOL_SIZE", 3)
 
 
 def assert_match(tasks):

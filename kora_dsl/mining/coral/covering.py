@@ -10,8 +10,8 @@ import numpy as np
 
 from kora_dsl.ir import CoralMethod
 from kora_dsl.mining.coral.axes import CLOSED, Box
-from kora_dsl.mining.coral.boxes import Bytes, Floats, Integers
-from kora_dsl.mining.coral.histograms import COVERED, FOREIGN, REMAINING, CachedSubset
+from kora_dsl.mining.coral.boxes import Bytes
+from kora_dsl.mining.coral.histograms import COVERED, FOREIGN, REMAINING, CachedSubset, draw_sample
 from kora_dsl.mining.coral.rows import DistinctRows, summable
 from kora_dsl.mining.coral.search import Contrast, Search
 from kora_dsl.mining.coral.significance import Goal
@@ -50,7 +50,9 @@ class ClassRows:
             self._foreign_count = len(others) ** 2 / (1 / others).sum()  # a mean of shares is only this sure
         self._foreign_total = self._weights[~is_own].sum()
         self._foreign = self._subset(self._roles, FOREIGN)
-        self._foreign_sample = self._sample(self._foreign, {FOREIGN: 2.0}) if rows.is_sampled else None
+        self._foreign_sample = (
+            self._sample(self._foreign, {FOREIGN: 2 * rows.sample_size}) if rows.is_sampled else None
+        )
 
     def covering(
         self, runner: Runner, barred: Sequence[int] = (), first_test: tuple[float, float] | None = None
@@ -83,36 +85,18 @@ class ClassRows:
     def _sampled(self, whole: Contrast) -> Contrast | None:
         if self._foreign_sample is None:
             return None
-        size, goal = float(self._rows.sample_size), whole.goal
-        goal = goal._replace(
-            own_count=min(goal.own_count, size), foreign_count=min(goal.foreign_count, 2 * size)
-        )
-        return Contrast(
-            self._sample(whole.own, {REMAINING: 1.0, COVERED: 0.25}), self._foreign_sample, goal, whole.step
-        )
+        size, goal = self._rows.sample_size, whole.goal
+        own_count, foreign_count = min(goal.own_count, 1.0 * size), min(goal.foreign_count, 2.0 * size)
+        own = self._sample(whole.own, {REMAINING: size, COVERED: size // 4})
+        goal = goal._replace(own_count=own_count, foreign_count=foreign_count)
+        return Contrast(own, self._foreign_sample, goal, whole.step)
 
-    def _sample(self, of: CachedSubset, shares: Mapping[int, float]) -> CachedSubset:
-        """A table with at most this share of a sample's size in each role."""
-        subset, parts = of.subset, []
-        roles = subset.roles.take(subset.rows)
-        for role, share in shares.items():
-            listed = subset.rows[roles == role]
-            places, weights = systematic_sample(
-                self._weights.take(listed), int(share * self._rows.sample_size)
-            )
-            parts.append((listed[places], weights))
-        drawn, weights = map(np.concatenate, zip(*parts, strict=True))
-        slots, every_row = self._rows.slots.take(drawn, axis=0), np.arange(len(drawn), dtype=np.uint32)
-        return CachedSubset(
-            slots, weights, subset.roles[drawn], every_row, subset.first_role, self._rows.axes.slots
-        )
-
-
-def systematic_sample(weights: Floats, size: int) -> tuple[Integers, Floats]:
-    """The places of at most `size` rows, drawn at equal steps of weight, and weights that stand for all."""
-    if len(weights) <= size:
-        return np.arange(len(weights)), weights
-    running = weights.cumsum()
-    stride = running[-1] / size
-    places, times = np.unique(running.searchsorted((np.arange(size) + 0.5) * stride), return_counts=True)
-    return places, times * stride
+    def _sample(self, of: CachedSubset, sizes: Mapping[int, int]) -> CachedSubset:
+        """A table of at most so many rows in each role."""
+        subset, count = of.subset, 0
+        rows, weights = np.empty(len(subset.rows) + 1, np.uint32), np.empty(len(subset.rows) + 1)
+        for role, size in sizes.items():
+            count += draw_sample(subset, role, size, rows[count:], weights[count:])
+        slots, roles = self._rows.slots.take(rows[:count], axis=0), subset.roles.take(rows[:count])
+        every_row, width = np.arange(count, dtype=np.uint32), self._rows.axes.slots
+        return CachedSubset(slots, weights[:count], roles, every_row, subset.first_role, width)

@@ -1,4 +1,4 @@
-"""Finds the rows in a box, and adds up their weights by slot."""
+"""Finds the rows in a box, adds up their weights by slot, and draws samples."""
 
 from __future__ import annotations
 
@@ -110,7 +110,7 @@ def fill_histograms(
 def keep_sharp(
     subsets: tuple[Subset, Subset], caches: tuple[Cache, Cache], sides: Sides, ranked: Integers, wanted: int
 ) -> int:
-    """Move to the front of `ranked` the first so many boxes whose every side sharpens them, and count those."""
+    """Bring to the front of `ranked` the first so many boxes that every side sharpens, and count them."""
     subsets, caches, sides = borrowed((subsets, caches, sides))
     kept = 0
     for place in ranked:
@@ -170,3 +170,30 @@ def _mark_admitted(subset: Subset, axis: int, start: int, admitted: Bytes, marks
         for row in subset.rows[WORD_BITS * word : WORD_BITS * word + WORD_BITS][::-1]:
             bits += bits + admitted[np.uint64(column[np.uint64(row * subset.row_step)] - start)]
         marks[word] = bits
+
+
+@kernel
+def draw_sample(subset: Subset, role: int, size: int, rows: Indices, weights: Floats) -> int:
+    """OUT: at most `size` of the rows in a role, drawn by weight, and weights that let them stand for all.
+
+    Returns how many they are. `rows` and `weights` need room for all in the role, and one more.
+    """
+    count = 0
+    for row in subset.rows:
+        rows[np.uint64(count)], weights[np.uint64(count)] = row, subset.weights[row]
+        count += subset.roles[row] == role
+    if count <= size:
+        return count
+    total = 0.0
+    for place in range(count):
+        total += weights[place]
+    stride, running, draws, kept = total / size, 0.0, 0, 0
+    for place in range(count):
+        running += weights[place]
+        # Draw number `d` falls at `(d + 0.5) * stride`. Division guesses how many are behind, to within one.
+        guess = int(running / stride)
+        reached = min(size, guess + ((guess + 0.5) * stride <= running))
+        rows[np.uint64(kept)], weights[np.uint64(kept)] = rows[place], (reached - draws) * stride
+        kept += reached > draws
+        draws = reached
+    return kept

@@ -126,7 +126,7 @@ def add_sides(
 
 @helper
 def _accumulate(histogram: Floats, start: int, size: int, shape: int, order: Integers, sums: Floats) -> int:
-    """OUT: an axis's slots in `order`, and their running `sums`. Returns how many come before the empty names.
+    """OUT: an axis's slots in `order`, and their running `sums`. Returns the count, less any empty names.
 
     Grades keep their order. Names with the highest own share come first, and those with no rows last.
     """

@@ -114,7 +114,7 @@ class _Pool:
         ahead, tied = [], np.arange(len(self._members))
         for column in (*-self._gains.T, *self._members.T):
             keys = column.take(tied)
-            last = np.partition(keys, wanted - 1)[wanted - 1]
+            last = keys.min() if wanted == 1 else np.partition(keys, wanted - 1)[wanted - 1]
             ahead.append(tied[keys < last])
             tied, wanted = tied[keys == last], wanted - len(ahead[-1])
             if len(tied) == 1:

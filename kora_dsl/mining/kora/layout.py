@@ -53,7 +53,7 @@ class Foreign(NamedTuple):
 
     @property
     def repays_bounds(self) -> bool:
-        """Where a few counterexamples refute a candidate, meeting them is quicker than working out a bound."""
+        """Where a few counterexamples refute a candidate, meeting them is quicker than a bound."""
         return self.refuting >= _LEAST_COUNTEREXAMPLES_FOR_BOUNDS
 
 

@@ -1,7 +1,7 @@
 """Finds a conjunction's last condition without trying them one by one.
 
-Each foreign row under the prefix is a counterexample to every condition that holds on it. A bit-sliced counter
-tallies those for 256 conditions at once, and a condition is refuted when its count overflows.
+Each foreign row under the prefix is a counterexample to every condition that holds on it. A bit-sliced
+counter tallies those for 256 conditions at once, and a condition is refuted when its count overflows.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The search kernel: a depth-first branch and bound over the conjunctions of one length, in their fixed order.
+"""The search kernel: a depth-first branch and bound over the conjunctions of one length, in order.
 
 Every test of a candidate stops as soon as its answer is known. Work is counted in *steps*, each about a
 nanosecond.
@@ -90,7 +90,7 @@ def walk(
     steps: int,
     found: Integers,
 ) -> tuple[int, int]:
-    """OUT: `found`, the sufficient conjunctions that beat the incumbent, with prefixes from `start` to `stop`.
+    """OUT: `found`, the sufficient conjunctions that beat the incumbent, from prefix `start` to `stop`.
 
     A prefix is all but the last condition. Returns the number found and a depth: 0 if the walk is complete,
     or else it ran out of steps or room just before the prefixes that begin with `stack.path[:depth]`.

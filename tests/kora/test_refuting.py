@@ -1,10 +1,10 @@
-"""The search against a matrix product, on tables so large that most candidates are struck out unseen."""
+"""The search against a matrix product, on tables so large that most candidates are refuted unseen."""
 
 import numpy as np
 import pytest
 
 from kora_dsl.ir import Amount, IsSet, KoraMethod
-from kora_dsl.mining.kora import pairs
+from kora_dsl.mining.kora import layout
 from tests.kora.tables import flag_task, mined_rules
 
 OWN, FOREIGN, FLAGS, SUPPORT = 600, 2400, 150, 130
@@ -32,7 +32,7 @@ def test_exactly_the_sufficient_pairs_survive(rows_allowed, heaviest):
 @pytest.mark.parametrize("most_paired", [0, 1024])
 @pytest.mark.parametrize("errors", [10, 60, 250])
 def test_no_bound_rules_out_a_sufficient_triple(errors, most_paired, monkeypatch):
-    monkeypatch.setattr(pairs, "_MOST_CONDITIONS", most_paired)
+    monkeypatch.setattr(layout, "_MOST_PAIRED_CONDITIONS", most_paired)
     rng = np.random.default_rng(errors)
     flags = rng.random((1200, 40)) < np.sort(rng.beta(0.5, 0.5, 40))
     labels, weights = rng.integers(2, size=1200), rng.integers(1, 3, 1200)
