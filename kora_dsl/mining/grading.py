@@ -28,7 +28,7 @@ def grade_features(task: Task, default: GradePolicy | None) -> dict[str, tuple[s
     spec, runner = task.spec, task.runner
     policies = [
         (feature, policy)
-        for feature in spec.features
+        for feature in spec.testable_features
         if feature.kind.is_ordered and (policy := spec.policy_for(feature) or default)
     ]
     step = max(1, _CELLS_PER_CHUNK // max(1, task.table.rows))

@@ -86,7 +86,7 @@ class Axes(list[Axis]):
     def __init__(
         self, spec: Classifier, cuts: Mapping[str, tuple[str, ...]], table: Table, seed: int
     ) -> None:
-        for feature in spec.features:
+        for feature in spec.testable_features:
             own_cuts = cuts.get(feature.name, ())
             if own_cuts or not feature.kind.is_ordered or math.isnan(table.columns[feature.name].min()):
                 learned = feature.kind.is_numeric and isinstance(spec.policy_for(feature), Entropy | None)
@@ -94,7 +94,7 @@ class Axes(list[Axis]):
         if seed:
             draw = random.Random(seed).random  # the one method whose stream Python promises to keep
             self.sort(key=lambda _: draw())
-        self.tried = len(spec.features)
+        self.tried = len(spec.testable_features)
         """With the features that grading dropped."""
         self.starts = np.cumsum([0, *(axis.size for axis in self)], dtype=np.int64)
         self.slots, self.widest = int(self.starts[-1]), max((axis.size for axis in self), default=0)

@@ -45,7 +45,7 @@ class DistinctRows:
     @cached_property
     def by_axis(self) -> NDArray[Any]:
         """`slots` again, with each axis contiguous."""
-        copy = np.empty_like(self.slots, order="F")
+        copy: NDArray[Any] = np.empty_like(self.slots, order="F")
         for start in range(0, len(copy), _ROWS_IN_CACHE):
             copy[start : start + _ROWS_IN_CACHE] = self.slots[start : start + _ROWS_IN_CACHE]
         return copy

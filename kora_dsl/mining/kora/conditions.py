@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -132,17 +132,20 @@ class Conditions:
 
 
 def list_conditions(
-    spec: ir.Classifier, method: KoraMethod, cuts: Mapping[str, Sequence[str]], table: Table
+    spec: ir.Classifier, method: KoraMethod, cuts: Mapping[str, tuple[str, ...]], table: Table
 ) -> Conditions:
-    cuts = {name: distinct_cuts(spec.feature_named[name], texts) for name, texts in cuts.items()}
+    distinct = {name: distinct_cuts(spec.feature_named[name], texts) for name, texts in cuts.items()}
     runs = {
-        feature.name: list(_runs(feature, method, cuts.get(feature.name, ()), table.columns[feature.name]))
-        for feature in spec.features
+        feature.name: list(
+            _runs(feature, method, distinct.get(feature.name, ()), table.columns[feature.name])
+        )
+        for feature in spec.testable_features
     }
-    return Conditions(spec, method, cuts, {name: listed for name, listed in runs.items() if listed})
+    return Conditions(spec, method, distinct, {name: listed for name, listed in runs.items() if listed})
 
 
-def distinct_cuts(feature: Feature, cuts: Sequence[str]) -> list[str]:
+@lru_cache(maxsize=16)  # thousands of features may share one list of cuts
+def distinct_cuts(feature: Feature, cuts: tuple[str, ...]) -> list[str]:
     """One cut for each meaning: to an integer, the user's 2.2 and 2.7 are the same."""
     by_meaning: dict[Region, str] = {}
     for cut in cuts:

@@ -6,7 +6,7 @@ counter tallies those for 256 conditions at once, and a condition is refuted whe
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -26,6 +26,8 @@ from kora_dsl.mining.bits import (
 from kora_dsl.mining.jit import helper
 from kora_dsl.mining.kora.layout import Foreign, Integers, empty_bitsets
 
+ZERO = cast(int, np.int64(0))
+"""Passing a plain 0 would make numba compile the callee again, for that literal."""
 _BATCH = 8  # counterexamples are listed and counted this many at a time
 
 
@@ -53,10 +55,10 @@ def refute(
     Returns the steps taken, and the number of survivors.
     """
     batch = _BATCH * (1 + foreign.refuting // (2 * _BATCH))
-    word = listed = steps = survivors = np.int64(0)
+    word = listed = steps = survivors = ZERO
     for block in range(viable.shape[1] // BLOCK_WORDS):
         alive = load_block(viable, depth, block)
-        left, used = block_count(alive), np.int64(0)
+        left, used = block_count(alive), ZERO
         if left * test_cost > 2 * foreign.refuting:
             for digit in range(len(tally.digits)):  # start each count so that the refuting row overflows it
                 store_block(tally.digits, digit, 0, filled(-foreign.refuting >> digit & 1))

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -34,53 +32,40 @@ def state_size(task: Task, conditions: Conditions) -> None:
 
 def refuse_before_grading(task: Task, method: KoraMethod) -> None:
     """Millions of cuts take minutes to write down, so refuse now if those that are certain are too many."""
+    features = task.spec.testable_features
 
-    def refusal(cuts_of: Callable[[Feature], int]) -> KoraError | None:
-        widths = [
-            2 * (cuts_of(f) if f.kind.is_ordered else 1 if f.kind is Kind.FLAG else len(f.values))
-            for f in task.spec.features
-        ]
+    def refusal(cuts_of: Callable[[Task, Feature], int]) -> KoraError | None:
+        widths = [2 * (cuts_of(task, f) if f.kind.is_ordered else len(f.values) or 1) for f in features]
         by_length = [1] + [0] * method.length[1]  # only the conjunctions of distinct features
         for width in widths:
             for length in range(method.length[1], 0, -1):
                 by_length[length] += width * by_length[length - 1]
         return _refusal(task, method, sum(by_length[method.length[0] :]), sum(widths), "at least ")
 
-    def asked_for(feature: Feature) -> int:
-        policy = task.spec.policy_for(feature)
-        if isinstance(policy, Quantiles | Uniform):
-            return policy.count - 1
-        return len(policy.values) if isinstance(policy, Cuts) else 0
-
-    @cache
-    def meanings(unnamed: Feature, cuts: Cuts) -> int:
-        return len(distinct_cuts(unnamed, cuts.values))
-
-    def certain(feature: Feature) -> int:
-        policy, column = task.spec.policy_for(feature), task.table.columns[feature.name]
-        if isinstance(policy, Cuts):
-            return meanings(replace(feature, name=""), policy)
-        if not asked_for(feature):
-            return 0
-        values = np.unique(column[np.isfinite(column)])
-        if (
-            isinstance(policy, Uniform)
-            and len(values) > 1
-            and _holds_many_values(feature, values[0], values[-1])
-        ):
-            return asked_for(feature)
-        return min(asked_for(feature), max(0, len(values) - 1))
-
-    asks_for_cuts = any(asked_for(feature) for feature in task.spec.features if feature.kind.is_ordered)
-    if asks_for_cuts and refusal(asked_for) and (error := refusal(certain)):
+    asks_for_cuts = any(_most_cuts(task, feature) for feature in features if feature.kind.is_ordered)
+    if asks_for_cuts and refusal(_most_cuts) and (error := refusal(_fewest_cuts)):
         raise error
 
 
-def _holds_many_values(feature: Feature, low: np.floating[Any], high: np.floating[Any]) -> bool:
-    """Whether the feature's type has so many values in this range that no two cuts of `uniform` can meet."""
-    if feature.kind in (Kind.INTEGER, Kind.ORDINAL):
-        return float(high) - float(low) >= limits.GRADES
-    return float(high) - float(low) > 1000 * limits.GRADES * float(np.spacing(max(abs(low), abs(high))))
+def _most_cuts(task: Task, feature: Feature) -> int:
+    policy = task.spec.policy_for(feature)
+    if isinstance(policy, Quantiles | Uniform):
+        return policy.count - 1
+    return len(policy.values) if isinstance(policy, Cuts) else 0
+
+
+def _fewest_cuts(task: Task, feature: Feature) -> int:
+    policy, column = task.spec.policy_for(feature), task.table.columns[feature.name]
+    if isinstance(policy, Cuts):
+        return len(distinct_cuts(replace(feature, name=""), policy.values))
+    values = np.unique(column[np.isfinite(column)])
+    count = len(values)
+    if isinstance(policy, Uniform) and count > 1:
+        # With far more values of its type in the range than there can be grades, no two cuts meet.
+        is_whole = feature.kind in (Kind.INTEGER, Kind.ORDINAL)
+        spacing = 1 if is_whole else 1000 * float(np.spacing(np.abs(values).max()))
+        count += limits.GRADES * (float(values[-1]) - float(values[0]) >= limits.GRADES * spacing)
+    return min(_most_cuts(task, feature), max(0, count - 1))
 
 
 def _refusal(task: Task, method: KoraMethod, size: float, conditions: int, hedge: str) -> KoraError | None:

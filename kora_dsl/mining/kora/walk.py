@@ -6,7 +6,7 @@ nanosecond.
 
 from __future__ import annotations
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,16 +25,13 @@ from kora_dsl.mining.bits import (
 from kora_dsl.mining.jit import borrowed, helper, kernel
 from kora_dsl.mining.kora.conditions import Constraints
 from kora_dsl.mining.kora.layout import Foreign, Integers, Own, empty_bitsets
-from kora_dsl.mining.kora.refute import Tally, refute
+from kora_dsl.mining.kora.refute import ZERO, Tally, refute
 
 ERRORS, LENGTH, CONDITIONS = range(3)
 """The columns of an array of found conjunctions, in the order in which they break ties."""
 
 _NONE = -1
 _NEVER = 2**63 - 1
-_ZERO = cast(
-    int, np.int64(0)
-)  # passing a plain 0 would make numba compile the callee again, for that literal
 _TAILS = as_bits(np.arange(BLOCK_BITS) >= np.arange(BLOCK_BITS + 1)[:, None])  # block i: the bits from i on
 _TEST_STEPS = 24  # to test one candidate, besides a step for each block
 
@@ -99,7 +96,7 @@ def walk(
     (stack, bounds, tally), start, stop, found = borrowed((memory, start, stop, found))
     last, path, viable = len(start), stack.path, stack.viable
     test_steps = (_TEST_STEPS + len(own.weights) + len(foreign.weights)) // 3  # most tests end early
-    depth, size, resuming = _ZERO, _ZERO, True
+    depth, size, resuming = ZERO, ZERO, True
     while True:
         survivors = 1
         if depth == last:
@@ -147,7 +144,7 @@ def measure(own: Own, found: Integers, joint: Bitsets, gains: Integers) -> None:
             for place in range(1, found[entry, LENGTH]):
                 rows = rows & load_block(own.rows, found[entry, CONDITIONS + place], block)
             store_block(joint, 0, block, rows)
-        if not _is_subordinate(own, joint, _ZERO, first):
+        if not _is_subordinate(own, joint, ZERO, first):
             for level in range(len(own.level_ends)):
                 for block in range(own.level_ends[level - 1] if level else 0, own.level_ends[level]):
                     gains[entry, level] += own.weights[block] * block_count(load_block(joint, 0, block))
@@ -174,7 +171,7 @@ def _test(
         for condition in set_bits(stack.viable[depth, word], word):
             steps += _TEST_STEPS + len(own.weights)
             allowed = _errors_allowed(own, foreign.errors, incumbent, stack.own, depth, condition)
-            is_kept, errors = allowed >= 0, _ZERO
+            is_kept, errors = allowed >= 0, ZERO
             if is_kept and (is_last or depth + 1 >= shortest):
                 steps += len(foreign.weights) * is_last + len(own.superiors)
                 errors = _errors(foreign, stack.foreign, depth, condition, allowed * is_last)
@@ -208,7 +205,7 @@ def _admit_followers(
     added, viable = stack.path[depth], stack.viable
     successor, mask = constraints.successors[added], constraints.mask_of[added]
     for block in range(viable.shape[1] // BLOCK_WORDS):
-        later = load_block(_TAILS, min(max(_ZERO, successor - block * BLOCK_BITS), BLOCK_BITS), 0)
+        later = load_block(_TAILS, min(max(ZERO, successor - block * BLOCK_BITS), BLOCK_BITS), 0)
         partners = load_block(constraints.partner_masks, mask, block)
         store_block(viable, depth + 1, block, load_block(viable, depth, block) & partners & later)
     least_gain = incumbent.gain[0] if len(incumbent.gain) else own.support * (len(own.level_ends) == 1)
@@ -260,7 +257,7 @@ def _within(
 @helper
 def _bound_errors(foreign: Foreign, stack: Stack, bounds: Bounds, depth: int) -> int:
     """Complete the bounds for this prefix, and return the steps taken. Without pairs, that takes counting."""
-    steps, errors = len(foreign.weights), _ZERO
+    steps, errors = len(foreign.weights), ZERO
     for block in range(len(foreign.weights)):
         errors += foreign.weights[block] * block_count(load_block(stack.foreign, depth, block))
     bounds.errors[depth] = errors
@@ -354,9 +351,9 @@ def _intersect(prefixes: Bitsets, rows: Bitsets, depth: int, condition: int) -> 
 @helper
 def _next_member(bitsets: Bitsets, row: int, first: int) -> int:
     for word in range(first // WORD_BITS, bitsets.shape[1]):
-        later = np.uint64(-1 << max(_ZERO, first - word * WORD_BITS))
+        later = np.uint64(-1 << max(ZERO, first - word * WORD_BITS))
         for member in set_bits(bitsets[row, word] & later, word):
-            return member
+            return int(member)
     return _NONE
 
 
