@@ -14,9 +14,8 @@ from functools import cache, cached_property
 FILTERS = ("previous", "average", "band")
 """The operators that remember earlier samples. Each starts as if its first input had always been there."""
 TOTALS = ("sum", "least", "greatest")
-AVERAGE_BITS = 8
-"""The fractional bits of an average's state."""
 
+_LEAST_BITS = 8  # of a filter's fractions; an 8-bit processor shifts by whole bytes at no cost
 _LEAST_COEFFICIENT = 12  # so that rounding moves a coefficient by at most 4%
 
 
@@ -29,7 +28,7 @@ class Term:
     signal: str = ""
     """The name of a `sample`."""
     coefficients: tuple[int, ...] = ()
-    """Of an `average` or a `band`."""
+    """Of an `average` or a `band`. The last is the number of fractional bits in the others."""
 
     def __hash__(self) -> int:
         return self._hash
@@ -59,10 +58,10 @@ class Term:
         """A bound on every integer that computing this term from its operands involves."""
         peak = max(term.magnitude for term in (self, *self.operands))
         if self.operator == "average":
-            return 2 * (peak + 1) << AVERAGE_BITS
+            return 2 * (peak + 1) << self.coefficients[-1]
         if self.operator == "band":
             band, low = _band_bounds(self.operands[0], self.coefficients)
-            return 2 * (max(band, low) + 1) << self.coefficients[2]
+            return 2 * (max(band, low) + 1) << self.coefficients[-1]
         return peak
 
     def within(self, low: int, high: int) -> Term:
@@ -149,8 +148,8 @@ def average(term: Term, samples: int) -> Term:
 
     state += gain * (input - (state >> 8));  output = state >> 8
     """
-    gain = min(max((1 << AVERAGE_BITS) // max(samples, 1), 1), 1 << AVERAGE_BITS - 1)
-    return Term("average", (term,), term.low, term.high, coefficients=(gain,))
+    gain = (1 << _LEAST_BITS) // min(max(samples, 2), 1 << _LEAST_BITS)
+    return Term("average", (term,), term.low, term.high, coefficients=(gain, _LEAST_BITS))
 
 
 def band_pass(term: Term, low_edge: float, high_edge: float) -> Term:
@@ -164,7 +163,7 @@ def band_pass(term: Term, low_edge: float, high_edge: float) -> Term:
     width, centre = math.pi * (high_edge - low_edge), math.pi * (high_edge + low_edge)
     damping = 2 * math.tan(width) / (1 + math.tan(width))
     tuning = (2 - damping) * (1 - math.cos(centre) / math.cos(width)) / damping
-    bits = 8
+    bits = _LEAST_BITS
     while not _is_faithful(damping, tuning, 1 << bits):
         bits += 2
     coefficients = round(damping * (1 << bits)), round(tuning * (1 << bits)), bits

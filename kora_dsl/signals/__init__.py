@@ -1,0 +1,1 @@
+"""From samples to windows, and the choice of their features."""
