@@ -5,9 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import TYPE_CHECKING
 
+from kora_dsl import limits
 from kora_dsl.ir import terms
 from kora_dsl.ir.terms import Term, greatest, larger, least, previous, root, smaller, test, total
+
+if TYPE_CHECKING:
+    from kora_dsl.ir.classifier import Classifier
+    from kora_dsl.ir.formulas import Statistic
 
 LONGEST_WINDOW = 65_536
 BAND_SCALE = 1000
@@ -21,11 +27,12 @@ class Definition:
     build: Callable[..., Term]
     """Takes the window's length, then each signal's sample, then the parameters."""
     words: str
-    """{0} and {1} are signals, {all} is all of them, and {band} is a range of frequencies."""
+    """{0} and {1} are signals, {all} lists them all, {worst} is any, and {band} is a range of frequencies."""
     unit: str | None = None
     """None for the signal's own."""
-    signal_count: int | None = 1
-    """None for any number."""
+    signal_count: int = 1
+    takes_more: bool = False
+    """Whether any number of further signals may follow."""
     has_band: bool = False
 
 
@@ -43,8 +50,11 @@ def _ratio(part: Term, whole: Term) -> Term:
     return smaller(_percent(part, whole), _LARGEST_RATIO)
 
 
-def _share(part: Term, other: Term) -> Term:
-    return _percent(part, part + other).within(0, 100)
+def _share(parts: Sequence[Term]) -> Term:
+    """Of the first. Sorting makes the whole one term for every signal's share, so it is computed once."""
+    return _percent(parts[0], reduce(Term.__add__, sorted(parts, key=lambda part: part.signals))).within(
+        0, 100
+    )
 
 
 def _how_often(n: int, condition: Term) -> Term:
@@ -178,48 +188,51 @@ STATISTICS = {
         2,
     ),
     "swing_share": Definition(
-        lambda n, x, y: _share(_swings(n, x), _swings(n, y)),
-        "the share of {0} in the swings of {0} and {1}",
+        lambda n, *xs: _share([_swings(n, x) for x in xs]),
+        "the share of {0} in the swings of {all}",
         "%",
         2,
+        takes_more=True,
     ),
     "change_share": Definition(
-        lambda n, x, y: _share(_steps(n, x), _steps(n, y)),
-        "the share of {0} in the steps of {0} and {1}",
+        lambda n, *xs: _share([_steps(n, x) for x in xs]),
+        "the share of {0} in the steps of {all}",
         "%",
         2,
+        takes_more=True,
     ),
     "repeats": Definition(
         lambda n, *xs: _most_often(n, [test(x, "==", previous(x)) for x in xs]),
-        "the time that {all} repeats its previous sample",
+        "the time that {worst} repeats its previous sample",
         "%",
-        None,
+        takes_more=True,
     ),
     "clipped": Definition(
         lambda n, *xs: _most_often(n, [_is_at_limit(x) for x in xs]),
-        "the time that {all} is at an end of its range",
+        "the time that {worst} is at an end of its range",
         "%",
-        None,
+        takes_more=True,
     ),
 }
-"""Where any number of signals is allowed, the statistic of several is the greatest of each one's own."""
 
 Ranges = Sequence[tuple[int, int]]
 
 
-def term_of(
-    name: str, signals: Sequence[str], ranges: Ranges, parameters: Sequence[int], length: int
-) -> Term:
-    samples = [terms.sample(signal, *ends) for signal, ends in zip(signals, ranges, strict=True)]
-    return STATISTICS[name].build(length, *samples, *parameters)
+def term_of(statistic: Statistic, classifier: Classifier) -> Term:
+    assert classifier.window is not None
+    signals = (classifier.signal_named[name] for name in statistic.signals)
+    samples = (terms.sample(signal.name, *signal.bounds or limits.INTEGER_RANGE) for signal in signals)
+    return STATISTICS[statistic.name].build(classifier.window.length, *samples, *statistic.parameters)
 
 
 def fault(name: str, signal_count: int, parameters: Sequence[int], length: int) -> str:
     """Why a known statistic cannot be written so, or else nothing."""
     definition = STATISTICS[name]
-    wanted = definition.signal_count or max(signal_count, 1)
+    wanted = max(definition.signal_count, signal_count * definition.takes_more)
     if signal_count != wanted or len(parameters) != 2 * definition.has_band:
-        signals = {1: "one signal", 2: "two signals", None: "one or more signals"}[definition.signal_count]
+        signals = ("one signal", "two signals")[
+            definition.signal_count - 1
+        ] + " or more" * definition.takes_more
         edges = f" and the two edges of a band, as in {name}(x, 50, 100)" if definition.has_band else ""
         return f"`{name}` takes {signals}{edges}"
     if definition.has_band and not 0 < parameters[0] < parameters[1] < BAND_SCALE // 2:
@@ -248,7 +261,8 @@ def bounds(name: str, ranges: Ranges, parameters: Sequence[int], length: int) ->
 
 
 def _unnamed(name: str, ranges: Ranges, parameters: Sequence[int], length: int) -> Term:
-    return term_of(name, [str(number) for number in range(len(ranges))], ranges, parameters, length)
+    samples = (terms.sample(str(number), *ends) for number, ends in enumerate(ranges))
+    return STATISTICS[name].build(length, *samples, *parameters)
 
 
 def words(name: str, signals: Sequence[str], parameters: Sequence[int], rate: float | None) -> str:
@@ -257,8 +271,9 @@ def words(name: str, signals: Sequence[str], parameters: Sequence[int], rate: fl
     if STATISTICS[name].has_band:
         low, high = (float(f"{edge / BAND_SCALE * (rate or 1):.3g}") for edge in parameters)
         band = f"between {low:g} and {high:g} {'Hz' if rate else 'cycles a sample'}"
-    every = signals[0] if len(signals) == 1 else f"the worst of {', '.join(signals)}"
-    return STATISTICS[name].words.format(*signals, all=every, band=band)
+    every = " and ".join(filter(None, [", ".join(signals[:-1]), signals[-1]]))
+    worst = every if len(signals) == 1 else f"the worst of {every}"
+    return STATISTICS[name].words.format(*signals, all=every, worst=worst, band=band)
 
 
 def unit(name: str, signal_unit: str | None, step: float | None = None) -> str:

@@ -88,7 +88,7 @@ def window_values(
             for term in formulas:
                 if term.operator not in TOTALS:
                     values[term] = _apply(term, values)
-            part = slice(done, done + np.count_nonzero(wanted))
+            part = slice(done, done + int(wanted.sum()))
             for term, result in zip(terms, results, strict=True):
                 result[part] = values[term]
                 if gaps.any():
@@ -120,7 +120,7 @@ def _chunks(
     states: dict[Term, Integers] = {}
     ended_in_gap = dict.fromkeys(signals, False)
     while start < len(hop_starts):
-        next_first = firsts[min(np.searchsorted(firsts, start + size), len(firsts) - 1)]
+        next_first = int(firsts[np.searchsorted(firsts[:-1], start + size)])
         end = next_first if next_first <= start + 4 * size else start + 2 * size
         rows = (hop_starts[start:end, None] + np.arange(hop)).ravel()
         chunk = _Chunk({}, {}, {}, states)
@@ -152,7 +152,7 @@ def _hop_totals(shared: tuple[list[Term], list[str], int], chunk: _Chunk) -> Int
 def _series(
     terms: list[Term], chunk: _Chunk, states: dict[Term, Integers]
 ) -> Iterator[tuple[Term, NDArray[Any]]]:
-    """Each term's value at each sample, or a total's operand's. `states` (OUT) gets the filters' last ones."""
+    """Each term's value at each sample, or a total's operand's. `states` (OUT) gets the filters' own."""
     last_reader = {operand: term for term in terms for operand in term.operands}
     values: dict[Term, NDArray[Any]] = {}
     for term in terms:

@@ -1,0 +1,163 @@
+"""Chooses a few features from many, and blurs them so that the rules keep a margin.
+
+Both work on ranks, since a rule sees only the order of a feature's values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl.ir.terms import Term, in_order
+from kora_dsl.signals.costs import cost
+from kora_dsl.table.table import Column, Table
+
+Floats = NDArray[np.float64]
+
+_CHOICE_ROWS = 8_000
+_CHANCE = 0.005
+_RIDGE = 0.1  # of a feature's variance: a few cuts cannot use finer differences
+_GROUP_WEIGHT = 1.0
+_SOFTNESS = 5.0
+_HALVING_COST = 1000.0
+_REVISIONS = 2
+_BLURRED_ROWS = 6_000
+_MOST_COPIES = 30
+_BLUR = 0.7  # of a feature's spread within a class
+
+
+class Separation:
+    """How well a set of features tells the classes apart, by linear discriminant analysis.
+
+    With D the Mahalanobis distance between two classes, the loss is the sum over pairs of exp(-D^2 / 5).
+    """
+
+    def __init__(self, windows: Table, names: Sequence[str]) -> None:
+        windows = windows.take(_even_sample(windows, _CHOICE_ROWS))
+        assert windows.labels is not None and windows.groups is not None
+        labels = np.unique(windows.labels, return_inverse=True)[1]
+        counts = np.bincount(labels)
+        weights = 1 / (counts[labels] * len(counts))  # each class alike, so that a rare one is not overlooked
+        ranks = np.array([_ranks(windows.columns[name], weights) for name in names]) - 0.5
+        ranks /= np.sqrt(ranks**2 @ weights)[:, None] + 1e-9
+        self.means = _means(ranks, labels)
+        residuals = ranks - self.means[:, labels]
+        # What a whole group has in common will differ in a new one, so it counts twice.
+        cells = np.unique(windows.groups.astype(np.int64) * len(counts) + labels, return_inverse=True)[1]
+        shared = _means(residuals, cells) * np.sqrt(_GROUP_WEIGHT * np.bincount(cells, weights))
+        self._spread = np.hstack([residuals * np.sqrt(weights), shared]).astype(np.float32)
+        self._variances = np.square(self._spread, dtype=np.float64).sum(axis=1) + _RIDGE
+        self._covariances: dict[int, Floats] = {}
+        centred = self.means - (self.means @ counts / windows.rows)[:, None]
+        self.chi_squared = float((centred**2 @ counts / (ranks.var(axis=1) + 1e-9)).max())
+        """Kruskal and Wallis's statistic for the best feature."""
+        order = np.argsort(-counts, kind="stable")
+        first, second = np.triu_indices(len(counts), 1)
+        near = second - first <= 30  # every pair, unless there are very many classes
+        self._differences = (self.means[:, order[first[near]]] - self.means[:, order[second[near]]]).T
+
+    def beats_chance(self, overlap: int) -> bool:
+        """Each sample lies in `overlap` windows. The bound is Wilson and Hilferty's, for so many features."""
+        features, freedom = len(self.means), max(self.means.shape[1] - 1, 1)
+        spread = 2 / (9 * freedom)
+        bound = freedom * (1 - spread + NormalDist().inv_cdf(1 - _CHANCE / features) * spread**0.5) ** 3
+        return bool(self.chi_squared / overlap > bound)
+
+    def gains(self, chosen: list[int]) -> Floats:
+        """For each feature: the logarithm of the factor by which adding it to these cuts the loss."""
+        differences, variances, distances = self._differences, self._variances, np.zeros(1)
+        if chosen:
+            rows = np.array([self._covariance(feature) for feature in chosen])
+            inverse, known = np.linalg.inv(rows[:, chosen]), differences[:, chosen]
+            slopes = inverse @ rows
+            distances = (known @ inverse * known).sum(axis=1)
+            differences, variances = differences - known @ slopes, variances - (slopes * rows).sum(axis=0)
+        losses = np.exp((distances.min() - distances) / _SOFTNESS)
+        kept = np.exp(-(differences**2) / np.maximum(variances, _RIDGE) / _SOFTNESS)
+        gains: Floats = np.log(losses.sum() / (losses[:, None] * kept).sum(axis=0).clip(1e-300))
+        return gains
+
+    def _covariance(self, feature: int) -> Floats:
+        if feature not in self._covariances:
+            row = np.einsum("ij,j", self._spread, self._spread[feature]).astype(np.float64)
+            row[feature] = self._variances[feature]
+            self._covariances[feature] = row
+        return self._covariances[feature]
+
+
+def choose(separation: Separation, terms: Mapping[str, Term], count: int, hop: int) -> list[str]:
+    """Add the feature with the best gain for its cost, `count` times. Then choose each again, given the rest.
+
+    A feature costs only the terms that the others do not need already.
+    """
+    place = {term: number for number, term in enumerate(in_order(terms.values()))}
+    costs = np.array([cost(term, hop) for term in place])
+    parts = [[place[part] for part in in_order([term])] for term in terms.values()]
+    every_part, owners = np.concatenate(parts), np.repeat(np.arange(len(parts)), list(map(len, parts)))
+    count = min(count, len(terms))
+    chosen: list[int] = []
+    for _ in range(count * (1 + _REVISIONS)):
+        chosen = chosen[len(chosen) == count :]
+        unpaid = costs.copy()
+        unpaid[[part for feature in chosen for part in parts[feature]]] = 0
+        merits = separation.gains(chosen) / (1 + np.bincount(owners, unpaid[every_part]) / _HALVING_COST)
+        merits[chosen] = -1
+        chosen.append(int(merits.astype(np.float32).argmax()))  # rounded, so that equals go by their order
+    return [name for number, name in enumerate(terms) if number in chosen]
+
+
+def blurred(windows: Table) -> Table:
+    """Copies of the windows, in which each value has moved at random to one of nearby rank.
+
+    A few cuts often part the training classes perfectly, and then fail on the next person or machine. On
+    blurred windows the miner must spread its points over many features, and keep its cuts at a distance.
+    """
+    assert windows.labels is not None
+    copies = min(-(-_BLURRED_ROWS // windows.rows), _MOST_COPIES)
+    labels = np.unique(windows.labels, return_inverse=True)[1]
+    counts = np.bincount(labels)
+    weights = 1 / (counts[labels] * len(counts))
+    random = np.random.default_rng(0)
+    columns = {}
+    for name, column in windows.columns.items():
+        ranks, order = _ranks(column, weights), np.argsort(column)[: np.count_nonzero(~np.isnan(column))]
+        spread = np.sqrt((ranks - _means(ranks[None], labels)[0, labels]) ** 2 @ weights)
+        moved = np.tile(ranks, copies) + random.normal(0, _BLUR * spread, copies * windows.rows)
+        places = np.searchsorted(weights[order].cumsum(), moved * weights[order].sum()).clip(
+            0, len(order) - 1
+        )
+        same = np.tile(column, copies)
+        columns[name] = np.where(np.isnan(same), same, column[order[places]]) if len(order) else same
+    return replace(
+        replace(windows, columns={}).take(np.tile(np.arange(windows.rows), copies)), columns=columns
+    )
+
+
+def _even_sample(windows: Table, size: int) -> NDArray[np.intp]:
+    """Evenly spaced rows of each class, with all those of a rare class."""
+    assert windows.labels is not None
+    classes = [np.flatnonzero(windows.labels == label) for label in np.unique(windows.labels)]
+    most = max(size // len(classes), 100)
+    return np.concatenate(
+        [rows[np.linspace(0, len(rows) - 1, min(len(rows), most), dtype=int)] for rows in classes]
+    )
+
+
+def _ranks(column: Column, weights: Floats) -> Floats:
+    """From 0 to 1, with the middle rank for equal values, and one half for a gap."""
+    present = ~np.isnan(column)
+    places = np.unique(column[present], return_inverse=True)[1]
+    totals = np.bincount(places, weights[present])
+    ranks = np.full(len(column), 0.5)
+    ranks[present] = (totals.cumsum() - totals / 2)[places] / (totals.sum() or 1)
+    return ranks
+
+
+def _means(rows: Floats, codes: NDArray[np.intp]) -> Floats:
+    """Of each row, for each code."""
+    counts = np.bincount(codes)
+    return np.array([np.bincount(codes, row) for row in rows]) / counts

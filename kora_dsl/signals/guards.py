@@ -1,0 +1,57 @@
+"""The rules that give no answer while a sensor is stuck or saturated."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from kora_dsl import ir
+from kora_dsl.signals.menu import GUARDS, feature_of, free_name
+from kora_dsl.table.table import Table
+
+
+def signal_guards(spec: ir.Classifier) -> tuple[ir.Feature, ...]:
+    """Each guard's statistic for each signal alone. Training keeps these beside the features."""
+    statistics = (ir.Statistic(name, (signal.name,)) for name in GUARDS for signal in spec.signals)
+    features = (feature_of(_column(s.name, s.signals[0]), s, spec) for s in statistics)
+    return tuple(filter(None, features))
+
+
+def guarded(model: ir.Classifier, windows: Table) -> ir.Classifier:
+    """With a rule for each fault, over the signals that the model reads and that never had it in training."""
+    assert model.window is not None
+    length = model.window.length
+    always_faulty = 100 * (length - 1) // length  # the first sample of a stuck window may still be a step
+    taken = {*model.feature_named, *model.signal_named, model.target, *windows.columns}
+    features, rules = [], []
+    for name, fault in GUARDS.items():
+        columns = {s.name: windows.columns[_column(name, s.name)] for s in model.needed_signals}
+        worst = {signal: int(np.nanmax(column, initial=0)) for signal, column in columns.items()}
+        sound = {signal: percent for signal, percent in worst.items() if percent < always_faulty}
+        if sound:
+            feature = feature_of(free_name(name, taken), ir.Statistic(name, tuple(sound)), model)
+            assert feature is not None
+            seen = max(sound.values())
+            # A quiet sensor repeats itself often, whereas a sound one has no reason to reach its limits.
+            cut = min((seen + 100) // 2, always_faulty - 1, 100 if name == "repeats" else 2 * seen + 20)
+            rule_name = free_name(fault, {rule.name for rule in model.all_rules})
+            features.append(feature)
+            rules.append(ir.Always(rule_name, (ir.Bound(feature.name, ">", str(cut)),), model.abstain_label))
+    return replace(model, features=(*model.features, *features), always=(*model.always, *rules))
+
+
+def with_guards(model: ir.Classifier, windows: Table) -> Table:
+    """A table from `training_windows`, with the columns that the model's guards test."""
+    columns = dict(windows.columns)
+    for feature in model.features:
+        statistic = feature.formula
+        if feature.name not in columns and isinstance(statistic, ir.Statistic) and statistic.name in GUARDS:
+            columns[feature.name] = np.max(
+                [columns[_column(statistic.name, s)] for s in statistic.signals], 0
+            )
+    return replace(windows, columns=columns)
+
+
+def _column(statistic: str, signal: str) -> str:
+    return f"{statistic}({signal})"

@@ -1,0 +1,71 @@
+"""The features that Kora tries when a spec lists none."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator
+from itertools import combinations, count, pairwise
+
+from kora_dsl import ir
+from kora_dsl.ir.statistics import BAND_SCALE, STATISTICS, fits, term_of
+
+GUARDS = {"repeats": "stuck", "clipped": "saturated"}
+"""The statistics that tell of a faulty sensor and not of a class, and what each fault is called."""
+
+_TOP_EDGE = 490
+_OCTAVES = 7
+_FEW_SIGNALS = 3  # get half octaves too
+_PAIR_REACH = 8  # in the order of declaration, which keeps the number of pairs linear
+
+
+def menu(spec: ir.Classifier) -> tuple[ir.Feature, ...]:
+    taken = {*spec.signal_named, spec.target, spec.group, spec.recording, spec.time, spec.weight, spec.id}
+    features = []
+    for statistic in _statistics(spec):
+        named = statistic.signals if len(statistic.signals) < 3 else statistic.signals[:1]
+        name = free_name("_".join([statistic.name, *named, *map(str, statistic.parameters)]), taken)
+        if feature := feature_of(name, statistic, spec):
+            features.append(feature)
+            taken.add(name)
+    return tuple(features)
+
+
+def feature_of(name: str, statistic: ir.Statistic, spec: ir.Classifier) -> ir.Feature | None:
+    """None if it could overflow."""
+    term = term_of(statistic, spec)
+    ends = term.low, term.high
+    formula = ir.Statistic(statistic.name, statistic.signals, statistic.parameters, bounds=ends)
+    return ir.Feature(name, ir.Kind.INTEGER, bounds=ends, formula=formula) if fits(term) else None
+
+
+def free_name(name: str, taken: Container[str | None]) -> str:
+    return next(n for number in count(1) if (n := f"{name}_{number}" if number > 1 else name) not in taken)
+
+
+def _statistics(spec: ir.Classifier) -> Iterator[ir.Statistic]:
+    assert spec.window is not None
+    names = list(spec.signal_named)
+    pairs = [(a, b) for (i, a), (j, b) in combinations(enumerate(names), 2) if j - i < _PAIR_REACH]
+    bands = _bands(spec.window.length, 1) + _bands(spec.window.length, 2) * (len(names) <= _FEW_SIGNALS)
+    for name, definition in STATISTICS.items():
+        if name in GUARDS:
+            continue
+        operands: list[tuple[str, ...]] = [*pairs] if definition.signal_count == 2 else [(n,) for n in names]
+        if definition.takes_more:
+            operands += _each_among_its_like(spec.signals)
+        for signals in operands:
+            for parameters in dict.fromkeys(bands) if definition.has_band else [()]:
+                yield ir.Statistic(name, signals, parameters)
+
+
+def _bands(length: int, per_octave: int) -> list[tuple[int, ...]]:
+    """Down to the frequency of which a window holds about one cycle."""
+    edges = (_TOP_EDGE / 2 ** (step / per_octave) for step in range(_OCTAVES * per_octave + 1))
+    return [(low, high) for high, low in pairwise(round(e) for e in edges if e > 0.9 * BAND_SCALE / length)]
+
+
+def _each_among_its_like(signals: tuple[ir.Feature, ...]) -> Iterator[tuple[str, ...]]:
+    """Each signal, followed by the others with its unit, if those are at least two."""
+    for signal in signals:
+        like = [s.name for s in signals if s is not signal and (s.unit, s.step) == (signal.unit, signal.step)]
+        if len(like) >= 2:
+            yield signal.name, *like

@@ -1,0 +1,112 @@
+"""What training does for signals, before and after a miner runs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl import ir
+from kora_dsl.diagnostics import KoraError, quoted_list
+from kora_dsl.ir.statistics import term_of
+from kora_dsl.runner import Runner
+from kora_dsl.signals.choice import Separation, blurred, choose
+from kora_dsl.signals.guards import guarded, signal_guards
+from kora_dsl.signals.guards import with_guards as with_guards
+from kora_dsl.signals.menu import GUARDS, menu
+from kora_dsl.signals.windows import one_label, windows_of
+from kora_dsl.table.table import Table
+
+DEFAULT_FEATURES = 16
+
+_STRETCHES = 5
+
+
+def training_windows(
+    spec: ir.Classifier, samples: Table, runner: Runner, mixed: bool = False
+) -> tuple[ir.Classifier, Table]:
+    """The spec, with the whole menu if it lists no features, and its windows in groups.
+
+    Windows with more than one label are left out, unless `mixed`.
+    """
+    spec = replace(spec, features=spec.features or menu(spec))
+    assert spec.window is not None
+    windows = windows_of(replace(spec, features=(*spec.features, *signal_guards(spec))), samples, runner)
+    is_pure = one_label(samples, windows, spec.window.length)
+    _check_classes(spec, samples, windows, is_pure, runner)
+    if not mixed and not is_pure.all():
+        windows = windows.take(np.flatnonzero(is_pure))
+    return spec, replace(windows, groups=_groups(windows), times=None)
+
+
+def for_mining(spec: ir.Classifier, windows: Table) -> tuple[ir.Classifier, Table]:
+    """What the miner is to see: of the menu, the few features that are worth their cost."""
+    method, window = spec.method, spec.window
+    assert method is not None and window is not None
+    if isinstance(method, ir.WeightedMethod | ir.NormalMethod):
+        written = spec.comparisons
+        method = replace(method, budget=max(method.budget - len(GUARDS), min(written + 1, method.budget)))
+    if not is_menu(spec):
+        return replace(spec, method=method), _only(windows, spec.features)
+    count = method.features or DEFAULT_FEATURES
+    spec = replace(spec, method=replace(method, features=count))
+    if isinstance(method, ir.NormalMethod):
+        return spec, _only(windows, spec.features)
+    separation = Separation(windows, list(spec.feature_named))
+    is_weighted = isinstance(method, ir.WeightedMethod)
+    if is_weighted and not separation.beats_chance(window.length // window.hop):
+        return spec, _only(windows, spec.features)  # the miner's own test must allow for all that was tried
+    terms = {f.name: term_of(f.formula, spec) for f in spec.features if isinstance(f.formula, ir.Statistic)}
+    features = tuple(spec.feature_named[name] for name in choose(separation, terms, count, window.hop))
+    windows = _only(windows, features)
+    return replace(spec, features=features, method=method), blurred(windows) if is_weighted else windows
+
+
+def finished(model: ir.Classifier, spec: ir.Classifier, windows: Table) -> ir.Classifier:
+    """Without the menu's unused features, and with guards."""
+    if is_menu(spec):
+        needed = {feature.name for feature in model.needed_computed}
+        model = replace(model, features=tuple(f for f in model.features if f.name in needed))
+    return guarded(model, windows)
+
+
+def added_features(spec: ir.Classifier, model: ir.Classifier) -> tuple[str, ...]:
+    written = {} if is_menu(spec) else spec.feature_named
+    return tuple(feature.name for feature in model.features if feature.name not in written)
+
+
+def is_menu(spec: ir.Classifier) -> bool:
+    return not spec.all_rules and spec.features == menu(spec)
+
+
+def _only(windows: Table, features: tuple[ir.Feature, ...]) -> Table:
+    return replace(windows, columns={feature.name: windows.columns[feature.name] for feature in features})
+
+
+def _groups(windows: Table) -> NDArray[np.int32]:
+    """The spec's groups, or else the recordings, with stretches of time for a class that has only one."""
+    if windows.groups is not None:
+        return windows.groups
+    assert windows.recordings is not None
+    groups = windows.recordings.copy()
+    labels = np.zeros(windows.rows, np.int32) if windows.labels is None else windows.labels
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        if groups[rows[0]] == groups[rows[-1]]:
+            groups[rows] = groups.max() + 1 + np.arange(len(rows)) * _STRETCHES // len(rows)
+    return np.unique(groups, return_inverse=True)[1].astype(np.int32)
+
+
+def _check_classes(
+    spec: ir.Classifier, samples: Table, windows: Table, is_pure: NDArray[np.bool_], runner: Runner
+) -> None:
+    if samples.labels is None or windows.labels is None:
+        return
+    assert spec.window is not None
+    hint = f"a window needs {spec.window.length:,} samples in a row with one label; try a shorter `length`"
+    if not is_pure.any():
+        raise KoraError("every window holds more than one label", hint=hint)
+    lost = np.setdiff1d(np.flatnonzero(np.bincount(samples.labels)), windows.labels[is_pure])
+    if len(lost):
+        runner.reporter.notice(f"no window of {quoted_list(spec.classes[code] for code in lost)}: {hint}")

@@ -1,0 +1,78 @@
+"""From a table of samples to a table of windows, for every command."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from kora_dsl import ir
+from kora_dsl.diagnostics import KoraError, counted
+from kora_dsl.ir.formulas import nodes
+from kora_dsl.ir.statistics import term_of
+from kora_dsl.runner import Runner
+from kora_dsl.signals.filters import Integers, Mask
+from kora_dsl.signals.totals import window_values
+from kora_dsl.table.derive import with_computed
+from kora_dsl.table.table import Table
+
+
+def windows_of(classifier: ir.Classifier, samples: Table, runner: Runner) -> Table:
+    """Every window, with each feature whose signals were read. All else is that of its last sample."""
+    window = classifier.window
+    assert window is not None
+    recordings = np.zeros(samples.rows, np.int32) if samples.recordings is None else samples.recordings
+    firsts = np.flatnonzero(np.append(True, recordings[1:] != recordings[:-1]))
+    sizes = np.diff(firsts, append=samples.rows)
+    _check_sizes(sizes, window.length, runner)
+    hops, counts = window.length // window.hop, np.where(sizes < window.length, 0, sizes // window.hop)
+    hop_numbers = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+    hop_starts = np.repeat(firsts, counts) + hop_numbers * window.hop
+    positions = hop_starts[hop_numbers >= hops - 1] + (window.hop - 1)
+
+    statistics = [s for s in _statistics(classifier.features) if set(s.signals) <= samples.columns.keys()]
+    terms = [term_of(statistic, classifier) for statistic in statistics]
+    values = window_values(terms, samples.columns, hop_starts, hop_numbers, window.hop, hops, runner)
+    last_samples = replace(samples, columns={}, recordings=recordings).take(positions)
+    windows = replace(last_samples, positions=positions)
+    return with_computed(classifier, windows, dict(zip(statistics, values, strict=True)))
+
+
+def one_label(samples: Table, windows: Table, length: int) -> Mask:
+    """The windows whose samples all have one label, and one group."""
+    assert windows.positions is not None
+    is_pure = np.ones(windows.rows, np.bool_)
+    for codes in samples.labels, samples.groups:
+        if codes is not None:
+            changes = np.flatnonzero(codes[1:] != codes[:-1]) + 1
+            is_pure &= ~_any_between(changes, windows.positions - length + 2, windows.positions)
+    return is_pure
+
+
+def shares_samples(windows: Table, length: int, held_out: Mask) -> Mask:
+    """The windows that are held out, or that overlap one that is."""
+    assert windows.positions is not None
+    ends = windows.positions
+    return _any_between(np.sort(ends[held_out]), ends - length + 1, ends + length - 1)
+
+
+def _any_between(ascending: Integers, lows: Integers, highs: Integers) -> Mask:
+    return np.searchsorted(ascending, highs, "right") > np.searchsorted(ascending, lows)
+
+
+def _statistics(features: Iterable[ir.Feature]) -> list[ir.Statistic]:
+    found = (node for feature in features if feature.formula for node in nodes(feature.formula))
+    return list(dict.fromkeys(node for node in found if isinstance(node, ir.Statistic)))
+
+
+def _check_sizes(sizes: Integers, length: int, runner: Runner) -> None:
+    if sizes.max() < length:
+        raise KoraError(
+            f"no recording fills a window of {length:,} samples; the longest has {sizes.max():,}",
+            hint="a recording is an unbroken run of rows; check `recording`, `time` and `length`",
+        )
+    if short := int(np.count_nonzero(sizes < length)):
+        runner.reporter.notice(
+            f"left out {counted(short, 'recording')} with fewer than the window's {length:,} samples"
+        )
