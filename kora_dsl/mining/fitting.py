@@ -11,23 +11,17 @@ import numpy as np
 
 from kora_dsl import ir
 from kora_dsl.diagnostics import KoraError, span_of
-from kora_dsl.mining.task import Mined, Task, as_row_counts, balancing_factors
+from kora_dsl.mining.task import Mined, Task
 from kora_dsl.runner import Runner
+from kora_dsl.table.observations import observe
 from kora_dsl.table.table import Table
 
 
 def make_task(spec: ir.Classifier, table: Table, runner: Runner) -> Task:
-    table = table.without_weightless()
-    assert table.labels is not None
-    totals = table.class_totals(len(spec.classes))
-    if np.count_nonzero(totals) < 2:
+    if np.count_nonzero(table.class_totals(len(spec.classes))) < 2:
         message = "the training rows hold fewer than two classes"
         raise KoraError(message, span_of(spec.target), "each class needs rows whose weight is above 0")
-    weights = as_row_counts(table.weights)
-    if spec.balance:
-        factors = balancing_factors(totals)
-        weights = factors[table.labels] if weights is None else factors[table.labels] * weights
-    return Task(spec, table, table.labels, weights, runner)
+    return Task(spec, observe(table, spec.weight_kind, spec.independent, runner), runner)
 
 
 def fit(task: Task) -> ir.Classifier:

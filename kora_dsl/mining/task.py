@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.ir import Classifier, Rule
+from kora_dsl.ir import Always, Classifier, Feature, Rule
 from kora_dsl.runner import Runner
+from kora_dsl.table.observations import Observations
 from kora_dsl.table.table import Table
 
 
@@ -17,12 +19,32 @@ from kora_dsl.table.table import Table
 class Task:
     spec: Classifier
     """Checked, with every feature typed and every class and category listed. A class may have no rows."""
-    table: Table
-    """Without rows of weight 0. `table.weights` are the user's own, before any balancing."""
-    labels: NDArray[np.int32]
-    weights: NDArray[np.float64] | None
-    """The user's weights as row counts, after `balance classes`, which keeps their sum. None if all are 1."""
+    observations: Observations
     runner: Runner
+
+    @property
+    def table(self) -> Table:
+        """The distinct rows. Its weights are in observations, before any balancing."""
+        return self.observations.table
+
+    @property
+    def labels(self) -> NDArray[np.int32]:
+        assert self.table.labels is not None
+        return self.table.labels
+
+    @cached_property
+    def class_factors(self) -> NDArray[np.float64]:
+        """What `balance classes` multiplies each class's weights by. Their sum stays the same."""
+        totals = np.bincount(self.observations.labels, self.observations.weights, len(self.spec.classes))
+        return balancing_factors(totals) if self.spec.balance else np.ones(len(totals))
+
+    @cached_property
+    def weights(self) -> NDArray[np.float64] | None:
+        """The table's weights after any balancing. None if all are 1."""
+        if not self.spec.balance:
+            return self.table.weights
+        factors = self.class_factors[self.labels]
+        return factors if self.table.weights is None else factors * self.table.weights
 
 
 @dataclass(frozen=True)
@@ -34,6 +56,10 @@ class Mined:
     base: tuple[tuple[str, int], ...] = ()
     scale: float | None = None
     shift: tuple[tuple[str, float], ...] = ()
+    features: tuple[Feature, ...] = ()
+    """Computed features that the miner adds."""
+    always: tuple[Always, ...] = ()
+    """Rules that the miner adds after the spec's own."""
 
 
 def as_row_counts(weights: NDArray[np.float64] | None) -> NDArray[np.float64] | None:

@@ -25,26 +25,30 @@ def scramble(values: Hashes) -> Hashes:
     return values ^ (values >> np.uint64(31))
 
 
-def row_hashes(table: Table, runner: Runner | None = None) -> Hashes:
-    """One hash for each row's features and label."""
+def feature_sums(table: Table, runner: Runner | None = None) -> Hashes:
+    """For each row, the sum over its features of the value's bits times an odd factor, modulo 2^64."""
     columns = [table.columns[name] for name in sorted(table.columns)]
     factors = scramble(np.arange(len(columns), dtype=np.uint64)) | np.uint64(1)
-    hashes = np.zeros(table.rows, np.uint64) if table.labels is None else table.labels.astype(np.uint64)
+    sums = np.zeros(table.rows, np.uint64)
 
-    def hash_block(block: slice) -> None:
-        total = scramble(hashes[block])
-        step = _CACHED_CELLS // len(total)
+    def add_block(block: slice) -> None:
+        step = _CACHED_CELLS // len(sums[block])
         for first in range(0, len(columns), step):
             values = np.array([column[block] for column in columns[first : first + step]], np.float64)
             values += 0.0  # -0.0 is 0.0
             bits = values.view(np.uint64)
             np.copyto(bits, np.uint64(1), where=np.isnan(values))  # all gaps are alike
             bits ^= bits >> np.uint64(32)  # round numbers differ only in their high bits
-            total += np.einsum("c,cr->r", factors[first : first + step], bits)
-        hashes[block] = scramble(total)
+            sums[block] += np.einsum("c,cr->r", factors[first : first + step], bits)
 
-    (runner or Runner(1)).map_here(hash_block, table.blocks(_BLOCK_ROWS))
-    return hashes
+    (runner or Runner(1)).map_here(add_block, table.blocks(_BLOCK_ROWS))
+    return sums
+
+
+def row_hashes(table: Table, runner: Runner | None = None) -> Hashes:
+    """One hash for each row's features and label."""
+    labels = np.zeros(table.rows, np.uint64) if table.labels is None else table.labels.astype(np.uint64)
+    return scramble(feature_sums(table, runner) + scramble(labels))
 
 
 def data_hash(model: Classifier, table: Table, runner: Runner | None = None) -> str:

@@ -1,0 +1,304 @@
+"""Decides which rows are independent, and so how much evidence a table holds and how to hold some out.
+
+An observation is one independent draw. Equal rows are several if chance would repeat them, and one if they
+are copies. A weight is a number of draws in a tally, and otherwise adds no evidence. The observations of one
+cluster, which is a group or a stretch of time, depend on each other. Nothing here depends on the rows' order.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl.runner import Runner
+from kora_dsl.table.fingerprint import Hashes, feature_sums, scramble
+from kora_dsl.table.observations.copies import Codes, Floats, Indices, draws_among, weights_are_counts
+from kora_dsl.table.table import Table
+
+_STRETCHES = 30
+_HEAVIEST = 1e12  # in observations; past this, float sums would lose every other row
+_MOST_DRAWS = 1e9
+_MOST_DEALT = 200_000  # beyond one for each row; more draws than this are dealt in bundles
+
+
+class Fold(NamedTuple):
+    """The share of each distinct row that trains a model, and the share that tests it."""
+
+    train: Floats
+    test: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """The distinct rows of a labelled table. Each array has an entry for each, in a random order."""
+
+    table: Table
+    """One row for each, in the source's order, with `weights` as below (None if all are 1)."""
+    rows: Indices
+    """Where each lies in `table`."""
+    labels: Codes
+    weights: Floats
+    """What each weighs in a fit or a figure. A typical observation weighs 1."""
+    counts: Floats
+    """How many observations each stands for: at least 1."""
+    cells: Codes
+    """Rows with equal features share a number."""
+    groups: Codes | None = None
+    stretches: Codes | None = None
+    """Stretches of time, numbered in order. If each group is brief, it lies in one and `groups` is None."""
+    unit: float = 1.0
+    """The weight in the source, summed over copies, that became 1."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def clusters(self) -> Codes | None:
+        return self.stretches if self.groups is None else self.groups
+
+    def take(self, chosen: Indices, weights: Floats | None = None) -> Observations:
+        """Some of the rows, perhaps with new weights. They still point into the whole `table`."""
+        return replace(
+            self,
+            rows=self.rows[chosen],
+            labels=self.labels[chosen],
+            weights=self.weights[chosen] if weights is None else weights,
+            counts=self.counts[chosen],
+            cells=self.cells[chosen],
+            groups=None if self.groups is None else self.groups[chosen],
+            stretches=None if self.stretches is None else self.stretches[chosen],
+        )
+
+    def part(self, shares: Floats) -> Observations:
+        """This share of each row, with a table of its own."""
+        chosen = np.flatnonzero(shares)
+        part = self.take(chosen, (self.weights * shares)[chosen])
+        return _with_own_table(replace(part, counts=np.maximum(1, part.counts * shares[chosen])))
+
+    def in_table_order(self, values: NDArray[Any]) -> NDArray[Any]:
+        ordered = np.zeros(self.table.rows, values.dtype)
+        ordered[self.rows] = values
+        return ordered
+
+    def sum_of_squares(self, totals: Floats) -> float:
+        """Over the independent units, given each row's total. For centred ones, their sum's variance."""
+        if (clusters := self.clusters) is None:
+            return float((totals * totals / self.counts).sum())
+        return float(np.square(np.bincount(clusters, totals)).sum())
+
+    def design_effect(self, weights: Floats) -> float:
+        """How many times more the class totals vary than if each unit of weight were drawn on its own."""
+        shares = np.bincount(self.labels, weights) / weights.sum()
+        spreads = weights * (1 - 2 * shares + (shares * shares).sum())[self.labels]
+        if spreads.sum() <= 0:
+            return 1.0
+        variance = (spreads * weights / self.counts).sum()
+        if (clusters := self.clusters) is not None:
+            totals = np.zeros((clusters.max() + 1, len(shares)))
+            np.add.at(totals, (clusters, self.labels), weights)
+            variance = max(variance, np.square(totals - totals.sum(axis=1, keepdims=True) * shares).sum())
+        return float(variance / spreads.sum())
+
+    def evidence(self) -> Floats:
+        """The weights, scaled class by class so that they vary as counts of independent rows would."""
+        totals = np.bincount(self.labels, self.weights)[self.labels]
+        squares = np.bincount(self.labels, self.weights * self.weights / self.counts)[self.labels]
+        evidence: Floats = self.weights * (totals / squares)  # a class then sums to Kish's effective size
+        return evidence if self.clusters is None else evidence / max(1.0, self.design_effect(evidence))
+
+    def effective_size(self) -> float:
+        """How many independent rows the whole is worth."""
+        return float(self.evidence().sum())
+
+    def most_folds(self) -> int:
+        sizes = [len(np.unique(codes)) for codes in (self.groups, self.stretches) if codes is not None]
+        return min(sizes, default=int(np.rint(self.counts).sum()))
+
+    def folds(self, count: int, seed: int = 0) -> list[Fold]:
+        """`count` folds, or `most_folds` if that is fewer. They test each row once, and each class evenly.
+
+        Where groups last through time, a fold tests some groups in one stretch, and trains on the other
+        groups in the other stretches. Then `count` seeds in a row test each row once.
+        """
+        count = min(count, self.most_folds())
+        if self.groups is not None and self.stretches is not None:
+            group = self._deal_groups(self.groups, count, seed // count)
+            stretch = (_in_runs(self.stretches, count) + seed) % count
+            both = [(group == fold) + (stretch == fold) * 1 for fold in range(count)]
+            return [Fold((held == 0) * 1.0, (held == 2) * 1.0) for held in both]
+        if self.groups is not None:
+            tests = np.eye(count)[:, self._deal_groups(self.groups, count, seed)]
+        elif self.stretches is not None:
+            tests = np.eye(count)[:, _in_runs(self.stretches, count)]
+        else:
+            row, pieces = self._pieces()
+            place = _places(_random_within(self.labels[row], seed)) % count * len(self) + row
+            tests = np.bincount(place, minlength=count * len(self)).reshape(count, -1) / pieces
+        return [Fold(1 - test, test) for test in tests]
+
+    def sample(self, size: int) -> Observations:
+        """About `size` of the observations, with each class in its share and at least one of it."""
+        row, pieces = self._pieces()
+        if self.counts.sum() <= size:
+            return self
+        labels, totals = self.labels[row], np.bincount(self.labels[row])
+        place_in_class = _places(_random_within(labels, 0)) - (totals.cumsum() - totals)[labels]
+        drawn = place_in_class < totals[labels] * size / self.counts.sum()
+        return self.part(np.bincount(row[drawn], minlength=len(self)) / pieces)
+
+    def shuffled(self, seed: int) -> Observations:
+        """With the labels, and their weights, dealt at random. Those of a cluster move as a block."""
+        row, pieces = self._pieces()
+        units = np.arange(len(row)) if self.clusters is None else self.clusters[row]
+        giver = np.empty_like(row)
+        giver[units.argsort(kind="stable")] = row[_random(units, seed + 1).argsort(kind="stable")]
+        dealt = self.take(row, (self.weights / pieces)[giver])
+        return _with_own_table(
+            replace(dealt, labels=self.labels[giver], counts=(self.counts / pieces)[giver])
+        )
+
+    def _pieces(self) -> tuple[Indices, Indices]:
+        """The row of each piece that can be dealt on its own, and how many each row has."""
+        bundle = max(1.0, (self.counts.sum() - len(self)) / _MOST_DEALT)
+        pieces = np.ceil(np.rint(self.counts) / bundle).astype(np.intp)
+        return np.repeat(np.arange(len(self)), pieces), pieces
+
+    def _deal_groups(self, groups: Codes, count: int, seed: int) -> Indices:
+        names, groups = np.unique(groups, return_inverse=True)
+        # A group counts as its rarest class, so that the rare rows are the ones spread evenly.
+        rarity = _places(np.bincount(self.labels, self.weights))
+        rarest = np.full(len(names), len(rarity))
+        np.minimum.at(rarest, groups, rarity[self.labels])
+        # Sizes within a factor of two count alike: the folds come out even, and still change with the seed.
+        sizes = np.frexp(np.bincount(groups, self.weights))[1]
+        return (np.lexsort((_random(names, seed), -sizes, rarest)).argsort() % count)[groups]
+
+
+def observe(
+    table: Table, weight_kind: str | None = None, independent: bool = False, runner: Runner | None = None
+) -> Observations:
+    """`weight_kind` and `independent` are the spec's. Rows of weight 0 are left out."""
+    return observe_rows(table.without_weightless(), weight_kind, independent, runner)[0]
+
+
+def observe_rows(
+    table: Table, weight_kind: str | None = None, independent: bool = False, runner: Runner | None = None
+) -> tuple[Observations, Indices]:
+    """The observations of a table with no row of weight 0, and the distinct row that each of its rows is."""
+    assert table.labels is not None
+    weights = np.ones(table.rows) if table.weights is None else table.weights
+    groups, stretches = _clusters(table, weights)
+    clusters = [codes for codes in (groups, stretches) if codes is not None]
+    hashes = scramble(feature_sums(table, runner))
+    order = _sorted_by(hashes, [table.weights, table.labels, *clusters])
+    new_cell = _changes(hashes[order])
+    new_in_cluster = np.logical_or.reduce([new_cell, *(_changes(codes[order]) for codes in clusters)])
+    is_new = new_in_cluster | _changes(table.labels[order])
+    firsts = np.flatnonzero(is_new)
+    rows, weights = order[firsts], weights[order]
+    labels, totals = table.labels[rows], np.add.reduceat(weights, firsts)
+
+    def draws(repeats: Floats) -> Floats:
+        columns = [*(table.columns[name] for name in sorted(table.columns)), *clusters]
+        return draws_among(repeats, labels, new_in_cluster[firsts].cumsum(dtype=np.int32), columns, rows)
+
+    repeats = np.diff(firsts, append=table.rows).astype(np.float64)
+    if table.weights is None:
+        counts = repeats if independent else draws(repeats)
+    elif weight_kind == "counts":
+        counts = np.maximum(1, totals / max(1.0, float(np.median(totals)) / _MOST_DRAWS))
+    elif weight_kind is None and weights_are_counts(weights, len(rows)):
+        counts = draws(totals)
+    else:
+        shares = weights / np.repeat(totals, repeats.astype(np.intp))
+        evenness = np.round(1 / np.add.reduceat(shares * shares, firsts) / repeats, 9)  # Kish's, for one row
+        counts = np.maximum(1, (repeats if independent else draws(repeats)) * evenness)
+
+    unit = _typical(totals / counts)
+    observations = Observations(
+        table,
+        rows,
+        labels,
+        np.minimum(totals / unit, counts * _HEAVIEST),
+        counts,
+        new_cell[firsts].cumsum(dtype=np.int32) - 1,
+        None if groups is None else groups[rows],
+        None if stretches is None else stretches[rows],
+        unit,
+    )
+    distinct_row = np.empty(table.rows, np.intp)
+    distinct_row[order] = is_new.cumsum() - 1
+    return _with_own_table(observations), distinct_row
+
+
+def _clusters(table: Table, weights: Floats) -> tuple[Codes | None, Codes | None]:
+    """Each row's group and stretch of time. One for each row, or one for all, is none."""
+    groups, times = table.groups, table.times
+    if groups is not None and np.count_nonzero(np.bincount(groups)) in (1, table.rows):
+        groups = None
+    if times is None:
+        return groups, None
+    moments = np.unique(times, return_inverse=True)[1]
+    totals = np.bincount(moments, weights / weights.max())
+    elapsed = ((totals.cumsum() - totals / 2) / totals.sum())[moments]
+    if groups is not None:
+        middles = np.bincount(groups, elapsed * weights)[groups] / np.bincount(groups, weights)[groups]
+        if np.average(abs(elapsed - middles), weights=weights) < 0.05:
+            groups, elapsed = None, middles
+    stretches = np.minimum(np.round(elapsed * _STRETCHES, 6), _STRETCHES - 1).astype(np.int32)
+    return groups, stretches if np.ptp(stretches) else None
+
+
+def _with_own_table(observations: Observations) -> Observations:
+    table, rows, weights = observations.table, observations.rows, observations.weights
+    if len(rows) != table.rows or np.bincount(rows).max() > 1:
+        table, rows = table.take(np.sort(rows)), _places(rows)
+    own = replace(observations, table=table, rows=rows)
+    labels, is_even = own.in_table_order(own.labels), (weights == 1).all()
+    return replace(
+        own, table=replace(table, labels=labels, weights=None if is_even else own.in_table_order(weights))
+    )
+
+
+def _typical(weights: Floats) -> float:
+    """The lower median, which is one of the weights, so that scaling them all changes nothing."""
+    middle = (len(weights) - 1) // 2
+    return float(np.partition(weights, middle)[middle])
+
+
+def _sorted_by(hashes: Hashes, tie_breakers: list[NDArray[Any] | None]) -> Indices:
+    """The order of the hashes. Only the rows that tie are sorted by the other keys, the last one first."""
+    order = hashes.argsort()
+    tied = ~_changes(hashes[order])
+    tied[:-1] |= tied[1:]
+    twins = order[tied]
+    order[tied] = twins[np.lexsort([key[twins] for key in (*tie_breakers, hashes) if key is not None])]
+    return order
+
+
+def _changes(values: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.append(True, values[1:] != values[:-1])
+
+
+def _places(keys: NDArray[Any]) -> Indices:
+    """Where each key would stand if they were sorted."""
+    places = np.empty(len(keys), np.intp)
+    places[keys.argsort(kind="stable")] = np.arange(len(keys))
+    return places
+
+
+def _random(numbers: NDArray[Any], seed: int) -> Hashes:
+    return scramble(numbers.astype(np.uint64) + np.uint64(seed << 40))
+
+
+def _random_within(labels: Codes, seed: int) -> Hashes:
+    """Keys that sort by label, and at random within one."""
+    return labels.astype(np.uint64) << np.uint64(44) | _random(np.arange(len(labels)), seed) >> np.uint64(20)
+
+
+def _in_runs(stretches: Codes, count: int) -> Indices:
+    names, places = np.unique(stretches, return_inverse=True)
+    return places * count // len(names)
