@@ -8,8 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from kora_dsl import vote
+from kora_dsl.audit.reasons import top_reasons
 from kora_dsl.ir import AnyRule, Classifier, Condition, Feature, Kind
-from kora_dsl.ir.regions import box_of, can_hold, region_of
+from kora_dsl.ir.card import event_of
+from kora_dsl.ir.regions import box_of, can_hold, region_of, special_positions
 from kora_dsl.language.hashes import is_edited
 from kora_dsl.mining.cuts import shortest_text
 from kora_dsl.table.table import Table
@@ -45,7 +47,7 @@ class Explanation:
     """The row's, from 1."""
     id: str | None
     values: dict[str, str | None]
-    """Of each feature that can change the answer, as text. None is a gap."""
+    """Of each input and computed feature that can change the answer, as text. None is a gap."""
     decision: str | None
     reason: vote.Reason
     fired: tuple[Trial, ...]
@@ -55,6 +57,10 @@ class Explanation:
     margin: int
     missing_required: tuple[str, ...]
     probabilities: dict[str, float] | None
+    reasons: dict[str, int]
+    """What costs the row points, and how many. Empty unless the model has a single score."""
+    summed: int
+    """How many windows the scores are the sum of."""
     nearest: tuple[Trial, ...]
     """Rules that did not fire: the fewest failed conditions first, then the closest values."""
     edited: bool
@@ -62,9 +68,9 @@ class Explanation:
 
 
 def explain(model: Classifier, table: Table, row_index: int) -> Explanation:
-    row = table.take(np.array([row_index]))
-    outcome = vote.decide(model, row)
-    decision, scores = int(outcome.decisions[0]), outcome.scores[0].tolist()
+    earlier = table.take(np.arange(max(0, row_index + 1 - model.vote.smooth), row_index + 1))
+    row, outcome = table.take(np.array([row_index])), vote.decide(model, earlier)
+    decision, scores = int(outcome.decisions[-1]), outcome.scores[-1].tolist()
     trials = [Trial(rule, tuple(_check(c, model, row) for c in rule.conditions)) for rule in model.all_rules]
     missed = [
         trial
@@ -72,28 +78,32 @@ def explain(model: Classifier, table: Table, row_index: int) -> Explanation:
         if trial.failures and can_hold(box_of(trial.rule.conditions, model.feature_named))
     ]
     missed.sort(key=lambda trial: (trial.failures, sum(check.distance for check in trial.checks)))
-    values = {feature.name: value_text(feature, row, 0) for feature in model.needed_features}
+    values = {f.name: value_text(f, row, 0) for f in (*model.needed_inputs, *model.needed_computed)}
     probabilities = None
-    if model.vote.scale is not None:
-        probabilities = dict(
-            zip(model.classes, vote.probabilities(model, outcome.scores)[0].tolist(), strict=True)
-        )
+    if model.scale is not None and vote.has_probabilities(model, outcome.reasons)[-1]:
+        probabilities = dict(zip(model.classes, vote.probabilities(model, outcome)[-1].tolist(), strict=True))
+    reasons = {}
+    if event_of(model) is not None:
+        words, costs = top_reasons(model, earlier, outcome, len(values))
+        reasons = {text: int(cost) for text, cost in zip(words[-1], costs[-1], strict=True) if cost}
     return Explanation(
         number=row_index + 1,
         id=None if row.ids is None else row.ids[0],
         values=values,
         decision=None if decision == vote.ABSTAIN else model.classes[decision],
-        reason=vote.Reason(outcome.reasons[0]),
+        reason=vote.Reason(outcome.reasons[-1]),
         fired=tuple(trial for trial in trials if not trial.failures),
         scores={
             model.classes[code]: scores[code]
             for code in sorted(model.tie_order, key=lambda code: -scores[code])
         },
-        margin=int(outcome.margins[0]),
+        margin=int(outcome.margins[-1]),
         missing_required=tuple(
-            f.name for f in model.needed_features if f.required and values[f.name] is None
+            f.name for f in model.needed_features if f.required and np.isnan(vote.values_of(f, row)[0])
         ),
         probabilities=probabilities,
+        reasons=reasons,
+        summed=1 if outcome.summed is None else int(outcome.summed[-1]),
         nearest=tuple(missed[:_NEAREST_RULES]),
         edited=is_edited(model),
     )
@@ -101,11 +111,13 @@ def explain(model: Classifier, table: Table, row_index: int) -> Explanation:
 
 def _check(condition: Condition, model: Classifier, row: Table) -> Check:
     feature = model.feature_named[condition.feature]
-    region, value = region_of(condition, feature), float(row.columns[feature.name][0])
+    region, value = region_of(condition, feature), float(vote.values_of(feature, row)[0])
     if region.holds(value):
         return Check(condition, True, 0)
     edges = [edge for ends in region.ranges for edge in ends if math.isfinite(edge)]
-    if not (feature.kind.is_numeric and math.isfinite(value) and edges):
+    if not (feature.kind.is_numeric and math.isfinite(value) and edges) or value in special_positions(
+        feature
+    ):
         return Check(condition, False, 1)
     return Check(condition, False, min(abs(value - edge) / max(abs(value), abs(edge)) for edge in edges))
 
@@ -113,7 +125,7 @@ def _check(condition: Condition, model: Classifier, row: Table) -> Check:
 def value_text(
     feature: Feature, table: Table, row: int, flags: tuple[str, str] = ("false", "true")
 ) -> str | None:
-    """A row's value as the model sees it. None is a gap."""
+    """A row's value. None is a gap, but an unlisted value keeps its text even where it counts as one."""
     value = float(table.columns[feature.name][row])
     if math.isnan(value):
         return None

@@ -10,7 +10,8 @@ from kora_dsl import ir
 from kora_dsl.audit.reachability import Contest, Index, shadowing
 from kora_dsl.diagnostics import Diagnostic, quoted_list, span_of
 from kora_dsl.ir.features import FLAG_WORDS
-from kora_dsl.ir.regions import Box, Region, box_of, can_hold, domain, region_of, to_float32
+from kora_dsl.ir.formulas import nodes
+from kora_dsl.ir.regions import Box, box_of, can_hold, region_of, to_float32, valid_region
 from kora_dsl.language.printer import format_condition, format_conditions
 from kora_dsl.language.words import is_number
 
@@ -31,7 +32,8 @@ def lint(classifier: ir.Classifier) -> list[Diagnostic]:
     warnings += _duplicates([(rule, box) for rule, box in live if isinstance(rule, ir.Rule)])
     shadowed = _shadowed([(rule, box) for rule, box in live if isinstance(rule, ir.Always)], features)
     warnings += shadowed.values()
-    if classifier.is_model:
+    warnings += _formula_faults(classifier)
+    if classifier.is_model and classifier.vote.smooth == 1:  # a sum of windows may win where none does alone
         forced = {
             rule.label for rule in classifier.always if rule.name in live_names and rule.name not in shadowed
         }
@@ -63,7 +65,7 @@ def _redundant_conditions(rule: ir.AnyRule, features: Features) -> Iterator[Diag
         if others and reduce(and_, (region for _, region in others)).within(region):
             del kept[at]
             reason, hint = f"it follows from `{format_conditions(c for c, _ in others)}`", "remove it"
-        elif not isinstance(condition, ir.IsMissing) and region == Region((domain(features[name]),)):
+        elif not isinstance(condition, ir.IsMissing) and region == valid_region(features[name]):
             reason, hint = f'it holds for every value of "{name}"', "correct it, or write `is present`"
         else:
             continue
@@ -101,13 +103,35 @@ def _shadowed(rules: Sequence[tuple[ir.Always, Box]], features: Features) -> dic
 def _hopeless_classes(model: ir.Classifier, index: Index, forced: set[str]) -> Iterator[Diagnostic]:
     contest = Contest(model, index)
     needs = (
-        "the top score" if model.vote.otherwise == "best" else f"a lead of more than {model.vote.threshold}"
+        "the top score"
+        if model.vote.otherwise == "best" or model.vote.cutoff
+        else f"a lead of more than {model.vote.threshold}"
     )
     needs += " that no `always` overrules" if model.always else ""
     for code, label in enumerate(model.classes):
         if label not in forced and label != model.vote.fallback and contest.never_wins(code):
             message = f'class "{label}" can never win: no row can give it {needs}'
             yield _warning(label, message, "give it a rule, more points or base points")
+
+
+def _formula_faults(classifier: ir.Classifier) -> Iterator[Diagnostic]:
+    read = {name for own, names in classifier.sources.items() for name in names if name != own}
+    firsts: dict[ir.Formula, str] = {}
+    for feature in classifier.features:
+        name, formula = feature.name, feature.formula
+        if feature.input_only and name not in read and not (feature.required or classifier.is_model):
+            yield _warning(
+                name, f'"{name}" is an input only, and no formula reads it', "use it, or remove it"
+            )
+        if formula is None:
+            continue
+        if (first := firsts.setdefault(formula, name)) != name:
+            yield _warning(name, f'"{name}" has the same formula as "{first}"', "keep one")
+        divisors = (
+            n.operands[1] for n in nodes(formula) if isinstance(n, ir.Operation) and n.operator == "/"
+        )
+        if any(isinstance(divisor, ir.Constant) and not float(divisor.text) for divisor in divisors):
+            yield _warning(name, f'"{name}" divides by 0, so it is always missing', "correct the formula")
 
 
 def _known_features(classifier: ir.Classifier) -> Features:

@@ -6,7 +6,7 @@ from jinja2 import Environment, StrictUndefined
 
 from kora_dsl.diagnostics import counted
 from kora_dsl.ir import Classifier
-from kora_dsl.language.printer import format_conditions, format_vote
+from kora_dsl.language.printer import format_conditions, format_formula, format_vote
 
 _MOST_RULES = 200
 
@@ -14,9 +14,13 @@ _TABLE = """\
 <table>
 <caption>{{ model.name }}: {{ size }}</caption>
 <tr><th>rule</th><th style="text-align: left">if</th><th>then</th><th>training rows</th></tr>
+{% for feature in model.needed_computed[:most] %}
+<tr><td>{{ feature.name }}</td>
+<td colspan="3" style="text-align: left">= {{ formula(feature.formula) }}</td></tr>
+{% endfor %}
 {% for rule in model.always[:most] %}
 <tr><td>{{ rule.name }}</td><td style="text-align: left">{{ conditions(rule.conditions) }}</td>
-<td>always {{ rule.label }}</td><td>{{ pairs(rule.covers, "d") }}</td></tr>
+<td>always {{ rule.label or "abstain" }}</td><td>{{ pairs(rule.covers, "d") }}</td></tr>
 {% endfor %}
 {% if model.base %}<tr><td>base</td><td></td><td>{{ pairs(model.base, "+d") }}</td><td></td></tr>{% endif %}
 {% for rule in model.rules[:most] %}
@@ -38,6 +42,7 @@ def rule_table(model: Classifier) -> str:
         size=size,
         most=_MOST_RULES,
         conditions=format_conditions,
+        formula=format_formula,
         pairs=_pairs,
         vote=format_vote(model),
     )

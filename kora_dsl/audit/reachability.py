@@ -7,7 +7,7 @@ A set of rules is an integer with one bit for each.
 from __future__ import annotations
 
 import math
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, chain, islice
@@ -15,7 +15,7 @@ from operator import xor
 from typing import NamedTuple, TypeVar
 
 from kora_dsl.ir import Classifier, Feature
-from kora_dsl.ir.regions import Box, Region, can_hold, domain, next_above
+from kora_dsl.ir.regions import Box, Region, can_hold, next_above, valid_region
 
 State = TypeVar("State")
 
@@ -41,7 +41,7 @@ class _Cells(NamedTuple):
         if region.missing:
             yield self.admitting_gap
         for low, high in region.ranges:
-            first, last = bisect_left(self.lows, low), bisect_right(self.lows, high) - 1
+            first, last = bisect_right(self.lows, low) - 1, bisect_right(self.lows, high) - 1
             yield from (self.admitting[cell] for cell in chain([last], range(first, last)))
 
 
@@ -62,7 +62,7 @@ class Index:
         """The rules admitted by each distinct case in the region, or else on the whole feature."""
         if name not in self._cells:
             self._cells[name] = self._cut(name)
-        return self._cells[name].within(region or Region((domain(self._features[name]),), gap))
+        return self._cells[name].within(region or valid_region(self._features[name])._replace(missing=gap))
 
     def _cut(self, name: str) -> _Cells:
         regions = [(number, self.boxes[number][name]) for number in self.testers[name]]
@@ -70,7 +70,8 @@ class Index:
         if self._bits > _INDEX_BITS:
             raise _UnprovedError
         feature = self._features[name]
-        least, greatest = domain(feature)
+        valid = valid_region(feature).ranges
+        least, greatest = valid[0][0], valid[-1][1]
         indifferent = self.everything ^ _set_of(self.testers[name])
         toggles: dict[float, int] = defaultdict(int, {least: indifferent})
         for number, region in regions:
@@ -171,7 +172,7 @@ class Contest:
     def _hope(self, code: int, ranges: list[tuple[int, int]]) -> float:
         """At most how many points the class can have to spare."""
         vote, spare, loses_ties = self._model.vote, math.inf, True
-        least_lead = 0 if vote.otherwise == "best" else vote.threshold + 1
+        least_lead = 0 if vote.otherwise == "best" else self._model.threshold + 1
         for rival in self._tie_order:
             if rival == code:
                 loses_ties = False

@@ -1,4 +1,4 @@
-"""Each row's reasons, as `ir.reasons` defines them. Generated code must give the same."""
+"""Each row's single score and its reasons, as `ir.card` and `ir.reasons` define them."""
 
 from __future__ import annotations
 
@@ -8,8 +8,18 @@ from numpy.typing import NDArray
 from kora_dsl import vote
 from kora_dsl.diagnostics import KoraError
 from kora_dsl.ir import Classifier
+from kora_dsl.ir.card import even_score, event_of
 from kora_dsl.ir.reasons import reason_codes
 from kora_dsl.table.table import Table
+
+
+def card_scores(model: Classifier, outcome: vote.Outcome) -> NDArray[np.float64]:
+    """For a model with a single score. Under `smooth` it is the mean over the summed windows."""
+    event = event_of(model)
+    assert event is not None
+    code = model.class_codes[event]
+    leads = np.subtract(outcome.scores[:, code], outcome.scores[:, 1 - code], dtype=np.float64)
+    return leads / (1 if outcome.summed is None else outcome.summed) + even_score(model, event)
 
 
 def top_reasons(

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from kora_dsl.ir import Classifier
-from kora_dsl.ir.card import Card, even_score
+from kora_dsl.ir.card import Card, even_score, neutral_score, scaling_of, score_range
 
 _MOST_LINES = 50
 _NEGLIGIBLE = 0.0005  # a smaller risk prints as <0.1%
@@ -21,6 +21,7 @@ class Scores(NamedTuple):
     answer: str | None
     risks: tuple[float, float] | None
     """At the two ends, where the model gives probabilities."""
+    scaled: tuple[int, int] | None
 
 
 def risk_table(model: Classifier, card: Card) -> list[Scores]:
@@ -28,38 +29,31 @@ def risk_table(model: Classifier, card: Card) -> list[Scores]:
     if (event := card.event) is None:
         return []
     even, (least, greatest) = even_score(model, event), score_range(card)
-    code, threshold = model.class_codes[event], model.vote.threshold
-    neutral = even + model.shifts[code] - model.shifts[1 - code]
+    code, threshold = model.class_codes[event], model.threshold
+    neutral, scaling = neutral_score(model, event), scaling_of(model)
 
     def risk(score: int, scale: float) -> float:
         return (1 + math.tanh(scale * (score - neutral) / 2)) / 2  # the logistic function, without overflow
 
     low, high = least, greatest
-    if scale := model.vote.scale:
+    if scale := model.scale:
         reach = math.log(1 / _NEGLIGIBLE - 1) / scale
         low, high = max(low, math.floor(neutral - reach)), min(high, math.ceil(neutral + reach))
     step = max(1, math.ceil((high - low) / _MOST_LINES))
     starts = {least, greatest + 1, *range(low + 1, high + 1, step)}
     starts |= {even + lead for lead in (-threshold, 0, 1, threshold + 1) if least < even + lead <= greatest}
-    return [
-        Scores(
-            start,
-            end - 1,
-            _answer(model, code, start - even),
-            None if scale is None else (risk(start, scale), risk(end - 1, scale)),
-        )
-        for start, end in pairwise(sorted(starts))
-    ]
 
+    def line(start: int, end: int) -> Scores:
+        answer, ends = _answer(model, code, start - even), (start, end)
+        if scale is None or (abs(start - even) <= threshold and model.vote.fallback is not None):
+            return Scores(*ends, answer, None, None)
+        first, last = (round(scaling[0] - scaling[1] * score) if scaling else 0 for score in ends)
+        return Scores(*ends, answer, (risk(start, scale), risk(end, scale)), scaling and (first, last))
 
-def score_range(card: Card) -> tuple[int, int]:
-    """No row's score lies outside it."""
-    choices = [[line.points[0] or 0 for line in bands] for bands in card.bands.values()]
-    choices += ([0, line.points[0] or 0] for line in card.joint)
-    return card.start[0] + sum(map(min, choices)), card.start[0] + sum(map(max, choices))
+    return [line(start, end - 1) for start, end in pairwise(sorted(starts))]
 
 
 def _answer(model: Classifier, event: int, lead: int) -> str | None:
-    if abs(lead) <= model.vote.threshold and model.vote.otherwise != "best":
+    if abs(lead) <= model.threshold and model.vote.otherwise != "best":
         return model.vote.fallback
     return model.classes[event if lead > 0 else 1 - event if lead < 0 else model.tie_order[0]]

@@ -8,6 +8,9 @@ from typing import assert_never
 
 from kora_dsl import ir
 from kora_dsl.audit.figure_text import percent
+from kora_dsl.ir import statistics
+from kora_dsl.ir.card import scaling_of
+from kora_dsl.language.printer import format_formula
 
 _MOST_NAMED = 3
 _COMPARISONS = {"<=": "at most", "<": "under", ">": "over", ">=": "at least"}
@@ -55,9 +58,29 @@ def band(condition: ir.Condition) -> str:
 def card_band(condition: ir.Condition, model: ir.Classifier) -> str:
     """The line for a gap in a required feature gives the answer, since no points can change it."""
     feature = model.feature_named[condition.feature]
-    if isinstance(condition, ir.IsMissing) and feature.required and model.vote.otherwise != "best":
-        return "missing (no answer)" if model.vote.fallback is None else f"missing ({model.vote.fallback})"
-    return band(condition)
+    if isinstance(condition, ir.OneOf) and condition.values[:1] and condition.values[0] in feature.special:
+        return f"{band(condition)} (special)"
+    if not isinstance(condition, ir.IsMissing):
+        return band(condition)
+    gap = "missing or unlisted" if feature.is_closed else "missing"
+    is_settled = feature.required and model.vote.otherwise != "best"
+    return f"{gap} ({answer(model, model.vote.fallback)})" if is_settled else gap
+
+
+def answer(model: ir.Classifier, label: str | None) -> str:
+    return label if label in model.class_codes and label else "no answer"
+
+
+def definition(model: ir.Classifier, feature: ir.Feature) -> str:
+    """What a feature is and its unit, as far as the model says: "the mean of ax, in mg"."""
+    words, unit = "", feature.unit
+    if isinstance(formula := feature.formula, ir.Statistic) and model.window:
+        signal = model.signal_named[formula.signals[0]]
+        words = statistics.words(formula.name, formula.signals, formula.parameters, model.window.rate)
+        unit = unit or statistics.unit(formula.name, signal.unit, float(signal.step or 0))
+    elif formula:
+        words = format_formula(formula)
+    return ", ".join(filter(None, [words, unit and f"in {unit}"]))
 
 
 def signed(points: int | None) -> str:
@@ -68,9 +91,9 @@ def span(low: object, high: object) -> str:
     return str(low) if low == high else f"{low} to {high}"
 
 
-def risk_span(risks: tuple[float, float]) -> str:
+def risk_span(risks: tuple[float, float] | None) -> str:
     """No risk is quite 0 or 1, though it may round to that."""
-    return span(*(percent(min(max(risk, 1e-9), 1 - 1e-9)) for risk in risks))
+    return span(*(percent(min(max(risk, 1e-9), 1 - 1e-9)) for risk in risks)) if risks else percent(None)
 
 
 def fallback(model: ir.Classifier) -> str:
@@ -92,8 +115,16 @@ def card_steps(model: ir.Classifier, event: str | None) -> list[str]:
         steps.append(f"For each class, add to its start the greatest of the points of {lines} (0 if none).")
     else:
         steps.append(f"{'Add' if event else 'For each class, add'} to the start the points of {lines}.")
+    if any(feature.special for feature in model.needed_features):
+        steps.append("A special value lies in no range, whatever its number.")
+    if model.vote.smooth > 1:
+        steps.append(
+            f"That is one window's score. The answer goes by the mean of the last {model.vote.smooth}."
+        )
     if event:
         steps.append(f"Look up that score in the last table. A higher score speaks for {event}.")
+        if scaling := scaling_of(model):
+            steps.append("The scaled score is {:.2f} - {:.3f} x score, rounded.".format(*scaling))
     else:
         ties = ", ".join(model.classes[code] for code in model.tie_order)
         steps.append(
@@ -101,8 +132,8 @@ def card_steps(model: ir.Classifier, event: str | None) -> list[str]:
             f"Otherwise {fallback(model)}"
             + (f", and a tie goes to the first of {ties}." if model.vote.otherwise == "best" else ".")
         )
-        if model.vote.scale is not None:
-            odds = math.exp(min(model.vote.scale, 700))
+        if model.scale is not None:
+            odds = math.exp(min(model.scale, 700))
             steps.append(f"Each point multiplies a class's odds against any other by {odds:.3g}.")
     required = [feature.name for feature in model.needed_features if feature.required]
     if required and model.vote.otherwise != "best":

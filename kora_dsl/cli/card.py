@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from kora_dsl.audit import wording
-from kora_dsl.audit.risk_table import Scores, risk_table
+from kora_dsl.audit.risk_table import risk_table
 from kora_dsl.cli import console
 from kora_dsl.diagnostics import printable
 from kora_dsl.ir import Classifier
@@ -34,11 +34,15 @@ def card_text(model: Classifier) -> str:
     steps = (printable(f"{at}. {step}") for at, step in enumerate(wording.card_steps(model, card.event), 1))
     tables = []
     if model.always:
-        rules = [(wording.conjunction(rule.conditions), rule.label) for rule in model.always]
+        rules = [(wording.conjunction(r.conditions), wording.answer(model, r.label)) for r in model.always]
         tables.append(console.format_table([("Overriding rule", "answer"), *rules], "<<"))
     tables.append(console.format_table(list(_point_rows(model, card))))
     if card.event is not None:
-        tables.append(_risk_text(card.event, risk_table(model, card)))
+        tables.append(_risk_text(model, card))
+    needed = (*model.needed_inputs, *model.needed_computed)
+    defined = [(f.name, text) for f in needed if (text := wording.definition(model, f))]
+    if defined:
+        tables.insert(0, console.format_table([("Feature", "is"), *defined], "<<"))
     return "\n\n".join([printable(f"The card of {model.name}") + "\n" + "\n".join(steps), *tables])
 
 
@@ -58,13 +62,16 @@ def _point_rows(model: Classifier, card: Card) -> Iterator[Sequence[str]]:
         yield from (row(f"  {wording.conjunction(line.conditions)}", line.points) for line in card.joint)
 
 
-def _risk_text(event: str, table: Sequence[Scores]) -> str:
-    rows = [["Score", *[f"risk of {event}"] * bool(table[0].risks), "answer"]]
-    for line in table:
-        risks = [wording.risk_span(line.risks)] if line.risks else []
-        answer = "(no answer)" if line.answer is None else line.answer
-        rows.append([wording.span(line.low, line.high), *risks, answer])
-    return console.format_table(rows, ">" * (len(rows[0]) - 1) + "<")
+def _risk_text(model: Classifier, card: Card) -> str:
+    lines = risk_table(model, card)
+    columns = {"Score": [wording.span(line.low, line.high) for line in lines]}
+    if any(line.scaled for line in lines):
+        columns["scaled"] = [wording.span(*line.scaled) if line.scaled else "-" for line in lines]
+    if model.scale is not None:
+        columns[f"risk of {card.event}"] = [wording.risk_span(line.risks) for line in lines]
+    columns["answer"] = [wording.answer(model, line.answer) for line in lines]
+    rows = [list(columns), *zip(*columns.values(), strict=True)]
+    return console.format_table(rows, ">" * (len(columns) - 1) + "<")
 
 
 def _as_json(model: Classifier) -> dict[str, object]:
@@ -77,7 +84,13 @@ def _as_json(model: Classifier) -> dict[str, object]:
 
     return {
         "event": card.event,
-        "always": [{"condition": format_conditions(r.conditions), "answer": r.label} for r in model.always],
+        "always": [
+            {
+                "condition": format_conditions(r.conditions),
+                "answer": r.label if r.label in model.classes else None,
+            }
+            for r in model.always
+        ],
         "start": dict(zip(heads, card.start, strict=True)),
         "bands": {
             name: [line_json(line, wording.card_band(line.conditions[0], model)) for line in bands]

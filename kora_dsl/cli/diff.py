@@ -14,7 +14,7 @@ from kora_dsl.audit.diff.rules import Match, RuleChanges, compare_rules
 from kora_dsl.audit.diff.settings import Change, compare_settings
 from kora_dsl.audit.figure_text import percent
 from kora_dsl.cli import console
-from kora_dsl.diagnostics import counted, printable
+from kora_dsl.diagnostics import KoraError, counted, printable
 from kora_dsl.ir import AnyRule
 from kora_dsl.language.hashes import is_edited
 from kora_dsl.language.printer import format_rule, quote
@@ -37,6 +37,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--data", type=Path, metavar="FILE", help="also compare the decisions on these rows")
     parser.add_argument(
         "--all", action="store_true", help=f"list every changed row, not the first {_ROWS_SHOWN}"
+    )
+    parser.add_argument(
+        "--fail-on",
+        choices=["interface", "any"],
+        help="exit with 1 if the interface changed, or if anything but the training did",
     )
     console.add_json_argument(parser)
 
@@ -62,6 +67,10 @@ def run(arguments: Namespace) -> int:
     else:
         rows = _decision_paragraphs(decisions, None if arguments.all else _ROWS_SHOWN) if decisions else ()
         print(*_model_paragraphs(rules, settings), *rows, sep="\n\n")
+    if arguments.fail_on == "interface" and settings["interface"]:
+        raise KoraError(f"the interface changed: {settings['interface'][0]}")
+    if arguments.fail_on == "any" and not _is_same(rules, settings):
+        raise KoraError("the models differ")
     return 0
 
 

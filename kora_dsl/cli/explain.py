@@ -8,11 +8,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from textwrap import indent
 
+from kora_dsl.audit import wording
 from kora_dsl.audit.explain import Explanation, Trial, explain
 from kora_dsl.audit.figure_text import percent
 from kora_dsl.cli import console
 from kora_dsl.diagnostics import KoraError, counted, printable
-from kora_dsl.ir import Always, AnyRule, Classifier, Feature, Kind
+from kora_dsl.ir import Always, AnyRule, Classifier, Feature, Kind, NormalMethod
+from kora_dsl.ir.card import card_of
+from kora_dsl.ir.regions import position, special_positions
+from kora_dsl.language.hashes import STALE_SCALE
 from kora_dsl.language.printer import format_condition, format_rule, quote
 from kora_dsl.table.reading import read_rows
 from kora_dsl.vote import Reason
@@ -49,6 +53,10 @@ def _paragraphs(model: Classifier, explanation: Explanation) -> Iterator[str]:
     name = "" if explanation.id is None else f" ({model.id} {explanation.id})"
     answer = "no answer (the model abstains)" if explanation.decision is None else quote(explanation.decision)
     yield printable(f"Row {explanation.number}{name}: {answer}") + "\n" + printable(_why(model, explanation))
+    if explanation.reasons:
+        yield _reasons_text(model, explanation)
+    if model.needed_computed:
+        yield _computed_text(model, explanation)
     fired = [_trial_text(model, trial, explanation) for trial in explanation.fired]
     yield "\n".join(["Rules that fired", *fired]) if fired else "No rule fired."
     yield _tally(model, explanation)
@@ -58,9 +66,14 @@ def _paragraphs(model: Classifier, explanation: Explanation) -> Iterator[str]:
 
 def _why(model: Classifier, explanation: Explanation) -> str:
     leader, runner_up, *_ = map(quote, explanation.scores)
-    margin, threshold = explanation.margin, model.vote.threshold
+    margin, threshold = explanation.margin, model.threshold
     lead = f"{leader} leads {runner_up} by {counted(margin, 'point')}"
     match explanation.reason:
+        case Reason.VOTE if model.vote.cutoff and explanation.summed == 1:
+            event, cutoff = model.vote.cutoff
+            return f"The score is {explanation.scores[event]}, and {quote(event)} takes {cutoff} or more."
+        case Reason.VOTE if model.vote.cutoff:
+            return f"{lead}, summed over {explanation.summed} windows."
         case Reason.VOTE:
             return f"{lead}, which is more than the threshold of {threshold}."
         case Reason.ALWAYS:
@@ -71,6 +84,8 @@ def _why(model: Classifier, explanation: Explanation) -> str:
             cause = (
                 f"{', '.join(map(quote, names))} {'is' if len(names) == 1 else 'are'} required but missing"
             )
+            if unlisted := [name for name in names if explanation.values[name] is not None]:
+                cause += f" (the model does not list this value of {', '.join(map(quote, unlisted))})"
         case Reason.CLOSE:
             tie = (
                 f"{leader} and {runner_up} tie"
@@ -91,7 +106,7 @@ def _why(model: Classifier, explanation: Explanation) -> str:
 
 def _trial_text(model: Classifier, trial: Trial, explanation: Explanation) -> str:
     rule = trial.rule
-    heading = f"{quote(rule.name)}: {_effect(rule)}"
+    heading = f"{quote(rule.name)}: {_effect(model, rule)}"
     if training_rows := sum(count for _, count in rule.covers):
         counts = ", ".join(f"{count:,} {quote(label)}" for label, count in rule.covers)
         when = "in training, before the hand edit" if explanation.edited else "in training"
@@ -100,34 +115,69 @@ def _trial_text(model: Classifier, trial: Trial, explanation: Explanation) -> st
         (
             "yes" if check.holds else "NO ",
             format_condition(check.condition),
-            _own_value(model, explanation, check.condition.feature),
+            f"({_own_value(model, explanation, check.condition.feature)})",
         )
         for check in trial.checks
     ]
     return f"  {heading}\n" + indent(console.format_table(lines, "<<<"), "    ")
 
 
-def _effect(rule: AnyRule) -> str:
+def _effect(model: Classifier, rule: AnyRule) -> str:
     if isinstance(rule, Always):
-        return f"always {quote(rule.label)}"
+        return f"always {quote(rule.label)}" if rule.label in model.classes else "always no answer"
     return ", ".join(f"{quote(label)} {points:+d}" for label, points in rule.points)
 
 
 def _own_value(model: Classifier, explanation: Explanation, name: str) -> str:
     value, feature = explanation.values[name], model.feature_named[name]
     if value is None:
-        return f"({quote(name)} is missing)"
-    unlisted = feature.kind is Kind.NOMINAL and value not in feature.codes
-    return f"({quote(name)} = {quote(value)}{', which the model does not list' * unlisted})"
+        return f"{quote(name)} is missing"
+    if feature.kind is Kind.NOMINAL and value not in feature.codes:
+        remark = ", which the model does not list" + ", so it counts as missing" * feature.is_closed
+    else:
+        remark = ", a special value" * bool(
+            feature.special and position(feature, value) in special_positions(feature)
+        )
+    return f"{quote(name)} = {quote(value)}{remark}"
+
+
+def _reasons_text(model: Classifier, explanation: Explanation) -> str:
+    """Each reason beside the row's values, and the bands that would have cost nothing."""
+    is_normal, card, rows = isinstance(model.method, NormalMethod), card_of(model), []
+    for words, cost in explanation.reasons.items():
+        facts = []
+        for feature in (f for f in model.needed_features if (f.reason or f.name) == words):
+            bands = card.bands.get(feature.name, [])[:-1]
+            least = min((band.points[0] or 0 for band in bands), default=0)
+            best = ", or ".join(wording.band(band.conditions[0]) for band in bands if band.points[0] == least)
+            remark = f"; {'usual' if is_normal else 'best'} is {best}" if best else ""
+            facts.append(_own_value(model, explanation, feature.name) + remark)
+        rows.append((f"{cost:+d}", words, f"({'; '.join(facts)})"))
+    heading = "What was unusual" if is_normal else f"What counted most towards {quote(card.event or '')}"
+    return printable(heading) + "\n" + indent(console.format_table(rows, "><<"), "  ")
+
+
+def _computed_text(model: Classifier, explanation: Explanation) -> str:
+    rows = []
+    for feature in model.needed_computed:
+        read = [name for name in explanation.values if name in model.sources[feature.name] - {feature.name}]
+        facts = ", ".join(_own_value(model, explanation, name) for name in read)
+        if (
+            read
+            and explanation.values[feature.name] is None
+            and None not in map(explanation.values.get, read)
+        ):
+            facts += ": a special value, a division by 0 or an overflow leaves no result"
+        own = _own_value(model, explanation, feature.name)
+        rows.append((own, wording.definition(model, feature), f"({facts})" if facts else ""))
+    return "Computed features\n" + indent(console.format_table(rows, "<<<"), "  ")
 
 
 def _tally(model: Classifier, explanation: Explanation) -> str:
-    base = dict(model.base)
     rows = [["class", "base", "strongest rule" if model.vote.strongest else "rules", "score"]]
     for label, score in explanation.scores.items():
-        rows.append(
-            [quote(label), f"{base.get(label, 0):+d}", f"{score - base.get(label, 0):+d}", str(score)]
-        )
+        base = model.base_scores[model.class_codes[label]] * explanation.summed
+        rows.append([quote(label), f"{base:+d}", f"{score - base:+d}", str(score)])
     if explanation.probabilities:
         for row, text in zip(
             rows,
@@ -136,8 +186,18 @@ def _tally(model: Classifier, explanation: Explanation) -> str:
         ):
             row.append(text)
     heading = "Tally, which does not decide this row" if explanation.reason is Reason.ALWAYS else "Tally"
-    margin = f"Margin {explanation.margin}, threshold {model.vote.threshold}"
-    return heading + "\n" + indent(f"{console.format_table(rows)}\n{margin}", "  ")
+    if explanation.summed > 1:
+        heading += f", summed over this window and the {explanation.summed - 1} before it"
+    notes = [f"Margin {explanation.margin}, threshold {model.threshold}"]
+    if cutoff := model.vote.cutoff:
+        notes = [
+            printable(
+                f"The cut-off of {cutoff[1]} stands as the rival's base, and {quote(cutoff[0])} wins a tie"
+            )
+        ]
+    if model.scale != model.vote.scale:
+        notes.append(f"No probabilities: {STALE_SCALE}")
+    return heading + "\n" + indent("\n".join([console.format_table(rows), *notes]), "  ")
 
 
 def _as_json(model: Classifier, explanation: Explanation) -> dict[str, object]:
@@ -145,7 +205,11 @@ def _as_json(model: Classifier, explanation: Explanation) -> dict[str, object]:
 
     def trial_json(trial: Trial) -> dict[str, object]:
         rule = trial.rule
-        effect = {"always": rule.label} if isinstance(rule, Always) else {"points": dict(rule.points)}
+        effect = (
+            {"always": rule.label if rule.label in model.classes else None}
+            if isinstance(rule, Always)
+            else {"points": dict(rule.points)}
+        )
         conditions = [
             {
                 "condition": format_condition(check.condition),
@@ -175,8 +239,9 @@ def _as_json(model: Classifier, explanation: Explanation) -> dict[str, object]:
         "base": dict(zip(model.classes, model.base_scores, strict=True)),
         "scores": explanation.scores,
         "margin": explanation.margin,
-        "threshold": model.vote.threshold,
+        "threshold": model.threshold,
         "probabilities": explanation.probabilities,
+        "reasons": explanation.reasons,
         "nearest": [trial_json(trial) for trial in explanation.nearest],
         "edited": explanation.edited,
     }

@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> int:
     table = read_rows(
         model, arguments.data, console.notice, labelled=None, every_feature=True, jobs=arguments.jobs
     )
-    if table.labels is None:
+    if table.labels is None and model.target:
         console.notice(
             f'{arguments.data} has no labels in a column "{model.target}", so the report gives no accuracy'
         )

@@ -6,10 +6,11 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from kora_dsl.cli import console
+from kora_dsl.cli.card import card_text
 from kora_dsl.cli.compile import announce_files
 from kora_dsl.diagnostics import KoraError, counted
 from kora_dsl.files import code_files, data_path, model_path
-from kora_dsl.ir import Classifier
+from kora_dsl.ir import Classifier, ScorecardMethod
 from kora_dsl.language.parser import load
 from kora_dsl.language.printer import format_classifier, format_rules, format_vote
 from kora_dsl.output import check_destinations, write_files
@@ -50,12 +51,12 @@ def _print_rules(model: Classifier, files: list[Path], as_json: bool) -> None:
         summary = {"classifier": model.name, "rows": model.trained.rows, "comparisons": model.comparisons}
         console.print_json(summary | {"rules": list(format_rules(model)), "files": list(map(str, files))})
         return
+    is_card = isinstance(model.method, ScorecardMethod)
     print(
         f"# {model.name}: {counted(len(model.all_rules), 'rule')} "
         f"with {counted(model.comparisons, 'comparison')}, "
         f"from {model.trained.rows:,} rows",
-        *format_rules(model),
-        format_vote(model),
+        *([card_text(model)] if is_card else [*format_rules(model), format_vote(model)]),
         sep="\n",
         flush=True,
     )

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_left, bisect_right
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from kora_dsl.ir.classifier import Classifier
 from kora_dsl.ir.features import Feature, Kind
-from kora_dsl.ir.regions import Region, box_of, next_below, position, region_of
+from kora_dsl.ir.regions import Region, box_of, next_below, position, region_of, special_positions
 from kora_dsl.ir.rules import Bound, Condition, Interval, IsMissing, IsSet, OneOf, Rule
+from kora_dsl.ir.settings import NormalMethod, ScorecardMethod
 
 Points = tuple[int | None, ...]
 """One for each of a card's scores. None is no points at all, which under `by strongest` differs from 0."""
@@ -45,12 +46,12 @@ class Card:
 def card_of(model: Classifier) -> Card:
     event = event_of(model)
     alone: dict[str, list[Line]] = {}
-    joint = []
+    joint: list[Line] = []
     for rule in model.rules:
         line = Line(rule.conditions, _points(model, rule, event))
         name, *others = {condition.feature for condition in rule.conditions}
         (joint if others else alone.setdefault(name, [])).append(line)
-    bands = {f.name: _bands(model, f, alone[f.name], event) for f in model.features if f.name in alone}
+    bands = {f.name: _bands(model, f, alone[f.name]) for f in model.features if f.name in alone}
     start = model.base_scores if event is None else (_start(model, event),)
     return Card(event, start, bands, joint)
 
@@ -59,20 +60,45 @@ def event_of(model: Classifier) -> str | None:
     """Two classes that sum their points need only one score. It counts for the class that is looked for."""
     if len(model.classes) != 2 or model.vote.strongest:
         return None
+    if model.vote.cutoff:
+        return model.vote.cutoff[0]
+    if isinstance(model.method, NormalMethod):
+        return model.classes[1]
     if len(scored := _scored_classes(model)) == 1:
         return scored.pop()
     for label, _ in (*model.vote.recall, *model.vote.cost):
         return label
-    covered: Counter[str] = Counter()
-    for rule in model.rules:
-        covered.update(dict(rule.covers))
-    return min(reversed(model.classes), key=covered.__getitem__)
+    answers = dict(model.trained.answers if model.trained else ())
+    return min(reversed(model.classes), key=lambda label: answers.get(label, 0))
 
 
 def even_score(model: Classifier, event: str) -> int:
     """The score at which the two classes tie: lead of the event = score - even score."""
     code = model.class_codes[event]
     return _start(model, event) - model.base_scores[code] + model.base_scores[1 - code]
+
+
+def neutral_score(model: Classifier, event: str) -> float:
+    """The score whose risk is a half: log odds of the event = scale * (score - neutral score)."""
+    code = model.class_codes[event]
+    return even_score(model, event) + model.shifts[code] - model.shifts[1 - code]
+
+
+def scaling_of(model: Classifier) -> tuple[float, float] | None:
+    """(a, b) in: scaled score = a - b * score. It rises by `double` each time the odds of the event halve."""
+    scaling = model.method.scaling if isinstance(model.method, ScorecardMethod) else None
+    if scaling is None or model.scale is None or (event := event_of(model)) is None:
+        return None
+    per_point = scaling.double * model.scale / math.log(2)
+    at_even_odds = scaling.score - scaling.double * math.log2(scaling.odds)
+    return at_even_odds + per_point * neutral_score(model, event), per_point
+
+
+def score_range(card: Card) -> tuple[int, int]:
+    """No row's single score lies outside it."""
+    choices = [[line.points[0] or 0 for line in bands] for bands in card.bands.values()]
+    choices += ([0, line.points[0] or 0] for line in card.joint)
+    return card.start[0] + sum(map(min, choices)), card.start[0] + sum(map(max, choices))
 
 
 def edges_of(feature: Feature, conditions: Iterable[Condition]) -> list[Edge]:
@@ -133,7 +159,7 @@ def _points(model: Classifier, rule: Rule, event: str | None) -> Points:
     )
 
 
-def _bands(model: Classifier, feature: Feature, rules: Sequence[Line], event: str | None) -> list[Line]:
+def _bands(model: Classifier, feature: Feature, rules: Sequence[Line]) -> list[Line]:
     name = feature.name
     regions = [box_of(rule.conditions, model.feature_named)[name] for rule in rules]
 
@@ -146,15 +172,8 @@ def _bands(model: Classifier, feature: Feature, rules: Sequence[Line], event: st
         return [total(rules[rule] for rule in firing) for firing in _holding(regions, places)]
 
     if feature.kind.is_numeric:
-        ends = [None, *edges_of(feature, (c for rule in rules for c in rule.conditions)), None]
-        cells = {
-            ranges[0][0]: pair
-            for pair in pairwise(ends)
-            if (ranges := region_of(between(name, *pair), feature).ranges)
-        }
-        runs = groupby(zip(points_at(list(cells)), cells.values(), strict=True), key=lambda cell: cell[0])
-        spans = [(points, [pair for _, pair in run]) for points, run in runs]
-        bands = [Line((between(name, run[0][0], run[-1][1]),), points) for points, run in spans]
+        edges = edges_of(feature, (condition for rule in rules for condition in rule.conditions))
+        bands = _number_bands(feature, edges, points_at)
     elif feature.kind is Kind.FLAG:
         no, yes = points_at([0, 1])
         bands = [Line((IsSet(name),), yes), Line((IsSet(name, negated=True),), no)]
@@ -174,12 +193,29 @@ def _holding(regions: Sequence[Region], places: Sequence[float]) -> list[list[in
     return found
 
 
+def _number_bands(
+    feature: Feature, edges: Sequence[Edge], points_at: Callable[[Sequence[float]], list[Points]]
+) -> list[Line]:
+    """Neighbouring ranges with equal points share a band. Each special value has its own."""
+    name, special = feature.name, special_positions(feature)
+    top_from = {}  # by the least value of each range that holds any
+    for low, high in pairwise([None, *edges, None]):
+        ranges = region_of(between(name, low, high), feature).ranges
+        if ranges and ranges[0][0] not in special:
+            top_from[ranges[0][0]] = high
+    cells = zip(points_at(list(top_from)), top_from.values(), strict=True)
+    runs = [list(run)[-1] for _, run in groupby(cells, key=lambda cell: cell[0])]
+    ends = pairwise([None, *(top for _, top in runs[:-1]), None])
+    bands = [Line((between(name, *pair),), points) for pair, (points, _) in zip(ends, runs, strict=False)]
+    return bands + [Line((OneOf(name, (v,)),), *points_at([position(feature, v)])) for v in feature.special]
+
+
 def _category_bands(feature: Feature, points: Sequence[Points]) -> list[Line]:
     """Categories with equal points share a band. The last of `points` is for a value that is not listed."""
     alike: dict[Points, list[str]] = {}
     for value, earned in zip(feature.values, points, strict=False):
         alike.setdefault(earned, []).append(value)
-    if takes_others := feature.kind is Kind.NOMINAL:
+    if takes_others := feature.kind is Kind.NOMINAL and not feature.is_closed:
         alike.pop(points[-1], None)
     bands = [Line((OneOf(feature.name, tuple(values)),), earned) for earned, values in alike.items()]
     if takes_others:

@@ -11,7 +11,8 @@ def informative_features(model: Classifier) -> dict[str, tuple[str, ...]]:
     """For each class, the features in the rules that favour it: `always` rules first, then by points."""
     decisive: dict[str, list[str]] = {label: [] for label in model.classes}
     for always in model.always:
-        decisive[always.label] += (condition.feature for condition in always.conditions)
+        if always.label in decisive:
+            decisive[always.label] += (condition.feature for condition in always.conditions)
     earned: dict[str, Counter[str]] = {label: Counter() for label in model.classes}
     for rule in model.rules:
         for label, points in rule.points:
@@ -24,5 +25,6 @@ def informative_features(model: Classifier) -> dict[str, tuple[str, ...]]:
 
 
 def unused_features(model: Classifier) -> tuple[str, ...]:
-    """The declared features that no rule tests."""
-    return tuple(feature.name for feature in model.features if feature.name not in model.used_names)
+    """The declared features that no rule tests, directly or through a formula."""
+    used = {source for name in model.used_names for source in model.sources[name]}
+    return tuple(feature.name for feature in model.features if feature.name not in used)

@@ -27,7 +27,7 @@ def reason_codes(model: Classifier) -> list[ReasonCode] | None:
     card = card_of(model)
     if card.event is None:
         return None
-    words = {feature.name: feature.name for feature in model.features}
+    words = {feature.name: feature.reason or feature.name for feature in model.features}
     points: dict[str, list[tuple[int, int]]] = {text: [] for text in words.values()}
     least = dict.fromkeys(points, 0)
     for name, (*bands, _gap) in card.bands.items():

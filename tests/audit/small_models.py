@@ -8,9 +8,9 @@ import numpy as np
 from kora_dsl.language.parser import parse
 from kora_dsl.table.table import Table
 
-VALUES = {"n": range(5), "x": [0, 1, 1.5, 2, 3], "f": range(2), "c": range(3), "o": range(3)}
+VALUES = {"n": [-7, *range(5)], "x": [0, 1, 1.5, 2, 3], "f": range(2), "c": range(3), "o": range(3)}
 FEATURES = {
-    "n": "integer 0..4",
+    "n": "integer 0..4 special {-7, 3}",
     "x": "number",
     "f": "flag",
     "c": "nominal {u, v}",
@@ -27,6 +27,8 @@ CONDITIONS = {
         "n == 2",
         "n < 9",
         "n > 4",
+        "n != 1",
+        "n == -7",
     ],
     "x": ["x <= 1", "x > 1", "x < 2", "x >= 2", "x in (1, 2)", "x != 1", "x is missing", "x is present"],
     "f": ["f", "not f", "f == yes", "f is missing"],
@@ -39,7 +41,7 @@ EVERY_ROW = Table(len(_cases), dict(zip(VALUES, _cases.T, strict=True)))
 
 
 def model_of(body, features="x, y: number; n: integer 0..9; f: flag; c: nominal {u, v, w}", classes="a, b"):
-    return parse(f"format 1\nclassifier m\ntarget t {{{classes}}}\nfeatures {{ {features} }}\n{body}\n")
+    return parse(f"format 2\nclassifier m\ntarget t {{{classes}}}\nfeatures {{ {features} }}\n{body}\n")
 
 
 def small_model(seed):
@@ -52,13 +54,18 @@ def small_model(seed):
             rng.choice(CONDITIONS[rng.choice(names)]) for _ in range(rng.choice([1, 1, 2, 3]))
         )
 
+    event = rng.choice(classes) if len(classes) == 2 and rng.random() < 0.3 else None
+
     def points():
+        if event:
+            return f"{event} {rng.randint(-2, 3):+d}"
         return ", ".join(
             f"{label} {rng.randint(-2, 3):+d}" for label in rng.sample(classes, rng.randint(1, 2))
         )
 
     lines = [
-        f"always s{at}: if {conditions()} then {rng.choice(classes)}" for at in range(rng.choice([0, 1, 5]))
+        f"always s{at}: if {conditions()} then {rng.choice([*classes, 'abstain'])}"
+        for at in range(rng.choice([0, 1, 5]))
     ]
     lines += [
         f"base {points()}",
@@ -66,6 +73,9 @@ def small_model(seed):
     ]
     threshold, first = rng.randint(0, 2), rng.choice(classes)
     otherwise, by = rng.choice(["abstain", "best", "class a"]), rng.choice(["sum", "strongest"])
-    lines.append(f"vote {{ threshold {threshold}; otherwise {otherwise}; by {by}; ties {first} }}")
+    vote = f"threshold {threshold}; by {by}; ties {first}"
+    if event:
+        vote = f"cutoff {event} {threshold}"
+    lines.append(f"vote {{ {vote}; otherwise {otherwise} }}")
     features = "; ".join(f"{name}: {kind} {rng.choice(['', 'required'])}" for name, kind in FEATURES.items())
     return model_of("\n".join(lines), features, ", ".join(classes))

@@ -1,5 +1,7 @@
 """The card is added up from its printed text alone, as a person would."""
 
+import csv
+import io
 import math
 import re
 
@@ -10,9 +12,10 @@ from kora_dsl import vote
 from kora_dsl.audit.report import render_report
 from kora_dsl.cli.card import card_text
 from kora_dsl.ir import Kind
+from kora_dsl.language.printer import format_classifier
 from kora_dsl.runner import Runner
 from tests.audit.report_pages import Page
-from tests.audit.small_models import model_of
+from tests.audit.small_models import EVERY_ROW, model_of, small_model
 from tests.random_models import random_model, random_table, rows_of
 
 COMPARISONS = {"at most": float.__le__, "under": float.__lt__, "over": float.__gt__, "at least": float.__ge__}
@@ -28,7 +31,7 @@ def says(words, feature, value):
             return float(feature.values.index(text)) if text in feature.values else -1.0
         return float(np.float32(text)) if feature.kind is Kind.FLOAT32 else float(text)
 
-    if getattr(feature, "is_closed", False) and value not in feature.values:
+    if feature.is_closed and value not in feature.values:
         value = None
     if words.startswith("missing") or value is None:
         return words.startswith("missing") and value is None
@@ -37,7 +40,7 @@ def says(words, feature, value):
     if listed := re.findall("“(.*?)”", words):
         return (place(value) in map(place, listed)) != words.startswith(("not ", "none of"))
     tests = re.findall(rf"({'|'.join(COMPARISONS)}) (\S+)", words)
-    if place(value) in map(place, getattr(feature, "special", ())) and (tests or words == "any number"):
+    if place(value) in map(place, feature.special) and (tests or words == "any number"):
         return False
     results = [COMPARISONS[word](place(value), place(cut)) for word, cut in tests]
     return any(results) if words.startswith("either") else all(results)
@@ -57,7 +60,7 @@ def add_up(model, lines, row):
         for words, points in sections.pop("Joint rules", [])
         if all(
             says(predicate, model.feature_named[name], row[name])
-            for name, predicate in re.findall(r"(f\d+) is (.*?)(?= and f\d+ is |$)", words)
+            for name, predicate in re.findall(r"(\w+) is (.*?)(?= and \w+ is |$)", words)
         )
     ]
     for name, bands in sections.items():
@@ -72,7 +75,7 @@ def add_up(model, lines, row):
 def printed_tables(model):
     paragraphs = card_text(model).split("\n\n")
     tables = [[re.split(r"\s{2,}", line.strip()) for line in text.splitlines()[1:]] for text in paragraphs]
-    return tables[1 + bool(model.always) :]
+    return tables[next(at for at, table in enumerate(tables) if table and table[0][0] == "Start") :]
 
 
 def span_of(text):
@@ -97,10 +100,12 @@ def check_card(model, table):
         ((_, *risk, answer),) = [
             line for line in risks[0] if span_of(line[0])[0] <= totals[row, 0] <= span_of(line[0])[1]
         ]
-        assert answer == (*model.classes, "(no answer)")[outcome.decisions[row]]
-        if risk:
+        assert answer == (*model.classes, "no answer")[outcome.decisions[row]]
+        if risk == ["-"]:
+            assert np.isnan(vote.probabilities(model, outcome)[row]).all()
+        elif risk:
             low, high = span_of(risk[0])
-            assert low - 0.11 <= 100 * vote.probabilities(model, outcome.scores)[row, event] <= high + 0.11
+            assert low - 0.11 <= 100 * vote.probabilities(model, outcome)[row, event] <= high + 0.11
     return True
 
 
@@ -108,6 +113,26 @@ def test_the_printed_card_adds_up_to_the_models_score_on_every_row():
     models = [random_model(seed, awkward=False) for seed in range(120)]
     single = [check_card(model, random_table(model, 0, 40)) for model in models]
     assert 20 < sum(single) < 100
+
+
+def test_it_adds_up_with_special_values_and_cutoffs():
+    rows = EVERY_ROW.take(np.arange(0, EVERY_ROW.rows, 23))
+    assert sum(check_card(small_model(seed), rows) for seed in range(80)) > 20
+
+
+def test_the_scaled_score_doubles_the_odds_as_asked(kora, tmp_path):
+    model = model_of(
+        "rules scorecard { event b; scaling 600 odds 50 double 20 }\nbase b -9\n"
+        "rule p: if x > 2 then b +4\nrule q: if y > 2 then b +3\nvote { cutoff b -2; scale 0.4 }"
+    )
+    (tmp_path / "m.kora").write_text(format_classifier(model))
+    (tmp_path / "d.csv").write_text("x,y\n0,0\n3,0\n0,3\n3,3\n")
+    card = {line[0]: line[1:] for line in printed_tables(model)[1]}
+    for row in csv.DictReader(io.StringIO(kora("predict", tmp_path / "m.kora", tmp_path / "d.csv")[1])):
+        odds = float(row["probability_a"]) / float(row["probability_b"])
+        assert int(row["scaled_score"]) == round(600 + 20 * math.log2(odds / 50))
+        risk = f"{float(row['probability_b']):.1%}"
+        assert card[row["score_b"]] == [row["scaled_score"], risk, row["prediction"]]
 
 
 def test_the_report_shows_the_card_that_the_terminal_does():

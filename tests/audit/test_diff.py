@@ -1,11 +1,11 @@
 import json
 import random
-from dataclasses import replace
+from dataclasses import fields, make_dataclass, replace
 
 import pytest
 
 import kora_dsl
-from kora_dsl import vote
+from kora_dsl import ir, vote
 from kora_dsl.audit.diff.rules import compare_rules
 from kora_dsl.audit.diff.settings import compare_settings
 from kora_dsl.language.parser import parse
@@ -209,3 +209,71 @@ def test_a_hand_edit_and_training_rows_are_announced(diff):
     _, out, err = diff(model, replace(model, rules=model.rules[:1]), rows)
     assert "new.kora: this model was edited by hand" in err and "old.kora" not in err
     assert "These rows trained the old and the new model" in out and "20 worse" in out
+
+
+PLAIN = """format 2
+classifier m
+target t {a, b}
+features { x: number }
+rule r: if x > 1 then a +1
+"""
+OTHER_VALUES = {
+    "classes": ("b", "a"), "balance": True,
+    "ignore": ("z",), "grades": ir.Quantiles(3), "method": ir.NormalMethod(), "forbid": (("x", "y"),),
+    "monotone": (ir.Monotone("x", True, "a"),), "always": (ir.Always("s", (ir.IsMissing("x"),), "a"),),
+    "base": (("a", 1),), "rules": (), "emit": ("c",), "trained": ir.Trained(5), "weight_kind": "counts",
+    "signals": (ir.Feature("s", ir.Kind.INTEGER),), "window": ir.Window(4, 2), "kind": ir.Kind.FLOAT32,
+    "requirements": (ir.Requirement("accuracy", None, ">=", ir.Amount(9, True)),), "bounds": (0, 9),
+    "formula": ir.Constant("1"), "otherwise": "best", "fallback": "b", "ties": ("b",), "cutoff": ("a", 1),
+    "recall": (("a", 9),), "cost": (("a", 9),), "shift": (("a", 9),), "values": ("u", "v"), "missing": ("9",),
+    "special": ("9",), "columns": ("x", "t"), "threshold": 2, "scale": 2, "smooth": 2, "unfamiliar": 2,
+    "required": False, "input_only": True, "open": True, "independent": True, "strongest": True,
+}  # fmt: skip
+
+
+def test_a_change_to_any_field_is_reported():
+    model = parse(PLAIN)
+    nominal = ir.Feature("c", ir.Kind.NOMINAL, ("u",), required=True)
+    model = replace(model, features=(*model.features, nominal))
+
+    def variants(part):
+        for field in fields(part):
+            if field.name not in ("format", "data", "vote", "features"):
+                yield field.name, replace(part, **{field.name: OTHER_VALUES.get(field.name, "other")})
+
+    changed = [
+        *variants(model),
+        *((name, replace(model, data=data)) for name, data in variants(model.data)),
+        *((name, replace(model, vote=one)) for name, one in variants(model.vote)),
+        *((name, replace(model, features=(model.features[0], one))) for name, one in variants(nominal)),
+    ]
+    assert [name for name, other in changed if not differences(model, other)] == []
+
+
+def test_a_new_field_counts_as_deciding_until_it_is_classified():
+    wider = make_dataclass("Wider", [("novel", int, 0)], bases=(ir.Vote,), frozen=True)
+    old, new = (replace(parse(PLAIN), vote=wider(novel=value)) for value in (1, 2))
+    assert list(map(str, compare_settings(old, new, compare_rules(old, new))["vote"])) == [
+        "novel: was 1; now 2"
+    ]
+
+
+def test_a_changed_formula_changes_the_model_and_a_new_input_the_interface(diff):
+    def computing(formula, name="z"):
+        return model_of(f"rule r: if {name} > 1 then a +1", f"x, y, w: number; {name} = {formula}")
+
+    assert differences(computing("x / y"), computing("(x) / y", "q")) == ["name of a feature: was z; now q"]
+    assert differences(computing("x / y"), computing("y / x")) == ["formula of z: was x / y; now y / x"]
+    for formula, statuses in {"x / y": (0, 0), "y / x": (0, 1), "x * 2": (0, 1), "x / w": (1, 1)}.items():
+        results = [
+            diff(computing("x / y"), computing(formula), None, "--fail-on", on) for on in ("interface", "any")
+        ]
+        assert tuple(status for status, _, _ in results) == statuses
+    assert "inputs that the caller must supply: added w" in results[0][2]
+
+
+def test_a_rule_that_abstains_differs_from_one_that_answers_a_class_of_that_name():
+    old, new = (
+        model_of("always s: if f then abstain", classes=classes) for classes in ("a, b", "a, b, abstain")
+    )
+    assert differences(old, new)[0] == "s > s: it answers abstain instead of nothing"

@@ -1,10 +1,18 @@
+import csv
+import io
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from kora_dsl import vote
 from kora_dsl.audit.explain import explain
+from kora_dsl.ir import Trained
+from kora_dsl.language.hashes import stamped
+from kora_dsl.language.parser import parse
+from kora_dsl.language.printer import format_classifier
+from tests.audit.report_pages import Page
 from tests.random_models import random_model, random_table
 
 TRIAGE = """format 1
@@ -124,3 +132,77 @@ def test_a_hand_edit_is_announced(ask):
     )
     _, out, err = ask(1, model=model)
     assert "edited by hand" in err and "before the hand edit, it fired on 4 rows" in out
+
+
+BODY = """format 2
+classifier body
+target y {fine, see}
+features {
+  mass, height: float32 input
+  ward: nominal {east, west} required
+  bmi = mass / (height * height) required reason "Weight for height"
+}
+always dead: if bmi > 200 then abstain
+always huge: if bmi > 60 then fine
+base fine +1
+rule heavy: if bmi > 30 then see +3
+rule west: if ward != east then see +1
+vote { scale 1 }
+"""
+BODIES = "mass,height,ward\n160,2,east\n80,0,east\n80,2,Stuck\n400,2,east\n900,2,east\n80,2,west\n"
+
+
+@pytest.fixture
+def body(kora, tmp_path):
+    def run(command, *options, model=BODY):
+        (tmp_path / "m.kora").write_text(model)
+        (tmp_path / "d.csv").write_text(BODIES)
+        status, out, err = kora(command, tmp_path / "m.kora", tmp_path / "d.csv", *options)
+        assert status == 0, err
+        return out
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        (1, "bmi = 40 mass / (height * height) (mass = 160, height = 2)"),
+        (1, "+3 Weight for height (bmi = 40; best is at most 30)"),
+        (
+            2,
+            "bmi is missing mass / (height * height) (mass = 80, height = 0: a special value, a division",
+        ),
+        (3, "ward is required but missing (the model does not list this value of ward)"),
+        (3, "NO ward != east (ward = Stuck, which the model does not list, so it counts as missing)"),
+        (5, "dead: always no answer"),
+    ],
+)
+def test_computed_features_and_unlisted_values_are_explained(body, row, expected):
+    assert expected in words(body("explain", "--row", row))
+
+
+@pytest.mark.parametrize(
+    ("otherwise", "rows"), [("abstain", [1, 6]), ("class see", [1]), ("best", [1, 2, 3, 6])]
+)
+def test_probabilities_stand_only_where_the_points_decided(body, otherwise, rows):
+    model = BODY.replace("scale 1", f"scale 1; otherwise {otherwise}")
+    expected = [row in rows for row in range(1, 7)]
+    table = csv.DictReader(io.StringIO(body("predict", model=model)))
+    assert [(row["probability_fine"], row["probability_see"]) != ("", "") for row in table] == expected
+    assert [
+        bool(row["probabilities"]) for row in json.loads(body("predict", "--json", model=model))
+    ] == expected
+    assert ["%" in body("explain", "--row", row, model=model) for row in range(1, 7)] == expected
+
+
+def test_edited_points_give_no_probabilities(body, tmp_path):
+    model = format_classifier(stamped(replace(parse(BODY), trained=Trained(6))))
+    assert "probability_see" in body("predict", model=model)
+    edited = model.replace("see +3", "see +9")
+    assert "probability" not in body("predict", model=edited) + body("predict", "--json", model=edited)
+    assert "No probabilities: its points were edited" in body("explain", "--row", 1, model=edited)
+    body("report", "--out", tmp_path / "r.html", model=edited)
+    page = Page((tmp_path / "r.html").read_text(encoding="utf-8"))
+    assert json.loads(page.element("model").text)["scale"] is None
+    assert "Risk" not in page.text("card") and "gives no probabilities" in page.text("summary")

@@ -9,6 +9,7 @@ import pytest
 
 from kora_dsl import vote
 from kora_dsl.audit.lint import lint
+from kora_dsl.ir import IsMissing
 from kora_dsl.language.parser import parse
 from tests.audit.small_models import EVERY_ROW, model_of, small_model
 
@@ -48,7 +49,9 @@ def redundant_by_trial(model):
         rows = rows_of(model, rule.conditions)
         for at, condition in enumerate(rule.conditions):
             others = rule.conditions[:at] + rule.conditions[at + 1 :]
-            says_nothing = getattr(condition, "cut", None) == "9"
+            says_nothing = not isinstance(condition, IsMissing) and np.array_equal(
+                rows_of(model, [condition]), rows_of(model, [IsMissing(condition.feature, negated=True)])
+            )
             if rows.any() and (says_nothing or (others and (rows_of(model, others) == rows).all())):
                 yield rule.name
 
@@ -112,6 +115,20 @@ def test_several_earlier_rules_shadow_together_unless_a_gap_gets_past():
 def test_a_spec_is_judged_on_what_is_known_without_its_data(features, conditions, expected):
     found = messages(parse(f"classifier s\ntarget t {{a, b}}\n{features}\nrule r: if {conditions} then a\n"))
     assert [expected in message for message in found] == ([True] if expected else [])
+
+
+@pytest.mark.parametrize(
+    ("features", "expected"),
+    [
+        ("p = a - b; q = (a - b)", '"q" has the same formula as "p"'),
+        ("p = a / 0.0", '"p" divides by 0, so it is always missing'),
+        ("p = a * 2; c: number input", '"c" is an input only, and no formula reads it'),
+        ("p = a + b\n}\nrule r: if p > 18 then u\nvote {", 'rule "r" can never fire'),
+    ],
+)
+def test_formulas_are_checked(features, expected):
+    (found,) = messages(parse(f"classifier s\ntarget t\nfeatures {{ a, b: integer 0..9; {features} }}"))
+    assert found.startswith(expected)
 
 
 def test_faults_are_found_among_thousands_of_rules():

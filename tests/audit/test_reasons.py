@@ -10,7 +10,7 @@ from kora_dsl.audit.reasons import top_reasons
 from kora_dsl.ir.card import event_of
 from tests.audit.small_models import EVERY_ROW, VALUES, small_model
 
-LOANS = """format 1
+LOANS = """format 2
 classifier loans
 target y {good, bad}
 features { debt, income: number; age: integer required; late: flag }
@@ -35,7 +35,7 @@ def test_a_reason_costs_what_the_best_value_of_its_feature_would_save():
         signs = [1 if label == event else -1 for label in model.classes]
         outcome, savings = vote.decide(model, EVERY_ROW), {}
         for name, values in VALUES.items():
-            if getattr(model.feature_named[name], "is_closed", False):
+            if model.feature_named[name].is_closed:
                 values = values[:-1]
             columns = ({**EVERY_ROW.columns, name: np.full(EVERY_ROW.rows, float(v))} for v in values)
             leads = [vote.decide(model, replace(EVERY_ROW, columns=one)).scores @ signs for one in columns]
@@ -59,6 +59,9 @@ def test_predict_prints_reasons(kora, tmp_path):
     assert [
         r["reasons"] for r in json.loads(kora("predict", model, data, "--reasons", 3, "--json")[1])
     ] == expected
+    model.write_text(LOANS.replace("debt, income: number", 'debt, income: number reason "Money, in and out"'))
+    first = next(csv.DictReader(io.StringIO(kora("predict", model, data, "--reasons", 2)[1])))
+    assert (first["reason_1"], first["reason_2"]) == ("Money, in and out", "age")
     model.write_text(LOANS.replace("{good, bad}", "{good, bad, ugly}"))
     status, out, err = kora("predict", model, data, "--reasons", 3)
     assert (status, out) == (1, "") and "single score" in err

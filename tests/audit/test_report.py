@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
+import kora_dsl
 from kora_dsl import seal
 from kora_dsl.audit.wording import predicate
 from kora_dsl.language.parser import parse
@@ -357,3 +358,14 @@ def test_an_overriding_rule_that_decided_no_row_is_pointed_out(report):
     assert all(page.text(href[1:]).startswith(name) for href, name in links.items())
     assert report(BY_HAND, patients(300)).element("untested") is None
     assert "not checked against chance" in page.text("chance")
+
+
+@pytest.mark.parametrize("method", [KORA, "rules weighted { budget 2 }"])
+def test_no_value_of_a_column_that_no_rule_names_reaches_the_report(report, tmp_path, method):
+    columns, random = noisy_steps(600, noise=0), np.random.default_rng(1)
+    columns["address"] = [f"{number} Elm Street" for number in random.integers(0, 20, 600)]
+    columns["salary"] = random.integers(731_900, 731_910, 600)
+    model, data = write_model(tmp_path, method, columns)
+    assert not {"address", "salary"} & kora_dsl.load(model).ir.used_names
+    for options in ([], ["--include-rows"]):
+        assert not re.search("Elm Street|73190", report(model, data, *options).html)

@@ -1,3 +1,4 @@
+import random
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from kora_dsl.audit.report import render_report
 from kora_dsl.diagnostics import printable
 from kora_dsl.language.parser import parse
 from kora_dsl.runner import Runner
+from kora_dsl.table.derive import with_computed
 from kora_dsl.table.table import Table
 from tests.audit.small_models import model_of
 from tests.random_models import UNLISTED, random_model, random_table, rows_of
@@ -67,11 +69,11 @@ def test_the_form_agrees_with_the_reference_evaluator(show):
     for seed in range(20):
         model = random_model(seed)
         table = random_table(model, seed, 60)
-        filled = [~np.isnan(table.columns[feature.name]) for feature in model.needed_features]
+        filled = [~np.isnan(table.columns[feature.name]) for feature in model.needed_inputs]
         table = table.take(np.flatnonzero(np.any(filled, axis=0))) if filled else table
         outcome, labels = vote.decide(model, table), [*map(printable, model.classes), "No answer"]
         cases = [
-            {printable(f.name): as_typed(f, row[f.name]) for f in model.features}
+            {printable(f.name): as_typed(f, row[f.name]) for f in model.needed_inputs}
             for row in rows_of(model, table)
         ]
         shown = show(model, table, include_rows=True).evaluate(FILL_IN_CASES, cases)
@@ -79,10 +81,60 @@ def test_the_form_agrees_with_the_reference_evaluator(show):
         tallies = [sorted(tally, key=lambda cells: labels.index(cells[0])) for _, tally in shown]
         assert [[int(cells[1]) for cells in tally] for tally in tallies] == outcome.scores.tolist(), seed
         if model.vote.scale:
-            percentages = [[float(cells[2].strip("<>%")) for cells in tally] for tally in tallies]
-            assert np.allclose(percentages, 100 * vote.probabilities(model, outcome.scores), atol=0.11), seed
+            texts = [[cells[2].strip("<>%").replace("-", "nan") for cells in tally] for tally in tallies]
+            expected = 100 * vote.probabilities(model, outcome)
+            assert np.allclose(np.array(texts, float), expected, atol=0.11, equal_nan=True), seed
         reasons.update(outcome.reasons.tolist())
     assert reasons == set(vote.Reason)
+
+
+def test_the_form_computes_features_to_the_bit(show):
+    rng = random.Random(0)
+    floats = [0, 1, -2.5, 0.1, 1 / 3, 1e-20, 1.2e-38, 1e-44, 3e38, 16777217, np.inf, np.nan]
+    values = {
+        "a": floats,
+        "b": floats,
+        "d": [*floats, 1e300, 1e-300, 3e-308],
+        "i": [0, 3, -7, 46341, 16777217, 2**31 - 1, 1 - 2**31, np.nan],
+        "f": [0, 1],
+    }
+    names = [*values, "i", "i"]
+
+    def formula(depth):
+        if not depth:
+            return rng.choice(names) if rng.random() < 0.8 else rng.choice(["2", "0.1", "1e-30", "-3"])
+        forms = [
+            "({} + {})",
+            "({} - {})",
+            "({} * {})",
+            "({} / {})",
+            "min({}, {})",
+            "max({}, {})",
+            "abs({})",
+            "(- {})",
+        ]
+        return rng.choice(forms).format(formula(depth - 1), formula(rng.randrange(depth)))
+
+    lines = ["a, b: float32; d: number; i: integer special {-7}; f: flag"]
+    for number in range(60):
+        lines.append(
+            f"c{number} = {rng.choice(list(values))} {rng.choice('+-*/')} {formula(rng.randint(0, 2))}"
+        )
+        names += [f"c{number}"] * (number < 3)
+    model = model_of("".join(f"rule r{n}: if c{n} > 1 then a +1\n" for n in range(60)), "\n".join(lines))
+    columns = {
+        name: np.array(rng.choices(choices, k=150), np.float32 if name in "abf" else np.float64)
+        for name, choices in values.items()
+    }
+    table = with_computed(model, Table(150, columns))
+    cases = [{f.name: as_typed(f, row[f.name]) for f in model.needed_inputs} for row in rows_of(model, table)]
+    computed = '[...document.querySelectorAll("#computed data")].map(one => one.value)'
+    shown = show(model, table).evaluate(
+        f"cases => cases.map(one => (({FILL_IN_CASES})([one]), {computed}))", cases
+    )
+    expected = np.column_stack([table.columns[f"c{n}"] for n in range(60)])
+    assert 0.1 < np.isnan(expected).mean() < 0.7
+    np.testing.assert_array_equal(np.array(shown, float), expected)
 
 
 @pytest.mark.parametrize(

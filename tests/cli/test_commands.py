@@ -49,8 +49,8 @@ def test_predict_prints_what_the_api_returns(trained, kora):
     expected = model.predict("data/penguins.csv")
     assert [row["prediction"] or None for row in rows] == [r["prediction"] for r in records] == expected
     assert [int(row["score_Gentoo"]) for row in rows] == model.scores("data/penguins.csv")[:, 2].tolist()
-    shares = [float(row["probability_Adelie"]) for row in rows]
-    assert shares == pytest.approx(model.predict_proba("data/penguins.csv")[:, 0])
+    shares = [float(row["probability_Adelie"] or "nan") for row in rows]
+    assert shares == pytest.approx(model.predict_proba("data/penguins.csv")[:, 0], nan_ok=True)
     assert expected[3] is None  # no measurements, and the features are required
 
 
@@ -111,7 +111,7 @@ def test_code_left_over_from_other_rules_is_named(trained, kora):
         (["train", "penguins.kora", "--out", "penguins.kora/x"], 1, "cannot write"),
         (["train", MODEL], 1, "is a model"),
         (["compile", "penguins.kora"], 1, "is a spec"),
-        (["compile", MODEL, "--emit", "rust"], 2, "python, c, sql, json"),
+        (["compile", MODEL, "--emit", "rust"], 2, "python, c, c-compact, sql, json"),
         (["train", "penguins.kora", "--jobs", "0"], 2, "at least 1"),
         ([], 2, "usage"),
     ],

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from kora_dsl.ir import Always, AnyRule, Classifier, Feature, Kind
-from kora_dsl.ir.regions import Region, box_of, complement, domain
+from kora_dsl.ir.regions import Region, box_of, complement, domain, valid_region
 
 
 class Demand(NamedTuple):
@@ -36,9 +36,12 @@ class Meaning:
 
 
 def counterparts(old: Classifier, new: Classifier) -> dict[str, Feature]:
-    """For an old feature's name, the new feature: of that name, or else read from the same column."""
-    renamed = {f.column: f for f in new.features if f.name not in old.feature_named}
-    pairs = ((f.name, new.feature_named.get(f.name) or renamed.pop(f.column, None)) for f in old.features)
+    """For an old feature's name, the new feature: of that name, or else with the same column or formula."""
+    renamed = {f.formula or f.column: f for f in new.features if f.name not in old.feature_named}
+    pairs = (
+        (f.name, new.feature_named.get(f.name) or renamed.pop(f.formula or f.column, None))
+        for f in old.features
+    )
     return {name: feature for name, feature in pairs if feature}
 
 
@@ -49,11 +52,15 @@ def meanings(old: Classifier, new: Classifier) -> tuple[list[Meaning], list[Mean
     for name, feature in pairs.items():
         if feature.kind.is_numeric and old_scales[name].kind.is_numeric:
             old_scales[name] = new_scales[feature.name] = _common_scale(old_scales[name], feature)
+        elif (feature.is_closed, feature.values) != (old_scales[name].is_closed, old_scales[name].values):
+            # What an unlisted value counts as is a change to the input, and not to every rule on it.
+            old_scales[name] = replace(old_scales[name], open=True)
+            new_scales[feature.name] = replace(feature, open=True)
     new_names = {name: feature.name for name, feature in pairs.items()}
     strongest = old.vote.strongest or new.vote.strongest
     return (
-        [_meaning(rule, old_scales, new_names, strongest) for rule in old.all_rules],
-        [_meaning(rule, new_scales, {}, strongest) for rule in new.all_rules],
+        [_meaning(old, rule, old_scales, new_names, strongest) for rule in old.all_rules],
+        [_meaning(new, rule, new_scales, {}, strongest) for rule in new.all_rules],
     )
 
 
@@ -67,12 +74,17 @@ def _common_scale(old: Feature, new: Feature) -> Feature:
 
 
 def _meaning(
-    rule: AnyRule, scales: Mapping[str, Feature], new_names: Mapping[str, str], strongest: bool
+    model: Classifier,
+    rule: AnyRule,
+    scales: Mapping[str, Feature],
+    new_names: Mapping[str, str],
+    strongest: bool,
 ) -> Meaning:
     box = box_of(rule.conditions, scales)
     demands = {new_names.get(name, name): _demand(region, scales[name]) for name, region in box.items()}
     if isinstance(rule, Always):
-        return Meaning(rule, demands, rule.label, rule.label)
+        answer = rule.label if rule.label in model.classes else None
+        return Meaning(rule, demands, answer, answer)
     most = max(points or 0 for _, points in rule.points)
     favoured = frozenset(label for label, points in rule.points if points == most), most > 0
     # In a sum, 0 points are none. The strongest rule, though, may be one of 0 among negative ones.
@@ -82,7 +94,7 @@ def _meaning(
 
 def _demand(region: Region, feature: Feature) -> Demand:
     least, greatest = domain(feature)
-    if not region.ranges or region.ranges == ((least, greatest),):
+    if not region.ranges or region.ranges == valid_region(feature).ranges:
         return Demand("present" if region.ranges else "missing" if region.missing else "nothing")
     from_least, to_greatest = region.ranges[0][0] == least, region.ranges[-1][1] == greatest
     if feature.kind.is_numeric:
@@ -90,7 +102,7 @@ def _demand(region: Region, feature: Feature) -> Demand:
         return Demand(shape, tuple(edge for ends in region.ranges for edge in ends))
     if feature.kind is Kind.FLAG:
         return Demand("set" if to_greatest else "clear")
-    if negated := feature.kind is Kind.NOMINAL and to_greatest:  # it holds on values that neither model lists
+    if negated := feature.kind is Kind.NOMINAL and region.holds(len(feature.values)):  # any unlisted value
         region = complement(region, feature)
     names = frozenset(
         name for low, high in region.ranges for name in feature.values[int(low) : int(high) + 1]

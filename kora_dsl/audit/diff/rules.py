@@ -155,15 +155,16 @@ def _differences(before: Meaning, after: Meaning, new_names: dict[str, str]) -> 
         else:
             yield f"it no longer asks for `{was}`" if was else f"it now also asks for `{now}`"
     if before.effect != after.effect:
-        yield from _effect_differences(before.rule, after.rule)
+        yield from _effect_differences(before, after)
 
 
-def _effect_differences(old: AnyRule, new: AnyRule) -> Iterator[str]:
+def _effect_differences(before: Meaning, after: Meaning) -> Iterator[str]:
+    old, new = before.rule, after.rule
     if isinstance(old, Always) and isinstance(new, Always):
-        yield f"it answers {quote(new.label)} instead of {quote(old.label)}"
+        answers = ("nothing" if one.effect is None else quote(str(one.effect)) for one in (after, before))
+        yield "it answers {} instead of {}".format(*answers)
     if isinstance(old, Rule) and isinstance(new, Rule):
         was, now = ({label: f"{points:+d}" for label, points in rule.points} for rule in (old, new))
         for label in was | now:
-            before, after = was.get(label, "none"), now.get(label, "none")
-            if before != after:
-                yield f"the points for {quote(label)} go from {before} to {after}"
+            if (points := (was.get(label, "none"), now.get(label, "none")))[0] != points[1]:
+                yield f"the points for {quote(label)} go from {points[0]} to {points[1]}"

@@ -16,7 +16,7 @@ from kora_dsl.audit.lint import lint
 from kora_dsl.audit.origin import Origin
 from kora_dsl.audit.report.figure_plots import confusion_plot, trade_plot
 from kora_dsl.audit.report.findings import findings
-from kora_dsl.audit.report.form import choices, form_model
+from kora_dsl.audit.report.form import choices, fields, form_model
 from kora_dsl.diagnostics import printable
 from kora_dsl.ir.informative import informative_features, unused_features
 from kora_dsl.language.hashes import rules_hash, spec_hash
@@ -45,7 +45,7 @@ def render_report(model: ir.Classifier, table: Table, runner: Runner, *, include
         card_steps=wording.card_steps(model, found.card.card.event),
         rule_numbers={rule.name: number for number, rule in enumerate(model.all_rules, 1)},
         confusion=headline and confusion_plot(headline),
-        trade=headline and trade_plot(headline, model.vote.threshold),
+        trade=headline and trade_plot(headline, model.threshold),
         method=model.method and model.trained and model.method.keyword,
         informative=informative_features(model),
         unused=unused_features(model),
@@ -54,7 +54,11 @@ def render_report(model: ir.Classifier, table: Table, runner: Runner, *, include
         rules_hash=rules_hash(model),
         faults=[fault.message for fault in lint(model)],
         source=source.splitlines() if len(source) <= _LONGEST_SOURCE else None,
+        fields=fields(model),
         choices=choices(model),
+        definitions={
+            f.name: wording.definition(model, f) for f in (*model.needed_inputs, *model.needed_computed)
+        },
         form_model=form_model(model),
         style=_asset("style.css"),
         script=script,

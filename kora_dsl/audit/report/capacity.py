@@ -31,7 +31,7 @@ def capacity(model: Classifier, table: Table, observations: float, training_erro
     method, spec = model.method, spec_of(model)
     assert isinstance(method, KoraMethod) and model.trained is not None
     choices = []
-    for feature in spec.features:
+    for feature in spec.testable_features:
         may_have_gaps = training_error is None or bool(np.isnan(table.columns[feature.name]).any())
         choices.append(_conditions(spec, method, feature, model.trained.rows, may_have_gaps))
     candidates = conjunctions(choices, method.length)
@@ -69,7 +69,7 @@ def _conditions(
         if isinstance(policy, Cuts):
             cuts, grades = len(policy.values), len(policy.values) + 1
         tests = cuts if method.coding == "thresholds" else grades
-    return 2 * tests + may_have_gaps, method.select == "cover"
+    return 2 * (tests + len(feature.special)) + may_have_gaps, method.select == "cover"
 
 
 def _log_subsets(candidates: float, most: int | None) -> float:

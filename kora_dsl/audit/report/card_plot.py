@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kora_dsl import vote
+from kora_dsl.audit.reasons import card_scores
 from kora_dsl.audit.risk_table import Scores, risk_table
 from kora_dsl.ir import Classifier
-from kora_dsl.ir.card import Card, card_of, even_score
+from kora_dsl.ir.card import Card, card_of
 from kora_dsl.table.table import Table
 
 
@@ -41,8 +42,7 @@ def _observed(model: Classifier, card: Card, table: Table, outcome: vote.Outcome
         return []
     runs, event = risk_table(model, card), model.class_codes[card.event]
     scored = np.isin(outcome.reasons, (vote.Reason.VOTE, vote.Reason.CLOSE))
-    leads = outcome.scores[scored, event].astype(np.int64) - outcome.scores[scored, 1 - event]
-    places = np.searchsorted([run.high for run in runs], leads + even_score(model, card.event))
+    places = np.searchsorted([run.high for run in runs], np.round(card_scores(model, outcome)[scored]))
     rows = np.bincount(places, minlength=len(runs)).tolist()
     rates: list[float | None] = [None] * len(runs)
     if table.labels is not None:

@@ -170,7 +170,7 @@ def _candidates(model: Classifier) -> float:
     assert model.method is not None
     tests = (
         len(feature.grades.values) if isinstance(feature.grades, Cuts) else max(1, len(feature.values))
-        for feature in model.features
+        for feature in model.testable_features
     )
     return max(1.0, conjunctions(((2 * count, False) for count in tests), model.method.length))
 

@@ -76,7 +76,7 @@ def _evidence(
 
 def _favoured(model: Classifier, rule: AnyRule) -> tuple[int, ...]:
     if isinstance(rule, Always):
-        return (model.class_codes[rule.label],)
+        return (model.class_codes[rule.label],) if rule.label in model.classes else ()
     gains = [0] * len(model.classes)
     for label, points in rule.points:
         gains[model.class_codes[label]] += points or 0

@@ -3,18 +3,30 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from kora_dsl.diagnostics import printable
 from kora_dsl.ir import Always, AnyRule, Classifier, Feature, Kind
-from kora_dsl.ir.regions import Region, box_of, domain
+from kora_dsl.ir.formulas import Constant, Formula, Name, Operation, Statistic, nodes
+from kora_dsl.ir.regions import Region, box_of, domain, special_positions
 from kora_dsl.table.spelling import GAP_WORDS
 
 _MOST_CHOICES = 50
 
 
+def fields(model: Classifier) -> list[Feature]:
+    """What a person fills in: the inputs, and in place of a window's samples the features made of them."""
+    on_windows = [
+        feature
+        for feature in model.needed_computed
+        if feature.formula and any(isinstance(node, Statistic) for node in nodes(feature.formula))
+    ]
+    return [*model.needed_inputs, *on_windows]
+
+
 def choices(model: Classifier) -> dict[str, list[tuple[int, str]]]:
-    """The (position, text) to offer for each needed feature that is not a number."""
+    """The (position, text) to offer for each input that is not a number."""
 
     def offered(feature: Feature) -> list[tuple[int, str]]:
         if feature.kind is Kind.FLAG:
@@ -22,20 +34,21 @@ def choices(model: Classifier) -> dict[str, list[tuple[int, str]]]:
         listed = list(enumerate(feature.values))
         if feature.kind is Kind.ORDINAL:
             return listed
-        if len(listed) > _MOST_CHOICES:  # those that no rule names decide as any other value does
+        if (
+            len(listed) > _MOST_CHOICES and not feature.is_closed
+        ):  # the unnamed decide as any other value does
             named = set(model.named_values(feature.name))
             listed = [(code, value) for code, value in listed if value in named]
         return [*listed, (len(feature.values), "(any other value)")]
 
-    return {
-        feature.name: offered(feature) for feature in model.needed_features if not feature.kind.is_numeric
-    }
+    return {feature.name: offered(feature) for feature in model.needed_inputs if not feature.kind.is_numeric}
 
 
 def form_model(model: Classifier) -> dict[str, Any]:
-    """Features are positions in `needed_features`, boxes hold positions in `tests`, and classes are codes."""
-    places = {feature.name: place for place, feature in enumerate(model.needed_features)}
-
+    """Features are positions in `features`, boxes hold positions in `tests`, and classes are codes."""
+    filled = fields(model)
+    features = [*filled, *(feature for feature in model.needed_computed if feature not in filled)]
+    places = {feature.name: place for place, feature in enumerate(features)}
     tests: dict[tuple[str, Region], int] = {}  # mined rules share most of theirs
 
     def described(rule: AnyRule) -> dict[str, Any]:
@@ -44,15 +57,16 @@ def form_model(model: Classifier) -> dict[str, Any]:
             for test in box_of(rule.conditions, model.feature_named).items()
         ]
         if isinstance(rule, Always):
-            return {"name": printable(rule.name), "box": box, "label": model.class_codes[rule.label]}
+            return {"name": printable(rule.name), "box": box, "label": model.class_codes.get(rule.label)}
         points = [[model.class_codes[label], points or 0] for label, points in rule.points]
         return {"name": printable(rule.name), "box": box, "points": points}
 
     vote, always, rules = model.vote, list(map(described, model.always)), list(map(described, model.rules))
     return {
         "classes": list(map(printable, model.classes)),
-        "features": list(map(_feature, model.needed_features)),
-        "gapMarkers": sorted(GAP_WORDS.union(model.data.missing)),
+        "features": [_feature(model, feature) for feature in features],
+        "formulas": [_formula(f.formula, places) for f in features[len(filled) :] if f.formula],
+        "gapWords": sorted(GAP_WORDS),
         "tests": [
             [places[name], region.missing, [list(map(_number, ends)) for ends in region.ranges]]
             for name, region in tests
@@ -61,22 +75,35 @@ def form_model(model: Classifier) -> dict[str, Any]:
         "rules": rules,
         "base": model.base_scores,
         "strongest": vote.strongest,
-        "threshold": vote.threshold,
+        "threshold": model.threshold,
+        "cutoff": vote.cutoff and [model.class_codes[vote.cutoff[0]], vote.cutoff[1]],
         "tieOrder": model.tie_order,
         "otherwiseBest": vote.otherwise == "best",
         "fallback": None if vote.fallback is None else model.class_codes[vote.fallback],
-        "scale": vote.scale,
+        "scale": model.scale,
         "shift": model.shifts,
     }
 
 
-def _feature(feature: Feature) -> dict[str, Any]:
+def _feature(model: Classifier, feature: Feature) -> dict[str, Any]:
     return {
         "name": printable(feature.name),
         "kind": feature.kind.value,
         "domain": list(map(_number, domain(feature))),
         "required": bool(feature.required),
+        "gapCodes": model.gap_codes(feature),
+        "special": list(map(_number, special_positions(feature))),
     }
+
+
+def _formula(node: Formula, places: Mapping[str, int]) -> dict[str, Any]:
+    if isinstance(node, Operation):
+        operands = [_formula(operand, places) for operand in node.operands]
+        return {"kind": node.kind.value, "operator": node.operator, "operands": operands}
+    if isinstance(node, Name):
+        return {"kind": node.kind.value, "place": places[node.name]}
+    assert isinstance(node, Constant)
+    return {"kind": node.kind.value, "constant": _number(float(node.text))}
 
 
 def _number(value: float) -> float | str:

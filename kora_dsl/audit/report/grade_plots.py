@@ -57,13 +57,13 @@ class GradePlots:
 def grade_plots(model: Classifier, table: Table) -> GradePlots:
     conditions = {feature.name: model.conditions_on.get(feature.name, []) for feature in model.features}
     plots, shapes = GradePlots({}, [], []), 0
-    for feature in sorted(model.features, key=lambda feature: -len(conditions[feature.name])):
+    for feature in sorted(model.testable_features, key=lambda feature: -len(conditions[feature.name])):
         if feature.name not in table.columns:
             continue
         if shapes > _MOST_SHAPES:
             plots.left_out.append(feature.name)
-        elif grades := _grades(feature, conditions[feature.name], table.columns[feature.name]):
-            gaps = np.isnan(table.columns[feature.name])
+        elif grades := _grades(feature, conditions[feature.name], values := vote.values_of(feature, table)):
+            gaps = np.isnan(values)
             bars = plots.bars[feature.name] = list(_bars(*grades, gaps, table, len(model.classes)))
             shapes += sum(2 + len(bar.parts) for bar in bars)
         else:
@@ -74,10 +74,11 @@ def grade_plots(model: Classifier, table: Table) -> GradePlots:
 def _grades(feature: Feature, conditions: Sequence[Condition], values: Column) -> Grades | None:
     listed = feature.grades.values if isinstance(feature.grades, Cuts) else ()
     cuts = [*(Bound(feature.name, "<=", cut) for cut in listed), *conditions]
-    if not (edges := edges_of(feature, cuts) if feature.kind.is_ordered else []):
+    if not (edges := edges_of(feature, cuts) if feature.kind.is_ordered else []) and not feature.special:
         return _quarters(values) if feature.kind.is_numeric else _categories(feature, values, conditions)
-    ends = [None, *edges[:: math.ceil(len(edges) / _MOST_GRADES)], None]
+    ends = [None, *edges[:: math.ceil(len(edges) / _MOST_GRADES) or 1], None]
     ranges = [between(feature.name, *pair) for pair in pairwise(ends)]
+    ranges += (OneOf(feature.name, (value,)) for value in feature.special)
     inside = [vote.holds(region_of(condition, feature), values) for condition in ranges]
     return list(map(band, ranges)), np.argmax(inside, axis=0)
 

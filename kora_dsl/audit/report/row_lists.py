@@ -57,7 +57,7 @@ def row_values(
     covered: NDArray[np.bool_],
 ) -> RowValues:
     """The listed rows, with the features that the model reads."""
-    features = model.needed_features
+    features = (*model.needed_inputs, *model.needed_computed)
     listed = np.flatnonzero(np.any(_masks(table, decisions, covered), axis=0))
     rows = listed[: max(1, _MOST_CELLS // (len(features) + 4))]
     columns = [("Row", [str(row + 1) for row in rows])]

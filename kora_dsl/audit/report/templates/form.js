@@ -1,7 +1,8 @@
 "use strict";
-// The "try a case" form. It mirrors kora_dsl/vote.py; a value is a position on its feature's scale, NaN a gap.
+// The "try a case" form. It mirrors vote.py and table/derive.py.
+// A value is a position on its feature's scale, NaN a gap.
 const model = JSON.parse(document.getElementById("model").textContent);
-const fields = model.features.map((_, place) => document.getElementById(`field-${place}`));
+const fields = [...document.getElementById("case").elements];
 
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 const INFINITY = /^[+-]?inf(inity)?$/i;
@@ -9,15 +10,43 @@ const INFINITY = /^[+-]?inf(inity)?$/i;
 // Gives undefined for a value that the feature cannot hold.
 function positionOf(feature, field) {
   const text = field.value.trim();
-  if (field.tagName === "SELECT") return text === "" ? NaN : Number(text);
-  if (model.gapMarkers.includes(text)) return NaN;
+  if (field.tagName === "SELECT") return text === "" || Number(text) > feature.domain[1] ? NaN : Number(text);
+  if (model.gapWords.includes(text) || feature.gapCodes.includes(text)) return NaN;
   if (!DECIMAL.test(text) && !INFINITY.test(text)) return undefined;
   const value = Number(text.replace(/inf(inity)?/i, "Infinity"));
-  if (model.gapMarkers.some((marker) => DECIMAL.test(marker) && Number(marker) === value)) return NaN;
+  if (feature.gapCodes.some((code) => DECIMAL.test(code) && Number(code) === value)) return NaN;
   if (feature.kind === "float32") return Math.fround(value);
   const [least, greatest] = feature.domain;
   const fits = feature.kind !== "integer" || (Number.isInteger(value) && least <= value && value <= greatest);
-  return fits ? value : undefined;
+  return fits || isSpecial(feature, value) ? value : undefined;
+}
+
+function isSpecial(feature, value) {
+  return feature.special.some((code) => Number(code) === value);
+}
+
+const OPERATIONS = {
+  "+": (a, b) => a + b,
+  "-": (a, b) => a - b,
+  "*": (a, b) => a * b,
+  "/": (a, b) => a / b,
+  neg: (a) => -a,
+  abs: Math.abs,
+  min: Math.min,
+  max: Math.max,
+};
+const LEAST_NORMAL = { float32: 1.1754943508222875e-38, number: 2.2250738585072014e-308 };
+const GREATEST_INTEGER = 2147483647;
+
+// A double has over twice the digits of a float32, so rounding its result again gives the float32 operation's.
+function compute(node, values) {
+  const round = node.kind === "float32" ? Math.fround : Number;
+  let value = node.constant;
+  if ("place" in node) value = isSpecial(model.features[node.place], values[node.place]) ? NaN : values[node.place];
+  if ("operator" in node) value = OPERATIONS[node.operator](...node.operands.map((one) => round(compute(one, values))));
+  value = round(value);
+  if (node.kind === "integer") return Math.abs(value) > GREATEST_INTEGER ? NaN : value + 0;
+  return !Number.isFinite(value) ? NaN : Math.abs(value) <= LEAST_NORMAL[node.kind] ? 0 : value;
 }
 
 function fires(rule, values) {
@@ -37,18 +66,23 @@ function scoresOf(firing) {
   return earned.map((points, code) => model.base[code] + (points ?? 0));
 }
 
-// Gives the class's code, or null for no answer, and the reason.
+// Gives the class's code or null for no answer, the reason, and whether the points' probabilities stand.
 function settle(values, scores, ranking, override) {
-  if (override) return [override.label, `The overriding rule ${override.name} holds.`];
+  if (override) return [override.label, `The overriding rule ${override.name} holds.`, false];
   const lead = scores[ranking[0]] - scores[ranking[1]];
   const gaps = model.features.filter((feature, place) => feature.required && Number.isNaN(values[place]));
   const leadText = `The top class leads by ${lead} ${lead === 1 ? "point" : "points"}`;
-  if (gaps.length === 0 && lead > model.threshold) return [ranking[0], `${leadText}.`];
+  if (gaps.length === 0 && model.cutoff) {
+    const [event, cutoff] = model.cutoff;
+    return [ranking[0], `The score is ${scores[event]}, and ${model.classes[event]} takes ${cutoff} or more.`, true];
+  }
+  if (gaps.length === 0 && lead > model.threshold) return [ranking[0], `${leadText}.`, true];
   const answer = model.otherwiseBest ? ranking[0] : model.fallback;
   const why = gaps.length
     ? `Required but missing: ${gaps.map((feature) => feature.name).join(", ")}.`
     : `${leadText}, and needs more than ${model.threshold}.`;
-  return [answer, answer === null ? why : `${why} The model falls back on this answer.`];
+  const hasProbabilities = model.otherwiseBest || (answer === null && gaps.length === 0);
+  return [answer, answer === null ? why : `${why} The model falls back on this answer.`, hasProbabilities];
 }
 
 function probabilitiesOf(scores) {
@@ -82,8 +116,18 @@ function show(state, answer, reason, tally, fired) {
   }
 }
 
+function showComputed(values) {
+  for (let place = fields.length; place < values.length; place++) {
+    const [value, { name, kind }] = [values[place], model.features[place]];
+    const item = document.getElementById("computed").appendChild(document.createElement("data"));
+    item.value = value;
+    item.textContent = Number.isNaN(value) ? `${name} is missing` : `${name} = ${kind === "float32" ? Number(value.toPrecision(8)) : value}`;
+  }
+}
+
 function update() {
-  const values = model.features.map((feature, place) => positionOf(feature, fields[place]));
+  const values = fields.map((field, place) => positionOf(model.features[place], field));
+  document.getElementById("computed").replaceChildren();
   fields.forEach((field, place) => {
     const isInvalid = values[place] === undefined;
     field.setAttribute("aria-invalid", isInvalid);
@@ -92,16 +136,18 @@ function update() {
   if (fields.length && fields.every((field) => field.value.trim() === "")) {
     return show("empty", "No answer", "Nothing is filled in yet.", [], "");
   }
-  const invalid = model.features.filter((_, place) => values[place] === undefined);
+  const invalid = model.features.filter((_, place) => place < fields.length && values[place] === undefined);
   if (invalid.length) return show("invalid", "Invalid value", invalid.map(complaint).join(" "), [], "");
 
+  for (const formula of model.formulas) values.push(compute(formula, values));
+  showComputed(values);
   const overrides = model.always.filter((rule) => fires(rule, values));
   const firing = model.rules.filter((rule) => fires(rule, values));
   const scores = scoresOf(firing);
   const ranking = [...model.tieOrder].sort((first, second) => scores[second] - scores[first]);
-  const [code, reason] = settle(values, scores, ranking, overrides[0]);
-  const chances = model.scale === null ? null : probabilitiesOf(scores);
-  const tally = ranking.map((one) => [model.classes[one], scores[one], ...(chances ? [percent(chances[one])] : [])]);
+  const [code, reason, hasProbabilities] = settle(values, scores, ranking, overrides[0]);
+  const chances = model.scale === null ? null : probabilitiesOf(scores).map((one) => (hasProbabilities ? percent(one) : "-"));
+  const tally = ranking.map((one) => [model.classes[one], scores[one], ...(chances ? [chances[one]] : [])]);
   const names = [...overrides, ...firing].map((rule) => rule.name);
   const fired = names.length ? `Rules that hold: ${names.join(", ")}` : "No rule holds.";
   show(code === null ? "abstain" : "class", code === null ? "No answer" : model.classes[code], reason, tally, fired);
