@@ -19,6 +19,7 @@ from kora_dsl.version import __version__
 COMMANDS = {
     "init": "print a starter spec for a table",
     "check": "report every error in a spec or model",
+    "fmt": "lay out specs and models in the standard way",
     "train": "mine rules, and write the model and its code",
     "evaluate": "cross-validate a spec, or score a model on new rows",
     "predict": "print a model's decision on each row, as CSV",
@@ -28,6 +29,7 @@ COMMANDS = {
     "diff": "show what changed between two models",
     "compile": "generate code from a model",
     "verify": "build and run the generated code, and compare it with the model",
+    "lsp": "serve an editor through the Language Server Protocol",
 }
 _INTERRUPTED, _BROKEN_PIPE, _TERMINATED = 130, 141, 143  # as a shell reports those signals
 

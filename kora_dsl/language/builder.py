@@ -11,28 +11,30 @@ from lark import Token
 from kora_dsl import ir, limits
 from kora_dsl.diagnostics import Diagnostic, Span
 from kora_dsl.language.declarations import DeclarationReader
-from kora_dsl.language.options import Node, first_token
+from kora_dsl.language.options import first_token
+from kora_dsl.language.syntax import Node
 
 _REPEATABLE = ("signals", "features", "ignore", "forbid", "monotone", "always", "base", "rule", "require")
 _FIELDS = {"rule": "rules", "require": "requirements"}
 
 
 class Builder(DeclarationReader):
-    def classifier(self, tree: Node) -> ir.Classifier:
-        statements: list[Any] = tree.children
+    def classifier(self, statements: list[tuple[int, Node]]) -> ir.Classifier:
         parts: dict[str, Any] = {"name": "unnamed", "target": ""}
         lists: dict[str, list[Any]] = defaultdict(list)
-        vote_options: list[Node] = []
-        for keyword, arguments in self.once_each(statements, _REPEATABLE):
+        vote_options: list[tuple[int, Node]] = []
+        for keyword, arguments in self.once_each(self.each(statements), _REPEATABLE):
             if keyword == "vote":
-                vote_options = arguments
+                vote_options = [(self.offset, option) for option in arguments]
             elif keyword in _REPEATABLE:
                 lists[_FIELDS.get(keyword, keyword)] += self._items(keyword, arguments)
             else:
                 parts |= self._setting(keyword, arguments)
         if "format" not in parts:
             parts.setdefault("method", ir.WeightedMethod())
-        parts["vote"] = self.vote(vote_options, strongest=isinstance(parts.get("method"), ir.CoralMethod))
+        parts["vote"] = self.vote(
+            self.each(vote_options), strongest=isinstance(parts.get("method"), ir.CoralMethod)
+        )
         is_normal = isinstance(parts.get("method"), ir.NormalMethod)
         self._check_layout(statements, needs_target=not is_normal)
         if is_normal and not parts.get("classes"):
@@ -43,15 +45,16 @@ class Builder(DeclarationReader):
         classifier = ir.Classifier(**parts)
         return _with_named_categories(classifier) if classifier.is_model else classifier
 
-    def _check_layout(self, statements: list[Node], needs_target: bool) -> None:
-        keywords = [statement.data for statement in statements]
+    def _check_layout(self, statements: list[tuple[int, Node]], needs_target: bool) -> None:
+        keywords = [statement.data for _, statement in statements]
         length = len(self.source.text.rstrip())
         start, end = Span(self.source, 0, 0), Span(self.source, length, length)
         for keyword, example in (("classifier", "classifier NAME"), ("target", "target COLUMN")):
             if keyword not in keywords and (needs_target or keyword != "target"):
                 self.faults.append(Diagnostic(f"no `{keyword}` statement", start, f"add a line `{example}`"))
-        if "format" in keywords[1:] and (token := first_token(statements[keywords.index("format", 1)])):
-            self.fault(token, "`format` must be the first statement", "it marks a model; a spec has none")
+        for statement in self.each(statements[1:]):
+            if statement.data == "format" and (token := first_token(statement)):
+                self.fault(token, "`format` must be the first statement", "it marks a model; a spec has none")
         if keywords[:1] == ["format"] and "trained" in keywords and "vote" not in keywords:
             hint = "a trained model ends with its `vote` block; restore the file or train it again"
             self.faults.append(Diagnostic("this model is truncated", end, hint))
@@ -86,7 +89,7 @@ class Builder(DeclarationReader):
     def _items(self, keyword: str, arguments: list[Any]) -> list[Any]:
         match keyword:
             case "signals" | "features":
-                return arguments  # formulas are read last, once all that they may name is known
+                return [(self.offset, line) for line in arguments]  # formulas need all the names first
             case "require":
                 return [self.requirement(*line.children) for line in arguments]
             case "ignore":

@@ -14,7 +14,8 @@ from kora_dsl import ir, limits
 from kora_dsl.diagnostics import Word, did_you_mean, suggest
 from kora_dsl.ir import formulas, statistics
 from kora_dsl.ir.regions import to_float32
-from kora_dsl.language.options import Node, OptionReader, first_token
+from kora_dsl.language.options import OptionReader, first_token
+from kora_dsl.language.syntax import Node
 from kora_dsl.language.words import SPACES_HINT, is_number
 
 _FUNCTIONS = ("abs", "min", "max")
@@ -30,9 +31,9 @@ _OPTIONS = {
 
 
 class DeclarationReader(OptionReader):
-    def signals(self, lines: Sequence[Node]) -> list[ir.Feature]:
+    def signals(self, lines: Sequence[tuple[int, Node]]) -> list[ir.Feature]:
         signals: list[ir.Feature] = []
-        for line in lines:
+        for line in self.each(lines):
             declared = [] if line.data == "computed" else self._columns(*line.children, is_signal=True)
             if not (declared and declared[0].bounds) and (token := first_token(line)):
                 hint = "write it as in ax: integer -8000..8000; for decimal readings, add step 0.001"
@@ -41,13 +42,15 @@ class DeclarationReader(OptionReader):
         return signals
 
     def features(
-        self, lines: Sequence[Node], signals: Sequence[ir.Feature], window: ir.Window | None
+        self, lines: Sequence[tuple[int, Node]], signals: Sequence[ir.Feature], window: ir.Window | None
     ) -> list[ir.Feature]:
         """A formula may name any column, and the computed features above it."""
-        declared = [[] if line.data == "computed" else self._columns(*line.children) for line in lines]
+        declared = [
+            [] if line.data == "computed" else self._columns(*line.children) for line in self.each(lines)
+        ]
         known = {feature.name: feature for features in declared for feature in features}
         formula_reader = _FormulaReader(self, known, {signal.name: signal for signal in signals}, window)
-        for line, features in zip(lines, declared, strict=True):
+        for line, features in zip(self.each(lines), declared, strict=True):
             if line.data == "computed":
                 name, term, *options = list[Any](line.children)
                 marks = self._options(name, "a computed feature", options)
@@ -104,7 +107,7 @@ class _FormulaReader:
         window: ir.Window | None,
     ) -> None:
         self._reader, self._known, self._signals = reader, known, signals
-        self._length = window.length if window else limits.WINDOW
+        self._length = window.length if window else 2
 
     def feature(self, name: Token, term: Node | Token) -> ir.Feature:
         faults = len(self._reader.faults)
@@ -163,8 +166,8 @@ class _FormulaReader:
         return f'no feature "{name}"', hint
 
     def _call(self, token: Token, function: Any, arguments: list[Any]) -> ir.Formula:
-        words = [self._reader.word(a) if isinstance(a, Token) else "" for a in arguments]
-        if function in statistics.STATISTICS and (function not in _FUNCTIONS or words[0] in self._signals):
+        if function in statistics.STATISTICS:
+            words = [self._reader.word(a) if isinstance(a, Token) else "" for a in arguments]
             return self._statistic(token, function, words)
         if function not in _FUNCTIONS:
             known = [*_FUNCTIONS, *(statistics.STATISTICS if self._signals else ())]
@@ -172,7 +175,8 @@ class _FormulaReader:
             self._reader.fault(token, f'no function "{function}"', hint)
         elif (len(arguments) == 1) != (function == "abs"):
             count = "one value" if function == "abs" else "two or more values"
-            self._reader.fault(token, f"`{function}` takes {count}")
+            hint = "the extremes of a window are lowest(x) and highest(x)" if self._signals else ""
+            self._reader.fault(token, f"`{function}` takes {count}", hint)
         elif function == "abs":
             return ir.Operation("abs", (self._term(arguments[0]),))
         else:
@@ -186,12 +190,13 @@ class _FormulaReader:
         elif stray := [word for word in words[count:] if not (word.isdecimal() and len(word) < 10)]:
             hint = suggest(stray[0], self._signals)
             self._reader.fault(token, f"`{name}` takes signals, and then any whole numbers", hint)
-        elif fault := statistics.fault(
-            name, count, parameters := tuple(map(int, words[count:])), self._length
-        ):
-            self._reader.fault(token, fault)
         else:
-            return ir.Statistic(name, tuple(words[:count]), parameters)
+            parameters = tuple(map(int, words[count:]))
+            ranges = [self._signals[word].bounds or (0, 1) for word in words[:count]]
+            fault = statistics.fault(name, count, parameters, self._length)
+            if not (fault := fault or statistics.range_fault(name, ranges, parameters, self._length)):
+                return ir.Statistic(name, tuple(words[:count]), parameters)
+            self._reader.fault(token, fault)
         return _ZERO
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import lru_cache
 
-from kora_dsl.diagnostics import KoraError, Source
+from kora_dsl.diagnostics import KoraError
 from kora_dsl.ir import Classifier
-from kora_dsl.language.parser import parse
+from kora_dsl.language.parser import parse, source_of
 from kora_dsl.language.syntax import parse_tree
 from kora_dsl.language.words import quote
 
@@ -15,8 +15,8 @@ from kora_dsl.language.words import quote
 @lru_cache(maxsize=16)  # a search or a cross-validation fits the same spec many times
 def parse_with_defaults(statements: str, name: str, target: str, method: str) -> Classifier:
     """Supply the `classifier`, `target`, `rules` and `otherwise best` that the statements leave out."""
-    tree = parse_tree(Source("spec", statements)).tree if statements else None
-    given = {str(node.data) for node in tree.iter_subtrees()} if tree else set()
+    written = parse_tree(source_of(statements, "spec")).statements
+    given = {str(node.data) for _, statement in written for node in statement.iter_subtrees()}
     if "format" in given:
         raise KoraError("these statements are a model, not a spec", hint="read a model with kora_dsl.load()")
     defaults = {

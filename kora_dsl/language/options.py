@@ -9,13 +9,12 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import fields
 from typing import Any
 
-from lark import Token, Tree
+from lark import Token
 
 from kora_dsl import ir, limits
 from kora_dsl.diagnostics import suggest
+from kora_dsl.language.syntax import Node
 from kora_dsl.language.tokens import TokenReader
-
-Node = Tree[Any]
 
 MAX_COUNT = 2**53  # a float holds every whole number up to this
 

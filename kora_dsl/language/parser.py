@@ -11,12 +11,12 @@ from itertools import islice
 from pathlib import Path
 
 from kora_dsl import limits
-from kora_dsl.diagnostics import FilePath, KoraError, Source, Span, raise_all
+from kora_dsl.diagnostics import Diagnostic, FilePath, KoraError, Source, Span, raise_all
 from kora_dsl.ir import FORMAT, Classifier
 from kora_dsl.language import format1
 from kora_dsl.language.builder import Builder
 from kora_dsl.language.checker import find_faults
-from kora_dsl.language.syntax import parse_tree
+from kora_dsl.language.syntax import SyntaxTree, parse_tree
 from kora_dsl.version import __version__
 
 _FORMAT = re.compile(r"(?:[\s;]|#[^\n]*)*+format[^\S\n]+([0-9]{1,9})")
@@ -38,27 +38,38 @@ def _collector_paused() -> Iterator[None]:
 @_collector_paused()
 def parse(text: str, name: str = "<text>") -> Classifier:
     """Raises one `KoraError` with every fault that can be found."""
+    classifier, faults = analyse(parse_tree(source_of(text, name)))
+    raise_all(faults)
+    return classifier
+
+
+def load(path: FilePath) -> Classifier:
+    return parse(read_text(path), str(path))
+
+
+def analyse(tree: SyntaxTree) -> tuple[Classifier, list[Diagnostic]]:
+    """The IR, which is only a best guess if there are faults."""
+    builder = Builder(tree.source)
+    classifier, faults, skipped = builder.classifier(tree.statements), tree.faults, tree.skipped
+    for fault in () if tree.is_foreign else (*builder.faults, *find_faults(classifier)):
+        span = fault.span or Span(tree.source, 0, 0)
+        # A statement that failed to parse may have declared the very thing that now seems to be lacking.
+        subject = re.escape(tree.source.text[span.start : span.end])
+        if not (skipped and re.search(rf"(?<!\w){subject}(?!\w)", skipped)):
+            faults.append(fault._replace(span=span))
+    return format1.migrated(classifier) if classifier.format == 1 and not faults else classifier, faults
+
+
+def source_of(text: str, name: str) -> Source:
+    """Raises for a text that is too large or too new to parse."""
     _check_size(len(text), name)
     source = Source(name, re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
     _check_format(source)
     _check_rule_count(source)
-    tree, faults, skipped = parse_tree(source)
-    if tree is None:
-        raise_all(faults)
-    assert tree is not None
-    builder = Builder(source)
-    classifier = builder.classifier(tree)
-    for fault in (*builder.faults, *find_faults(classifier)):
-        span = fault.span or Span(source, 0, 0)
-        # A statement that failed to parse may have declared the very thing that now seems to be lacking.
-        subject = re.escape(source.text[span.start : span.end])
-        if not (skipped and re.search(rf"(?<!\w){subject}(?!\w)", skipped)):
-            faults.append(fault._replace(span=span))
-    raise_all(faults)
-    return format1.migrated(classifier) if classifier.format == 1 else classifier
+    return source
 
 
-def load(path: FilePath) -> Classifier:
+def read_text(path: FilePath) -> str:
     try:
         with Path(path).open("rb") as file:
             raw = file.read(limits.SOURCE_BYTES + 1)
@@ -66,13 +77,12 @@ def load(path: FilePath) -> Classifier:
         raise KoraError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
     _check_size(len(raw), str(path))
     try:
-        text = raw.decode(json.detect_encoding(raw))  # UTF-8, or what a byte-order mark says
+        return raw.decode(json.detect_encoding(raw))  # UTF-8, or what a byte-order mark says
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise KoraError(
             f"{path}, line {line}: this is not UTF-8 text", hint="save the file as UTF-8"
         ) from None
-    return parse(text, str(path))
 
 
 def _check_size(size: int, name: str) -> None:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import unicodedata
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from lark import Token
 
 from kora_dsl.diagnostics import Diagnostic, Source, Span, Word, suggest
+from kora_dsl.language.syntax import Node
 from kora_dsl.language.words import is_number, number_text, stray_character
 
 
@@ -16,9 +18,16 @@ class TokenReader:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.faults: list[Diagnostic] = []
+        self.offset = 0
+        """Where the section that is being read starts."""
+
+    def each(self, placed: Iterable[tuple[int, Node]]) -> Iterator[Node]:
+        for offset, node in placed:
+            self.offset = offset
+            yield node
 
     def span(self, token: Token) -> Span:
-        return Span(self.source, token.start_pos or 0, token.end_pos or 0)
+        return Span(self.source, self.offset + (token.start_pos or 0), self.offset + (token.end_pos or 0))
 
     def fault(self, token: Token, message: str, hint: str = "") -> None:
         self.faults.append(Diagnostic(message, self.span(token), hint))

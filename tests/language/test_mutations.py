@@ -104,7 +104,8 @@ def use(text, data):
         assert kora_dsl.parse(str(model)) == model
     except KoraError as error:
         raise AssertionError("training wrote a model that does not load") from error
-    generate(model.ir, ir.EMIT_TARGETS)
+    generate(model.ir, [target for target in ir.EMIT_TARGETS if target != "c"])
+    generate(model.ir, ["c"])
     model.predict(data)
 
 

@@ -110,7 +110,7 @@ def test_every_setting_is_read_and_kept(statements, method, vote):
         """target y; data "logs" { labels name }; recording run
         signals { ax from "A [g]": integer -80..80 step 0.001 unit "mg" missing {-1} }
         window { length 128; hop 64; rate 12.5 }
-        features { shake = max(max(ax), std(ax)) }
+        features { shake = max(peak(ax), std(ax)) }
         always dead: if shake == 0 then abstain
         vote { threshold 0; otherwise abstain; smooth 3 }""",
         "rules normal { budget 9; false_alarms 0.5% }",
