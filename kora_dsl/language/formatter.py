@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from kora_dsl.diagnostics import raise_all
@@ -11,17 +11,6 @@ from kora_dsl.language.syntax import BLOCKS, Leaf, Section, SyntaxTree
 _INDENT = "  "
 _NO_SPACE_AFTER = {"(", "[", ".."}
 _NO_SPACE_BEFORE = {",", ":", ")", "]", "..", "%"}
-
-
-def formatted(tree: SyntaxTree) -> str:
-    """Raises for faults of syntax, since their layout would be a guess."""
-    raise_all(tree.faults)
-    lines: list[str] = []
-    for _, section in tree.sections:
-        for line in section_lines(section):
-            if line or (lines and lines[-1]):
-                lines.append(line)
-    return "\n".join(lines).rstrip("\n") + "\n" * bool(lines)
 
 
 @dataclass
@@ -65,6 +54,17 @@ def section_lines(section: Section) -> list[str]:
         elif closes:
             braces.pop()
     return [*lines, line]
+
+
+def formatted(tree: SyntaxTree, lines_of: Callable[[Section], list[str]] = section_lines) -> str:
+    """Raises for faults of syntax, since their layout would be a guess."""
+    raise_all(tree.faults)
+    lines: list[str] = []
+    for _, section in tree.sections:
+        for line in lines_of(section):
+            if line or (lines and lines[-1]):
+                lines.append(line)
+    return "\n".join(lines).rstrip("\n") + "\n" * bool(lines)
 
 
 def _spans_lines(leaves: list[Leaf]) -> Iterator[bool]:

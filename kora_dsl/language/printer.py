@@ -11,7 +11,8 @@ from kora_dsl.language.words import is_number, number_text, quote, string_litera
 
 __all__ = [
     "format_body", "format_classifier", "format_condition", "format_conditions", "format_feature",
-    "format_formula", "format_length", "format_method", "format_policy", "format_requirement", "format_rule",
+    "format_formula", "format_length", "format_method", "format_operand",
+    "format_policy", "format_requirement", "format_rule",
     "format_rules", "format_vote", "format_window", "quote",
 ]  # fmt: skip
 
@@ -124,11 +125,11 @@ def format_formula(formula: ir.Formula, binding: int = 0) -> str:
     """In brackets if its operator has a lower precedence than `binding`."""
     match formula:
         case ir.Name():
-            return _operand(formula.name)
+            return format_operand(formula.name)
         case ir.Constant():
             return formula.text
         case ir.Statistic():
-            arguments = [*map(_operand, formula.signals), *map(str, formula.parameters)]
+            arguments = [*map(format_operand, formula.signals), *map(str, formula.parameters)]
             return f"{formula.name}({', '.join(arguments)})"
         case ir.Operation("neg", (operand,)):
             return f"- {format_formula(operand, _FACTOR)}"
@@ -139,7 +140,7 @@ def format_formula(formula: ir.Formula, binding: int = 0) -> str:
     return f"{formula.operator}({', '.join(map(format_formula, formula.operands))})"
 
 
-def _operand(name: str) -> str:
+def format_operand(name: str) -> str:
     return string_literal(name) if is_number(name) or name.startswith(("-", "+")) else quote(name)
 
 

@@ -237,13 +237,13 @@ def _statement_at(text: str, position: int) -> tuple[int, int]:
 
 
 def continuations(text: str) -> tuple[list[Leaf], set[str]]:
-    """For the start of a statement: its tokens, and the terminals that may follow. None may after a fault."""
+    """For the start of a statement: its leaves, and the terminals that may follow. None may after a fault."""
     parser = _parser().parse_interactive(text)
     try:
         tokens = parser.exhaust_lexer()
     except UnexpectedInput:
         return [], set()
-    return [Leaf(token.type, token.value, token.start_pos or 0) for token in tokens], parser.accepts()
+    return list(Section(text, [], tokens, [], []).leaves()), parser.accepts()
 
 
 def _is_end(error: UnexpectedInput) -> bool:

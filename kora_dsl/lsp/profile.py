@@ -1,0 +1,89 @@
+"""What the editor knows of a spec's data. It is read in another process, so that typing never waits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kora_dsl import ir
+from kora_dsl.diagnostics import Diagnostic, KoraError
+
+if TYPE_CHECKING:
+    from kora_dsl.table.table import Table
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    kind: ir.Kind
+    rows: int
+    gaps: int
+    values: tuple[str, ...]
+    """Its categories; or its numbers, if they are few enough to be classes."""
+    extremes: tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class Profile:
+    columns: dict[str, ColumnProfile | None] = field(default_factory=dict)
+    covers: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By rule: the rows of each class that it fires on."""
+    faults: tuple[Diagnostic, ...] = ()
+
+
+_FEW_NUMBERS = 20
+
+
+def profile_of(spec: ir.Classifier, path: Path, is_sound: bool) -> Profile:
+    """Only a spec without faults is held against the rows."""
+    from kora_dsl.language.checker import find_faults
+    from kora_dsl.table.reading import read_training
+    from kora_dsl.table.sources import check_columns
+
+    profile = Profile()
+    try:
+        stamp = path.stat().st_mtime_ns
+        profile = Profile(_columns(spec.data, path, stamp))
+        if is_sound:
+            check_columns(spec, path)
+        if is_sound and spec.all_rules and not spec.signals:
+            typed, table = read_training(spec, path, lambda notice: None, jobs=1)
+            faults = tuple(find_faults(typed))
+            profile = replace(profile, faults=faults, covers={} if faults else _covers(typed, table))
+    except KoraError as error:
+        return replace(profile, faults=error.diagnostics)
+    except OSError as error:
+        return Profile(faults=(Diagnostic(f"cannot read {path}: {error.strerror}", severity="warning"),))
+    return profile
+
+
+@lru_cache(maxsize=8)
+def _columns(data: ir.DataSource, path: Path, stamp: int) -> dict[str, ColumnProfile | None]:
+    import numpy as np
+
+    from kora_dsl.language.words import number_text
+    from kora_dsl.table.reading import describe_columns
+
+    profiles: dict[str, ColumnProfile | None] = {}
+    for name, described in describe_columns(ir.Classifier("", "", data=data), path).items():
+        profiles[name] = None
+        if described:
+            feature, column = described
+            numbers = [] if feature.values else np.unique(column[~np.isnan(column)])
+            values = feature.values or tuple(map(number_text, numbers if len(numbers) <= _FEW_NUMBERS else ()))
+            extremes = (float(numbers[0]), float(numbers[-1])) if len(numbers) else None
+            profiles[name] = ColumnProfile(feature.kind, len(column), int(np.isnan(column).sum()), values, extremes)
+    return profiles
+
+
+def _covers(spec: ir.Classifier, table: Table) -> dict[str, dict[str, int]]:
+    import numpy as np
+
+    from kora_dsl.vote import firings
+
+    assert table.labels is not None
+    return {
+        str(rule.name): dict(zip(spec.classes, np.bincount(table.labels[rows]).tolist(), strict=False))
+        for rule, rows in zip(spec.all_rules, firings(spec, table), strict=True)
+    }

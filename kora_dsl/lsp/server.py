@@ -1,0 +1,191 @@
+"""Answers an editor's requests. It never trains."""
+
+from __future__ import annotations
+
+import asyncio
+import multiprocessing
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+from pygls.lsp.server import LanguageServer
+from pygls.uris import to_fs_path
+
+from kora_dsl.audit.lint import lint
+from kora_dsl.diagnostics import Diagnostic, KoraError
+from kora_dsl.files import data_path
+from kora_dsl.language.symbols import Role, Symbol
+from kora_dsl.lsp import advice, editing, structure
+from kora_dsl.lsp.document import Document
+from kora_dsl.lsp.profile import Profile, profile_of
+from kora_dsl.version import __version__
+
+_PAUSE = 0.02
+"""Seconds before each step of checking, in which a request or the next keystroke goes first."""
+
+
+@dataclass
+class _OpenFile:
+    document: Document
+    profile: Profile = field(default_factory=Profile)
+    diagnostics: list[types.Diagnostic] = field(default_factory=list)
+    checking: asyncio.Task[None] | None = None
+
+
+class _Server(LanguageServer):
+    def __init__(self) -> None:
+        super().__init__("kora", __version__)
+        self.files: dict[str, _OpenFile] = {}
+        self._reader: ProcessPoolExecutor | None = None
+        self._reading = asyncio.Lock()
+
+    def update(self, uri: str) -> None:
+        text, path = self.workspace.get_text_document(uri), to_fs_path(uri)
+        file = self.files.get(uri)
+        document = Document(text.source, Path(path) if path else None, text.position_codec, file and file.document)
+        if file and file.checking:
+            file.checking.cancel()
+        self.files[uri] = file = _OpenFile(document, file.profile if file else Profile())
+        file.checking = asyncio.ensure_future(self._check(uri, text.version, file))
+
+    async def _check(self, uri: str, version: int | None, file: _OpenFile) -> None:
+        document = file.document
+
+        def publish(faults: list[Diagnostic]) -> None:
+            file.diagnostics = editing.as_diagnostics(document, faults)
+            self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, file.diagnostics, version))
+
+        await asyncio.sleep(_PAUSE)
+        classifier, faults = document.analysis
+        if not faults:
+            await asyncio.sleep(_PAUSE)
+        warnings = [] if faults else lint(classifier)
+        publish(faults + warnings)
+        if classifier.data.path is not None and document.path:
+            file.profile = await self._profile(classifier, data_path(classifier, document.path), not faults)
+            if file.profile.faults:
+                publish([*faults, *warnings, *file.profile.faults])
+
+    async def _profile(self, *arguments: Any) -> Profile:
+        """One read at a time. One that is under way runs on, and those that an edit overtook never start."""
+        await self._reading.acquire()
+        self._reader = self._reader or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        reading = asyncio.get_running_loop().run_in_executor(self._reader, profile_of, *arguments)
+        reading.add_done_callback(lambda _: self._reading.release())
+        try:
+            return await asyncio.shield(reading)
+        except (BrokenExecutor, MemoryError):
+            self._reader = None
+            return Profile(faults=(Diagnostic("the data is too large to read here", severity="warning"),))
+
+    def file(self, request: Any) -> _OpenFile:
+        return self.files[request.text_document.uri]
+
+    def symbol(self, request: Any) -> Symbol | None:
+        document = self.file(request).document
+        return document.symbol_at(document.offset(request.position))
+
+
+_server = _Server()
+
+
+def serve() -> None:
+    try:
+        _server.start_io()
+    finally:
+        for reader in multiprocessing.active_children():
+            reader.kill()
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except KoraError as error:
+        raise JsonRpcException(error.diagnostics[0].message, types.LSPErrorCodes.RequestFailed) from None
+
+
+@_server.feature(types.TEXT_DOCUMENT_DID_OPEN)
+@_server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
+@_server.feature(types.TEXT_DOCUMENT_DID_SAVE)
+def _changed(request: types.DidChangeTextDocumentParams) -> None:
+    _server.update(request.text_document.uri)
+
+
+@_server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
+def _closed(request: types.DidCloseTextDocumentParams) -> None:
+    if checking := _server.files.pop(request.text_document.uri).checking:
+        checking.cancel()
+    _server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(request.text_document.uri, []))
+
+
+@_server.feature(types.TEXT_DOCUMENT_CODE_ACTION)
+def _quick_fixes(request: types.CodeActionParams) -> list[types.CodeAction]:
+    first, last = request.range.start.line, request.range.end.line
+    near = (d for d in _server.file(request).diagnostics if d.range.start.line <= last and first <= d.range.end.line)
+    return editing.quick_fixes(request.text_document.uri, near)
+
+
+@_server.feature(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=[" ", "{", '"']))
+def _complete(request: types.CompletionParams) -> types.CompletionList:
+    file = _server.file(request)
+    return types.CompletionList(
+        False, advice.completions(file.document, file.document.offset(request.position), file.profile)
+    )
+
+
+@_server.feature(types.TEXT_DOCUMENT_HOVER)
+def _hover(request: types.HoverParams) -> types.Hover | None:
+    file, symbol = _server.file(request), _server.symbol(request)
+    if not (symbol and (text := advice.help_on(file.document, symbol, file.profile))):
+        return None
+    content = types.MarkupContent(types.MarkupKind.PlainText, text)
+    return types.Hover(content, file.document.range(symbol.start, symbol.end))
+
+
+def _places(request: Any, *, definitions: bool, uses: bool) -> list[types.Location]:
+    document, symbol = _server.file(request).document, _server.symbol(request)
+    if symbol is None or symbol.slot.role not in (Role.FEATURE, Role.VALUE, Role.CLASS, Role.RULE):
+        return []
+    return [
+        types.Location(request.text_document.uri, document.range(use.start, use.end))
+        for use in document.uses(symbol.slot, symbol.name)
+        if (definitions if use.slot.defines else uses)
+    ]
+
+
+@_server.feature(types.TEXT_DOCUMENT_DEFINITION)
+def _definition(request: types.DefinitionParams) -> list[types.Location]:
+    return _places(request, definitions=True, uses=False)
+
+
+@_server.feature(types.TEXT_DOCUMENT_REFERENCES)
+def _references(request: types.ReferenceParams) -> list[types.Location]:
+    return _places(request, definitions=request.context.include_declaration, uses=True)
+
+
+@_server.feature(types.TEXT_DOCUMENT_RENAME)
+def _rename(request: types.RenameParams) -> types.WorkspaceEdit:
+    with _refusing():
+        edits = editing.renaming(_server.file(request).document, _server.symbol(request), request.new_name)
+    return types.WorkspaceEdit({request.text_document.uri: edits})
+
+
+@_server.feature(types.TEXT_DOCUMENT_FORMATTING)
+def _format(request: types.DocumentFormattingParams) -> list[types.TextEdit]:
+    return editing.formatting(_server.file(request).document)
+
+
+@_server.feature(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL)
+def _outline(request: types.DocumentSymbolParams) -> list[types.DocumentSymbol]:
+    return structure.outline(_server.file(request).document)
+
+
+@_server.feature(types.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL, structure.LEGEND)
+def _colours(request: types.SemanticTokensParams) -> types.SemanticTokens:
+    return types.SemanticTokens(structure.semantic_tokens(_server.file(request).document))
