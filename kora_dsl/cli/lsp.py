@@ -9,7 +9,9 @@ from kora_dsl.diagnostics import KoraError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--stdio", action="store_true", help="use standard input and output, as it always does")
+    parser.add_argument(
+        "--stdio", action="store_true", help="use standard input and output, as it always does"
+    )
 
 
 def run(arguments: Namespace) -> int:

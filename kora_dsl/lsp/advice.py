@@ -21,7 +21,11 @@ from kora_dsl.lsp.document import Document
 from kora_dsl.lsp.profile import Profile
 
 _STARTED_WORD = re.compile(r'(?P<code>(?:[^"#]|"(?:[^"\\]|\\.)*")*?)(?P<word>"(?:[^"\\]|\\.)*|[\w.-]*)')
-_FUNCTIONS = {"abs": "The size of a value", "min": "The least of its values", "max": "The greatest of its values"}
+_FUNCTIONS = {
+    "abs": "The size of a value",
+    "min": "The least of its values",
+    "max": "The greatest of its values",
+}
 
 
 def completions(document: Document, offset: int, profile: Profile) -> list[types.CompletionItem]:
@@ -127,7 +131,10 @@ def _statistic_text(name: str) -> str:
 
 
 def _formula_text(feature: ir.Feature, spec: ir.Classifier) -> str:
-    formula, kind = feature.formula, "{} {}..{}".format(feature.kind, *feature.bounds) if feature.bounds else feature.kind
+    formula, kind = (
+        feature.formula,
+        "{} {}..{}".format(feature.kind, *feature.bounds) if feature.bounds else feature.kind,
+    )
     assert formula is not None
     if isinstance(formula, ir.Statistic):
         rate = spec.window.rate if spec.window else None

@@ -84,7 +84,12 @@ def renaming(document: Document, symbol: Symbol | None, name: str) -> list[types
         edits[use.start, use.end] = " " * (is_negated and text.startswith('"')) + text
     spec = document.declarations
     feature = spec.feature_named.get(definition.name) or spec.signal_named.get(definition.name)
-    if definition.slot.role is Role.FEATURE and feature and not feature.formula and feature.renamed_from is None:
+    if (
+        definition.slot.role is Role.FEATURE
+        and feature
+        and not feature.formula
+        and feature.renamed_from is None
+    ):
         del edits[definition.start, definition.end]
         edits |= _redeclared(definition, name, *document.section_at(definition.start))
     return [types.TextEdit(document.range(*span), text) for span, text in edits.items()]
@@ -103,7 +108,10 @@ def _redeclared(definition: Symbol, name: str, start: int, scanned: Scanned) -> 
     last = _last_of_item(words[colon:])
     end = last.start + len(last.text)
     removed = min(definition.start, start + comma.start), max(definition.end, start + comma.start + 1)
-    return {removed: "", (start + end, start + end): f"; {head}{scanned.section.text[words[colon].start : end]}"}
+    return {
+        removed: "",
+        (start + end, start + end): f"; {head}{scanned.section.text[words[colon].start : end]}",
+    }
 
 
 def _last_of_item(words: list[Leaf]) -> Leaf:

@@ -71,9 +71,13 @@ def _columns(data: ir.DataSource, path: Path, stamp: int) -> dict[str, ColumnPro
         if described:
             feature, column = described
             numbers = [] if feature.values else np.unique(column[~np.isnan(column)])
-            values = feature.values or tuple(map(number_text, numbers if len(numbers) <= _FEW_NUMBERS else ()))
+            values = feature.values or tuple(
+                map(number_text, numbers if len(numbers) <= _FEW_NUMBERS else ())
+            )
             extremes = (float(numbers[0]), float(numbers[-1])) if len(numbers) else None
-            profiles[name] = ColumnProfile(feature.kind, len(column), int(np.isnan(column).sum()), values, extremes)
+            profiles[name] = ColumnProfile(
+                feature.kind, len(column), int(np.isnan(column).sum()), values, extremes
+            )
     return profiles
 
 

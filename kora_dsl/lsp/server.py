@@ -47,7 +47,9 @@ class _Server(LanguageServer):
     def update(self, uri: str) -> None:
         text, path = self.workspace.get_text_document(uri), to_fs_path(uri)
         file = self.files.get(uri)
-        document = Document(text.source, Path(path) if path else None, text.position_codec, file and file.document)
+        document = Document(
+            text.source, Path(path) if path else None, text.position_codec, file and file.document
+        )
         if file and file.checking:
             file.checking.cancel()
         self.files[uri] = file = _OpenFile(document, file.profile if file else Profile())
@@ -58,7 +60,9 @@ class _Server(LanguageServer):
 
         def publish(faults: list[Diagnostic]) -> None:
             file.diagnostics = editing.as_diagnostics(document, faults)
-            self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, file.diagnostics, version))
+            self.text_document_publish_diagnostics(
+                types.PublishDiagnosticsParams(uri, file.diagnostics, version)
+            )
 
         await asyncio.sleep(_PAUSE)
         classifier, faults = document.analysis
@@ -127,7 +131,11 @@ def _closed(request: types.DidCloseTextDocumentParams) -> None:
 @_server.feature(types.TEXT_DOCUMENT_CODE_ACTION)
 def _quick_fixes(request: types.CodeActionParams) -> list[types.CodeAction]:
     first, last = request.range.start.line, request.range.end.line
-    near = (d for d in _server.file(request).diagnostics if d.range.start.line <= last and first <= d.range.end.line)
+    near = (
+        d
+        for d in _server.file(request).diagnostics
+        if d.range.start.line <= last and first <= d.range.end.line
+    )
     return editing.quick_fixes(request.text_document.uri, near)
 
 

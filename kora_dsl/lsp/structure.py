@@ -25,7 +25,11 @@ _COLOURS = {
 _TYPES = [*dict.fromkeys(_COLOURS.values()), "number", "comment"]
 LEGEND = types.SemanticTokensLegend(_TYPES, ["declaration"])
 
-_OUTLINED = {Role.FEATURE: SymbolKind.Field, Role.CLASS: SymbolKind.EnumMember, Role.RULE: SymbolKind.Function}
+_OUTLINED = {
+    Role.FEATURE: SymbolKind.Field,
+    Role.CLASS: SymbolKind.EnumMember,
+    Role.RULE: SymbolKind.Function,
+}
 
 
 def outline(document: Document) -> list[types.DocumentSymbol]:
@@ -39,13 +43,17 @@ def outline(document: Document) -> list[types.DocumentSymbol]:
         members = []
         for symbol in (symbol for symbol in defined if symbol.slot.role in _OUTLINED):
             place = document.range(start + symbol.start, start + symbol.end)
-            members.append(types.DocumentSymbol(symbol.name.strip() or '""', _OUTLINED[symbol.slot.role], place, place))
+            members.append(
+                types.DocumentSymbol(symbol.name.strip() or '""', _OUTLINED[symbol.slot.role], place, place)
+            )
         if first.name in ("rule", "always") and len(members) == 1:
             members[0].range = whole
             entries += members
         else:
             place = document.range(start + first.start, start + first.end)
-            entries.append(types.DocumentSymbol(first.name, SymbolKind.Namespace, whole, place, children=members))
+            entries.append(
+                types.DocumentSymbol(first.name, SymbolKind.Namespace, whole, place, children=members)
+            )
     return entries
 
 
@@ -65,7 +73,9 @@ def semantic_tokens(document: Document) -> list[int]:
 
 def _encoded(document: Document, scanned: Scanned) -> Iterator[int]:
     text = scanned.section.text
-    tokens = [(c.start, c.start + len(c.text), "comment", False) for c in scanned.leaves if c.kind == "COMMENT"]
+    tokens = [
+        (c.start, c.start + len(c.text), "comment", False) for c in scanned.leaves if c.kind == "COMMENT"
+    ]
     for slot, name, start, end in scanned.symbols:
         is_quantity = slot.role in (Role.VALUE, Role.OTHER) and is_number(name)
         tokens.append((start, end, "number" if is_quantity else _COLOURS[slot.role], slot.defines))
