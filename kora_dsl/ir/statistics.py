@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from kora_dsl import limits
 from kora_dsl.ir import terms
-from kora_dsl.ir.terms import Term, greatest, larger, least, previous, root, smaller, test, total
+from kora_dsl.ir.terms import Term, greatest, holds, larger, least, previous, root, smaller, total
 
 if TYPE_CHECKING:
     from kora_dsl.ir.classifier import Classifier
@@ -63,36 +63,37 @@ def _how_often(n: int, condition: Term) -> Term:
 
 def _deviation(n: int, x: Term) -> Term:
     """From the slow average, which follows the signal over about a quarter of a window."""
-    return x - terms.average(x, n // 4)
+    return terms.deviation(x, n // 4)
 
 
 def _is_above(n: int, x: Term) -> Term:
-    return test(_deviation(n, x), ">", 0)
+    return holds(_deviation(n, x), ">", 0).called("above")
 
 
 def _is_rising(x: Term) -> Term:
-    return test(x, ">", previous(x))
+    return holds(x, ">", previous(x)).called("rising")
 
 
 def _changes(n: int, condition: Term) -> Term:
-    return total(test(condition, "!=", previous(condition)), n)
+    return total(holds(condition, "!=", previous(condition)).called(f"{condition.label}_changes"), n)
 
 
 def _swings(n: int, x: Term) -> Term:
-    return total(abs(_deviation(n, x)), n)
+    return total(abs(_deviation(n, x)).called("swing"), n)
 
 
 def _steps(n: int, x: Term) -> Term:
-    return total(abs(x - previous(x)), n)
+    return total(abs((x - previous(x)).called("step")).called("step_size"), n)
 
 
 def _band_levels(n: int, x: Term, low: int, high: int) -> Term:
     """Twice their sum."""
-    return total(abs(terms.band_pass(x, low / BAND_SCALE, high / BAND_SCALE)), n)
+    passed = terms.band_pass(x, low / BAND_SCALE, high / BAND_SCALE).called(f"band_{low}_{high}")
+    return total(abs(passed).called(f"level_{low}_{high}"), n)
 
 
 def _mean(n: int, x: Term) -> Term:
-    return _per_sample(total(x, n), n).within(x.low, x.high)
+    return _per_sample(total(x, n), n).within(x.low, x.high).called("mean")
 
 
 def _range(n: int, x: Term) -> Term:
@@ -102,14 +103,16 @@ def _range(n: int, x: Term) -> Term:
 def _squares(n: int, x: Term) -> Term:
     """sum((x - m)^2) = sum(x^2) - m (2 sum(x) - n m), where m is the rounded mean."""
     mean = _mean(n, x)
-    squares = total(x * x, n) - mean * (total(x, n) * 2 - mean * n)
-    return squares.within(0, n * ((x.high - x.low) // 2 + 2) ** 2)
+    squares = total((x * x).called("square"), n) - mean * (total(x, n) * 2 - mean * n)
+    return squares.within(0, n * ((x.high - x.low) // 2 + 2) ** 2).called("scatter")
 
 
 def _correlation(n: int, x: Term, y: Term) -> Term:
     """About the rounded means. It is 0 if either signal is constant."""
     mean_x, mean_y = _mean(n, x), _mean(n, y)
-    products = total(x * y, n) - mean_x * total(y, n) - mean_y * (total(x, n) - mean_x * n)
+    products = (
+        total((x * y).called("product"), n) - mean_x * total(y, n) - mean_y * (total(x, n) - mean_x * n)
+    )
     scale = larger(root(_squares(n, x)) * root(_squares(n, y)), 1)
     return smaller(larger(products + scale, 0) * 100 // scale, 200) - 100
 
@@ -119,12 +122,14 @@ def _most_often(n: int, conditions: Sequence[Term]) -> Term:
 
 
 def _is_at_limit(x: Term) -> Term:
-    return (test(x, "==", x.low) + test(x, "==", x.high)).within(0, 1 if x.low < x.high else 2)
+    return holds(holds(x, "==", x.low), "or", holds(x, "==", x.high)).called("at_limit")
 
 
 STATISTICS = {
     "mean": Definition(_mean, "the mean of {0}"),
-    "rms": Definition(lambda n, x: root(total(x * x, n) // n), "the root mean square of {0}"),
+    "rms": Definition(
+        lambda n, x: root(total((x * x).called("square"), n) // n), "the root mean square of {0}"
+    ),
     "std": Definition(lambda n, x: root(_squares(n, x) // n), "the standard deviation of {0}"),
     "swing": Definition(
         lambda n, x: _per_sample(_swings(n, x), n), "the mean distance of {0} from its slow average"
@@ -176,13 +181,13 @@ STATISTICS = {
     ),
     "corr": Definition(_correlation, "the correlation of {0} and {1}", "%", 2),
     "agreement": Definition(
-        lambda n, x, y: _how_often(n, test(_is_above(n, x), "==", _is_above(n, y))),
+        lambda n, x, y: _how_often(n, holds(_is_above(n, x), "==", _is_above(n, y)).called("agree")),
         "the time that {0} and {1} are on the same side of their slow averages",
         "%",
         2,
     ),
     "lead": Definition(
-        lambda n, x, y: _how_often(n, test(_is_above(n, x), "==", _is_rising(y))),
+        lambda n, x, y: _how_often(n, holds(_is_above(n, x), "==", _is_rising(y)).called("lead")),
         "the time that {1} rises while {0} is above its slow average, or does not while it is not",
         "%",
         2,
@@ -202,7 +207,7 @@ STATISTICS = {
         takes_more=True,
     ),
     "repeats": Definition(
-        lambda n, *xs: _most_often(n, [test(x, "==", previous(x)) for x in xs]),
+        lambda n, *xs: _most_often(n, [holds(x, "==", previous(x)).called("repeat") for x in xs]),
         "the time that {worst} repeats its previous sample",
         "%",
         takes_more=True,

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
-FILTERS = ("previous", "average", "band")
+FILTERS = ("previous", "deviation", "band")
 """The operators that remember earlier samples. Each starts as if its first input had always been there."""
+TESTS = (">", "==", "!=", "or")
 TOTALS = ("sum", "least", "greatest")
 
 _LEAST_BITS = 8  # of a filter's fractions; an 8-bit processor shifts by whole bytes at no cost
@@ -28,7 +29,9 @@ class Term:
     signal: str = ""
     """The name of a `sample`."""
     coefficients: tuple[int, ...] = ()
-    """Of an `average` or a `band`. The last is the number of fractional bits in the others."""
+    """Of a `deviation` or a `band`. The last is the number of fractional bits in the others."""
+    label: str = field(default="", compare=False)
+    """What generated code calls it, after its signals' names."""
 
     def __hash__(self) -> int:
         return self._hash
@@ -50,19 +53,24 @@ class Term:
         return self.operator == "sample" or any(operand.is_per_sample for operand in self.operands)
 
     @property
+    def is_test(self) -> bool:
+        return self.operator in TESTS or (self.operator == "previous" and self.operands[0].is_test)
+
+    @property
     def magnitude(self) -> int:
         return max(-self.low, self.high)
 
     @property
     def peak(self) -> int:
-        """A bound on every integer that computing this term from its operands involves."""
-        peak = max(term.magnitude for term in (self, *self.operands))
-        if self.operator == "average":
-            return 2 * (peak + 1) << self.coefficients[-1]
+        """A bound on the size of this term and of its operands, or of a filter's state."""
+        if self.operator == "deviation":
+            return self.high + 1 << self.coefficients[-1]
         if self.operator == "band":
-            band, low = _band_bounds(self.operands[0], self.coefficients)
-            return 2 * (max(band, low) + 1) << self.coefficients[-1]
-        return peak
+            return max(_band_bounds(self.operands[0], self.coefficients)) + 1 << self.coefficients[-1]
+        return max(term.magnitude for term in (self, *self.operands))
+
+    def called(self, label: str) -> Term:
+        return replace(self, label=label)
 
     def within(self, low: int, high: int) -> Term:
         """With bounds that are known to hold, though they do not follow from the operands' own."""
@@ -106,8 +114,8 @@ def sample(signal: str, low: int, high: int) -> Term:
     return Term("sample", (), low, high, signal)
 
 
-def test(left: Term, operator: str, right: Term | int) -> Term:
-    """1 where it holds, and otherwise 0. The operator is `>`, `==` or `!=`."""
+def holds(left: Term, operator: str, right: Term | int) -> Term:
+    """1 where one of the `TESTS` holds, and otherwise 0."""
     return Term(operator, (left, _term(right)), 0, 1)
 
 
@@ -143,13 +151,13 @@ def previous(term: Term) -> Term:
     return Term("previous", (term,), term.low, term.high)
 
 
-def average(term: Term, samples: int) -> Term:
-    """A one-pole low-pass filter with a time constant of about `samples`, from 2 to 256. At each sample:
+def deviation(term: Term, samples: int) -> Term:
+    """From a slow average, whose time constant is about `samples`, from 2 to 256. At each sample:
 
-    state += gain * (input - (state >> 8));  output = state >> 8
+    output = input - (level >> 8);  level += gain * output
     """
-    gain = (1 << _LEAST_BITS) // min(max(samples, 2), 1 << _LEAST_BITS)
-    return Term("average", (term,), term.low, term.high, coefficients=(gain, _LEAST_BITS))
+    gain, span = (1 << _LEAST_BITS) // min(max(samples, 2), 1 << _LEAST_BITS), term.high - term.low
+    return Term("deviation", (term,), -span, span, coefficients=(gain, _LEAST_BITS))
 
 
 def band_pass(term: Term, low_edge: float, high_edge: float) -> Term:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from kora_dsl.ir.terms import TOTALS, Term
 
 _CYCLES_PER_BYTE = {
-    "constant": 0, "sample": 15, "previous": 5, "average": 20, "band": 45, "*": 9,
+    "constant": 0, "sample": 15, "previous": 5, "deviation": 20, "band": 45, "*": 9,
     "sum": 6, "least": 6, "greatest": 6, "//": 100, "root": 200,
 }  # fmt: skip
 _PLAIN_CYCLES_PER_BYTE = 2

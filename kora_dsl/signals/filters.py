@@ -15,13 +15,13 @@ Mask = NDArray[np.bool_]
 
 
 @kernel
-def average(inputs: Integers, restarts: Mask, state: Integers, out: Integers, gain: int, bits: int) -> None:
+def deviation(inputs: Integers, restarts: Mask, state: Integers, out: Integers, gain: int, bits: int) -> None:
     level = state[0]
     for at in range(len(inputs)):
         if restarts[at]:
             level = inputs[at] << bits
-        level += gain * (inputs[at] - (level >> bits))
-        out[at] = level >> bits
+        out[at] = inputs[at] - (level >> bits)
+        level += gain * out[at]
     state[0] = level
 
 

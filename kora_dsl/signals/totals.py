@@ -27,7 +27,7 @@ def _root(values: Integers) -> Integers:
 
 
 _OPERATIONS: dict[str, Callable[..., NDArray[Any]]] = {
-    "+": lambda left, right: np.add(left, right, dtype=np.int64),  # numpy adds two tests with `or`
+    "+": np.add,
     "-": np.subtract,
     "*": np.multiply,
     "//": np.floor_divide,
@@ -38,6 +38,7 @@ _OPERATIONS: dict[str, Callable[..., NDArray[Any]]] = {
     ">": np.greater,
     "==": np.equal,
     "!=": np.not_equal,
+    "or": np.logical_or,
 }
 _COMBINATIONS: dict[str, np.ufunc] = {"sum": np.add, "least": np.minimum, "greatest": np.maximum}
 

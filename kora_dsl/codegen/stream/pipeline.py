@@ -1,0 +1,77 @@
+"""The terms that a model needs, in the order in which streaming code computes them, and their names.
+
+There is a set of totals for each window under way. Samples go into the newest set only. When a hop ends, that
+set is merged into the older ones. The oldest is then a whole window: it is read, cleared, and used anew.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from kora_dsl.codegen.inputs import input_of
+from kora_dsl.codegen.lowering import Program
+from kora_dsl.codegen.names import Scope, identifier
+from kora_dsl.ir import Feature
+from kora_dsl.ir.statistics import term_of, unit, words
+from kora_dsl.ir.terms import FILTERS, TOTALS, Term, in_order
+
+_WORDS = {
+    "sample": "now", "+": "plus", "-": "minus", "*": "times", "//": "quotient", "abs": "size",
+}  # fmt: skip
+_LONGEST_STEM = 20  # so that C tells every two names apart
+
+
+class Pipeline:
+    def __init__(self, program: Program, prefix: str = "") -> None:
+        """No name starts with the `prefix` of the code's other names, if there is one."""
+        model = self.model = program.model
+        assert model.window is not None
+        self.window = model.window
+        self.window_count = model.window.length // model.window.hop
+        """How many are under way at once."""
+        self.results = {feature.name: term_of(node, model) for node, feature in program.statistics.items()}
+        self._statistics = {feature.name: node for node, feature in program.statistics.items()}
+        terms = [term for term in in_order(self.results.values()) if term.operator != "constant"]
+        self.samples = {term.signal: term for term in terms if term.operator == "sample"}
+        self.samples = {signal.name: self.samples[signal.name] for signal in model.needed_signals}
+        self.filters = [term for term in terms if term.operator in FILTERS]
+        self.totals = [term for term in terms if term.operator in TOTALS]
+        self.readers = Counter(operand for term in terms for operand in term.operands)
+        self.readers.update(self.results.values())
+        self._scope, self._prefix = Scope(), prefix
+        self._names: dict[Term, str] = {}
+
+    def name(self, term: Term) -> str:
+        if term not in self._names:
+            stem = "_".join(map(identifier, term.signals[: 1 if len(term.signals) > 2 else 2]))
+            stem = stem[:_LONGEST_STEM].rstrip("_")
+            name = f"{stem}_{_word(term)}"
+            self._names[term] = self._scope.claim(
+                f"of_{name}" if self._prefix and name.startswith(f"{self._prefix}_") else name
+            )
+        return self._names[term]
+
+    def filters_of(self, signal: str) -> list[Term]:
+        return [term for term in self.filters if term.signals == (signal,)]
+
+    def gap_codes(self, signal: Feature) -> list[int]:
+        """The samples within its range that mark a gap."""
+        low, high = self.samples[signal.name].low, self.samples[signal.name].high
+        codes = () if signal.step else input_of(signal, self.model).gap_numbers
+        return [int(code) for code in codes if low <= code <= high and code % 1 == 0]
+
+    def description(self, feature: str) -> str:
+        node = self._statistics[feature]
+        signal = self.model.signal_named[node.signals[0]]
+        measure = unit(node.name, signal.unit, float(signal.step) if signal.step else None)
+        return words(node.name, node.signals, node.parameters, self.window.rate) + f" ({measure})" * bool(
+            measure
+        )
+
+
+def _word(term: Term) -> str:
+    if term.operator in (*TOTALS, "previous"):
+        source = term.operands[0]
+        own = "count" if source.is_test and term.operator == "sum" else term.operator
+        return own if source.operator == "sample" else f"{_word(source)}_{own}"
+    return term.label or _WORDS.get(term.operator, term.operator if term.operator.isalpha() else "test")
