@@ -3,12 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from operator import ge, gt, le, lt
 from typing import Literal, NamedTuple
 
 from kora_dsl.ir import Bound, Condition, Feature, Interval, Kind, OneOf
-from kora_dsl.ir.regions import Region, domain, next_above, next_below, position, region_of
+from kora_dsl.ir.regions import (
+    Region,
+    domain,
+    next_above,
+    next_below,
+    position,
+    region_of,
+    special_positions,
+    valid_region,
+)
 
 Operator = Literal["<=", "<", ">", ">=", "in", "not in", "missing", "present", "never"]
+
+_HOLDS = {"<=": le, "<": lt, ">": gt, ">=": ge}
 
 
 class Check(NamedTuple):
@@ -29,25 +42,32 @@ def clauses_of(conditions: Iterable[Condition], features: Mapping[str, Feature])
 
 
 def _clauses(condition: Condition, feature: Feature) -> list[Clause]:
-    region = region_of(condition, feature)
+    region, valid = region_of(condition, feature), valid_region(feature)
     if not region.ranges:
         return [(Check(feature, "missing" if region.missing else "never"),)]
-    if region.ranges == (domain(feature),):
+    if region == valid:
         return [(Check(feature, "present"),)]
     if isinstance(condition, Bound | Interval):
-        bounds = _bounds(condition, feature, region)
-        return [tuple(bounds)] if len(region.ranges) > 1 else [(bound,) for bound in bounds]
+        return _on_scale(condition, feature)
     if feature.kind is Kind.FLAG:
         return [(Check(feature, "in", region.ranges[0][:1]),)]
     assert isinstance(condition, OneOf)
     points = sorted({position(feature, value) + 0 for value in condition.values})  # + 0 turns -0.0 into 0.0
-    values = tuple(point for point in points if _can_hold(feature, point))
+    values = tuple(p for p in points if valid.holds(p) and (feature.kind is not Kind.INTEGER or p == int(p)))
     return [(Check(feature, "not in" if condition.negated else "in", values),)]
 
 
-def _can_hold(feature: Feature, value: float) -> bool:
-    low, high = domain(feature)
-    return low <= value <= high and (feature.kind is not Kind.INTEGER or value == int(value))
+def _on_scale(condition: Bound | Interval, feature: Feature) -> list[Clause]:
+    """Its bounds, and a check that keeps out each `special` value that those would let in."""
+    region = region_of(condition, replace(feature, special=()))
+    bounds = _bounds(condition, feature, region)
+    clauses = [tuple(bounds)] if len(region.ranges) > 1 else [(bound,) for bound in bounds]
+    passing = tuple(
+        value
+        for value in special_positions(feature)
+        if all(any(_HOLDS[check.operator](value, *check.values) for check in clause) for clause in clauses)
+    )
+    return [*clauses, (Check(feature, "not in", passing),)] if passing else clauses
 
 
 def _bounds(condition: Bound | Interval, feature: Feature, region: Region) -> list[Check]:

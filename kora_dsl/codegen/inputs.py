@@ -5,29 +5,38 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from kora_dsl.ir import Classifier, Feature, Kind
 from kora_dsl.ir.regions import to_float32
 from kora_dsl.table import spelling
 
-
-class Gaps(NamedTuple):
-    """What the model's `missing` option lists."""
-
-    texts: tuple[str, ...]
-    numbers: tuple[float, ...]
-
-    def numbers_as(self, kind: Kind) -> list[float]:
-        """Adding 0, here and below, turns -0.0 into 0.0."""
-        return sorted({to_float32(number) + 0 if kind is Kind.FLOAT32 else number for number in self.numbers})
+SPACES = (*range(9, 14), *range(28, 33), 133, 160, 5760, *range(8192, 8203), 8232, 8233, 8239, 8287, 12288)
+"""The code points that CPython's `str.strip` removes. MicroPython and SQL's TRIM know fewer."""
 
 
-def gaps_of(model: Classifier) -> Gaps:
-    texts = tuple(dict.fromkeys(text.strip() for text in model.data.missing if text.strip()))
-    marks = (spelling.mark_shown(text) or model.data.decimal or "." for text in texts)
-    numbers = {spelling.read_number(text, mark) for text, mark in zip(texts, marks, strict=True)}
-    return Gaps(texts, tuple(sorted(number + 0 for number in numbers if number is not None)))
+class Input(NamedTuple):
+    """A value that generated code is given."""
+
+    feature: Feature
+    gap_texts: tuple[str, ...]
+    gap_numbers: tuple[float, ...]
+    """The gap codes that spell a number. For a `float32` they are rounded as its values are."""
+
+
+def input_of(feature: Feature, model: Classifier) -> Input:
+    return Input(feature, *gap_codes(model.gap_codes(feature), model, feature.kind))
+
+
+def gap_codes(
+    codes: Iterable[str], model: Classifier, kind: Kind = Kind.NUMBER
+) -> tuple[tuple[str, ...], tuple[float, ...]]:
+    """As texts, and as numbers."""
+    texts = tuple(dict.fromkeys(text.strip() for text in codes if text.strip()))
+    read = (spelling.read_number(t, spelling.mark_shown(t) or model.data.decimal or ".") for t in texts)
+    numbers = {to_float32(n) if kind is Kind.FLOAT32 else n for n in read if n is not None}
+    return texts, tuple(sorted(number + 0 for number in numbers))  # + 0 turns -0.0 into 0.0
 
 
 def meaning_of(category: str) -> str | float:
@@ -39,20 +48,37 @@ def meaning_of(category: str) -> str | float:
     return unicodedata.normalize("NFC", category.strip()) if number is None else number
 
 
-def spellings_of(feature: Feature, gaps: Gaps) -> dict[str | float, str]:
+def spellings_of(source: Input) -> dict[str | float, str]:
     """The category that each value stands for: its own text, and its meaning if no other shares that."""
-    by_meaning = defaultdict(list)
+    feature, by_meaning = source.feature, defaultdict(list)
     for category in feature.values:
         by_meaning[meaning_of(category)].append(category)
     spellings: dict[str | float, str] = {category: category for category in feature.values}
     for meaning, (category, *others) in by_meaning.items():
-        if not others:
+        if others and not isinstance(meaning, str):
+            plain = repr(meaning).removesuffix(".0")
+            spellings |= {meaning: plain} if plain in feature.codes else {}
+        elif not others:
             spellings.setdefault(meaning, category)
             if isinstance(meaning, str):  # generated code cannot compose é, so it lists both forms
                 spellings.setdefault(unicodedata.normalize("NFD", meaning), category)
     for category in feature.values:
         # Programs save 1 as 1.0 in a column that has a gap.
-        if re.fullmatch("-?[0-9]+", category) and float(category) not in gaps.numbers:
+        if re.fullmatch("-?[0-9]+", category) and float(category) not in source.gap_numbers:
             spellings.setdefault(f"{category}.0", category)
-    excluded = {"", *gaps.texts, *gaps.numbers}
+    excluded = {"", *source.gap_texts, *source.gap_numbers}
     return {value: category for value, category in spellings.items() if value not in excluded}
+
+
+class Gaps(NamedTuple):
+    """What the model's `missing` option lists."""
+
+    texts: tuple[str, ...]
+    numbers: tuple[float, ...]
+
+    def numbers_as(self, kind: Kind) -> list[float]:
+        return sorted({to_float32(number) + 0 if kind is Kind.FLOAT32 else number for number in self.numbers})
+
+
+def gaps_of(model: Classifier) -> Gaps:
+    return Gaps(*gap_codes(model.data.missing, model))

@@ -16,7 +16,8 @@ from kora_dsl.seal import BLANK_SEAL
 Object = dict[str, object]
 
 
-def emit(model: ir.Classifier, heading: Heading) -> dict[str, str]:
+def emit(program, heading: Heading) -> dict[str, str]:
+    model = program.model
     vote, gaps = model.vote, gaps_of(model)
     document = {
         "seal": BLANK_SEAL,

@@ -15,22 +15,14 @@ _LINE_WIDTH = 100
 
 def c_comment(text: str) -> str:
     """Breaks up whatever would open or close a comment, or make a trigraph."""
-    return re.sub(r"(?<=\*)/|(?<=/)\*|(?<=\?)\?", r"\\\g<0>", printable(text))
+    return re.sub(r"(?<=[*/])/|(?<=/)\*|(?<=\?)\?", r"\\\g<0>", printable(text))
 
 
 def c_string(text: str) -> str:
-    """UTF-8, whatever character set the compiler assumes."""
-    plain = (32 <= byte < 127 and byte not in b'"\\?' for byte in text.encode())
-    spelt = (
-        chr(byte) if is_plain else f"\\{byte:03o}"
-        for byte, is_plain in zip(text.encode(), plain, strict=True)
-    )
-    return f'"{"".join(spelt)}"'
-
-
-def c_integer(value: int) -> str:
-    """Written out, the least int32_t would be the negation of a wider constant."""
-    return "INT32_MIN" if value == -(2**31) else str(value)
+    """UTF-8, whatever character set the compiler assumes. An escape is followed by another, or by a quote."""
+    runs = re.findall(rb'(?=.)([^\0-\37"?\\\177-\377]*)([\0-\37"?\\\177-\377]*)', text.encode(), re.DOTALL)
+    spelt = (plain.decode() + "".join(f"\\{byte:03o}" for byte in others) for plain, others in runs)
+    return '"' + '" "'.join(spelt) + '"'
 
 
 def python_string(text: str) -> str:

@@ -41,6 +41,10 @@ class Scope:
         self._is_reserved = is_reserved
         self._numbers: dict[str, int] = {}
 
+    @property
+    def taken(self) -> frozenset[str]:
+        return frozenset(self._taken)
+
     def claim(self, wanted: str) -> str:
         """A reserved word gains `_`, and a name in use gains `_2`, `_3` and so on."""
         name = f"{wanted}_" if self._is_reserved(wanted) else wanted

@@ -9,10 +9,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kora_dsl.codegen.checks import Check, clauses_of
-from kora_dsl.codegen.inputs import gaps_of, spellings_of
+from kora_dsl.codegen.inputs import Input, gaps_of, spellings_of
 from kora_dsl.codegen.literals import binary_fraction, python_string, shortest_repr, wrapped
 from kora_dsl.codegen.names import Scope, short_words
-from kora_dsl.codegen.rendering import Heading, render
+from kora_dsl.codegen.rendering import Heading, render, template_text
 from kora_dsl.ir import AnyRule, Classifier, Feature, Kind, Rule
 from kora_dsl.ir.regions import domain
 from kora_dsl.language.printer import format_feature, format_rule, format_vote
@@ -43,8 +43,8 @@ class _Branch(NamedTuple):
     awards: list[str]
 
 
-def emit(model: Classifier, heading: Heading) -> dict[str, str]:
-    return {"py": _Module(model).text(heading)}
+def emit(program, heading: Heading) -> dict[str, str]:
+    return {"py": _Module(program.model).text(heading)}
 
 
 class _Module:
@@ -62,7 +62,7 @@ class _Module:
         needed = model.needed_features
         kinds = {feature.kind.value for feature in needed}
         return render(
-            "module.py",
+            template_text("module.py"),
             heading=heading.commented("#"),
             rules_hash=heading.rules_hash,
             classes=_tuple(map(python_string, model.classes)),
@@ -126,7 +126,7 @@ class _Module:
         """The dictionary that maps what a row may hold to a category, or to a level's rank."""
         pairs = (
             (value, python_string(category) if feature.kind is Kind.NOMINAL else feature.codes[category])
-            for value, category in spellings_of(feature, self.gaps).items()
+            for value, category in spellings_of(Input(feature, *self.gaps)).items()
         )
         return self._table_name(feature), wrapped(
             (f"{_key(value)}: {meaning}" for value, meaning in pairs), 4

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -41,18 +40,20 @@ def heading_of(model: Classifier) -> Heading:
     return Heading(digest, edited, notes, lines)
 
 
-def render(template: str, /, prefix: str = "prefix", **values: object) -> str:
-    """`prefix_` and `PREFIX_` in the template take the prefix, as plain text: each tag is slow to compile."""
-    return _compiled(template, prefix).render(values)
+def template_text(name: str) -> str:
+    return (_TEMPLATES / f"{name}.jinja").read_text(encoding="utf-8")
 
 
-@lru_cache(maxsize=16)
-def _compiled(name: str, prefix: str) -> Template:
+def render(text: str, /, **values: object) -> str:
+    return _compiled(text).render(values)
+
+
+@lru_cache(maxsize=32)
+def _compiled(text: str) -> Template:
     from jinja2 import StrictUndefined, Template
 
-    text = (_TEMPLATES / f"{name}.jinja").read_text(encoding="utf-8")
     template: Template = Template(
-        re.sub("prefix(?=_)|PREFIX(?=_)", lambda word: prefix.upper() if word[0].isupper() else prefix, text),
+        text,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,

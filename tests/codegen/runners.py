@@ -16,7 +16,8 @@ from kora_dsl.audit.verify.python_code import expressible, row_of
 from kora_dsl.codegen import generate
 from kora_dsl.codegen.c.interface import interface_of
 from kora_dsl.codegen.literals import sql_name
-from kora_dsl.ir import EMIT_TARGETS, Classifier, Kind
+from kora_dsl.codegen.lowering import lower
+from kora_dsl.ir import Classifier, Kind
 from kora_dsl.language.parser import parse
 from tests.random_models import random_model, random_table
 
@@ -52,11 +53,11 @@ class Case(NamedTuple):
             yield row_of(self.model, self.rows[index]), None if decision == INVALID else answer
 
 
-def case_of(model, most_probes=150, targets=EMIT_TARGETS):
+def case_of(model, most_probes=150, targets=("c", "python", "sql", "json")):
     """Random rows, a share of the probes that `kora verify` makes, and the extremes that end those."""
     table = random_table(model, 0, 40)
     drawn = np.array([table.columns[f.name] for f in model.needed_features], np.float64).reshape(-1, 40).T
-    probes = probe_rows(model, interface_of(model))
+    probes = probe_rows(model, interface_of(lower(model)))
     rows = np.concatenate([drawn, probes[:: len(probes) // most_probes + 1], probes[-60:]])
     return Case(model, generate(model, targets), rows, expected_answers(model, rows))
 
@@ -93,7 +94,7 @@ def assert_c_agrees(cases, folder, *compiler):
     write(folder, *(case.files for case in cases))
     parts, stream = ['#include "rig.h"'], b""
     for number, (model, _, rows, _) in enumerate(cases):
-        interface = interface_of(model)
+        interface = interface_of(lower(model))
         program = c_code.program_text(model, interface, f"{model.name}.c", window=0)
         parts.append(program.replace("void RigRun(", f"static void Run{number}("))
         stream += len(rows).to_bytes(4, "little") + c_code.packed_rows(model, interface, rows).tobytes()

@@ -36,7 +36,7 @@ def table_of(model: Classifier, rows: Rows) -> tuple[Table, NDArray[np.bool_]]:
         if feature.kind.is_numeric:
             column = np.where(np.isin(column, gaps.numbers_as(feature.kind)), np.nan, column)
         low, high = domain(feature)
-        invalid |= (column < low) | (column > high)
+        invalid |= (column < low) | (column > high + feature.is_closed)
         is_wide = feature.kind in (Kind.NUMBER, Kind.INTEGER)
         columns[feature.name] = column.astype(np.float64 if is_wide else np.float32)
     return Table(len(rows), columns), invalid

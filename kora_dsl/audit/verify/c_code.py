@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from kora_dsl.audit.verify.answers import Answers, Rows
 from kora_dsl.audit.verify.machines import RIG, Machine
-from kora_dsl.codegen.c.interface import Field, Interface, score_range, signed_bits
+from kora_dsl.codegen.c.interface import Field, Interface
 from kora_dsl.diagnostics import KoraError
 from kora_dsl.ir import Classifier
 
@@ -30,7 +30,7 @@ def run_c(
     model: Classifier, interface: Interface, machine: Machine, folder: Path, rows: Rows, *options: str
 ) -> Run:
     """Build `code/NAME.c` in the folder with these options, and call each of its functions on each row."""
-    window = _STACK_WINDOW + signed_bits(*score_range(model)) // 8 * len(model.classes)
+    window = _STACK_WINDOW + interface.score_bits // 8 * len(model.classes)
     program = program_text(model, interface, f"code/{model.name}.h", window)
     (folder / "program.c").write_text(program, encoding="utf-8")
     sources = [f"code/{model.name}.c", "program.c"]

@@ -19,7 +19,7 @@ from kora_dsl.audit.verify.probes import probe_rows
 from kora_dsl.audit.verify.python_code import expressible, row_of, run_python
 from kora_dsl.codegen import generate
 from kora_dsl.codegen.c.interface import interface_of
-from kora_dsl.codegen.c.program import Program
+from kora_dsl.codegen.lowering import lower
 from kora_dsl.diagnostics import KoraError
 from kora_dsl.ir import Classifier
 from kora_dsl.seal import has_seal
@@ -85,7 +85,7 @@ def find_code(model: Classifier, folder: Path, *, must_exist: bool) -> Code:
 
 class Verification:
     def __init__(self, model: Classifier, code: Code, table: Table | None = None) -> None:
-        self._model, self._code, self._interface = model, code, interface_of(model)
+        self._model, self._code, self._interface = model, code, interface_of(lower(model))
         probes = probe_rows(model, self._interface)
         self.probes, self.data_rows = len(probes), 0 if table is None else table.rows
         self._rows = probes if table is None else np.concatenate([_rows_of(model, table), probes])
@@ -109,8 +109,7 @@ class Verification:
 
     def _check_c(self, machine: Machine) -> Result:
         model, interface = self._model, self._interface
-        # A second build is for the straight code, which a large model does not become.
-        builds = machine.builds if Program(model, interface).unrolls else machine.builds[:1]
+        builds = machine.builds
         with TemporaryDirectory(prefix="kora-") as name:
             folder = Path(name)
             (folder / "code").mkdir()

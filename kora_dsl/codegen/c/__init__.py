@@ -1,70 +1,68 @@
-"""The C target: a header with the interface, and a source file with the rules."""
+"""The C targets: a header with the interface, and a source file with the rules as statements or as tables."""
 
 from __future__ import annotations
 
-import re
+from importlib import import_module
+from typing import Any
 
-from kora_dsl.codegen.c.interface import Interface, interface_of
-from kora_dsl.codegen.c.keys import comparing, reading
-from kora_dsl.codegen.c.program import Program
-from kora_dsl.codegen.inputs import gaps_of
+from kora_dsl.codegen.c.arithmetic import operations_of, with_callees
+from kora_dsl.codegen.c.compact import compact_rules, table_of
+from kora_dsl.codegen.c.interface import interface_of, signed_bits
+from kora_dsl.codegen.c.plain import plain_rules
+from kora_dsl.codegen.c.reading import Reading
 from kora_dsl.codegen.literals import c_comment, c_string, wrapped
-from kora_dsl.codegen.rendering import Heading, render
-from kora_dsl.ir import Classifier
-from kora_dsl.language.printer import format_vote
+from kora_dsl.codegen.lowering import Program
+from kora_dsl.codegen.rendering import Heading
+from kora_dsl.ir import Kind
 
 
-def emit(model: Classifier, heading: Heading) -> dict[str, str]:
-    interface = interface_of(model)
-    shared = {
+def emit(program: Program, heading: Heading, *, compact: bool = False) -> dict[str, str]:
+    model, vote, interface = program.model, program.vote, interface_of(program)
+    reading = Reading(program, interface, in_array=compact)
+    rules: dict[str, Any] = (compact_rules if compact else plain_rules)(program, interface, reading)
+    tables = rules.pop("tables", {})
+    if (vote.otherwise is None or vote.threshold < 0) and list(vote.tie_order) != sorted(vote.tie_order):
+        tables["tie_order"] = table_of("tie_order", [("", vote.tie_order)])
+    lowest, highest = interface.score_range
+    longest = max(len(model.classes), len(reading.slots), *(table.length for table in tables.values()), 0)
+    values = {
         "heading": "/* " + "\n * ".join(map(c_comment, heading.lines)),
+        "rules_hash": heading.rules_hash,
         "interface": interface,
-        "rule_count": len(model.all_rules),
+        "program": program,
+        "compact": compact,
+        "reading": reading,
+        "helpers": with_callees(reading.helpers),
+        "operations": operations_of(reading.helpers),
+        "doubles_refusal": _doubles_refusal(program),
+        "tables": tables,
+        "fetchers": {table.reader: table.type for table in tables.values()},
+        "sum_bits": max(16, signed_bits(lowest, max(highest - lowest, vote.threshold + 1))),
+        "index_bits": signed_bits(0, max(longest, len(program.branches))),
+        "vote_comment": c_comment(vote.text),
+        "otherwise": None if vote.otherwise is None else interface.answer(vote.otherwise),
+        "labels": _strings(model.classes),
+        "rule_names": _strings(tuple(rule.name for rule in program.branches)),
     }
+    stream = {"c": "", "h": ""}
+    if model.window:
+        stream = import_module("kora_dsl.codegen.stream.c").emit(program, interface, compact)
+    steps = ("preamble", "keys", "arithmetic", "compact" if compact else "plain", "vote")
     return {
-        "c": _source(model, interface, shared),
-        "h": render("header.h", interface.prefix, rules_hash=heading.rules_hash, **shared),
+        "c": "".join(interface.render(f"c/{step}.c", **values, **rules) for step in steps) + stream["c"],
+        "h": interface.render("c/header.h", **values, stream=stream["h"]),
     }
 
 
-def _source(model: Classifier, interface: Interface, shared: dict[str, object]) -> str:
-    vote = model.vote
-    fallback = None if vote.fallback is None else interface.classes[vote.fallback]
-    is_reordered = vote.otherwise == "best" and model.tie_order != tuple(range(len(model.classes)))
-    tie_order = [interface.classes[model.classes[code]] for code in model.tie_order]
-    program = Program(model, interface)
-    text = render(
-        "source.c",
-        interface.prefix,
-        header=f"{model.name}.h",
-        program=program,
-        reading=reading(program.storages, gaps_of(model)),
-        comparing=comparing(program.comparisons),
-        # Where a gap settles the answer, what the rules make of it shows only in scores and fired flags.
-        present="present || answer_only" if program.gaps_settle else "present",
-        base=wrapped(map(str, model.base_scores), 8),
-        vote=vote,
-        vote_comment=c_comment(format_vote(model)),
-        otherwise=fallback or f"{interface.prefix.upper()}_ABSTAIN",
-        tie_order=wrapped(tie_order, 8) if is_reordered else "",
-        ranking=wrapped((f"KORA_RANK({name})" for name in tie_order), 4, ""),
-        labels=_strings(model.classes),
-        rule_names=_strings(tuple(rule.name for rule in model.all_rules)),
-        **shared,
+def _doubles_refusal(program: Program) -> str:
+    """For an x87 processor, which rounds a double twice."""
+    names = ", ".join(d.feature.name for d in program.derived if d.feature.kind is Kind.NUMBER)
+    return c_string(
+        f"{names}: this processor cannot compute a `number` exactly; use float32, or -mfpmath=sse"
     )
-    text = _without_unused_macros(text, program.uses)
-    macros = dict.fromkeys(re.findall(r"^#define (KORA_\w+)", text, re.MULTILINE))
-    return text + "".join(f"#undef {macro}\n" for macro in macros)
-
-
-def _without_unused_macros(text: str, used: set[str]) -> str:
-    """The template defines every kind of step, and few models have them all."""
-    for macro in {"AND", "DECIDE", "GIVE", "GIVE_SMALL", "LIMIT", "OR", "REQUIRE"} - used:
-        text = re.sub(rf"^#define KORA_{macro}\((?:.*\\\n)*.*\n", "", text, flags=re.MULTILINE)
-    return text
 
 
 def _strings(texts: tuple[str, ...]) -> dict[str, object]:
     """For an array of equally wide strings, which needs no table of pointers in RAM."""
     width = 1 + max((len(text.encode()) for text in texts), default=0)
-    return {"width": width, "items": wrapped(map(c_string, (*texts, "")), 8)}
+    return {"width": width, "texts": wrapped(map(c_string, (*texts, "")), 8)}

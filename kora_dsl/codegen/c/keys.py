@@ -1,80 +1,77 @@
-"""Keys: integers that are ordered as a field's values are, so that C needs no floating-point routine."""
+"""Keys: integers in the same order as a feature's values, so that a test needs no floating-point routine."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
-from kora_dsl.codegen.c.interface import Field, Storage, signed_bits
-from kora_dsl.codegen.inputs import Gaps
-from kora_dsl.codegen.literals import c_integer, ordered_bits, shortest_repr
-from kora_dsl.ir import Kind
-
-COMPARISONS = {
-    "ABOVE": "present && key > cut",
-    "AT_MOST": "present && key <= cut",
-    "EQUALS": "present && key == cut",
-    "DIFFERS": "present && key != cut",
-    "MISSING": "!present",
-}
+from kora_dsl.codegen.literals import c_comment, ordered_bits, shortest_repr
+from kora_dsl.ir import Feature, Kind
+from kora_dsl.ir.regions import valid_region
+from kora_dsl.language.printer import quote
 
 
-def key_bits(field: Field) -> int:
-    """Wide enough for all that the field can hold."""
-    if field.members:
-        return signed_bits(0, len(field.members) - 1)
-    return signed_bits(*field.storage.limits) if field.storage.limits else 8 * field.storage.size
+class KeyType(NamedTuple):
+    name: str
+    low: int
+    high: int
+    gap: int
+    """The one value outside `low` to `high`."""
+    gap_name: str
+
+    def literal(self, key: int) -> str:
+        """Written out, the least number of a type would be the negation of a wider constant."""
+        if key < self.low:
+            return f"(-{self.literal(self.high)} - 1)"
+        return f"{key}{'u' if self.low == 0 else 'LL' if self.high > 2**31 else ''}"
 
 
-def key_of(field: Field, value: float) -> str:
-    if field.members:
-        return field.members[int(value)]
-    return c_integer(int(value)) if field.storage.limits else _float_key(field.feature.kind, value)
+KEY16 = KeyType("int16_t", 1 - 2**15, 2**15 - 1, -(2**15), "GAP16")
+KEY16_UNSIGNED = KeyType("uint16_t", 0, 2**16 - 2, 2**16 - 1, "GAP16_UNSIGNED")
+KEY32 = KeyType("int32_t", 1 - 2**31, 2**31 - 1, -(2**31), "GAP32")
+KEY64 = KeyType("int64_t", 1 - 2**63, 2**63 - 1, -(2**63), "GAP64")
+KEY_TYPES = (KEY16, KEY16_UNSIGNED, KEY32, KEY64)
 
 
-def reading(storages: Sequence[Storage], gaps: Gaps) -> str:
-    """The body of the function that gives a field's key, and returns whether it has a value."""
-    lines = []
-    for storage in reversed(storages):
-        is_last = storage is storages[0]
-        opening = f"{{ /* {storage.name} */" if is_last else f"if (KORA_IS(type, KORA_{storage.name})) {{"
-        read = _read_float if storage.marker is None else _read_integer
-        lines += [opening, *(f"    {line}" for line in read(storage, gaps)), "}"]
-    return "\n".join(f"    {line}" for line in lines)
+def key_of(kind: Kind, value: float) -> int:
+    return ordered_bits(value, kind is Kind.FLOAT32) if kind in (Kind.FLOAT32, Kind.NUMBER) else int(value)
 
 
-def comparing(names: Sequence[str]) -> str:
-    """The body of the function that makes these comparisons."""
-    lines = [
-        f"    if (KORA_IS(comparison, KORA_{name})) return {COMPARISONS[name]};" for name in names[:0:-1]
-    ]
-    return "\n".join(lines + [f"    return {COMPARISONS[name]}; /* {name} */" for name in names[:1]])
+def key_range(feature: Feature) -> tuple[int, int]:
+    ranges = valid_region(feature).ranges
+    return key_of(feature.kind, ranges[0][0]), key_of(feature.kind, ranges[-1][1])
 
 
-def _read_integer(storage: Storage, gaps: Gaps) -> list[str]:
-    marks = [storage.marker or 0]
-    if storage.limits:
-        low, high = storage.limits
-        marks += [int(number) for number in gaps.numbers if low <= number <= high and number.is_integer()]
-    tests = (f"*key != {c_integer(mark)}" for mark in dict.fromkeys(marks))
-    return [f"*key = *(const {storage.type} *)field;", f"return {' && '.join(tests)};"]
+def exact_type(kind: Kind) -> KeyType:
+    """Keeps every value of this kind apart, as arithmetic needs."""
+    return KEY64 if kind is Kind.NUMBER else KEY32
 
 
-def _read_float(storage: Storage, gaps: Gaps) -> list[str]:
-    kind, bits = Kind.FLOAT32 if storage.size == 4 else Kind.NUMBER, 8 * storage.size
-    tests = [f"(number.bits & INT{bits}_MAX) <= {_float_key(kind, math.inf)}"]
-    tests += (f"*key != {_float_key(kind, number)}" for number in gaps.numbers_as(kind))
-    is_flipped = "number.bits < 0" if gaps.numbers else "number.bits < 0 && !sign_only"
-    return [
-        f"union {{ {storage.type} value; int{bits}_t bits; }} number;",
-        f"number.value = *(const {storage.type} *)field;",
-        f"*key = {is_flipped} ? INT{bits}_MIN - number.bits : number.bits;",
-        f"return {' && '.join(tests)};",
-    ]
+def tested_range(feature: Feature, cuts: Collection[float]) -> tuple[int, int]:
+    """Tests against these cuts cannot tell a key beyond this range from the nearer end of it."""
+    low, high = key_range(feature)
+    if feature.kind is not Kind.INTEGER:
+        return low, high
+    return max(low, int(min(cuts, default=0)) - 1), min(high, int(max(cuts, default=0)) + 1)
 
 
-def _float_key(kind: Kind, value: float) -> str:
-    key = ordered_bits(value, kind is Kind.FLOAT32)
+def narrowest_type(ranges: Iterable[tuple[int, int]]) -> KeyType:
+    ends = [end for pair in ranges for end in pair]
+    return next(type_ for type_ in KEY_TYPES if all(type_.low <= end <= type_.high for end in ends))
+
+
+def number_text(kind: Kind, value: float, type_: KeyType) -> str:
+    """A number's key, and for a float its value in a comment."""
+    key = key_of(kind, value)
+    if kind is Kind.INTEGER:
+        return type_.literal(key)
     # Without a suffix, a small hexadecimal constant may be unsigned, and so keep no minus.
-    suffix = "LL" if kind is Kind.NUMBER else "L"
-    return f"{'-' * (key < 0)}0x{abs(key):08X}{suffix} /* {shortest_repr(value, kind is Kind.FLOAT32)} */"
+    digits = f"{'-' * (key < 0)}0x{abs(key):08X}{'LL' if kind is Kind.NUMBER else 'L'}"
+    return f"{digits} /* {shortest_repr(value, kind is Kind.FLOAT32)} */"
+
+
+def value_text(feature: Feature, value: float, type_: KeyType) -> str:
+    if feature.kind.is_numeric:
+        return number_text(feature.kind, value, type_)
+    texts = ("false", "true") if feature.kind is Kind.FLAG else feature.values
+    return f"{type_.literal(int(value))} /* {c_comment(quote(texts[int(value)]))} */"

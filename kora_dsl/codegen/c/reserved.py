@@ -20,15 +20,7 @@ _OBJECT_MACROS = """
     sparc st_atime st_ctime st_mtime stderr stdin stdout unix
 """
 
-# After KORA_, these are the source file's own macros. Only a classifier whose name starts so can meet them.
-_OWN_MACROS = """
-    ABOVE AND AT_MOST AWARD DECIDE DIFFERS DO_AND DO_DECIDE DO_GIVE DO_IF DO_LIMIT DO_OR DO_REQUIRE DO_START
-    DOUBLE ENUM EQUALS FETCH FLOAT FORGET GIVE GIVE_SMALL IF INLINE INT8 INT8_ALT INT16 INT16_ALT INT32 IS KEY
-    LIMIT LOW_END MAY_ALIAS MISSING NO_SCORE OPTIONAL OR PART RANK READ REQUIRE REQUIRED ROM RULE START STEP
-    STEPS TEST UINT8 UINT8_ALT UINT16 UINT16_ALT WIDE_ENUM WIDE_TEST
-"""
-
-_WORDS = frozenset([*(_KEYWORDS + _OBJECT_MACROS).split(), *(f"KORA_{word}" for word in _OWN_MACROS.split())])
+_WORDS = frozenset((_KEYWORDS + _OBJECT_MACROS).split())
 
 _PATTERNS = (
     r"(u?int(_fast|_least)?(\d+|max|ptr)|s?size|ptrdiff|time|clock|mode|off|key|div|float|double)_t",

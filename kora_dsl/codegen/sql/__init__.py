@@ -12,7 +12,7 @@ from kora_dsl.codegen.checks import clauses_of
 from kora_dsl.codegen.inputs import gaps_of
 from kora_dsl.codegen.literals import sql_name, sql_string
 from kora_dsl.codegen.names import Scope, short_words
-from kora_dsl.codegen.rendering import Heading, render
+from kora_dsl.codegen.rendering import Heading, render, template_text
 from kora_dsl.codegen.sql.expressions import (
     NEW_LINE,
     any_of,
@@ -40,8 +40,8 @@ _HEAT = 8
 """How many scores are compared at a time in finding the top one."""
 
 
-def emit(model: Classifier, heading: Heading) -> dict[str, str]:
-    return {"sql": _Query(model).text(heading)}
+def emit(program, heading: Heading) -> dict[str, str]:
+    return {"sql": _Query(program.model).text(heading)}
 
 
 class _Query:
@@ -61,7 +61,7 @@ class _Query:
         inputs = [(feature, self.names[feature.name]) for feature in model.needed_features]
         overrides = self._overrides()
         return render(
-            "query.sql",
+            template_text("query.sql"),
             heading=heading.commented("--"),
             table=sql_name(model.name),
             prediction=Scope(column.lower() for column in columns if column).claim("prediction"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from kora_dsl.codegen.inputs import Gaps, meaning_of, spellings_of
+from kora_dsl.codegen.inputs import Gaps, Input, meaning_of, spellings_of
 from kora_dsl.codegen.literals import sql_name, sql_string, wrapped
 from kora_dsl.codegen.sql.expressions import INDENT, NEW_LINE, among, case, equals
 from kora_dsl.ir import Feature, Kind
@@ -102,7 +102,7 @@ def _category(feature: Feature, name: str, gaps: Gaps) -> str:
 
 def _categories_by_text(feature: Feature, gaps: Gaps) -> dict[str, str | None]:
     """None for a gap."""
-    spellings = spellings_of(feature, gaps)
+    spellings = spellings_of(Input(feature, *gaps))
     meanings: dict[str, str | None] = {text: to for text, to in spellings.items() if isinstance(text, str)}
     meanings |= dict.fromkeys(("", *gaps.texts, *_number_texts(gaps.numbers)))
     if any(isinstance(meaning_of(category), str) for category in feature.values):

@@ -1,0 +1,152 @@
+"""The rules as tables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from kora_dsl.codegen.c.interface import Interface, signed_bits
+from kora_dsl.codegen.c.keys import value_text
+from kora_dsl.codegen.c.reading import Reading
+from kora_dsl.codegen.literals import c_comment, wrapped
+from kora_dsl.codegen.lowering import Branch, Program
+
+_COMPARISONS = {
+    "<": ("IS_BELOW", 0b0001),
+    "in": ("IS_EQUAL", 0b0010),
+    "<=": ("IS_AT_MOST", 0b0011),
+    ">": ("IS_ABOVE", 0b0100),
+    "not in": ("IS_UNEQUAL", 0b0101),
+    ">=": ("IS_AT_LEAST", 0b0110),
+    "present": ("IS_PRESENT", 0b0111),
+    "missing": ("IS_MISSING", 0b1000),
+    "never": ("IS_NOTHING", 0),
+}
+"""Each is the set of outcomes on which it holds: a key is below the cut, equal to it, above it, or a gap."""
+
+_OUTCOMES = ("<", "in", ">", "missing")
+
+_SPARSE_BYTES = 16
+"""What the loop over a list of points costs, beyond the loop over every class."""
+
+
+class Table(NamedTuple):
+    """A constant array in flash."""
+
+    name: str
+    type: str
+    length: int
+    lines: list[str]
+
+    @property
+    def reader(self) -> str:
+        return f"fetch_{self.type.removesuffix('_t')}"
+
+
+class _Test(NamedTuple):
+    slot: int
+    operator: str
+    link: str
+    """What joins it to the next test: nothing for `and`."""
+    cut: str
+
+
+def table_of(name: str, rows: Sequence[tuple[str, Sequence[int]]]) -> Table:
+    """Rows of numbers, each with a comment, in the narrowest type."""
+    numbers = [number for _, row in rows for number in row]
+    type_ = f"int{signed_bits(min(numbers), max(numbers))}_t"
+    return _table(name, type_, [(comment, list(map(str, row))) for comment, row in rows])
+
+
+def _table(name: str, type_: str, rows: Sequence[tuple[str, Sequence[str]]]) -> Table:
+    lines = []
+    for comment, row in rows:
+        remark, items = f"/* {c_comment(comment)} */" * bool(comment), wrapped(row, 8) + ","
+        lines += [f"{items} {remark}".rstrip()] if len(items + remark) < 100 else [remark, items]
+    return Table(name, type_, sum(len(row) for _, row in rows), list(filter(None, lines)))
+
+
+def compact_rules(program: Program, interface: Interface, reading: Reading) -> dict[str, object]:
+    """What `compact.c.jinja` needs."""
+    tests = [list(_tests(rule, reading)) for rule in program.branches]
+    tables = [*_test_tables(program.branches, tests, interface, reading), *_point_tables(program)]
+    if program.always:
+        tables.append(table_of("answers", [(rule.name, [rule.answer or 0]) for rule in program.always]))
+    if reading.runs:
+        tables.append(_offsets(interface, reading))
+    used = {*_OUTCOMES, *(test.operator for own in tests for test in own)}
+    return {
+        "tables": {table.name: table for table in tables},
+        "comparisons": [
+            (interface.own(name), bits) for op, (name, bits) in _COMPARISONS.items() if op in used
+        ],
+        "has_or": any(test.link == "OR_NEXT" for own in tests for test in own),
+        "key": reading.shared_type,
+        "key_count": len(reading.slots),
+        "required": _stretches(sorted(reading.slots[feature.name] for feature in program.voiding)),
+        "gap": reading.gap(reading.shared_type) if reading.slots else "",
+    }
+
+
+def _stretches(numbers: list[int]) -> list[tuple[int, int]]:
+    """Ascending numbers as ranges, each without its end."""
+    present = set(numbers)
+    starts, ends = (
+        (n for n in numbers if n - 1 not in present),
+        (n + 1 for n in numbers if n + 1 not in present),
+    )
+    return list(zip(starts, ends, strict=True))
+
+
+def _tests(rule: Branch, reading: Reading) -> Iterator[_Test]:
+    tests = []
+    for clause in rule.clauses:
+        for check in clause:
+            type_, slot = reading.shared_type, reading.slots[check.feature.name]
+            cuts = [value_text(check.feature, value, type_) for value in check.values] or [type_.literal(0)]
+            link = "" if check.operator == "not in" else "OR_NEXT"
+            tests += [_Test(slot, check.operator, link, cut) for cut in cuts]
+        tests[-1] = tests[-1]._replace(link="")
+    yield from (*tests[:-1], tests[-1]._replace(link="ENDS_RULE"))
+
+
+def _test_tables(
+    rules: Iterable[Branch], tests: list[list[_Test]], interface: Interface, reading: Reading
+) -> Iterator[Table]:
+    def cells(test: _Test) -> tuple[str, str]:
+        words = filter(None, (_COMPARISONS[test.operator][0], test.link))
+        return f"{test.slot}u", " | ".join(map(interface.own, words))
+
+    pairs = list(zip(rules, tests, strict=True))
+    if pairs:
+        type_ = "uint8_t" if len(reading.slots) <= 256 else "uint16_t"
+        yield _table("tests", type_, [(rule.text, [c for t in own for c in cells(t)]) for rule, own in pairs])
+        yield _table("cuts", reading.shared_type.name, [(r.name, [t.cut for t in own]) for r, own in pairs])
+
+
+def _offsets(interface: Interface, reading: Reading) -> Table:
+    size = 0  # at most, since an enum may take four bytes
+    for field in interface.fields.values():
+        width = 4 if field.members else field.storage.size
+        size += -size % width + width
+    type_ = f"uint{next(bits for bits in (8, 16, 32) if size <= 2**bits)}_t"
+    fields = (interface.fields[name].name for name in list(reading.slots)[: reading.runs[-1].end])
+    return _table(
+        "offsets", type_, [("", [f"({type_})offsetof({interface.own('input')}, {f})" for f in fields])]
+    )
+
+
+def _point_tables(program: Program) -> Iterator[Table]:
+    """Each rule's points for every class; or, where that is smaller, only for the classes that it names."""
+    rules, base = program.rules, program.vote.base
+    listed = 2 * sum(len(rule.awards) for rule in rules) + len(rules) + _SPARSE_BYTES
+    if program.vote.strongest:
+        yield table_of("base", [("", base)])
+    if rules and (program.vote.strongest or listed < len(rules) * len(base)):
+        yield table_of("starts", [("", [0, *accumulate(len(rule.awards) for rule in rules)])])
+        yield table_of("classes", [(rule.name, [code for code, _ in rule.awards]) for rule in rules])
+        yield table_of("points", [(rule.name, [points for _, points in rule.awards]) for rule in rules])
+    elif rules:
+        awards = [(rule.name, dict(rule.awards)) for rule in rules]
+        yield table_of("points", [(name, [own.get(c, 0) for c in range(len(base))]) for name, own in awards])

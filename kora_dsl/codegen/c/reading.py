@@ -1,0 +1,238 @@
+"""The statements that turn a row's fields into keys and compute features, and their functions."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kora_dsl.codegen.arithmetic import Apply, Expression, Number, Read
+from kora_dsl.codegen.c.interface import Field, Interface
+from kora_dsl.codegen.c.keys import (
+    KEY16_UNSIGNED,
+    KEY32,
+    KEY_TYPES,
+    KeyType,
+    exact_type,
+    key_range,
+    narrowest_type,
+    number_text,
+    tested_range,
+)
+from kora_dsl.codegen.c.layout import all_of, any_of
+from kora_dsl.codegen.literals import c_comment
+from kora_dsl.codegen.lowering import Program
+from kora_dsl.codegen.names import Scope, identifier
+from kora_dsl.ir import Feature, Kind
+from kora_dsl.ir.regions import domain, special_positions
+from kora_dsl.language.printer import quote
+
+_KIND_WORDS = {Kind.INTEGER: "integer", Kind.FLOAT32: "float", Kind.NUMBER: "double"}
+
+_SHORTEST_RUN = 4
+"""A loop over fewer fields is larger than a statement for each."""
+
+
+class Key(NamedTuple):
+    variable: str
+    type: KeyType
+
+
+class Reader(NamedTuple):
+    """A function from an integer to a key. Features that are declared alike share one."""
+
+    parameter: str
+    type: KeyType
+    is_present: str
+    is_invalid: str
+    """Empty if no value needs that check."""
+    limits: tuple[tuple[str, str, str], ...]
+    """(operator, cut, key): a value beyond the key's type takes its nearer end."""
+
+
+class Run(NamedTuple):
+    """Places in the array of keys whose fields are read alike, in one loop."""
+
+    start: int
+    end: int
+    type: str
+    key: str
+
+
+class Reading:
+    """With `in_array`, the keys that the rules and the vote look at share one type and one array."""
+
+    def __init__(self, program: Program, interface: Interface, *, in_array: bool) -> None:
+        self._program, self._interface, self._scope = program, interface, Scope(interface.taken)
+        self._gap_codes = {s.feature.name: s.gap_numbers for s in program.inputs}
+        self._readers: dict[Reader, tuple[str, dict[str, None]]] = {}
+        self._types: set[KeyType] = set()
+        self._exact: dict[str, Key] = {}
+        self.helpers: set[str] = set()
+        """The functions that are called, besides the readers."""
+        self.statements: list[str] = []
+        self.runs: list[Run] = []
+        self.slots: dict[str, int] = {}
+        self.keys: dict[str, Key] = {}
+
+        ranges = _tested_ranges(program)
+        self.shared_type = narrowest_type(ranges.values())
+        for source in program.inputs:
+            if source.feature.name not in ranges and source.feature in program.model.needed_features:
+                self.statements.append(
+                    f"(void){self._read(source.feature, exact_type(source.feature.kind))};"
+                )
+        if in_array:
+            self._fill_array([program.model.feature_named[name] for name in ranges])
+        for name, keys in () if in_array else ranges.items():
+            feature, type_ = program.model.feature_named[name], narrowest_type([keys])
+            is_read = name in self._gap_codes
+            self.keys[name] = (
+                self._declared(feature, "key", type_, self._read(feature, type_))
+                if is_read
+                else self._computed(feature)
+            )
+        for derived in program.derived:
+            if derived.feature.name not in self._exact:  # only its inputs' validity counts
+                self.statements.append(f"(void){self._computed(derived.feature).variable};")
+
+    @property
+    def readers(self) -> list[tuple[str, str, Reader]]:
+        """Each with its name, and the features that it is for."""
+        return [(name, c_comment(", ".join(served)), r) for r, (name, served) in self._readers.items()]
+
+    @property
+    def can_be_invalid(self) -> bool:
+        return any(reader.is_invalid for reader in self._readers)
+
+    @property
+    def types(self) -> list[KeyType]:
+        return [type_ for type_ in KEY_TYPES if type_ in self._types]
+
+    def gap(self, type_: KeyType) -> str:
+        self._types.add(type_)
+        return self._interface.own(type_.gap_name)
+
+    def variable(self, text: str, suffix: str) -> str:
+        return self._scope.claim(f"{identifier(text)}_{suffix}")
+
+    def _fill_array(self, features: list[Feature]) -> None:
+        type_, alike = self.shared_type, defaultdict(list)
+        for feature in features:
+            field = self._interface.fields.get(feature.name)
+            if field and not field.members:
+                alike[field.type, self._read(feature, type_, "*field")].append(feature.name)
+        for (field_type, key), names in alike.items():
+            if len(names) >= _SHORTEST_RUN:
+                start = len(self.slots)
+                self.slots |= {name: slot for slot, name in enumerate(names, start)}
+                self.runs.append(Run(start, len(self.slots), field_type, key))
+        for feature in features:
+            if feature.name not in self.slots:
+                slot = self.slots[feature.name] = len(self.slots)
+                if feature.name in self._gap_codes:
+                    key = self._read(feature, type_)
+                else:
+                    key = self._fitted(feature, self._computed(feature), type_)
+                self.statements.append(f"keys[{slot}] = {key};")
+
+    def _declared(self, feature: Feature, suffix: str, type_: KeyType, value: str) -> Key:
+        key = Key(self.variable(feature.name, suffix), type_)
+        self.statements.append(f"const {type_.name} {key.variable} = {value};")
+        return key
+
+    def _computed(self, feature: Feature) -> Key:
+        if feature.name not in self._exact:
+            derived = next(derived for derived in self._program.derived if derived.feature is feature)
+            value = self._value(derived.expression)
+            self.statements.append(f"/* {c_comment(derived.text)} */")
+            self._exact[feature.name] = self._declared(feature, "key", exact_type(feature.kind), value)
+        return self._exact[feature.name]
+
+    def _value(self, expression: Expression) -> str:
+        type_ = exact_type(expression.kind)
+        match expression:
+            case Number(kind, value):
+                return self.gap(type_) if math.isnan(value) else number_text(kind, value, type_)
+            case Read(_, feature) if feature.name not in self._gap_codes:
+                return self._fitted(feature, self._computed(feature), type_, special_positions(feature))
+            case Read(_, feature):
+                if feature.name not in self._exact:
+                    value_ = self._read(feature, type_, also_gaps=special_positions(feature))
+                    self._exact[feature.name] = self._declared(feature, "operand", type_, value_)
+                return self._exact[feature.name].variable
+            case Apply(kind, operator, operands):
+                self.gap(type_)
+                word = f"from_{_KIND_WORDS[operands[0].kind]}" if operator == "convert" else operator
+                return self._call(f"{_KIND_WORDS[kind]}_{word}", *map(self._value, operands))
+
+    def _call(self, helper: str, *arguments: str) -> str:
+        self.helpers.add(helper)
+        return f"{self._interface.own(helper)}({', '.join(arguments)})"
+
+    def _read(
+        self, feature: Feature, type_: KeyType, place: str = "", also_gaps: Sequence[float] = ()
+    ) -> str:
+        """The key of an input's field, or of what lies at `place`."""
+        field = self._interface.fields[feature.name]
+        place = place or f"x->{field.name}"
+        codes = [*self._gap_codes[feature.name], *also_gaps] if feature.kind.is_numeric else []
+        if field.storage.limits is None:
+            self.gap(exact := exact_type(feature.kind))
+            key = self._call(f"{field.type}_key", f"&{place}".replace("&*", ""))
+            return self._fitted(feature, Key(key, exact), type_, codes)
+        reader = _integer_reader(field, type_, [len(feature.values)] if feature.is_closed else codes)
+        return self._through(
+            reader, feature, f"({reader.parameter})" * (reader.parameter != field.type) + place
+        )
+
+    def _fitted(self, feature: Feature, key: Key, type_: KeyType, codes: Sequence[float] = ()) -> str:
+        """An exact key as one of another type, and as a gap if it is one of the codes."""
+        if key.type is type_ and not codes:
+            return key.variable
+        gaps = [self.gap(key.type), *(number_text(feature.kind, code, key.type) for code in codes)]
+        is_present = all_of([f"value != {gap}" for gap in gaps])
+        reader = Reader(key.type.name, type_, is_present, "", _limits(feature, key.type, type_))
+        return self._through(reader, feature, key.variable)
+
+    def _through(self, reader: Reader, feature: Feature, value: str) -> str:
+        self.gap(reader.type)
+        name = self._interface.own(f"read_{len(self._readers) + 1}")
+        name, served = self._readers.setdefault(reader, (name, {}))
+        served[quote(feature.name)] = None
+        return f"{name}({value}{', &is_valid' * bool(reader.is_invalid)})"
+
+
+def _tested_ranges(program: Program) -> dict[str, tuple[int, int]]:
+    """For each feature whose key the rules or the vote look at."""
+    cuts: dict[str, set[float]] = defaultdict(set, {feature.name: set() for feature in program.voiding})
+    for check in (check for rule in program.branches for clause in rule.clauses for check in clause):
+        cuts[check.feature.name].update(check.values)
+    return {f.name: tested_range(f, cuts[f.name]) for f in program.model.features if f.name in cuts}
+
+
+def _integer_reader(field: Field, type_: KeyType, codes: Sequence[float]) -> Reader:
+    feature, storage = field.feature, field.storage
+    assert storage.limits is not None and storage.marker is not None
+    (least, greatest), (low, high) = storage.limits, map(int, domain(feature))
+    spelt = KEY16_UNSIGNED if storage.type == "uint16_t" else KEY32
+    gaps = dict.fromkeys([storage.marker, *(int(c) for c in codes if least <= c <= greatest and c % 1 == 0)])
+    special = [int(value) for value in special_positions(feature) if value not in gaps]
+    allowed = {*gaps, *special}
+    outside = [f"value < {spelt.literal(low)}"] * (low - least > sum(value < low for value in allowed))
+    outside += [f"value > {spelt.literal(high)}"] * (greatest - high > sum(value > high for value in allowed))
+    is_invalid = [any_of(outside), *(f"value != {spelt.literal(v)}" for v in special if not low <= v <= high)]
+    return Reader(
+        "int_fast16_t" if field.members or storage.size == 1 else storage.type,
+        type_,
+        all_of([f"value != {spelt.literal(gap)}" for gap in gaps]),
+        all_of(is_invalid) if outside and feature.formula is None else "",  # a statistic is always in range
+        _limits(feature, spelt, type_),
+    )
+
+
+def _limits(feature: Feature, spelt: KeyType, type_: KeyType) -> tuple[tuple[str, str, str], ...]:
+    low, high = key_range(feature)
+    ends = [("<", type_.low)] * (low < type_.low) + [(">", type_.high)] * (high > type_.high)
+    return tuple((operator, spelt.literal(end), type_.literal(end)) for operator, end in ends)
