@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,43 +11,61 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.diagnostics import Diagnostic, KoraError, Notify, did_you_mean, raise_all
-from kora_dsl.ir import Classifier, Feature, Kind
-from kora_dsl.table import categories, spelling
-from kora_dsl.table.cells import CellError, Cells, Coded, Grid, as_coded, is_empty, shown
-from kora_dsl.table.header import Request, locate, require
-from kora_dsl.table.numeric import notation_of, numeric_column, read_weights
-from kora_dsl.table.repeats import RepeatedHeader
+from kora_dsl.diagnostics import Diagnostic, KoraError, Notify, counted, did_you_mean, raise_all
+from kora_dsl.ir import Classifier, Feature, Kind, NormalMethod
+from kora_dsl.table import categories, spelling, stray_rows, timeline, units
+from kora_dsl.table.cells import CellError, Cells, Coded, as_coded, is_empty, shown
+from kora_dsl.table.convert import cells_of
+from kora_dsl.table.numeric import (
+    Notation,
+    notation_of,
+    numeric_column,
+    read_weights,
+    sample_column,
+    signal_range,
+)
+from kora_dsl.table.sources.grid import Grid, Request
 from kora_dsl.table.table import Column, Table
 
 _REPORTED_FAULTS = 10
 
 
 class TableBuilder:
-    def __init__(self, request: Request, grid: Grid, needed: Iterable[str], notify: Notify) -> None:
+    def __init__(self, request: Request, grid: Grid, needed: Sequence[str], notify: Notify) -> None:
         self.spec, self.grid, self.notify = request.spec, grid, notify
-        self.positions = locate(grid.header, request.names, grid.name)
-        require(needed, self.positions, grid.header, grid.name)
+        self.classes = self.spec.classes
+        self.positions = grid.header.locate(list(dict.fromkeys([*request.names, *needed])))
+        grid.header.require(needed, self.positions)
         if request.labelled and not grid.rows:
             raise KoraError(f"{grid.name} has no rows", hint="it has a header, but no data")
         self.notation = notation_of(self.spec.data.missing, self.spec.data.decimal, grid.decimal)
-        self.classes = self.spec.classes
-        self.features: list[Feature] = []
-        self.left_out: dict[str, str] = {}
-        """What inference took each column for that it did not make a feature."""
-        self._roles: dict[str, NDArray[Any]] = {}
-        self._columns: dict[str, Column] = {}
+        self.name_counts = Counter(grid.header.names)
+        self.features: dict[str, Feature] = {}
+        self.signals: dict[str, Feature] = {}
+        self.roles: dict[str, NDArray[Any]] = {}
+        """By the name of the `Table`'s field."""
+        self.extra: dict[str, NDArray[np.object_]] = {}
+        self.columns: dict[str, Column] = {}
         self._unlisted: dict[str, NDArray[np.object_]] = {}
         self._faults: list[tuple[int, Diagnostic]] = []
-        self._repeats = RepeatedHeader()
+        self._repeats = stray_rows.RepeatedHeader()
 
-    def cells(self, column: str) -> Cells:
-        return self.cells_at(self.positions[column])
+    def cells(self, column: str, numbers: Notation | None = None) -> Cells:
+        return self.cells_at(self.positions[column], numbers)
 
-    def cells_at(self, position: int) -> Cells:
-        cells = self.grid.cells(position)
-        self._repeats.see(self.grid.header[position], cells)
+    def cells_at(self, position: int, numbers: Notation | None = None) -> Cells:
+        name = self.grid.header.names[position]
+        if name and self.name_counts[name] > 1:
+            raise self.grid.header.duplicate_error(name)
+        cells = cells_of(self.grid.column(position), numbers)
+        self._repeats.see(name, cells)
         return cells
+
+    def has(self, column: str) -> bool:
+        """Is it there, and just once?"""
+        return (
+            column in self.positions and self.name_counts[self.grid.header.names[self.positions[column]]] == 1
+        )
 
     def has_labels(self) -> bool:
         """A file of new cases often keeps the target's column, left empty."""
@@ -70,49 +88,101 @@ class TableBuilder:
             self.finish()
 
     def finish(self) -> Table:
+        self._refuse_stray_rows()
+        raise_all(fault for _, fault in sorted(self._faults, key=lambda fault: fault[0]))
+        table = Table(self.grid.rows, self.columns, unlisted=self._unlisted, extra=self.extra)
+        return replace(table, **self.roles)  # type: ignore[arg-type]
+
+    def _refuse_stray_rows(self) -> None:
+        grid = self.grid
         if (row := self._repeats.first_row(is_faulty=bool(self._faults))) is not None:
             raise KoraError(
-                f"{self.grid.name}, {self.grid.place(row)}: the row repeats the header",
+                f"{grid.name}, {grid.place(row)}: the row repeats the header",
                 hint="delete it; joining files leaves such rows",
             )
-        raise_all(fault for _, fault in sorted(self._faults, key=lambda fault: fault[0]))
-        return Table(self.grid.rows, self._columns, unlisted=self._unlisted, **self._roles)
-
-    def leave_out(self, column: str, role: str) -> None:
-        self.left_out[column] = role
-        self.notify(f'left out "{column}": it looks like {role}; to use it, declare it in a `features` block')
-
-    def add_roles(self, labelled: bool) -> None:
-        self._add_role("ids", self.spec.id, categories.row_names)
-        if labelled:
-            self._add_role("labels", self.spec.target, self._labels)
-            self._add_role("weights", self.spec.weight, lambda cells: read_weights(cells, self.notation))
-            self._add_role(
-                "groups", self.spec.group, lambda cells: categories.group_codes(cells, self.notation)
+        amounts = [self.columns[f.name] for f in self.features.values() if f.kind.is_numeric]
+        if problem := stray_rows.totals_problem(self.spec, grid, amounts, self.positions):
+            raise KoraError(
+                f"{grid.name}, {grid.place(grid.rows - 1)}: {problem}",
+                hint="delete it; or if it is a case like the others, move it up",
             )
 
-    def _add_role(self, field: str, column: str | None, read: Callable[[Cells], NDArray[Any]]) -> None:
-        if column is not None and column in self.positions:
+    def add_role(self, field: str, column: str | None, read: Callable[[str], NDArray[Any]]) -> None:
+        if column in self.positions:
             with self.checking(column):
-                self._roles[field] = read(self.cells(column))
+                self.roles[field] = read(column)
 
-    def _labels(self, cells: Cells) -> NDArray[np.int32]:
-        cells = as_coded(cells)
-        if not self.classes:
-            self.classes = categories.list_classes(
-                self.spec.target, cells, self.notation, _named_classes(self.spec)
+    def add_ids(self) -> None:
+        self.add_role("ids", self.spec.id, lambda column: categories.row_names(self.cells(column)))
+
+    def add_labels(self) -> None:
+        """Also the weights."""
+        if not self.spec.target:  # all rows are normal
+            self.roles["labels"] = np.zeros(self.grid.rows, np.int32)
+        self.add_role("labels", self.spec.target or None, self._labels)
+        notation = self.notation
+        self.add_role(
+            "weights", self.spec.weight, lambda name: read_weights(self.cells(name, notation), notation)
+        )
+
+    def add_groups(self, gaps_allowed: bool) -> None:
+        def read(column: str) -> NDArray[np.int32]:
+            return categories.group_codes(self.cells(column), self.notation, gaps_allowed)
+
+        self.add_role("groups", self.spec.group, read)
+
+    def add_times(self) -> None:
+        """Rows with no time come first, together. A sample with none keeps its gap."""
+
+        def read(column: str) -> NDArray[np.float64]:
+            times = timeline.read_times(self.cells(column, self.notation), self.notation)
+            gaps = np.isnan(times)
+            if self.spec.window or not gaps.any():
+                return times
+            return np.where(gaps, 0 if gaps.all() else np.nanmin(times), times)
+
+        self.add_role("times", self.spec.time, read)
+
+    def add_extra(self, columns: Iterable[str]) -> None:
+        for column in columns:
+            with self.checking(column):
+                self.extra[column] = categories.row_names(self.cells(column))
+
+    def _labels(self, target: str) -> NDArray[np.int32]:
+        spec, cells = self.spec, as_coded(self.cells(target))
+        if isinstance(spec.method, NormalMethod) and spec.method.normal is not None:
+            return categories.normal_codes(spec.method.normal, cells, self.notation, bool(spec.window))
+        if not spec.classes:
+            self.classes = classes = categories.list_classes(
+                target, cells, self.notation, _named_classes(spec)
             )
-            self._mention_lookalikes(self.spec.target, self.classes)
-            for label in sorted(spelling.GAP_WORDS.intersection(self.classes)):
+            self._mention_lookalikes(target, classes)
+            for label in sorted(spelling.GAP_WORDS.intersection(classes)):
                 self.notify(f'the label "{label}" is read as a class; if it marks a gap, delete those rows')
-        return categories.label_codes(self.classes, cells, self.notation)
+        return categories.label_codes(self.classes, cells, self.notation, bool(spec.window))
+
+    def notation_for(self, feature: Feature) -> Notation:
+        if not feature.missing:
+            return self.notation
+        return notation_of(self.spec.gap_codes(feature), self.spec.data.decimal, self.grid.decimal)
+
+    def cells_for(self, feature: Feature) -> Cells:
+        """Numbers come without their unit."""
+        if feature.kind in (Kind.NOMINAL, Kind.ORDINAL):
+            return self.cells(feature.column)
+        notation = self.notation_for(feature)
+        cells = self.cells(feature.column, notation)
+        if isinstance(cells, Coded) and feature.kind.is_numeric:
+            cells = units.without_unit(cells, notation, feature.unit)
+        units.check_unit(self.spec, feature, cells)
+        return cells
 
     def add_for_training(self, feature: Feature, cells: Cells) -> None:
-        """Add a feature, after listing its categories if the spec leaves them open."""
+        """Add a feature, with its unit, and its categories if the spec leaves them open."""
         if feature.kind is Kind.NOMINAL and not feature.values:
-            cells = as_coded(cells)
+            cells, notation = as_coded(cells), self.notation_for(feature)
             named = self.spec.named_values(feature.name)
-            values = categories.list_categories(cells, self.notation, self._roles.get("weights"), named)
+            values = categories.list_categories(cells, notation, self.roles.get("weights"), named)
             feature = replace(feature, values=values)
             self._mention_lookalikes(feature.name, values)
             self._mention_absent(feature.name, named, cells)
@@ -120,19 +190,34 @@ class TableBuilder:
                 self.notify(
                     f'"{feature.name}" has {count:,} values; only the {len(values):,} most frequent are used'
                 )
-        self.add(feature, cells)
-        if math.isnan((column := self._columns[feature.name])[0]) and np.isnan(column).all():
+        self.add(replace(feature, unit=cells.unit) if cells.unit else feature, cells)
+        if np.isnan((column := self.columns[feature.name])[:1]).any() and np.isnan(column).all():
             self.notify(f'"{feature.name}" has no value in any row')
 
     def add(self, feature: Feature, cells: Cells) -> None:
+        notation = self.notation_for(feature)
         if feature.kind in (Kind.NOMINAL, Kind.ORDINAL):
-            column, unlisted = categories.category_column(feature, as_coded(cells), self.notation)
+            column, unlisted = categories.category_column(feature, as_coded(cells), notation)
             if unlisted is not None:
                 self._unlisted[feature.name] = unlisted
         else:
-            column = numeric_column(feature, cells, self.notation)
-        self._columns[feature.name] = column
-        self.features.append(feature)
+            column = numeric_column(feature, cells, notation)
+        self.columns[feature.name] = column
+        self.features[feature.name] = feature
+
+    def add_signal(self, signal: Feature) -> None:
+        """A signal with no range gets one from its samples. To a model, a sample out of range is a gap."""
+        samples = sample_column(
+            signal, self.cells_for(signal), self.notation_for(signal), not self.spec.is_model
+        )
+        if (
+            self.spec.is_model
+            and signal.bounds
+            and (count := np.count_nonzero((samples < signal.bounds[0]) | (samples > signal.bounds[1])))
+        ):
+            self.notify(f'"{signal.name}" has {counted(int(count), "sample")} out of its range, each a gap')
+        self.columns[signal.name] = samples
+        self.signals[signal.name] = signal if signal.bounds else replace(signal, bounds=signal_range(samples))
 
     def _mention_lookalikes(self, name: str, texts: Sequence[str]) -> None:
         if len(texts) <= categories.LISTED_IN_FULL and (pair := categories.lookalikes(texts)):
@@ -154,6 +239,6 @@ class TableBuilder:
 def _named_classes(spec: Classifier) -> list[str]:
     vote = spec.vote
     pairs = (*spec.base, *vote.recall, *vote.cost, *(pair for rule in spec.rules for pair in rule.points))
-    labels = [label for label, _ in pairs] + [rule.label for rule in spec.always]
-    labels += [trend.label for trend in spec.monotone]
-    return list(dict.fromkeys([*labels, *vote.ties, *([vote.fallback] if vote.fallback else [])]))
+    labels = [label for label, _ in pairs] + [rule.label for rule in (*spec.always, *spec.monotone)]
+    labels += [*vote.ties, vote.fallback or "", getattr(spec.method, "event", None) or ""]
+    return [label for label in dict.fromkeys(labels) if label not in ("", "abstain")]

@@ -2,61 +2,85 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
+
+from kora_dsl import limits
+from kora_dsl.diagnostics import KoraError
 from kora_dsl.ir import Feature, IsSet, Kind
-from kora_dsl.table import identifiers
+from kora_dsl.table import identifiers, timeline
 from kora_dsl.table.builder import TableBuilder
-from kora_dsl.table.cells import Cells, Coded, is_empty
-from kora_dsl.table.header import named_features, refuse_too_many, role_columns
+from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, is_empty
 from kora_dsl.table.inference import infer_kind
+from kora_dsl.table.sources.grid import named_features, role_columns
 
 
-def add_inferred_features(builder: TableBuilder) -> None:
-    spec, grid = builder.spec, builder.grid
-    named = {builder.positions[name]: name for name in named_features(spec) if name not in spec.ignore}
-    taken = set(builder.positions.values()) - named.keys()
-    taken.update(builder.positions[name] for name in role_columns(spec))
-    free = [position for position in range(len(grid.header)) if position not in taken]
-    refuse_too_many(len(free), grid.name)
-    flags = {c.feature for rule in spec.all_rules for c in rule.conditions if isinstance(c, IsSet)}
-    for position in free:
-        name = named.get(position, grid.header[position])
-        with builder.checking(name):
-            cells = builder.cells_at(position)
-            if name in flags:
-                builder.add(Feature(name, Kind.FLAG), cells)
-            elif position in named or not identifiers.is_unnamed(name):
-                _add_inferred(builder, name, cells, keep=position in named, is_only=len(free) == 1)
-            elif not is_empty(cells):
-                called = f' ("{name}")' if name else ""
-                builder.notify(
-                    f"left out column {position + 1}{called}: it is unnamed, like a row number or row name"
-                )
+@dataclass
+class Inference:
+    builder: TableBuilder
+    left_out: dict[str, str] = field(default_factory=dict)
+    """What each column that is no feature was taken for."""
 
+    def add_features(self) -> None:
+        """They come in the order of their names, so that the order of the columns changes nothing."""
+        builder, spec, names = self.builder, self.builder.spec, self.builder.grid.header.names
+        named = {builder.positions[name]: name for name in named_features(spec) if name not in spec.ignore}
+        taken = {names[builder.positions[name]] for name in (*role_columns(spec), *spec.ignore)}
+        free = {at: named.get(at, name) for at, name in enumerate(names) if name not in taken}
+        if len(free) > limits.FEATURES:
+            limit = f"the limit is {limits.FEATURES:,} features"
+            hint = "list the ones to use in a `features` block"
+            raise KoraError(f"{builder.grid.name} has {len(free):,} columns to use, and {limit}", hint=hint)
+        flags = {c.feature for rule in spec.all_rules for c in rule.conditions if isinstance(c, IsSet)}
+        for position in sorted(free, key=lambda position: identifiers.name_order(free[position])):
+            with builder.checking(name := free[position]):
+                if name in flags:
+                    builder.add(Feature(name, Kind.FLAG), builder.cells_at(position))
+                elif position in named:
+                    self.add(name, *infer_kind(builder.cells_at(position), builder.notation))
+                elif not identifiers.is_unnamed(name):
+                    self.consider(name, position, is_only=len(free) == 1)
+                elif not is_empty(builder.cells_at(position)):
+                    called = f' ("{name}")' if name else ""
+                    why = "it is unnamed, like a row number or row name"
+                    builder.notify(f"left out column {position + 1}{called}: {why}")
 
-def _add_inferred(builder: TableBuilder, name: str, cells: Cells, *, keep: bool, is_only: bool) -> None:
-    if not keep and identifiers.holds_dates(cells):
-        builder.leave_out(name, identifiers.DATE)
-        return
-    kind, cells, remark = infer_kind(cells, builder.notation)
-    words = identifiers.words_of(name)
-    role = None if keep else identifiers.role_of(words, kind, cells)
-    if role in (identifiers.ROW_NUMBER, identifiers.RUN) and is_only:
-        remark = "looks like a row number, but is used because there is no other feature"
-    elif role == identifiers.RUN:
-        remark = "counts up like a row number, but is used as it starts elsewhere; `ignore` leaves it out"
-    elif role:
-        builder.leave_out(name, role)
-        return
-    elif kind is Kind.NOMINAL and not keep and identifiers.is_named_id(words):
-        remark = (
-            "is named like an ID, but is used because its values repeat; `group` or `ignore` leaves it out"
+    def consider(self, name: str, position: int, is_only: bool) -> None:
+        builder = self.builder
+        cells = builder.cells_at(position, builder.notation)
+        if timeline.are_dates(cells.values) if isinstance(cells, Coded) else cells.array.dtype.kind == "M":
+            self.leave_out(name, identifiers.DATE)
+            return
+        words = identifiers.words_of(name)
+        try:
+            kind, cells, remark = infer_kind(cells, builder.notation)
+        except CellError:  # an ID may well mix numbers and words
+            if not identifiers.names_sources(words, cells):
+                raise
+            kind, remark = Kind.NOMINAL, ""
+        role = identifiers.role_of(words, kind, cells)
+        if role in (identifiers.ROW_NUMBER, identifiers.RUN) and is_only:
+            remark = "looks like a row number, but is used because there is no other feature"
+        elif role == identifiers.RUN:
+            remark = "counts up like a row number, but is used as it starts elsewhere; `ignore` leaves it out"
+        elif role:
+            self.leave_out(name, role)
+            return
+        elif isinstance(cells, Numbers) and not cells.unit and timeline.may_be_serial_dates(cells.array):
+            remark = (
+                "is used as numbers, but may hold a spreadsheet's dates; `time` or `ignore` leaves it out"
+            )
+        self.add(name, kind, cells, remark)
+
+    def leave_out(self, column: str, role: str) -> None:
+        self.left_out[column] = role
+        self.builder.notify(
+            f'left out "{column}": it looks like {role}; to use it, declare it in a `features` block'
         )
-    if remark:
-        builder.notify(f'"{name}" {remark}')
-    levels = (
-        [level for level in cells.levels if not builder.notation.is_gap(level)]
-        if isinstance(cells, Coded)
-        else []
-    )
-    kind = Kind.NOMINAL if kind is Kind.ORDINAL and not levels else kind
-    builder.add_for_training(Feature(name, kind, tuple(levels)), cells)
+
+    def add(self, name: str, kind: Kind, cells: Cells, remark: str) -> None:
+        if remark:
+            self.builder.notify(f'"{name}" {remark}')
+        levels = cells.levels if isinstance(cells, Coded) else ()
+        levels = tuple(level for level in levels if not self.builder.notation.is_gap(level))
+        kind = Kind.NOMINAL if kind is Kind.ORDINAL and not levels else kind
+        self.builder.add_for_training(Feature(name, kind, levels), cells)

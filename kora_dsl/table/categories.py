@@ -24,8 +24,8 @@ MOST_FREQUENT = 250
 FREQUENT_ROWS = 20
 FREQUENT_SHARE = 1e-4
 
+_NO_CLASS = -2
 _WHOLE = re.compile(r"-?[0-9]+")
-_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 class Categories(NamedTuple):
@@ -81,8 +81,7 @@ def lookalikes(texts: Iterable[str]) -> tuple[str, str] | None:
     """Two texts that differ only in case, width or a final point or .0, and so may be one typed twice."""
     seen: dict[str, str] = {}
     for text in texts:
-        stem = unicodedata.normalize("NFKC", text)
-        stem = stem.casefold().removesuffix(".0").rstrip(".") if len(stem) > 2 else stem
+        stem = unicodedata.normalize("NFKC", text).casefold().removesuffix(".0").rstrip(".")
         if (first := seen.setdefault(stem, text)) != text:
             return first, text
     return None
@@ -134,7 +133,6 @@ def category_column(feature: Feature, cells: Coded, notation: Notation) -> Categ
 def list_classes(target: str, cells: Coded, notation: Notation, named: Sequence[str]) -> tuple[str, ...]:
     """The sorted labels, for a spec that does not declare its classes."""
     labels = set(_merged(texts_of(cells, notation, named))) - {""}
-    _refuse_total(cells)
     words = labels - spelling.GAP_WORDS
     if words and all(map(spelling.is_number, words)):
         labels = words
@@ -146,13 +144,6 @@ def list_classes(target: str, cells: Coded, notation: Notation, named: Sequence[
             "is this the right column?",
         )
     return tuple(sorted(labels))
-
-
-def _refuse_total(cells: Coded) -> None:
-    last = cells.values[cells.codes[-1]]
-    if str(last).lower().rstrip(":") in _TOTALS and (cells.codes == cells.codes[-1]).sum() == 1:
-        hint = "delete it; or if that is a class, list the classes after the target"
-        raise CellError(len(cells.codes) - 1, f"{shown(last)} looks like a row of totals", hint)
 
 
 def _refuse_continuous(target: str, labels: set[str], rows: int) -> None:
@@ -171,11 +162,19 @@ def _refuse_continuous(target: str, labels: set[str], rows: int) -> None:
         )
 
 
-def label_codes(classes: Sequence[str], cells: Coded, notation: Notation) -> NDArray[np.int32]:
+def label_codes(
+    classes: Sequence[str], cells: Coded, notation: Notation, gaps_allowed: bool = False
+) -> NDArray[np.int32]:
+    """An allowed gap is -1."""
     texts = texts_of(cells, Notation(), classes)  # a class is a class even if `missing` lists it too
     codes = {label: code for code, label in enumerate(classes)}
-    labels = np.array([codes.get(text, -1) for text in texts], np.int32).take(cells.codes)
-    if labels.min(initial=0) < 0:
+    gap = -1 if gaps_allowed else _NO_CLASS
+    found = [
+        codes.get(text, gap if text in spelling.GAP_WORDS or notation.is_gap(text) else _NO_CLASS)
+        for text in texts
+    ]
+    labels = np.array(found, np.int32).take(cells.codes)
+    if labels.min(initial=0) == _NO_CLASS:
         row = int(labels.argmin())
         text = texts[cells.codes[row]]
         if text and notation.is_gap(cells.values[cells.codes[row]]):
@@ -191,13 +190,24 @@ def label_codes(classes: Sequence[str], cells: Coded, notation: Notation) -> NDA
     return labels
 
 
-def group_codes(cells: Cells, notation: Notation) -> NDArray[np.int32]:
-    """Groups are numbered in the order of their names, so the order of the rows does not matter."""
+def normal_codes(normal: str, cells: Coded, notation: Notation, gaps_allowed: bool) -> NDArray[np.int32]:
+    """0 for the normal class, and 1 for every other."""
+    others = set(texts_of(cells, notation, [normal])) - {normal, ""}
+    return np.minimum(label_codes([normal, *others], cells, notation, gaps_allowed), 1)
+
+
+def group_codes(cells: Cells, notation: Notation, gaps_allowed: bool) -> NDArray[np.int32]:
+    """Groups are numbered in the order of their names, so the order of the rows does not matter.
+
+    Rows with no name may well belong together, so they make one group.
+    """
     cells = as_coded(cells)
     _, positions = np.unique(np.array(texts_of(cells, notation), object), return_inverse=True)
     groups = (positions.astype(np.int32) - 1).take(cells.codes)  # the gap sorts first
     if groups.min(initial=0) < 0:
-        raise CellError(int(groups.argmin()), "the row has no group", "name its group, or a new one")
+        if not gaps_allowed:
+            raise CellError(int(groups.argmin()), "the row has no group", "name its group, or a new one")
+        groups += 1
     return groups
 
 

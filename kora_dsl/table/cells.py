@@ -7,9 +7,8 @@ import decimal
 import itertools
 import numbers
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,11 +23,12 @@ _DENSE_SPAN = 1 << 16
 
 
 class Numbers(NamedTuple):
-    """Floats, integers or Booleans. It may be the user's own array, so it is never written to."""
+    """Floats, integers, Booleans or dates. It may be the user's own array, so it is never written to."""
 
     array: NDArray[Any]
     gaps: NDArray[np.bool_] | None = None
     """Marks the gaps where NaN cannot."""
+    unit: str | None = None
 
 
 class Coded(NamedTuple):
@@ -40,6 +40,10 @@ class Coded(NamedTuple):
     kind: Kind | None = None
     """Nominal or ordinal, for a frame's categorical column."""
     levels: tuple[str, ...] = ()
+    unit: str | None = None
+    """What stood beside each number, and is no longer in `values`."""
+    is_price: bool = False
+    """Whether a currency stood before each number, which shows that the comma of $1,234 groups thousands."""
 
     def first_row(self, positions: Iterable[int]) -> int:
         """The first row that holds one of these values."""
@@ -54,20 +58,6 @@ class Coded(NamedTuple):
 
 
 Cells = Numbers | Coded
-
-
-@dataclass(frozen=True)
-class Grid:
-    """A file or frame. A column is fetched only when it is asked for."""
-
-    name: str
-    header: Sequence[str]
-    rows: int
-    cells: Callable[[int], Cells]
-    place: Callable[[int], str] = lambda row: f"row {row + 1}"
-    """Where a person finds the row with this index."""
-    decimal: str | None = None
-    """The decimal mark that the file's first rows show, or `spelling.EITHER_MARK`."""
 
 
 class CellError(Exception):
@@ -97,7 +87,9 @@ def value_of(item: object) -> Value:
         return ""
     if isinstance(item, bool | np.bool_):
         return bool(item)
-    if isinstance(item, np.datetime64 | np.timedelta64):
+    if isinstance(item, np.datetime64):
+        return value_of(item.astype("M8[us]").item())
+    if isinstance(item, np.timedelta64):
         return "" if np.isnat(item) else str(item)
     if isinstance(item, numbers.Integral):
         return int(item)
@@ -125,7 +117,7 @@ def categorical(categories: Sequence[Any], codes: NDArray[Any], ordered: bool) -
     """From a frame's categorical column, whose dictionary may hold values that no row has."""
     whole = coded(categories, codes)
     levels = tuple(dict.fromkeys(text_of(value) for value in whole.values if value != "")) if ordered else ()
-    values, codes, _, _ = _without_unused(whole)
+    values, codes, *_ = _without_unused(whole)
     return Coded(values, codes, Kind.ORDINAL if ordered else Kind.NOMINAL, levels)
 
 
@@ -138,7 +130,7 @@ def code_items(items: Sequence[Any]) -> Coded:
 def cells_of_items(items: Sequence[Any]) -> Cells:
     """From Python objects of any types."""
     if items and not isinstance(items[0], str) and (array := _as_array(items)) is not None:
-        return Numbers(array)
+        return cells_of_array(array)
     try:
         return code_items(items)
     except TypeError:
@@ -153,6 +145,8 @@ def _as_array(items: Sequence[Any]) -> NDArray[Any] | None:
     if len(types) == 1 and issubclass(type(items[0]), int | float | np.floating | np.integer):
         array = np.array(items)
         return array if array.dtype.kind in "ib" or isinstance(items[0], float | np.floating) else None
+    if types - {type(None)} == {datetime.timedelta}:
+        return np.array(items, "m8[us]")
     if types <= {int, float, type(None)}:
         with suppress(OverflowError):
             array = np.array(items, np.float64)
@@ -164,14 +158,19 @@ def cells_of_array(array: NDArray[Any]) -> Cells:
     gaps = None
     if hasattr(array, "mask"):
         gaps, array = np.ma.getmaskarray(array), np.ma.getdata(array)
-    if array.dtype.kind in "fiub":
+    if array.dtype.kind in "fiubM":
         return Numbers(array, gaps)
+    if array.dtype.kind == "m":
+        return Numbers(in_seconds(array), gaps, "s")
     if array.dtype.kind == "c" and len(array):
         raise CellError(0, "the cell holds a complex number", "give its real part or its size")
-    if array.dtype.kind in "Mm":
-        distinct, codes = np.unique(array, return_inverse=True)
-        return coded(list(distinct), codes if gaps is None else np.where(gaps, -1, codes))
     return cells_of_items((array if gaps is None else np.where(gaps, np.array(None), array)).tolist())
+
+
+def in_seconds(durations: NDArray[Any]) -> NDArray[np.float64]:
+    """Whole seconds and their fraction are converted apart, so that every unit of time rounds alike."""
+    whole, second = durations.astype("m8[s]"), np.timedelta64(1, "s")
+    return np.asarray(whole / second + (durations - whole) / second)
 
 
 def is_empty(cells: Cells) -> bool:
@@ -181,7 +180,7 @@ def is_empty(cells: Cells) -> bool:
 def as_coded(cells: Cells) -> Coded:
     if isinstance(cells, Coded):
         return cells
-    array, gaps = cells
+    array, gaps, _ = cells
     if array.dtype.kind == "b":
         whole = Coded([False, True, ""], array.astype(np.int8))
     elif (

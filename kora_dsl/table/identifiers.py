@@ -1,14 +1,15 @@
-"""Recognises the columns that name or date a row, and so say nothing about a new one."""
+"""Recognises the columns that name a row or its source, and so say nothing about a new one."""
 
 from __future__ import annotations
 
 import re
+from enum import IntEnum
 
 import numpy as np
 
 from kora_dsl.ir import Kind
-from kora_dsl.table import spelling
-from kora_dsl.table.cells import Cells, Coded
+from kora_dsl.table import timeline
+from kora_dsl.table.cells import Cells, Coded, as_coded, text_of
 from kora_dsl.table.table import Column
 
 ROW_NUMBER, ID, DATE = "a row number", "an ID", "a date or time"
@@ -20,25 +21,34 @@ _NO_ROW_NUMBERS_START = range(3, 100)
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__|\.\.\.1")
 _WORD = re.compile(r"[^\W\d_]+|[#№]")
 _CAMEL_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])")
-_ID_WORDS = {"id", "uid", "uuid", "guid", "identifier", "rowid", "mrn"}
+_ID_WORDS = {"id", "uid", "uuid", "guid", "identifier", "rowid", "mrn", "pid"}
 _COUNTER_WORD = re.compile(r"row(names|num)?|index|idx|no|nr|num|number|serial|key|[#№]")
-_COUNTED_THING = re.compile(
-    r"(patient|subject|participant|person|customer|client|user|account|sample|specimen|case|record"
-    r"|obs|observation)(id|no|nr)?"
+_COUNTED_ROW = re.compile(
+    r"(sample|specimen|case|record|obs|observation|row|index|line)(id|no|nr|num|number)?"
 )
-_DATE_WORDS = {"date", "time", "timestamp", "datetime", "day", "t", "ts", "epoch", "created", "updated"}
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = rf"""
-    (?:[a-z]{{3,9}},?\ )?
-    (?: [12]\d{{3}}([-/.])\d\d?\1\d\d? | \d\d?([-/.])\d\d?\2(?:[12]\d)?\d\d | (?:19|20)\d\d-(?:0\d|1[0-2])
-      | \d\d?(?:st|nd|rd|th|\.)?[-/\ ]?{_MONTH}[-/,\ ]*\d{{2,4}} | {_MONTH}\ \d\d?(?:st|nd|rd|th)?,?\ \d{{4}}
-      | \d{{4}}年\d\d?月\d\d?日 | (?:19|20)\d{{6}}(?=T) )
-"""
-_ZONE = r"\ ?(?:[a-z]{1,4}|[-+]\d\d(?::?\d\d)?)"
-_CLOCK = rf"(?:\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?|(?<=T)\d{{2,6}})(?:\ ?[ap]m)?(?:{_ZONE})?"
-_DATE = re.compile(
-    rf"{_DAY}(?:(?:T|,?\ ){_CLOCK})? | (?=\d\d?:\d\d:|\d\d:\d\d|.*[ap]m$){_CLOCK}", re.VERBOSE | re.IGNORECASE
-)
+
+
+class Source(IntEnum):
+    """What a column's name says that rows come from. The first is the likeliest group."""
+
+    PERSON = 0
+    DEVICE = 1
+    RECORDING = 2
+    OTHER = 3
+    """Anything else that has an ID."""
+    PLACE = 4
+    """As often a feature as a group."""
+
+
+_SOURCES = {
+    Source.PERSON: "patient|subject|subj|participant|person|individual|customer|client|user|account|member"
+    "|volunteer|speaker|student|employee|driver|household|animal|email",
+    Source.DEVICE: "device|machine|serial|asset|turbine",
+    Source.RECORDING: "recording|rec|session|file",
+    Source.PLACE: "site|hospital|clinic|centre|center|school|farm|station|batch|lot|run|trial|experiment"
+    "|sensor|unit|engine|vehicle|operator",
+}
+_NAMING = "id|no|nr|nbr|num|number|code|name|key|address|[#№]"
 
 
 def is_unnamed(name: str) -> bool:
@@ -50,37 +60,61 @@ def words_of(name: str) -> list[str]:
     return _WORD.findall(_CAMEL_JOINT.sub(" ", name).lower())
 
 
-def is_named_id(words: list[str]) -> bool:
+def name_order(name: str) -> tuple[list[str | int], str]:
+    """A key that sorts x2 before x10."""
+    parts = re.split(r"([0-9]{1,18})", name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def _is_named_id(words: list[str]) -> bool:
     return bool(words) and not _ID_WORDS.isdisjoint((words[0], words[-1]))
 
 
-def _is_counter(words: list[str]) -> bool:
-    """Is it named as row numbers and IDs are, but as some features are too?"""
-    return bool(words and (_COUNTER_WORD.fullmatch(words[-1]) or _COUNTED_THING.fullmatch("".join(words))))
+def source_named(words: list[str]) -> Source | None:
+    name = " ".join(words)
+    for source, things in _SOURCES.items():
+        if re.fullmatch(rf"{things}|(?:.* )?(?:{things}) ?(?:{_NAMING})", name):
+            return Source.OTHER if source is Source.PLACE and name.endswith("id") else source
+    return Source.OTHER if _is_named_id(words) else None
 
 
-def holds_dates(cells: Cells) -> bool:
-    if not isinstance(cells, Coded):
-        return False
-    sample = [str(value)[:80] for value in cells.values[:50] if value not in spelling.GAP_WORDS]
-    if not any(map(_DATE.fullmatch, sample[:5])):
-        return False
-    return 2 * sum(_DATE.fullmatch(text) is not None for text in sample) > len(sample)
+def count_sources(source: Source, cells: Cells) -> int:
+    """How many people or things the column names; 0 if it holds measurements, or kinds such as "tablet"."""
+    names = {text_of(value) for value in as_coded(cells).values} - {""}
+    if any(re.fullmatch(r"-?[0-9]*[.,][0-9]*[1-9][0-9]*", name) for name in names):
+        return 0
+    are_codes = all(len(name) == 1 or re.search("[0-9]", name) for name in names)
+    least = 3 if are_codes and source < Source.OTHER else 5
+    return len(names) if len(names) >= least else 0
 
 
 def role_of(words: list[str], kind: Kind, cells: Cells) -> str | None:
     """What a column with these words in its name, and of this inferred kind, is, if it is no feature."""
+    role = None
     if isinstance(cells, Coded):
-        return _text_role(words, cells) if kind is Kind.NOMINAL else None
-    return _number_role(words, cells.array) if kind.is_numeric else None
+        role = _text_role(words, cells) if kind is Kind.NOMINAL else None
+    elif kind.is_numeric and not cells.unit:
+        role = _number_role(words, cells.array)
+    return ID if role in (None, RUN) and kind is not Kind.ORDINAL and names_sources(words, cells) else role
+
+
+def names_sources(words: list[str], cells: Cells) -> bool:
+    source = source_named(words)
+    return source is not None and source is not Source.PLACE and count_sources(source, cells) > 0
+
+
+def _is_counter(words: list[str]) -> bool:
+    """Is it named as row numbers and IDs are, but as some features are too?"""
+    is_counted = _COUNTED_ROW.fullmatch("".join(words)) or source_named(words) is Source.PERSON
+    return bool(words and (_COUNTER_WORD.fullmatch(words[-1]) or is_counted))
 
 
 def _text_role(words: list[str], cells: Coded) -> str | None:
-    is_named = is_named_id(words) or _is_counter(words) or words[-1:] == ["name"]
+    is_named = _is_named_id(words) or _is_counter(words) or words[-1:] == ["name"]
     if len(cells.values) <= _ENOUGH_ROWS and not is_named:
         return None
     distinct = len(set(cells.values)) - 1
-    share = 0.25 if is_named_id(words) else 0.9
+    share = 0.25 if _is_named_id(words) else 0.9
     return ID if distinct > max(2, share * _count_filled(cells)) else None
 
 
@@ -91,41 +125,27 @@ def _count_filled(cells: Coded) -> int:
 
 
 def _number_role(words: list[str], column: Column) -> str | None:
-    if not _DATE_WORDS.isdisjoint(words) and _are_dates(column, "date" in words):
+    if timeline.are_numbered_dates(words, column):
         return DATE
-    if len(column) < 3 or _has_fractions(column[:100]):
+    if len(column) < 3 or _has_fractions(column[:100]) or _has_fractions(column):
         return None
-    if _are_calendar_days(column[:100]) and _are_calendar_days(column):
-        return DATE
-    if is_named_id(words):
-        return None if _has_fractions(column) or np.isnan(column).all() else ID
-    is_counter = _is_counter(words)
-    is_run = float(column.max()) - float(column.min()) == len(column) - 1
-    is_long = len(column) >= _ENOUGH_ROWS
+    low, high = float(np.fmin.reduce(column)), float(np.fmax.reduce(column))
+    if _is_named_id(words):
+        return ID if low <= high else None
+    # A logger's counter may skip or repeat a few numbers, or start again.
+    slack = len(column) // 20
+    is_counter, is_long = _is_counter(words), len(column) >= _ENOUGH_ROWS
+    if is_long and _COUNTED_ROW.fullmatch("".join(words)) and np.mean(np.diff(column) == 1) >= 0.8:
+        return ROW_NUMBER
+    is_run = abs(high - low + 1 - len(column)) <= slack
     if is_run + is_counter + is_long < 2:  # each of these alone is common in a real feature
         return None
-    if _has_fractions(column) or len(np.unique(column)) < len(column):
+    if len(np.unique(column)) < len(column) - slack:
         return None
-    if not is_counter and int(column.min()) in _NO_ROW_NUMBERS_START:
+    if not is_counter and low in _NO_ROW_NUMBERS_START:
         return RUN
     return ID if is_counter and not is_run else ROW_NUMBER
 
 
 def _has_fractions(column: Column) -> bool:
     return bool((np.floor(column) < column).any())
-
-
-def _are_calendar_days(column: Column) -> bool:
-    """Are they all like 20240131, with a month and a day that exist?"""
-    days = column[~np.isnan(column)]
-    if not len(days) or days.min() < 19000101 or days.max() > 21001231:
-        return False
-    month, day = np.divmod(days.astype(np.int64) % 10_000, 100)
-    return bool(((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all())
-
-
-def _are_dates(column: Column, may_be_serial: bool) -> bool:
-    """Are they all like 20240131, all Unix times in seconds or milliseconds, or all a spreadsheet's days?"""
-    low, high = float(np.fmin.reduce(column)), float(np.fmax.reduce(column))
-    spans = [(19000101, 21001231), (6e8, 4e9), (6e11, 4e12)] + [(10_000, 73_000)] * may_be_serial
-    return any(first <= low and high <= last for first, last in spans)

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kora_dsl.ir import Kind
-from kora_dsl.table import spelling
-from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, Value, shown
-from kora_dsl.table.numeric import Notation, parse_values, read_numbers, stray_word, to_float32
+from kora_dsl.diagnostics import KoraError
+from kora_dsl.ir import Feature, Kind
+from kora_dsl.table import spelling, units
+from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, Value, as_coded, shown
+from kora_dsl.table.convert import cells_of
+from kora_dsl.table.numeric import Notation, StrayWord, parse_values, read_numbers, to_float32
 from kora_dsl.table.table import Column
 
 _FEW = 10
 _MANY_WORDS = 20
 _SAMPLED_ROWS = 20_000
-_AMOUNT = re.compile(
-    r"""[-+(]? [$€£¥₹₽] \s? [-+]? [0-9.,'\s]+ \)?
-      | [-+]? [0-9] [0-9.,'\s]* [%$€£¥₹₽]
-      | [-+]? [0-9]+ (?:[.,][0-9]+ \s? | \s) °? [^\W\d_]{1,4}""",
-    re.VERBOSE,
-)
+_KIND_OF_TYPE_CODE = {"?": Kind.FLAG, "e": Kind.FLOAT32, "f": Kind.FLOAT32}  # of numpy
 
 
 class Inferred(NamedTuple):
@@ -33,9 +29,14 @@ class Inferred(NamedTuple):
 
 
 def infer_kind(cells: Cells, notation: Notation) -> Inferred:
-    if isinstance(cells, Numbers):
+    if isinstance(cells, Numbers) and cells.array.dtype.kind != "M":
         is_boolean = cells.array.dtype.kind == "b"
-        return Inferred(Kind.FLAG, cells) if is_boolean else _of_numbers(read_numbers(cells, notation))
+        return (
+            Inferred(Kind.FLAG, cells)
+            if is_boolean
+            else _of_numbers(read_numbers(cells, notation), cells.unit)
+        )
+    cells = as_coded(cells)
     if cells.kind is not None:
         return Inferred(cells.kind, cells)
     gaps = spelling.GAP_WORDS | notation.gap_texts
@@ -44,6 +45,8 @@ def infer_kind(cells: Cells, notation: Notation) -> Inferred:
         return Inferred(Kind.NOMINAL, cells)
     if values and all(str(value).lower() in ("true", "false") for value in values):
         return Inferred(Kind.FLAG, cells)
+    if (bare := units.without_unit(cells, notation)).unit:
+        return _of_numbers(read_numbers(bare, notation), bare.unit)
     if all(map(_is_word, values)) and values:
         return Inferred(Kind.NOMINAL, cells)
     try:
@@ -54,7 +57,9 @@ def infer_kind(cells: Cells, notation: Notation) -> Inferred:
         return Inferred(Kind.NOMINAL, cells)
     if not words:
         return _of_numbers(numbers[cells.codes])
-    return Inferred(Kind.NOMINAL, cells, _check_mixture(cells, numbers, words))
+    return Inferred(
+        Kind.NOMINAL, cells, units.check_mixture(cells, words) or _check_mixture(cells, numbers, words)
+    )
 
 
 def _is_word(value: Value) -> bool:
@@ -66,30 +71,22 @@ def _check_mixture(cells: Coded, numbers: Column, words: list[int]) -> str:
     totals = cells.totals()
     is_number = ~np.isnan(numbers)
     number_rows, word_rows = int(totals[is_number].sum()), int(totals[words].sum())
-    amounts = [position for position in words if _AMOUNT.fullmatch(str(cells.values[position])[:40])]
-    if len(amounts) > max(_FEW, len(words) / 2):
-        row = cells.first_row(amounts)
-        problem = f"{shown(cells.values[cells.codes[row]])} is a number with a unit"
-        raise CellError(row, problem, "save the column as plain numbers, or declare it `nominal`")
     if not number_rows:
-        if len(amounts) < max(3, len(words)):
-            return ""
-        amount = shown(cells.values[cells.codes[cells.first_row(amounts)]])
-        return f"holds numbers with a unit, such as {amount}, so it is read as nominal"
+        return ""
     distinct = numbers[is_number]
     are_codes = len(distinct) <= min(_FEW, number_rows / 2) and bool((np.floor(distinct) == distinct).all())
     words_belong = word_rows >= max(2, number_rows / 9) and (are_codes or len(words) > _MANY_WORDS)
     if not words_belong and (number_rows >= word_rows or len(distinct) > max(_FEW, len(words))):
-        raise stray_word(cells, words, "; or declare the feature `nominal`")
+        raise StrayWord(cells, words, "; or declare the feature `nominal`")
     word = shown(cells.values[cells.codes[cells.first_row(words)]])
     return f"mixes numbers with words such as {word}, so it is read as nominal"
 
 
-def _of_numbers(column: Column) -> Inferred:
-    if _holds(_only_flags, column) and (column == 0).any() and (column == 1).any():
+def _of_numbers(column: Column, unit: str | None = None) -> Inferred:
+    if not unit and _holds(_only_flags, column) and (column == 0).any() and (column == 1).any():
         return Inferred(Kind.FLAG, Numbers(column))
     narrow = column.dtype == np.float32 or _holds(_fits_float32, column)
-    return Inferred(Kind.FLOAT32 if narrow else Kind.NUMBER, Numbers(column))
+    return Inferred(Kind.FLOAT32 if narrow else Kind.NUMBER, Numbers(column, unit=unit))
 
 
 def _holds(test: Callable[[Column], bool], column: Column) -> bool:
@@ -109,3 +106,25 @@ def _fits_float32(column: Column) -> bool:
     ordered.sort()
     rounded = to_float32(ordered)
     return not ((rounded[1:] == rounded[:-1]) & (ordered[1:] != ordered[:-1])).any()
+
+
+def feature_of_dtype(name: str, column: Any) -> tuple[Feature, Any]:
+    """A feature typed by how its column is stored, and the column, or its cells if it took those to tell.
+
+    A nominal's categories are left to training.
+    """
+    try:
+        cells = cells_of(column)
+    except CellError as fault:
+        raise KoraError(f'row {fault.row + 1}, column "{name}": {fault.problem}', hint=fault.hint) from None
+    if isinstance(cells, Numbers) and cells.array.dtype.kind != "M":
+        return Feature(name, _KIND_OF_TYPE_CODE.get(cells.array.dtype.char, Kind.NUMBER)), column
+    stored = str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
+    if isinstance(cells, Numbers) or stored.startswith(("time", "period")):
+        hint = "drop it, turn it into a number, or name it under `time` in the spec"
+        raise KoraError(f'column "{name}" holds dates or times', hint=hint)
+    if cells.kind is not None:
+        return Feature(name, cells.kind, cells.levels), cells
+    types = {type(value) for value in cells.values if value != ""}
+    kind = Kind.FLAG if types == {bool} else Kind.NUMBER if types and types <= {int, float} else Kind.NOMINAL
+    return Feature(name, kind), cells

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kora_dsl import limits
 from kora_dsl.ir import Feature, Kind
 from kora_dsl.ir.features import FLAG_WORDS
-from kora_dsl.ir.regions import domain
+from kora_dsl.ir.regions import domain, special_positions
 from kora_dsl.table import spelling
-from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, Value, shown
+from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, Value, as_coded, shown
 from kora_dsl.table.table import Column
 
 _GREATEST_WEIGHT = 1e100  # sums and squares of weights stay finite
@@ -58,11 +59,40 @@ def numeric_column(feature: Feature, cells: Cells, notation: Notation) -> Column
         return to_float32(column)
     column = column.astype(np.float64, copy=False)
     if feature.kind is Kind.INTEGER:
-        low, high = domain(feature)
         _refuse(column, np.floor(column) < column, "is not a whole number", "correct it, or use `float32`")
-        hint = "correct the value, widen the feature's type, or list the value under `missing`"
-        _refuse(column, (column < low) | (column > high), f"is outside the range {low}..{high}", hint)
+        _check_range(feature, column, column)
     return column
+
+
+def sample_column(signal: Feature, cells: Cells, notation: Notation, in_range: bool) -> Column:
+    """A signal's whole samples, in 32 bits where those hold its range exactly."""
+    readings = read_numbers(cells, notation)
+    samples = readings
+    if signal.step is not None:
+        with np.errstate(over="ignore"):
+            samples = np.divide(readings, float(signal.step), dtype=np.float64)
+        np.rint(samples, out=samples)
+    _refuse(samples, np.floor(samples) < samples, "is not a whole number", "correct it, or set a `step`")
+    if in_range:
+        _check_range(signal, samples, readings)
+    return to_float32(samples) if max(map(abs, domain(signal))) < 2**24 else samples.astype(np.float64)
+
+
+def signal_range(samples: Column) -> tuple[int, int]:
+    """Room for readings twice as large, up to a power of two; but 16 bits, if those hold the samples."""
+    largest = int(np.fmax.reduce(np.abs(samples), initial=1))
+    high = min(2 ** (2 * largest).bit_length() - 1, 32_767 if largest < 32_767 else limits.INTEGER_RANGE[1])
+    return -high, high
+
+
+def _check_range(feature: Feature, column: Column, as_read: Column) -> None:
+    low, high = domain(feature)
+    outside = (column < low) | (column > high)
+    if feature.special:
+        outside &= ~np.isin(column, special_positions(feature))
+    problem = f"is outside the range {low}..{high}" + (f" in steps of {feature.step}" if feature.step else "")
+    hint = "correct the value, widen the feature's type, or list the value under `missing`"
+    _refuse(as_read, outside, problem, hint)
 
 
 def read_weights(cells: Cells, notation: Notation) -> NDArray[np.float64]:
@@ -92,21 +122,25 @@ def _refuse(column: Column, wrong: NDArray[np.bool_], problem: str, hint: str) -
 
 def read_numbers(cells: Cells, notation: Notation) -> Column:
     """Floats, with NaN for a gap. A word is an error."""
-    if isinstance(cells, Numbers):
+    if isinstance(cells, Numbers) and cells.array.dtype.kind != "M":
         return _with_gaps(cells, notation)
+    cells = as_coded(cells)
     numbers, words = parse_values(cells, notation)
     if words:
-        raise stray_word(cells, words)
+        raise StrayWord(cells, words)
     return numbers.take(cells.codes)
 
 
-def stray_word(cells: Coded, words: Sequence[int], other_fix: str = "") -> CellError:
-    row = cells.first_row(words)
-    word = shown(cells.values[cells.codes[row]])
-    hint = f"correct it; or if it marks a gap, add `missing {word}` to the `data` block{other_fix}"
-    if row == 0 and len(cells.codes) > 2 and cells.totals()[words].sum() == 1:
-        hint = f"if this is a row of units, delete it; else {hint}"
-    return CellError(row, f"{word} is not a number", hint)
+class StrayWord(CellError):
+    def __init__(self, cells: Coded, words: Sequence[int], other_fix: str = "") -> None:
+        row = cells.first_row(words)
+        word = shown(cells.values[cells.codes[row]])
+        hint = f"correct it; or if it marks a gap, add `missing {word}` to the `data` block{other_fix}"
+        self.words = sorted({str(cells.values[position]) for position in words})
+        self.may_be_unit = row == 0 and len(cells.codes) > 2 and cells.totals()[words].sum() == 1
+        if self.may_be_unit:
+            hint = f"if this is a row of units, delete it; else {hint}"
+        super().__init__(row, f"{word} is not a number", hint)
 
 
 def parse_values(cells: Coded, notation: Notation) -> tuple[NDArray[np.float64], list[int]]:
@@ -116,7 +150,7 @@ def parse_values(cells: Coded, notation: Notation) -> tuple[NDArray[np.float64],
     filled = [position for position, value in enumerate(cells.values) if value not in gaps]
     values = [cells.values[position] for position in filled]
     words = []
-    if (plain := plain_numbers(values, notation)) is not None:
+    if (plain := _plain_numbers(values, notation)) is not None:
         numbers[filled] = plain
     else:
         mark = _decimal_mark(cells, filled, notation)
@@ -138,7 +172,7 @@ def _to_float(value: float) -> float | None:
         return None
 
 
-def plain_numbers(values: Sequence[Any], notation: Notation) -> NDArray[np.float64] | None:
+def _plain_numbers(values: Sequence[Any], notation: Notation) -> NDArray[np.float64] | None:
     """The usual column, in which every value is a number as a program writes it."""
     try:
         joined = "".join(values).encode()
@@ -171,8 +205,10 @@ def _decimal_mark(cells: Coded, filled: list[int], notation: Notation) -> str:
         raise _ambiguous(cells, two_ways)
     # To drop a mark as a thousands separator takes more evidence than to read it as a decimal mark.
     grouping = spelling.OTHER_MARK[mark]
-    is_grouped = mark == notation.declared_mark or any(
-        grouping in texts[position] for position in showing[mark]
+    is_grouped = (
+        (mark == "." and cells.is_price)
+        or mark == notation.declared_mark
+        or any(grouping in texts[at] for at in showing[mark])
     )
     if not is_grouped and (doubtful := [position for position in two_ways if grouping in texts[position]]):
         raise _ambiguous(cells, doubtful)
@@ -194,7 +230,7 @@ def _ambiguous(cells: Coded, positions: list[int]) -> CellError:
 
 
 def _with_gaps(cells: Numbers, notation: Notation) -> Column:
-    array, gaps = cells
+    array, gaps, _ = cells
     if array.dtype not in (np.float32, np.float64):
         array = array.astype(np.float64)
     if notation.gap_numbers:
@@ -209,7 +245,8 @@ def _flags(cells: Cells, notation: Notation) -> Column:
         return _with_gaps(cells._replace(array=cells.array.astype(np.float32)), Notation())
     problem = "is not a flag"
     hint = "a flag is true or false, 1 or 0, yes or no; for other values use `nominal`"
-    if isinstance(cells, Coded):
+    if isinstance(cells, Coded) or cells.array.dtype.kind == "M":
+        cells = as_coded(cells)
         words = [
             "" if notation.is_gap(value) else FLAG_WORDS.get(str(value).lower(), value)
             for value in cells.values

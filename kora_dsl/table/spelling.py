@@ -15,6 +15,15 @@ _SAMPLED_CELLS = 2_000
 _SPACES = " \u00a0\u202f\u2009'\u2019"
 _INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
 _TWO_WAYS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+CURRENCY = re.compile(r"[A-Z]{0,2}[$£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?")
+_DIGITS = rf"(?P<number>[-+\u2212]?[0-9.,](?:[0-9.,{_SPACES}]{{0,40}}[0-9])?)"
+_UNIT_FIRST = re.compile(  # accountants write -$5 as ($5)
+    rf"(?P<open>\()?(?P<sign>[-+\u2212]?)(?P<unit>{CURRENCY.pattern})\s?{_DIGITS}(?(open)\))"
+)
+_UNIT_LAST = re.compile(
+    rf"{_DIGITS}\s?(?!(?:st|nd|rd|th|[eE]|[ap]m|[AP]M)$)"
+    rf"(?P<unit>[%‰°]|{CURRENCY.pattern}|°?[^\W\d_]{{1,7}}(?:/[^\W\d_]{{1,4}}[23]?)?)"
+)
 
 
 def _number_pattern(mark: str, grouping: str) -> re.Pattern[str]:
@@ -45,6 +54,21 @@ def read_number(text: str, mark: str) -> float | None:
     if _NUMBER[mark].fullmatch(text):
         return float(text.translate(_PLAIN[mark]))
     return float(text) if _INFINITY.fullmatch(text) else None
+
+
+def split_unit(text: str) -> tuple[str, str]:
+    """The number and the unit of a text such as `8.9%`, `-$5` or `12 kg`. Any other text has no unit."""
+    if found := _UNIT_FIRST.fullmatch(text):
+        sign, unit, number = "-" * bool(found["open"]) + found["sign"], found["unit"], found["number"]
+    elif found := _UNIT_LAST.fullmatch(text):
+        sign, unit, number = "", found["unit"], found["number"]
+    return (sign + number, unit) if found and is_number(sign + number) else (text, "")
+
+
+def read_amount(text: str) -> float | None:
+    """The number in a text, whatever its unit and decimal mark."""
+    number = split_unit(text)[0]
+    return read_number(number, mark_shown(number) or ".")
 
 
 def is_number(text: str) -> bool:

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 
-import duckdb
 import pytest
 
 from kora_dsl.language.parser import parse
@@ -29,7 +28,7 @@ def test_the_starter_spec_trains_as_printed(kora, tmp_path, monkeypatch):
     write(tmp_path, csv_text(SURVEY), "ward 7.csv")
     status, text, _ = kora("init", "ward 7.csv", "--target", "the state")
     starter = parse(text)
-    assert (status, starter.name, starter.id, starter.ignore) == (0, "ward_7", "Patient ID", ("seen",))
+    assert (status, starter.name, starter.id, starter.time) == (0, "ward_7", "Patient ID", "seen")
     kinds = {feature.name: feature.kind for feature in starter.features}
     assert kinds == {"Temp (°C)": "float32", "pulse": "integer", "if": "nominal"}
     assert "60 to 66; 1 missing; `integer 0..254`" in text
@@ -76,8 +75,8 @@ def test_check_columns_finds_misspelt_names(tmp_path):
     ("call", "name", "loaded"),
     [
         ("sources.check_columns(spec, path)", "é 1.csv", ""),
-        ("reading.read_training(spec, path, id)", "é 1.csv", "numpy"),
-        ("reading.read_training(spec, path, id)", "é 1.parquet", "duckdb numpy"),
+        ("reading.read_training(spec, path, id)", "é 1.csv", "numpy pyarrow"),
+        ("reading.read_training(spec, path, id)", "é 1.parquet", "numpy pyarrow"),
     ],
 )
 def test_reading_loads_only_what_it_needs_and_writes_nothing(tmp_path, call, name, loaded):
@@ -101,14 +100,3 @@ def test_check_columns_opens_parquet_too(tmp_path):
     path = parquet(tmp_path, CLEAN, "data.parquet")
     check_columns(spec("features { temp: number }"), path)
     assert 'did you mean "temp"?' in refusal(check_columns, spec("features { tmep: number }"), path)
-
-
-def test_jobs_limits_the_threads_that_read(kora, tmp_path, monkeypatch):
-    threads, connect = [], duckdb.connect
-    monkeypatch.setattr(
-        duckdb, "connect", lambda config: threads.append(config["threads"]) or connect(config=config)
-    )
-    path = write(tmp_path, "classifier c; target state", "c.kora")
-    data = parquet(tmp_path, CLEAN, "data.parquet")
-    assert kora("train", path, "--data", data, "--out", tmp_path, "--jobs", 1)[0] == 0
-    assert threads == [1]

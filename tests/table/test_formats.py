@@ -13,7 +13,8 @@ import pytest
 
 from kora_dsl.ir import Feature, Kind
 from kora_dsl.table.cells import Coded
-from kora_dsl.table.frames import column_names, frame_columns, typed_column
+from kora_dsl.table.inference import feature_of_dtype
+from kora_dsl.table.sources.frames import frame_grid
 from tests.table.helpers import (
     CLEAN,
     DECLARED,
@@ -115,7 +116,8 @@ def test_no_rows(tmp_path, source):
 
 
 def frame_features(frame):
-    return tuple(feature for feature, _ in map(typed_column, column_names(frame), frame_columns(frame)))
+    grid = frame_grid(frame)
+    return tuple(feature_of_dtype(name, grid.column(at))[0] for at, name in enumerate(grid.header.names))
 
 
 def categorical_frames():
@@ -136,9 +138,9 @@ def categorical_frames():
 def test_categorical_columns_are_read_by_their_meaning(frame):
     typed, table = train(frame)
     size = Feature("size", Kind.ORDINAL, ("low", "mid", "high"))
-    assert typed.features == (size, Feature("code", Kind.NOMINAL, ("1", "3")))
+    assert typed.features == (Feature("code", Kind.NOMINAL, ("1", "3")), size)
     assert typed.classes == ("a", "b")
-    assert [plain(column) for column in table.columns.values()] == [[2, 0, None, 0], [1, 0, 1, None]]
+    assert [plain(column) for column in table.columns.values()] == [[1, 0, 1, None], [2, 0, None, 0]]
     assert frame_features(frame)[:2] == (size, Feature("code", Kind.NOMINAL))
 
 
@@ -153,7 +155,6 @@ def test_features_from_dtypes(convert):
         "text": ["1", "2"],
     }
     frame = convert(pa.table(columns))
-    assert column_names(frame) == list(columns)
     kinds = [feature.kind for feature in frame_features(frame)]
     assert kinds == ["float32", "number", "number", "number", "flag", "nominal"]
     assert "dates" in refusal(frame_features, convert(pa.table({"day": [datetime.datetime(2024, 1, 1)]})))

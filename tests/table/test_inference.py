@@ -61,9 +61,9 @@ def test_codes_among_words_are_nominal_with_a_notice():
         ([1, 2] * 11 + [1, "error"], '"error" is not a number'),
         ([f"{row}.5" if row % 4 else "n.d." for row in range(ROWS)], '`missing "n.d."`'),
         ([f"{row}.5" if row < 11 else "low" for row in range(ROWS)], '"low" is not a number'),
-        ([f"{row}%" for row in range(ROWS)], "with a unit"),
-        ([f"${row}.50" for row in range(ROWS)], "with a unit"),
-        ([f"{row} kg" for row in range(ROWS)], "with a unit"),
+        ([f"{row}%" if row % 4 else f"0.{row}1" for row in range(ROWS)], "others have none"),
+        ([f"${row}.50" if row else "ask" for row in range(ROWS)], '"ask" is not a number'),
+        ([f"{row} kg" if row else "9 lb" for row in range(ROWS)], 'others are in "kg"'),
     ],
 )
 def test_measurements_are_never_retyped_as_text(values, cause):
@@ -171,7 +171,7 @@ def test_consecutive_ages_are_kept_with_a_notice():
     ("values", "statements", "notice"),
     [
         (["male", "\uff4dale"], "", "kept apart"),
-        (["5%", "10%", "20%"], "", "numbers with a unit"),
+        (["5 mg", "10 mg", "2 g"], "", "numbers in several units"),
         (["Low", "High"], "rule r: if x == Hgh then a", 'no row has that in "x"; did you mean "High"?'),
         (["1", "1.0", "2"], "features { x: nominal }", 'both "1" and "1.0"'),
     ],

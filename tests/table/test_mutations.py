@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from kora_dsl.diagnostics import KoraError
-from kora_dsl.table import database, sources, text_file
+from kora_dsl.table import arrow
 from kora_dsl.table.reading import read_rows, read_training
+from kora_dsl.table.sources import delimited
 from tests.table.helpers import CLEAN, DECLARED, csv_text, model, rows_of, spec, summary, write
 from tests.table.test_formats import parquet, workbook
 
@@ -97,7 +98,7 @@ def mutated_texts(count):
         csv_text(COLUMNS),
         csv_text(COLUMNS, delimiter=";").replace(".", ","),
         csv_text(COLUMNS, lineterminator="\r\n"),
-        csv_text(COLUMNS | {"ward": list("aabbcc")}),  # with no word for a gap, duckdb scans it once
+        csv_text(COLUMNS | {"ward": list("aabbcc")}),
     ]
     for seed in range(count):
         generator = random.Random(seed)
@@ -112,23 +113,15 @@ def test_mutated_text(tmp_path):
     assert not all(refused)
 
 
-def test_both_splitters_agree_on_mutated_text(tmp_path, monkeypatch):
-    monkeypatch.setattr(database, "_FEW_ROWS", 1_000)
-    for text, chosen in mutated_texts(CASES // 15):
-        path = write(tmp_path, text)
-        monkeypatch.setattr(sources, "LARGE_TEXT_BYTES", len(text))
-        in_python = outcome(path, chosen)
-        monkeypatch.setattr(sources, "LARGE_TEXT_BYTES", 0)
-        assert outcome(path, chosen) == in_python, text
-
-
-def test_numbers_read_alike_whether_or_not_they_are_coded(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("module", "shortcut"), [(delimited, "_is_standard"), (arrow, "_parsed")])
+def test_a_shortcut_changes_no_result(tmp_path, monkeypatch, module, shortcut):
+    """Without them, Python splits every row and parses every number."""
     for text, chosen in mutated_texts(CASES // 4):
         path = write(tmp_path, text)
-        monkeypatch.setattr(text_file, "_SAMPLED_ROWS", 1_000)
-        coded = outcome(path, chosen)
-        monkeypatch.setattr(text_file, "_SAMPLED_ROWS", 1)
-        assert outcome(path, chosen) == coded, text
+        expected = outcome(path, chosen)
+        with monkeypatch.context() as patch:
+            patch.setattr(module, shortcut, lambda *_: None)
+            assert outcome(path, chosen) == expected, text
 
 
 def test_mutated_cells():

@@ -6,7 +6,6 @@ import os
 import numpy as np
 import pytest
 
-from kora_dsl.table import sources, text_file
 from tests.table.helpers import (
     CLEAN,
     DECLARED,
@@ -19,8 +18,6 @@ from tests.table.helpers import (
     train,
     write,
 )
-
-pytestmark = pytest.mark.usefixtures("either_size")
 
 TEXT = csv_text()
 HEADER, BODY = TEXT.split("\n", 1)
@@ -231,14 +228,6 @@ def test_only_a_regular_file_is_read(tmp_path):
     assert "is a folder" in refusal(train, tmp_path)
     assert "not a regular file" in refusal(train, tmp_path / "pipe")
     assert "no such data file" in refusal(train, tmp_path / "*.csv")
-
-
-@pytest.mark.parametrize("separator", [",", ";"])
-def test_a_large_regular_file_is_not_split_in_python(tmp_path, monkeypatch, separator):
-    monkeypatch.setattr(sources, "LARGE_TEXT_BYTES", 0)
-    monkeypatch.setattr(text_file, "text_grid", None)
-    text = "Title\n\n" + csv_text(CLEAN if separator == "," else COMMAS, delimiter=separator)
-    assert summary(train(write(tmp_path, text.replace("\n", "\r\n")))) == summary(train(CLEAN))
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,6 @@ def read_as(declaration, values, statements="", notices=None):
     return typed.features[0].values, plain(table.columns["x"])
 
 
-@pytest.mark.usefixtures("either_size")
 def test_numbers_are_read_as_python_reads_them(tmp_path):
     generator = random.Random(0)
     texts = [
@@ -160,7 +159,6 @@ def test_the_list_depends_on_weight_and_not_on_order():
     assert {weights[value] for value in typed.features[0].values} == {3}
 
 
-@pytest.mark.usefixtures("either_size")
 @pytest.mark.parametrize(
     "labels", [["no", "yes"], ["-1", "7"], ["01", "1", "1.0"], ["A", "NA", "a"], ["0.5", "1.5"]]
 )

@@ -1,10 +1,9 @@
-"""Excel workbooks."""
+"""Excel and OpenDocument workbooks."""
 
 from __future__ import annotations
 
 import io
 import os
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from python_calamine import (
@@ -18,40 +17,49 @@ from python_calamine import (
 
 from kora_dsl.diagnostics import FilePath, KoraError, span_of, suggest
 from kora_dsl.table import spelling
-from kora_dsl.table.cells import Cells, Grid, cells_of_items, text_of, value_of
-from kora_dsl.table.header import SEARCHED_ROWS, Request, find_header, folded
-from kora_dsl.table.layout import read_bytes
+from kora_dsl.table.cells import text_of, value_of
+from kora_dsl.table.sources.files import read_bytes
+from kora_dsl.table.sources.grid import Grid, Request
+from kora_dsl.table.sources.header import SEARCHED_ROWS, Header, Top, find_top, folded, given_header
 
 
 class _Sheet(NamedTuple):
     sheet: CalamineSheet
-    named: int
-    """How many of the spec's columns its header has."""
-    header_row: int
-    header: list[str]
+    top: Top
+    """Its `row` counts the sheet's empty rows too."""
+    texts: list[str]
+    """That row's cells."""
 
 
 def workbook_grid(path: FilePath, request: Request) -> Grid:
     name = os.fspath(path)
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
-        sheet, _, header_row, header = _choose_sheet(book, request, name)
+        sheet, top, texts = _choose_sheet(book, request, name)
         all_rows = _rows(sheet)
-        _fill_merged(all_rows, sheet, header_row)
+        _fill_merged(all_rows, sheet, first := top.row + top.is_header)
     except CalamineError as error:
         raise KoraError(
             f"cannot read {name} as a workbook: {error}", hint="save it again as xlsx or CSV"
         ) from None
-    keep_empty = request.keeps_empty_rows(header)
-    kept = [i for i in range(header_row + 1, len(all_rows)) if keep_empty or _is_filled(all_rows[i])]
+    name, place = f'{name}, sheet "{sheet.name}"', f", row {top.row + 1}"
+    header = Header(texts, name, place)
+    if not top.is_header:
+        left = sheet.start[1] if sheet.start else 0
+        given = given_header(request.spec, len(texts) - left, request.labelled, name, place)
+        header = given._replace(names=[*[""] * left, *given.names])
+    keep_empty = request.keeps_empty_rows(header.names)
+    kept = [index for index in range(first, len(all_rows)) if keep_empty or _is_filled(all_rows[index])]
     rows = [all_rows[index] for index in kept]
-
-    def cells(position: int) -> Cells:
-        return cells_of_items([_item(row[position]) for row in rows])
-
     mark = spelling.common_mark(cell for row in rows[:SEARCHED_ROWS] for cell in row if isinstance(cell, str))
-    place = f'{name}, sheet "{sheet.name}"'
-    return Grid(place, header, len(rows), cells, lambda row: f"row {kept[row] + 1}", mark)
+    return Grid(
+        header,
+        len(rows),
+        lambda position: [_item(row[position]) for row in rows],
+        lambda row: f"row {kept[row] + 1}",
+        mark,
+        is_sheet=True,
+    )
 
 
 def _rows(sheet: CalamineSheet, count: int | None = None) -> list[list[Any]]:
@@ -64,7 +72,7 @@ def _item(cell: Any) -> Any:
     return cell.value if isinstance(cell, CellError) else cell
 
 
-def _is_filled(row: Sequence[Any]) -> bool:
+def _is_filled(row: list[Any]) -> bool:
     return any(cell is not None and value_of(cell) != "" for cell in row)
 
 
@@ -80,13 +88,13 @@ def _choose_sheet(book: CalamineWorkbook, request: Request, name: str) -> _Sheet
     sheets = [
         found
         for title in names
-        if (found := _with_header(book.get_sheet_by_name(title, load_merged_cells=True), request))
+        if (found := _with_top(book.get_sheet_by_name(title, load_merged_cells=True), request))
     ]
     if not sheets:
         raise KoraError(f"{name} is empty: it has no header and no rows")
-    most = max(sheet.named for sheet in sheets)
-    best = [sheet for sheet in sheets if sheet.named == most]
-    if len(best) > 1 and most:
+    most = max(sheet.top.named for sheet in sheets)
+    best = [sheet for sheet in sheets if sheet.top.named == most]
+    if len(best) > 1 and (most or request.spec.data.columns):
         titles = ", ".join(f'"{found.sheet.name}"' for found in best)
         raise KoraError(
             f"{name} has more than one sheet with these columns: {titles}",
@@ -95,26 +103,25 @@ def _choose_sheet(book: CalamineWorkbook, request: Request, name: str) -> _Sheet
     return best[0]
 
 
-def _with_header(sheet: CalamineSheet, request: Request) -> _Sheet | None:
+def _with_top(sheet: CalamineSheet, request: Request) -> _Sheet | None:
     if sheet.start is None:
         return None
-    top, left = sheet.start
-    rows = _rows(sheet, top + SEARCHED_ROWS)
+    above, left = sheet.start
     texts = {
         index: [text_of(value_of(_item(cell))) for cell in row]
-        for index, row in enumerate(rows)
+        for index, row in enumerate(_rows(sheet, above + SEARCHED_ROWS))
         if _is_filled(row)
     }
     if not texts:
         return None
-    best, (named, _) = find_header([row[left:] for row in texts.values()], request.names)
-    index = list(texts)[best]
-    return _Sheet(sheet, named, index, texts[index])
+    top = find_top([row[left:] for row in texts.values()], request.names, request.spec.data.columns)
+    index = list(texts)[top.row]
+    return _Sheet(sheet, top._replace(row=index), texts[index])
 
 
-def _fill_merged(rows: list[list[Any]], sheet: CalamineSheet, header_row: int) -> None:
+def _fill_merged(rows: list[list[Any]], sheet: CalamineSheet, first_row: int) -> None:
     """A cell that is merged down a column shows one value for all its rows, but stores it in the first."""
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
-        if header_row < top < len(rows) and left < len(rows[top]):
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        if first_row <= top < len(rows) and left < len(rows[top]):
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]

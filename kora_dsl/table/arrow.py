@@ -1,0 +1,121 @@
+"""Arrow arrays to cells.
+
+`to_numpy` and `pa.array` import pandas wherever it is installed, which takes longer than reading most files.
+So values cross over by DLPack and by buffers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from kora_dsl.table import spelling
+from kora_dsl.table.cells import Cells, Numbers, categorical, cells_of_array, cells_of_items, coded
+from kora_dsl.table.numeric import Notation
+
+_TRIAL_ROWS = 64
+
+
+def cells_of_arrow(column: Any, numbers: Notation | None = None) -> Cells:
+    kind, types = column.type, pa.types
+    if types.is_string_view(kind):
+        return cells_of_arrow(column.cast(pa.large_string()), numbers)
+    if types.is_string(kind) or types.is_large_string(kind):
+        if numbers and (parsed := _parsed(column, numbers)) is not None:
+            return Numbers(parsed)
+        if numbers and (moments := _timestamps(column)) is not None:
+            return cells_of_arrow(moments)
+        return coded(*_dictionary(column.dictionary_encode()))
+    if types.is_dictionary(kind):
+        values = pa.large_string() if types.is_string_view(kind.value_type) else kind.value_type
+        return categorical(*_dictionary(column.cast(pa.dictionary(pa.int32(), values))), kind.ordered)
+    if types.is_floating(kind):
+        return Numbers(_filled(column, np.nan))
+    if types.is_integer(kind) or types.is_boolean(kind):
+        values = as_mask(column) if types.is_boolean(kind) else _filled(column, 0)
+        return Numbers(values, as_mask(column.is_null()) if column.null_count else None)
+    if types.is_decimal(kind):  # by way of its text, it rounds as the same digits in a CSV file do
+        return cells_of_arrow(column.cast(pa.string()).cast(pa.float64()))
+    if types.is_date(kind):
+        return cells_of_arrow(column.cast(pa.timestamp("ms")))
+    if types.is_timestamp(kind) or types.is_duration(kind):
+        ticks = _filled(column.cast(pa.int64()), np.iinfo(np.int64).min)  # which is NaT
+        return cells_of_array(ticks.view(f"{'m' if types.is_duration(kind) else 'M'}8[{kind.unit}]"))
+    return cells_of_items(column.to_pylist())
+
+
+def as_mask(column: Any) -> NDArray[np.bool_]:
+    """A null is false."""
+    return _filled(column.cast(pa.uint8()), 0).view(np.bool_)
+
+
+def text_array(texts: Sequence[bytes]) -> pa.Array:
+    ends = np.cumsum([0, *map(len, texts)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(b"".join(texts))]
+    return pa.Array.from_buffers(pa.large_binary(), len(texts), buffers)
+
+
+def _whole(column: Any) -> pa.Array:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    if column.num_chunks == 0:
+        return pa.nulls(0, column.type)
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _filled(column: Any, gap: float) -> NDArray[Any]:
+    present = _whole(column.drop_null() if column.null_count else column)
+    values = np.from_dlpack(present)
+    if not column.null_count:
+        return values
+    filled = np.full(len(column), gap, values.dtype)
+    filled[as_mask(column.is_valid())] = values
+    return filled
+
+
+def _dictionary(column: Any) -> tuple[list[Any], NDArray[Any]]:
+    whole = _whole(column)
+    return whole.dictionary.to_pylist(), _filled(whole.indices, -1)
+
+
+def _parsed(column: Any, notation: Notation) -> NDArray[np.float64] | None:
+    """The usual column of text, which holds only gaps and numbers as a program writes them."""
+    if len(column) > _TRIAL_ROWS and _parsed(column[:_TRIAL_ROWS], notation) is None:
+        return None
+    if notation.mark == "," or notation.doubts_point:
+        if pc.any(pc.match_substring(column, ".")).as_py():
+            return None
+        if notation.mark == ",":
+            column = pc.replace_substring(column, ",", ".")
+    if (numbers := _cast(column)) is not None:
+        return numbers
+    column = pc.ascii_trim_whitespace(column)
+    words = text_array([word.encode(errors="replace") for word in spelling.GAP_WORDS | notation.gap_texts])
+    is_gap = pc.is_in(column, words.cast(column.type))
+    if not pc.any(pc.invert(is_gap)).as_py():  # NA and None may be its categories
+        return None
+    return _cast(pc.if_else(is_gap, pa.nulls(len(column), column.type), column))
+
+
+def _timestamps(column: Any) -> Any:
+    """None unless the column is all in ISO 8601."""
+    for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
+        with suppress(pa.ArrowInvalid):
+            column[:_TRIAL_ROWS].cast(kind)
+            return column.cast(kind) if column.null_count < len(column) else None
+    return None
+
+
+def _cast(column: Any) -> NDArray[np.float64] | None:
+    try:
+        numbers = _filled(column.cast(pa.float64()), np.nan)
+    except pa.ArrowInvalid:
+        return None
+    # Arrow takes any spelling of NaN for a number.
+    return numbers if np.count_nonzero(np.isnan(numbers)) == column.null_count else None

@@ -1,0 +1,67 @@
+"""A column of any reader or library to cells."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kora_dsl.table.cells import (
+    CellError,
+    Cells,
+    Coded,
+    Numbers,
+    Value,
+    as_coded,
+    categorical,
+    cells_of_array,
+    cells_of_items,
+)
+from kora_dsl.table.numeric import Notation
+
+_NOT_IN_ARROW = ("Object", "Int128", "UInt128")  # types of polars
+
+
+def cells_of(column: Any, numbers: Notation | None = None) -> Cells:
+    """With `numbers`, text may come back as numbers or dates, which is quicker than coding it first."""
+    if isinstance(column, Cells):
+        return column
+    if isinstance(column, np.ndarray):
+        return cells_of_array(column)
+    if isinstance(column, Sequence):
+        return cells_of_items(column)
+    if hasattr(column, "to_arrow"):  # polars
+        column = column.to_list() if str(column.dtype) in _NOT_IN_ARROW else column.to_arrow()
+        return cells_of(column, numbers)
+    if hasattr(column, "isna"):  # pandas
+        return _pandas_cells(getattr(column, "array", column), numbers)
+    if hasattr(column, "to_pylist"):
+        from kora_dsl.table.arrow import cells_of_arrow
+
+        return cells_of_arrow(column, numbers)
+    return cells_of_items(list(column))
+
+
+def _pandas_cells(array: Any, numbers: Notation | None) -> Cells:
+    if hasattr(array, "categories"):
+        return categorical(array.categories.tolist(), array.codes, array.ordered)
+    if getattr(array.dtype, "tz", None):
+        array = array.tz_convert(None)
+    if array.dtype.kind != "O" or getattr(array.dtype, "storage", None) == "pyarrow":
+        array = array.__arrow_array__() if hasattr(array, "__arrow_array__") else np.asarray(array)
+        return cells_of(array, numbers)
+    return cells_of_array(np.asarray(array))
+
+
+def some_values(column: Any, rows: slice) -> list[Value]:
+    """The values of a few rows, without converting the rest. It gives none if one is no value."""
+    if isinstance(column, Coded):
+        return [column.values[code] for code in column.codes[rows]]
+    if isinstance(column, Numbers):
+        column = np.ma.array(column.array[rows], mask=False if column.gaps is None else column.gaps[rows])
+        rows = slice(None)
+    try:
+        return some_values(as_coded(cells_of(column[rows])), slice(None))
+    except CellError:
+        return []

@@ -1,0 +1,109 @@
+"""The `group` and the `time` of a spec that names none."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl.table import identifiers, spelling, timeline
+from kora_dsl.table.builder import TableBuilder
+from kora_dsl.table.categories import group_codes
+from kora_dsl.table.cells import CellError, Value, as_coded
+from kora_dsl.table.convert import cells_of, some_values
+from kora_dsl.table.identifiers import Source, name_order, words_of
+
+_FIRST_ROWS = 50
+_FILLED_SHARE = 0.9  # a date that many rows lack, such as that of a death, tells the class
+_BIRTH_WORDS = {"birth", "birthday", "birthdate", "born", "dob"}
+_CLOCK_WORDS = {"t", "time", "timestamp", "ts", "millis", "micros", "seconds", "elapsed", "uptime", "epoch"}
+_OPT_OUT = "`independent rows` turns this off"
+
+
+def add_group_and_time(builder: TableBuilder, loosest: Source = Source.OTHER) -> None:
+    """`loosest` is the last kind of source that may be taken for the group."""
+    given = builder.spec
+    if not given.group and not given.independent and (group := _find_group(builder, loosest)):
+        builder.spec = replace(builder.spec, group=group)
+        builder.notify(f'"{group}" is the `group`, since it is an ID whose values repeat; {_OPT_OUT}')
+    if not given.time and (given.window or not given.independent) and (time := _find_time(builder)):
+        builder.spec = replace(builder.spec, time=time)
+        if not given.window:
+            builder.notify(f'"{time}" is a date or time, so it is the `time` that splits go by; {_OPT_OUT}')
+    builder.add_groups(gaps_allowed=not given.group)
+    builder.add_times()
+
+
+def _free_columns(builder: TableBuilder) -> Iterator[tuple[str, int]]:
+    """Those with no other job. A column under `id` or `ignore` still says which rows belong together."""
+    spec = builder.spec
+    kept = {builder.positions[name]: name for name in (*spec.ignore, spec.id) if name in builder.positions}
+    taken = {position for name, position in builder.positions.items() if kept.get(position) != name}
+    for position, name in enumerate(builder.grid.header.names):
+        if position not in taken and builder.name_counts[name] == 1 and not identifiers.is_unnamed(name):
+            yield kept.get(position, name), position
+
+
+def _best(builder: TableBuilder, found: list[tuple[tuple[int, ...], str, int]]) -> str | None:
+    if not found:
+        return None
+    _, name, position = min(found, key=lambda candidate: (candidate[0], name_order(candidate[1])))
+    builder.positions[name] = position
+    return name
+
+
+def _find_group(builder: TableBuilder, loosest: Source) -> str | None:
+    found, labels = [], builder.roles.get("labels")
+    for name, position in _free_columns(builder):
+        source = identifiers.source_named(words_of(name))
+        source = Source.OTHER if name == builder.spec.id and source in (None, Source.PLACE) else source
+        if source is None or source > loosest:
+            continue
+        with suppress(CellError):
+            cells = as_coded(cells_of(builder.grid.column(position)))
+            groups = group_codes(cells, builder.notation, gaps_allowed=True)
+            filled = int(cells.totals()[[value != "" for value in cells.values]].sum())
+            count = identifiers.count_sources(source, cells)
+            # With one group for each class, the column is the label by another name.
+            is_label = labels is not None and _pairs(groups, labels) == len(np.unique(labels))
+            if 0 < count < filled and 2 * filled > len(groups) and not is_label:
+                found.append(((source, count), name, position))
+    return _best(builder, found)
+
+
+def _pairs(groups: NDArray[np.int32], labels: NDArray[np.int32]) -> int:
+    changes = np.flatnonzero(np.diff(groups, prepend=-1) | np.diff(labels, prepend=-2))
+    return len(np.unique(groups[changes].astype(np.int64) << 32 | labels[changes] + 1))
+
+
+def is_clock(words: list[str]) -> bool:
+    """Is it named as a logger's clock is? Among cases, such a column is more often a duration."""
+    return bool(_CLOCK_WORDS.intersection(words[:1]))
+
+
+def _find_time(builder: TableBuilder) -> str | None:
+    """Days come before times of day, and then the column with the fewest gaps and the most values."""
+    found = []
+    for name, position in _free_columns(builder):
+        words, column = words_of(name), builder.grid.column(position)
+        first = some_values(column, slice(_FIRST_ROWS))
+        is_sure = (builder.spec.window and is_clock(words)) or timeline.are_dates(first)
+        if _BIRTH_WORDS.intersection(words) or not (is_sure or _starts_like_dates(words, first)):
+            continue
+        with suppress(CellError):
+            times = timeline.read_times(cells_of(column, builder.notation), builder.notation)
+            filled = times[~np.isnan(times)]
+            is_filled = len(filled) >= _FILLED_SHARE * len(times) and filled.min() < filled.max()
+            if is_filled and (is_sure or timeline.are_numbered_dates(words, filled)):
+                distinct = 0 if builder.spec.window else len(np.unique(filled))
+                found.append(((not timeline.has_days(first), -len(filled), -distinct), name, position))
+    return _best(builder, found)
+
+
+def _starts_like_dates(words: list[str], first: list[Value]) -> bool:
+    value = next((value for value in first if value not in spelling.GAP_WORDS), "")
+    number = spelling.read_amount(str(value))
+    return number is not None and number >= 10_000 and timeline.are_numbered_dates(words, np.array([number]))

@@ -1,0 +1,111 @@
+"""A file's format, bytes and text."""
+
+from __future__ import annotations
+
+import bz2
+import codecs
+import gzip
+import lzma
+import os
+import re
+import zlib
+from enum import Enum, auto
+from pathlib import Path
+
+from kora_dsl.diagnostics import FilePath, KoraError
+from kora_dsl.table.spelling import with_newlines
+
+HEAD_BYTES = 1 << 20
+
+_LINE_BYTES = 1 << 23
+_COMPRESSED = ((rb"\x1f\x8b", gzip.open), (rb"BZh[1-9]1AY&SY", bz2.open), (rb"\xfd7zXZ", lzma.open))
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+}
+
+
+class Format(Enum):
+    DELIMITED = auto()
+    PARQUET = auto()
+    WORKBOOK = auto()
+    JSON = auto()
+    ARFF = auto()
+    WAV = auto()
+
+
+def read_bytes(path: FilePath, count: int = -1) -> bytes:
+    """The whole file, unpacked; or its first `count` bytes and the rest of their line, within reason."""
+    name = os.fspath(path)
+    try:
+        if not Path(path).is_file():
+            what = "a folder" if Path(path).is_dir() else "not a regular file"
+            problem = f"{name} is {what}" if Path(path).exists() else f"no such data file: {name}"
+            raise KoraError(problem, hint="give the path of a CSV, TSV, Parquet or xlsx file")
+        with Path(path).open("rb") as raw:
+            start = raw.peek(10)
+            file = next((unpack(raw) for magic, unpack in _COMPRESSED if re.match(magic, start)), raw)
+            return bytes(file.read(count) + file.readline(_LINE_BYTES))
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        cause = getattr(error, "strerror", None) or f"it is compressed, but damaged or cut short ({error})"
+        raise KoraError(f"cannot read {name}: {cause}") from None
+
+
+def file_format(path: FilePath) -> Format:
+    """By its first bytes, because programs save text under any extension."""
+    head = read_bytes(path, HEAD_BYTES // 8)
+    if head.startswith(b"PAR1") and not head[4:8].decode("latin-1").isprintable():
+        return Format.PARQUET
+    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return Format.WORKBOOK
+    if head.startswith(b"RIFF") and head[8:12] == b"WAVE":
+        return Format.WAV
+    if head.startswith(b"\x28\xb5\x2f\xfd"):
+        raise KoraError(f"{os.fspath(path)} is compressed", hint="unpack it first")
+    text = head.decode(encoding_of(head, None), "replace")
+    if re.match(r'\s*(\[\s*)?\{\s*["}]', text):
+        return Format.JSON
+    is_arff = re.match(r"(?:\s|%[^\r\n]*+)*+@relation\b", text, re.IGNORECASE)
+    return Format.ARFF if is_arff else Format.DELIMITED
+
+
+def encoding_of(content: bytes, declared: str | None) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if content.startswith(mark):
+            return encoding
+    if declared is None:
+        return "utf-8"
+    head = content[:HEAD_BYTES]
+    is_wide = len("aa".encode(declared)) - len("a".encode(declared)) > 1
+    # A model keeps its spec's encoding, and must still read a file that is plainly UTF-8.
+    is_utf8 = "\ufffd" not in head.decode("utf-8", "replace")[:-1] and b"\0" not in head
+    return "utf-8" if is_utf8 and (is_wide or not head[:-1].isascii()) else declared
+
+
+def read_text(path: FilePath, declared_encoding: str | None, count: int = -1) -> str:
+    """The text of `read_bytes`, with every kind of line end as a newline."""
+    content, name = read_bytes(path, count), os.fspath(path)
+    encoding = encoding_of(content, declared_encoding)
+    hint = 'set its `encoding`, as in `data "file.csv" { encoding "cp1252" }`, or save it as UTF-8'
+    try:
+        text = codecs.getincrementaldecoder(encoding)().decode(content, not 0 <= count <= len(content))
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start].decode(encoding, "replace")
+        byte = error.object[error.start]
+        problem = f"byte 0x{byte:02x} is not valid in the encoding {encoding.removesuffix('-sig')}"
+        raise KoraError(f"{name}, {_place_after(before)}: {problem}", hint=hint) from None
+    except UnicodeError as error:
+        raise KoraError(f"{name} is not in the encoding {encoding}: {error}", hint=hint) from None
+    if "\0" in text:
+        place = _place_after(text.partition("\0")[0])
+        hint = 'if it is UTF-16 with no byte order mark, set `encoding "utf-16-le"` in the `data` block'
+        raise KoraError(f"{name}, {place}: a NUL byte, so the file is damaged or is not text", hint=hint)
+    return with_newlines(text).lstrip("\ufeff")
+
+
+def _place_after(text: str) -> str:
+    lines = re.split(r"\r\n?|\n", text)
+    return f"line {len(lines)}, character {len(lines[-1]) + 1}"

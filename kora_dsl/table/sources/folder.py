@@ -1,0 +1,169 @@
+"""A folder with a file for each recording, as one table."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from kora_dsl.diagnostics import FilePath, KoraError, span_of
+from kora_dsl.ir import Classifier
+from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, as_coded
+from kora_dsl.table.convert import cells_of
+from kora_dsl.table.identifiers import name_order
+from kora_dsl.table.numeric import notation_of
+from kora_dsl.table.sources.grid import Grid, Request, role_columns
+from kora_dsl.table.sources.header import Header
+
+SUBFOLDER = "folder"
+"""The name of a column that holds each file's subfolder, unless the files have such a column."""
+
+_DATA_FILE = re.compile(
+    r"(?!readme|licen[cs]e|notes\.|~\$).*\.(csv|tsv|tab|txt|dat|data|log|parquet|xlsx?|ods|jsonl?|ndjson|arff|wav)"
+    r"(\.gz|\.bz2|\.xz)?",
+    re.IGNORECASE,
+)
+
+
+def recording_files(folder: FilePath) -> list[Path]:
+    """The data files in a folder and its subfolders, relative to it. Beside WAV files, only those."""
+    paths = [path.relative_to(folder) for path in Path(folder).rglob("*") if path.is_file()]
+    files = [
+        path
+        for path in paths
+        if _DATA_FILE.fullmatch(path.name) and not any(part.startswith(".") for part in path.parts)
+    ]
+    if not files:
+        hint = "give each recording a file, such as walking1.csv or walking/1.wav"
+        raise KoraError(f"the folder {os.fspath(folder)} has no data file", hint=hint)
+    sounds = [path for path in files if path.suffix.lower() == ".wav"]
+    return sorted(sounds or files, key=lambda path: name_order(path.as_posix()))
+
+
+def folder_grid(folder: FilePath, request: Request, open_file: Callable[[Path, Request], Grid]) -> Grid:
+    """It has the columns that every file has, and a target made of the files' names or subfolders."""
+    spec, files = request.spec, recording_files(folder)
+    columns: dict[str, list[Cells]] = {}
+    grids, sizes = [], []
+    for path in files:
+        grid = open_file(Path(folder, path), request)
+        for name, cells in _file_columns(grid, request).items():
+            columns.setdefault(name, []).append(cells)
+        grids.append(grid._replace(column=list().__getitem__))  # noqa: C408
+        sizes.append(grid.rows)
+        if grid.rate != grids[0].rate:
+            problem = f"{grid.name} has another sample rate or format than {grids[0].name}"
+            raise KoraError(problem, hint="save all recordings at one rate")
+    for name in request.names:
+        if name in columns and len(columns[name]) < len(files) and name not in spec.ignore:
+            for grid in grids:
+                grid.header.require([name], grid.header.locate(request.names))
+    joined = {name: _joined(columns.pop(name)) for name in list(columns) if len(columns[name]) == len(files)}
+    ends = np.cumsum(sizes)
+
+    def for_each_file(texts: Sequence[str]) -> Coded:
+        filled = np.flatnonzero(sizes)
+        codes = np.repeat(np.arange(len(filled), dtype=np.int32), np.take(sizes, filled))
+        return Coded([*(texts[index] for index in filled), ""], codes)
+
+    def place(row: int) -> str:
+        index = int(np.searchsorted(ends, row, "right"))
+        return f"{files[index].as_posix()}, {grids[index].place(int(row - ends[index] + sizes[index]))}"
+
+    if any(path.parent.name for path in files):
+        joined.setdefault(SUBFOLDER, for_each_file([path.parent.as_posix() for path in files]))
+    if spec.target and (spec.data.labels or spec.target not in joined):
+        labels = file_labels(files, spec, label_source(files, spec), Path(folder).resolve().name)
+        if request.labelled or set(labels) <= set(spec.classes):
+            joined[spec.target] = for_each_file(labels)
+    names = for_each_file([path.as_posix() for path in files])
+    header = Header(list(joined), os.fspath(folder))
+    return Grid(header, sum(sizes), list(joined.values()).__getitem__, place, rate=grids[0].rate, files=names)
+
+
+def _file_columns(grid: Grid, request: Request) -> dict[str, Cells]:
+    """By the spec's name for each, if it has one."""
+    spec = request.spec
+    names = dict(enumerate(grid.header.names)) | {
+        at: name for name, at in grid.header.locate(request.names).items()
+    }
+    texts = set(role_columns(spec)) - {spec.time}
+    notation = notation_of(spec.data.missing, spec.data.decimal, grid.decimal)
+    columns = {}
+    for position, name in names.items():
+        if grid.header.names.count(written := grid.header.names[position]) > 1 and name in request.names:
+            raise grid.header.duplicate_error(written)
+        try:
+            columns[name] = cells_of(grid.column(position), None if name in texts else notation)
+        except CellError as fault:
+            if name in request.names:
+                place = f'{grid.name}, {grid.place(fault.row)}, column "{name}"'
+                raise KoraError(f"{place}: {fault.problem}", span_of(name), fault.hint) from None
+    return columns
+
+
+def _joined(parts: list[Cells]) -> Cells:
+    numbers = [part for part in parts if isinstance(part, Numbers)]
+    if (
+        len(numbers) == len(parts)
+        and len({(part.array.dtype.kind == "M", part.unit) for part in numbers}) == 1
+    ):
+        array = np.concatenate([part.array for part in numbers])
+        if all(part.gaps is None for part in numbers):
+            return Numbers(array, unit=numbers[0].unit)
+        gaps = [np.zeros(len(part.array), np.bool_) if part.gaps is None else part.gaps for part in numbers]
+        return Numbers(array, np.concatenate(gaps), numbers[0].unit)
+    values, codes = [], []
+    for cells in map(as_coded, parts):
+        is_gap = (cells.codes < 0) | (cells.codes == len(cells.values) - 1)
+        codes.append(np.where(is_gap, -1, cells.codes.astype(np.int32) + len(values)))
+        values += cells.values[:-1]
+    return Coded([*values, ""], np.concatenate(codes))
+
+
+def label_source(files: Sequence[Path], spec: Classifier) -> str:
+    """Subfolders such as subject1 and subject2 tell no class."""
+    if spec.data.labels:
+        return spec.data.labels
+    folders = {path.parent.name for path in files}
+    if spec.classes:
+        return (
+            "name"
+            if all(_class_in(path.name, spec.classes) for path in files) and not folders <= {*spec.classes}
+            else "folder"
+        )
+    names = {_without_numbers(path.name) for path in files}
+    are_numbered = len(set(map(_without_numbers, folders))) == 1
+    return (
+        "name"
+        if "" in folders or len(folders) == 1 or (are_numbered and 1 < len(names) < len(files))
+        else "folder"
+    )
+
+
+def file_labels(files: Sequence[Path], spec: Classifier, source: str, outer: str) -> list[str]:
+    """`outer` is the name of the whole folder."""
+    if source == "folder":
+        return [path.parent.name or outer for path in files]
+    return [_class_in(path.name, spec.classes) or _without_numbers(path.name) for path in files]
+
+
+def _without_numbers(name: str) -> str:
+    """`walk_02.csv`, `walk (2).csv`, `2-walk.csv` and `walk2.a1f.csv` are all `walk`."""
+    stem = name.partition(".")[0]
+    words = [word.rstrip("0123456789") for word in re.split(r"[-_ ()]+", stem)]
+    return "_".join(filter(None, words)) or stem
+
+
+def _class_in(name: str, classes: Sequence[str]) -> str:
+    """The longest class that the name has as a whole word, or before a number; of two, the earlier."""
+    stem = re.sub(r"[- ]", "_", name.rpartition(".")[0])
+    found = []
+    for label in classes:
+        after = r"[^\W_]" if label[-1].isdigit() else r"[^\W\d_]"
+        if match := re.search(rf"(?<![^\W_]){re.escape(re.sub('[- ]', '_', label))}(?!{after})", stem):
+            found.append((-len(label), match.start(), label))
+    return min(found)[2] if found else ""

@@ -1,0 +1,64 @@
+"""pandas, polars and Arrow tables, and dicts of columns. None of those libraries is imported here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from kora_dsl.diagnostics import KoraError
+from kora_dsl.table.cells import Coded
+from kora_dsl.table.sources.grid import Grid
+from kora_dsl.table.sources.header import Header
+
+
+def is_frame(source: Any) -> bool:
+    is_table = hasattr(source, "columns") and any(
+        hasattr(source, own) for own in ("iloc", "to_series", "column")
+    )
+    return is_table or isinstance(source, Mapping)
+
+
+def frame_grid(source: Any, *, with_index: bool = True) -> Grid:
+    """A pandas index that has a name is a column, as it is in the files that pandas writes."""
+    if hasattr(type(source), "collect"):  # polars' lazy frame
+        source = source.collect()
+    if not is_frame(source):
+        raise KoraError(
+            f"cannot read data from a {type(source).__name__}",
+            hint="give a path, a pandas, polars or Arrow table, or a dict of columns",
+        )
+    column: Callable[[int], Any]
+    rows = len(source)
+    if isinstance(source, Mapping):
+        rows = _common_length(source)
+        columns = [values if hasattr(values, "__getitem__") else list(values) for values in source.values()]
+        names, column = list(source), columns.__getitem__
+    elif hasattr(source, "iloc"):
+        if with_index and (levels := [name for name in source.index.names if name and name not in source]):
+            source = source.reset_index(levels)
+        names, is_unique = source.columns.tolist(), source.columns.is_unique
+
+        def column(position: int) -> Any:
+            return (source[names[position]] if is_unique else source.iloc[:, position]).array
+
+    elif hasattr(source, "to_series"):
+        names, column = source.columns, source.to_series
+    else:
+        names, column = source.column_names, source.column
+    return Grid(Header([str(name).strip() for name in names], "the data"), rows, column)
+
+
+def _common_length(columns: Mapping[Any, Any]) -> int:
+    lengths: dict[int, Any] = {}
+    for name, column in columns.items():
+        is_sequence = hasattr(column, "__len__") and not isinstance(column, (str, bytes, Mapping, set))
+        if not is_sequence or getattr(column, "ndim", 1) != 1:
+            hint = "give each column as a list or a one-dimensional array, even for one row"
+            raise KoraError(f'column "{name}" is not a list of values', hint=hint)
+        lengths.setdefault(len(column.codes if isinstance(column, Coded) else column), name)
+    if len(lengths) > 1:
+        (first, first_name), (second, second_name) = list(lengths.items())[:2]
+        raise KoraError(
+            f'the columns differ in length: "{first_name}" has {first} rows and "{second_name}" has {second}'
+        )
+    return next(iter(lengths), 0)

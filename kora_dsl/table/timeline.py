@@ -1,0 +1,147 @@
+"""Recognises dates and times, and puts them in order."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl.table import spelling
+from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, Value, as_coded, in_seconds, shown
+from kora_dsl.table.numeric import Notation, read_numbers
+from kora_dsl.table.table import Column
+
+Times = NDArray[np.float64]
+
+_DAY_SECONDS = 86_400
+_TIME_WORDS = {"date", "time", "timestamp", "datetime", "day", "t", "ts", "epoch", "created", "updated"}
+_SERIAL_WORDS = {"date", "datetime", "timestamp", "dt", "dob", "day", "datum", "fecha", "at", "on", "when"}
+_UNIX_TIMES = [(6e8 * scale, 4e9 * scale) for scale in (1, 1e3, 1e6, 1e9)]
+_SERIAL_DAYS = (10_000, 73_000)  # a spreadsheet's days, from 1927 to 2099
+_LIKELY_SERIAL_DAYS = (25_569, 54_789)  # from 1970 to 2050
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*\.?"
+_DAY = rf"""
+    (?:[a-z]{{3,9}},?\ )?
+    (?P<day> [12]\d{{3}}([-/.])\d\d?\2\d\d? | \d\d?([-/.])\d\d?\3(?:[12]\d)?\d\d
+      | \d\d?(?:st|nd|rd|th|\.)?[-/\ ]?{_MONTH}[-/,\ ]*\d{{2,4}} | {_MONTH}\ \d\d?(?:st|nd|rd|th)?,?\ \d{{4}}
+      | (?:19|20)\d\d-(?:0\d|1[0-2]) | \d{{4}}年\d\d?月\d\d?日 | (?:19|20)\d{{6}}(?=T) )
+"""
+_CLOCK = r"""
+    (?P<hour>\d\d?) (?: (?::|(?=\d)) (?P<minute>\d\d) (?: :? (?P<second>\d\d(?:[.,]\d+)?) )? )?
+    (?:\ ?(?P<half>[ap])m)? \ ?(?: [a-z]{1,4} | (?P<zone>[-+]\d\d) (?::?(?P<zone_minute>\d\d))? )?
+"""
+_MOMENT = re.compile(
+    rf"(?:{_DAY}(?:T|,?\ (?=\d\d?:)|$) | (?=\d\d?:\d\d:|\d\d:\d\d|\d\d?:.*[ap]m$)) (?:{_CLOCK})?",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def are_dates(values: Sequence[Value]) -> bool:
+    """Are most of these first few values of a column dates or times of day?"""
+    texts = [str(value)[:80] for value in values[:50] if value not in spelling.GAP_WORDS]
+    return any(map(_MOMENT.fullmatch, texts[:5])) and 2 * sum(map(_is_moment, texts)) > len(texts)
+
+
+def _is_moment(text: str) -> bool:
+    return _MOMENT.fullmatch(text) is not None
+
+
+def has_days(values: Sequence[Value]) -> bool:
+    """As against times of day alone."""
+    return not any((found := _MOMENT.fullmatch(str(value))) and not found["day"] for value in values[:5])
+
+
+def are_numbered_dates(words: Sequence[str], column: Column) -> bool:
+    """Are they all like 20240131? Or, under a name with these words, Unix times or a spreadsheet's days?"""
+    if _are_calendar_days(column[:100]) and _are_calendar_days(column):
+        return True
+    spans = [(19000101, 21001231), *_UNIX_TIMES] if _TIME_WORDS.intersection(words) else []
+    spans += (
+        [_SERIAL_DAYS]
+        if "date" in words or (_SERIAL_WORDS.intersection(words[-1:]) and "per" not in words)
+        else []
+    )
+    return any(_within(column, span) for span in spans)
+
+
+def may_be_serial_dates(column: Column) -> bool:
+    """Nothing in the numbers tells a spreadsheet's days from, say, salaries."""
+    return _within(column[:100], _LIKELY_SERIAL_DAYS) and _within(column, _LIKELY_SERIAL_DAYS)
+
+
+def _within(column: Column, span: tuple[float, float]) -> bool:
+    return bool(len(column) and span[0] <= np.fmin.reduce(column) and np.fmax.reduce(column) <= span[1])
+
+
+def _are_calendar_days(column: Column) -> bool:
+    if not _within(column, (19000101, 21001231)):
+        return False
+    month, day = np.divmod(column[~np.isnan(column)].astype(np.float64) % 10_000, 100)
+    return bool(((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31) & (day % 1 == 0)).all())
+
+
+def read_times(cells: Cells, notation: Notation) -> Times:
+    """Dates as seconds since 1970, and numbers as they are. A gap is NaN."""
+    if isinstance(cells, Numbers) and cells.array.dtype.kind == "M":
+        return in_seconds(cells.array.astype(np.result_type(cells.array, "M8[s]")) - np.datetime64(0, "s"))
+    if isinstance(cells, Numbers) or not are_dates(cells.values):
+        times = read_numbers(cells, notation).astype(np.float64, copy=False)
+        return np.where(np.isinf(times), np.nan, times) if np.isinf(times).any() else times
+    cells = as_coded(cells)
+    texts = ["" if v in spelling.GAP_WORDS or notation.is_gap(v) else str(v) for v in cells.values]
+    readings, faults = [], []
+    for day_first in (
+        (True, False) if any(re.match(r"\D*\d\d?[-/.]\d", text) for text in texts[:50]) else (True,)
+    ):
+        try:
+            readings.append(_parsed(cells, texts, day_first))
+        except CellError as fault:
+            faults.append(fault)
+    if not readings:
+        raise max(faults, key=lambda fault: fault.row)
+    # Where every date reads both ways, 1/2, 1/3 and 1/4 are three days in a row rather than three months.
+    return min(readings, key=lambda times: float(np.nanmax(times) - np.nanmin(times))).take(cells.codes)
+
+
+def _parsed(cells: Coded, texts: list[str], day_first: bool) -> Times:
+    times = np.full(len(texts), np.nan)
+    for position, text in enumerate(texts):
+        try:
+            times[position] = _seconds(text, day_first) if text else np.nan
+        except (ValueError, OverflowError):
+            hint = "write every date in one way, such as 2024-01-31 14:30"
+            raise CellError(
+                cells.first_row([position]), f"{shown(text)} is not a date or time", hint
+            ) from None
+    return times
+
+
+def _seconds(text: str, day_first: bool) -> float:
+    if not (found := _MOMENT.fullmatch(text)):
+        raise ValueError(text)
+    hour, minute = int(found["hour"] or 0), int(found["minute"] or 0)
+    if found["half"]:
+        hour = hour % 12 + 12 * (found["half"] in "pP")
+    if zone := found["zone"]:
+        hour, minute = hour - int(zone), minute - int(zone[0] + (found["zone_minute"] or "0"))
+    second, _, fraction = (found["second"] or "0").replace(",", ".").partition(".")
+    days = _days(found["day"].lower(), day_first) if found["day"] else 0
+    return days * _DAY_SECONDS + hour * 3600 + minute * 60 + int(second) + float(f"0.{fraction}0")
+
+
+def _days(text: str, day_first: bool) -> int:
+    parts = re.findall(r"\d+", text)
+    if named := re.search("|".join(_MONTHS), text):
+        day, month, year = parts[0], str(_MONTHS.index(named[0]) + 1), parts[-1]
+    elif len(parts[0]) == 8:
+        year, month, day = text[:4], text[4:6], text[6:]
+    elif len(parts[0]) == 4:
+        year, month, day, *_ = *parts, "1"
+    else:
+        day, month, year = parts if day_first or "." in text else (parts[1], parts[0], parts[2])
+    century = 0 if len(year) > 2 else 1900 if int(year) >= 69 else 2000  # as POSIX has it
+    return (datetime.date(century + int(year), int(month), int(day)) - datetime.date(1970, 1, 1)).days
