@@ -89,7 +89,7 @@ def predictions_of(model: Classifier, table: Table, outcome: vote.Outcome) -> Pr
         np.where(forced, outcome.decisions, outcome.scores.argmax(axis=1)).astype(np.int32),
         np.where(forced, _SETTLED, margins),
         outcome.scores,
-        None if model.vote.scale is None else vote.probabilities(model, outcome.scores),
+        None if model.scale is None else vote.softmax(model, outcome.scores),
     )
 
 

@@ -26,9 +26,10 @@ class Job:
         return Job, (self.table,)
 
     def train(self, spec: Classifier, table: Table) -> Classifier:
-        from kora_dsl.mining.training import learn  # numba loads slowly, and scoring a model needs none
+        from kora_dsl.mining.fitting import make_task  # numba loads slowly, and scoring a model needs none
+        from kora_dsl.mining.training import learn
 
-        return learn(spec, table, self.runner)
+        return learn(make_task(spec, table, self.runner))
 
     def advance(self, trials: int) -> None:
         """Show progress; or, once the job is abandoned, end the trial that calls this."""

@@ -2,62 +2,121 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from importlib import import_module
 from itertools import count
+from typing import TypeVar
 
 import numpy as np
 
 from kora_dsl import ir
 from kora_dsl.diagnostics import KoraError, span_of
+from kora_dsl.mining.gaps import with_marks
 from kora_dsl.mining.task import Mined, Task
 from kora_dsl.runner import Runner
+from kora_dsl.table.derive import with_computed
 from kora_dsl.table.observations import observe
 from kora_dsl.table.table import Table
 
+SomeRule = TypeVar("SomeRule", ir.Rule, ir.Always)
+
 
 def make_task(spec: ir.Classifier, table: Table, runner: Runner) -> Task:
-    if np.count_nonzero(table.class_totals(len(spec.classes))) < 2:
+    totals = table.class_totals(len(spec.classes))
+    if isinstance(spec.method, ir.NormalMethod):
+        if not totals[0]:
+            raise KoraError("the training rows hold no normal row", span_of(spec.method.normal))
+    elif np.count_nonzero(totals) < 2:
         message = "the training rows hold fewer than two classes"
         raise KoraError(message, span_of(spec.target), "each class needs rows whose weight is above 0")
     return Task(spec, observe(table, spec.weight_kind, spec.independent, runner), runner)
 
 
 def fit(task: Task) -> ir.Classifier:
-    spec = task.spec
-    assert spec.method is not None
-    mined: Mined = import_module(f"kora_dsl.mining.{spec.method.keyword}.miner").mine(task)
-    names = _free_names(spec)
-    by_frequency = np.argsort(-task.table.class_totals(len(spec.classes)), kind="stable")
-    ties = spec.vote.ties or tuple(spec.classes[code] for code in by_frequency)
+    spec = with_marks(task.spec, task.observations, task.spec.needed_features if task.table.unlisted else ())
+    mined = _mine(replace(task, spec=spec))
+    totals = np.bincount(task.observations.labels, task.observations.weights, len(spec.classes))
+    ties = spec.vote.ties or tuple(spec.classes[code] for code in np.argsort(-totals, kind="stable"))
+    cutoff = spec.vote.cutoff or mined.cutoff
+    given, found = mined.rules[: len(spec.rules)], mined.rules[len(spec.rules) :]
     model = replace(
         spec,
         format=ir.FORMAT,
         data=replace(spec.data, path=None),
+        features=tuple(_with_cuts(feature, mined) for feature in (*spec.features, *mined.features)),
         base=mined.base,
-        rules=(
-            *mined.rules[: len(spec.rules)],
-            *(ir.Rule(next(names), rule.conditions, rule.points) for rule in mined.rules[len(spec.rules) :]),
+        rules=(*given, *found),
+        vote=replace(
+            spec.vote, ties=() if cutoff else ties, scale=mined.scale, shift=mined.shift, cutoff=cutoff
         ),
-        vote=replace(spec.vote, ties=ties, scale=mined.scale, shift=mined.shift),
     )
-    return replace(model, features=tuple(_filled_in(f, model, mined, task.table) for f in spec.features))
+    # A gap in a feature that only a miner's `always` rule tests is no reason to refuse a row.
+    used = [f for f in model.needed_features if not any(map(_tests_gap, _conditions_on(f, spec.rules)))]
+    observations = replace(task.observations, table=with_features(model, task.table))
+    model = with_marks(model, observations, used)
+    return replace(
+        model,
+        always=(*spec.always, *_named(mined.always, "u", spec)),
+        rules=(*given, *_named((rule for rule in found if _can_count(rule, model)), "r", spec)),
+    )
 
 
-def _free_names(spec: ir.Classifier) -> Iterator[str]:
-    taken = {rule.name for rule in spec.all_rules}
-    return (name for number in count(1) if (name := f"r{number}") not in taken)
+def with_features(model: ir.Classifier, table: Table) -> Table:
+    """The training table, or a part of it, with the features that training added to the model."""
+    if model.signals:
+        from kora_dsl.signals.training import with_guards
+
+        table = with_guards(model, table)
+    is_whole = all(feature.name in table.columns for feature in model.features)
+    return table if is_whole else with_computed(model, table)
 
 
-def _filled_in(feature: ir.Feature, model: ir.Classifier, mined: Mined, table: Table) -> ir.Feature:
+def _mine(task: Task) -> Mined:
+    spec, seen = task.spec, task
+    if spec.signals:
+        from kora_dsl.signals.training import for_mining
+
+        seen = make_task(*for_mining(spec, task.table), task.runner)
+    assert spec.method is not None
+    package = "weighted" if isinstance(spec.method, ir.WeightedMethod) else spec.method.keyword
+    seen = replace(seen, spec=_testable(seen.spec))
+    mined: Mined = import_module(f"kora_dsl.mining.{package}.miner").mine(seen)
+    if spec.vote.unfamiliar:
+        whole = replace(task, spec=_testable(spec))
+        mined = import_module("kora_dsl.mining.normal.unfamiliar").with_unfamiliar(whole, mined)
+    return mined
+
+
+def _testable(spec: ir.Classifier) -> ir.Classifier:
+    """To a miner, a computed feature is a column like any other, and an input is not there."""
+    if not any(feature.formula or feature.input_only for feature in spec.features):
+        return spec
+    features = tuple(replace(feature, formula=None) for feature in spec.testable_features)
+    return replace(spec, features=features, forbid=spec.forbidden_pairs)
+
+
+def _with_cuts(feature: ir.Feature, mined: Mined) -> ir.Feature:
     cuts = mined.cuts.get(feature.name)
     grades = feature.grades if isinstance(feature.grades, ir.Cuts) else ir.Cuts(cuts) if cuts else None
-    required = feature.required
-    if (
-        required is None
-        and feature.name in model.used_names
-        and not np.isnan(table.columns[feature.name]).any()
-    ):
-        required = True
-    return feature.marked(grades, required)
+    return feature.marked(grades, feature.required)
+
+
+def _conditions_on(feature: ir.Feature, rules: Iterable[ir.Rule]) -> Iterator[ir.Condition]:
+    return (condition for rule in rules for condition in rule.conditions if condition.feature == feature.name)
+
+
+def _tests_gap(condition: ir.Condition) -> bool:
+    return isinstance(condition, ir.IsMissing) and not condition.negated
+
+
+def _can_count(rule: ir.Rule, model: ir.Classifier) -> bool:
+    """A rule that needs a gap in a required feature fires only on rows that the points do not decide."""
+    needs_gap = any(_tests_gap(c) and model.feature_named[c.feature].required for c in rule.conditions)
+    return not needs_gap or model.vote.otherwise == "best"
+
+
+def _named(rules: Iterable[SomeRule], prefix: str, spec: ir.Classifier) -> list[SomeRule]:
+    taken = {rule.name for rule in spec.all_rules}
+    names = (name for number in count(1) if (name := f"{prefix}{number}") not in taken)
+    return [replace(rule, name=rule.name or next(names)) for rule in rules]

@@ -56,6 +56,7 @@ class Mined:
     base: tuple[tuple[str, int], ...] = ()
     scale: float | None = None
     shift: tuple[tuple[str, float], ...] = ()
+    cutoff: tuple[str, int] | None = None
     features: tuple[Feature, ...] = ()
     """Computed features that the miner adds."""
     always: tuple[Always, ...] = ()

@@ -3,66 +3,119 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl import ir, limits
+from kora_dsl import ir, limits, vote
 from kora_dsl.diagnostics import KoraError, quoted_list, raise_all
 from kora_dsl.language.checker import find_faults
-from kora_dsl.language.hashes import rules_hash, spec_hash
-from kora_dsl.language.printer import format_body, format_classifier
-from kora_dsl.mining.fitting import fit, make_task
+from kora_dsl.language.hashes import stamped
+from kora_dsl.language.printer import format_classifier
+from kora_dsl.mining.fitting import SomeRule, fit, make_task, with_features
 from kora_dsl.mining.operating_point import set_operating_point
+from kora_dsl.mining.task import Task
+from kora_dsl.mining.value_lists import without_unneeded_values
 from kora_dsl.runner import Runner
-from kora_dsl.table.fingerprint import data_hash
+from kora_dsl.table.fingerprint import fingerprints
 from kora_dsl.table.table import Table
 from kora_dsl.version import __version__
-from kora_dsl.vote import decide
-
-SomeRule = TypeVar("SomeRule", ir.Rule, ir.Always)
 
 
 def train_table(spec: ir.Classifier, table: Table, runner: Runner) -> ir.Classifier:
     """The spec's features must be typed, and its classes and categories listed, as `read_training` does."""
-    model = learn(spec, table, runner)
-    outcome = decide(model, table, runner, count_covered=True)
+    raise_all(find_faults(spec))
+    given = spec
+    if spec.signals:
+        from kora_dsl.signals.training import training_windows
+
+        spec, table = training_windows(spec, table, runner)
+    task = make_task(spec, table, runner)
+    model = learn(task)
+    model, table = without_unneeded_values(model, with_features(model, table))
+    tally = task.observations.tally_of(table)
+    outcome = vote.decide(model, table, runner, count_covered=tally is None)
     _notice_ignored_classes(model, outcome.decisions, table, runner)
-    assert outcome.covered is not None
-    counts = iter(outcome.covered.tolist())
+    covers = iter(_covers(model, table, outcome, tally))
+    answers = np.bincount(outcome.decisions + 1, tally, len(model.classes) + 1)[1:].astype(np.int64).tolist()
     del outcome  # it has a score for each row and class
+    data_hash, sketch = fingerprints(model, table, task.observations.draws_of(table), runner)
+    gaps = ((f.name, _count(np.isnan(vote.values_of(f, table)), tally)) for f in model.needed_features)
+    record = ir.Trained(
+        rows=table.rows if tally is None else int(tally.sum()),
+        version=__version__,
+        data_hash=data_hash,
+        observations=round(task.observations.effective_size(), 1),
+        sketch=sketch,
+        gaps=tuple((name, rows) for name, rows in gaps if rows),
+        answers=tuple(zip(model.classes, answers, strict=True)),
+    )
     model = replace(
         model,
-        always=tuple(_with_covers(rule, model, next(counts)) for rule in model.always),
-        rules=tuple(_with_covers(rule, model, next(counts)) for rule in model.rules),
+        always=tuple(_with_covers(rule, model, next(covers)) for rule in model.always),
+        rules=tuple(_with_covers(rule, model, next(covers)) for rule in model.rules),
+        trained=_with_what_was_given(record, given, model),
     )
-    body = format_body(model)
-    record = ir.Trained(
-        rows=table.rows,
-        version=__version__,
-        data_hash=data_hash(model, table, runner),
-        rules_hash=rules_hash(model, body),
+    _check_loadable(model)
+    return stamped(model)
+
+
+def learn(task: Task) -> ir.Classifier:
+    """A model that decides as that of `train_table` does, without its `covers` and its `trained` block."""
+    spec, model = task.spec, fit(task)
+    if spec.vote.recall or spec.vote.cost:
+        model = set_operating_point(model, task)
+    if spec.signals:
+        from kora_dsl.signals.training import finished
+
+        model = finished(model, spec, task.table)
+    return model
+
+
+def _with_what_was_given(record: ir.Trained, spec: ir.Classifier, model: ir.Classifier) -> ir.Trained:
+    """What `spec_of` needs to undo training."""
+    written = {rule.name for rule in spec.always}
+    opened = {feature.name for feature in spec.features if feature.open}
+    return replace(
+        record,
         given_grades=tuple((f.name, f.grades) for f in spec.features if f.grades),
         given_required=tuple(f.name for f in spec.features if f.required),
         given_rules=tuple(rule.name for rule in spec.rules if rule.has_points),
         given_conditions=tuple(rule.name for rule in spec.rules if not rule.has_points),
+        given_cutoff=spec.vote.cutoff is not None,
+        added_features=tuple(f.name for f in model.features if f.name not in spec.feature_named),
+        added_rules=tuple(rule.name for rule in model.always if rule.name not in written),
+        added_open=tuple(f.name for f in model.features if f.open and f.name not in opened),
     )
-    model = replace(model, trained=replace(record, spec_hash=spec_hash(replace(model, trained=record))))
-    _check_loadable(model, body)
-    return model
 
 
-def learn(spec: ir.Classifier, table: Table, runner: Runner) -> ir.Classifier:
-    """A model that decides as that of `train_table` does, without its `covers` and its `trained` block."""
-    raise_all(find_faults(spec))
-    task = make_task(spec, table, runner)
-    model = fit(task)
-    return set_operating_point(model, task) if spec.vote.recall or spec.vote.cost else model
+def _count(rows: vote.Mask, tally: NDArray[np.float64] | None) -> int:
+    return int(np.count_nonzero(rows) if tally is None else tally @ rows)
 
 
-def _check_loadable(model: ir.Classifier, body: str) -> None:
-    rules, size = len(model.all_rules), len(format_classifier(model, body).encode())
+def _covers(
+    model: ir.Classifier, table: Table, outcome: vote.Outcome, tally: NDArray[np.float64] | None
+) -> list[list[int]]:
+    """For each rule and class, the rows that it fires on. A tally counts as its expanded rows."""
+    if outcome.covered is not None:
+        return list(outcome.covered.tolist())
+    assert table.labels is not None and tally is not None
+    totals = (
+        np.bincount(table.labels, tally * fired, len(model.classes)) for fired in vote.firings(model, table)
+    )
+    return [list(map(int, by_class)) for by_class in totals]
+
+
+def _with_covers(rule: SomeRule, model: ir.Classifier, counts: list[int]) -> SomeRule:
+    named = {label for label, _ in rule.points} if isinstance(rule, ir.Rule) else {rule.label}
+    if named.isdisjoint(model.classes):  # a rule that abstains must still say that it fired on no row
+        named = {model.classes[0]}
+    pairs = zip(model.classes, counts, strict=True)
+    return replace(rule, covers=tuple((label, rows) for label, rows in pairs if rows or label in named))
+
+
+def _check_loadable(model: ir.Classifier) -> None:
+    rules, size = len(model.all_rules), len(format_classifier(model).encode())
     if rules > limits.RULES or size > limits.SOURCE_BYTES:
         raise KoraError(
             f"the model would have {rules:,} rules in {size:,} bytes, "
@@ -71,18 +124,12 @@ def _check_loadable(model: ir.Classifier, body: str) -> None:
         )
 
 
-def _with_covers(rule: SomeRule, model: ir.Classifier, counts: list[int]) -> SomeRule:
-    named = {label for label, _ in rule.points} if isinstance(rule, ir.Rule) else {rule.label}
-    pairs = zip(model.classes, counts, strict=True)
-    return replace(rule, covers=tuple((label, rows) for label, rows in pairs if rows or label in named))
-
-
 def _notice_ignored_classes(
     model: ir.Classifier, decisions: NDArray[np.int32], table: Table, runner: Runner
 ) -> None:
     predicted = np.bincount(decisions + 1, table.weights, len(model.classes) + 1)[1:]  # less the abstentions
     ignored = np.flatnonzero((predicted == 0) & (table.class_totals(len(model.classes)) > 0))
-    if len(ignored):
+    if len(ignored) and not isinstance(model.method, ir.NormalMethod):
         runner.reporter.notice(
             f"the model never predicts {quoted_list(model.classes[code] for code in ignored)} on its "
             "training rows; if that class matters, set `recall` or `cost` in the vote, or `balance classes`"

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import hashlib
+import math
+import re
+import string
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +15,17 @@ from kora_dsl.runner import Runner
 from kora_dsl.table.table import Table
 
 Hashes = NDArray[np.uint64]
+Floats = NDArray[np.float64]
 
 _BLOCK_ROWS = 8192
 _CACHED_CELLS = 1 << 15
+_HASH_DIGITS = 16
+_SKETCH_SIZE, _LEAST_SKETCH_SIZE = 96, 24
+_DIGITS = string.digits + string.ascii_letters + "+/"
+_SKETCH = re.compile(rf"([1-9]\d{{0,29}}):([0-9a-zA-Z+/]{{1,{_SKETCH_SIZE}}})", re.ASCII)
+_STEP = 0.5  # in standard deviations of a projection
+_MOST_RATIO = 8  # against fewer rows, differences would wrap round the digits
+_SURE = 2.9  # standard deviations: new rows pass for old ones once in 500 times
 
 
 def scramble(values: Hashes) -> Hashes:
@@ -45,14 +56,73 @@ def feature_sums(table: Table, runner: Runner | None = None) -> Hashes:
     return sums
 
 
-def row_hashes(table: Table, runner: Runner | None = None) -> Hashes:
+def row_hashes(table: Table, sums: Hashes | None = None) -> Hashes:
     """One hash for each row's features and label."""
     labels = np.zeros(table.rows, np.uint64) if table.labels is None else table.labels.astype(np.uint64)
-    return scramble(feature_sums(table, runner) + scramble(labels))
+    return scramble((feature_sums(table) if sums is None else sums) + scramble(labels))
 
 
-def data_hash(model: Classifier, table: Table, runner: Runner | None = None) -> str:
+def fingerprints(
+    model: Classifier, table: Table, draws: Floats, runner: Runner | None = None
+) -> tuple[str, str]:
+    """The `data_hash` and `sketch` of training rows, each of which stands for this many observations."""
+    sums = _sums_for(model, table, runner)
+    assert sums is not None
+    data_hash = _hash_of(table, sums)
+    # A short sketch says less than a bit about each distinct row, and so gives none of them away.
+    size = min(_SKETCH_SIZE, (np.count_nonzero(np.diff(np.sort(sums))) + 1) // 2)
+    if size < _LEAST_SKETCH_SIZE:
+        return data_hash[:_HASH_DIGITS], ""
+    total = round(draws.sum())
+    seed = np.uint64(int(data_hash[-16:], 16))  # the part of the hash that is not published
+    noise = scramble(np.arange(size, dtype=np.uint64) + seed) / 2.0**64 - 0.5
+    levels = np.rint((_projections(sums, draws)[:size] / math.sqrt(total) + noise) / _STEP).astype(np.int64)
+    return data_hash[:_HASH_DIGITS], f"{total}:{''.join(_DIGITS[level % len(_DIGITS)] for level in levels)}"
+
+
+def data_hash(model: Classifier, table: Table) -> str:
     """Recognises a model's training rows. It is empty for a table that lacks the labels or a feature."""
-    if table.labels is None or any(feature.name not in table.columns for feature in model.features):
-        return ""
-    return hashlib.sha256(np.sort(row_hashes(table, runner)).astype("<u8").tobytes()).hexdigest()[:16]
+    sums = None if table.labels is None and model.target else _sums_for(model, table)
+    return "" if sums is None else _hash_of(table, sums)[:_HASH_DIGITS]
+
+
+def shares_rows(model: Classifier, table: Table, draws: Floats) -> bool | None:
+    """Do these rows lie nearer the sketch than new ones would? None if the sketch cannot tell.
+
+    A projection gives each row a random sign. Its means over n training rows and m new ones differ with a
+    variance of 1/n + 1/m, and each row that both hold takes 2/(n m) off that.
+    """
+    match = _SKETCH.fullmatch(model.trained.sketch if model.trained else "")
+    sums = _sums_for(model, table) if match else None
+    if match is None or sums is None:
+        return None
+    total, ratio = int(match[1]), int(match[1]) / draws.sum()
+    if ratio > _MOST_RATIO:
+        return False
+    stored = np.array([_DIGITS.index(digit) for digit in match[2]]) * _STEP
+    period = len(_DIGITS) * _STEP
+    gaps = _projections(sums, draws)[: len(stored)] * ratio / math.sqrt(total) - stored
+    gaps = (gaps + period / 2) % period - period / 2
+    repeats = np.bincount(np.unique(sums, return_inverse=True)[1], draws)
+    alike = max(0.0, float(repeats @ (repeats - 1) / draws.sum() ** 2))  # the chance that two rows are equal
+    expected = (1 + ratio) * (1 - alike) + (1 + _STEP**2) / 12
+    spread = 2 / 9 * (1 / len(stored) + alike)  # Wilson and Hilferty: a chi-square's cube root is normal
+    return bool(np.cbrt(np.mean(gaps**2) / expected) < 1 - spread - _SURE * math.sqrt(spread))
+
+
+def _sums_for(model: Classifier, table: Table, runner: Runner | None = None) -> Hashes | None:
+    if any(feature.name not in table.columns for feature in model.features):
+        return None
+    return feature_sums(Table(table.rows, {f.name: table.columns[f.name] for f in model.features}), runner)
+
+
+def _hash_of(table: Table, sums: Hashes) -> str:
+    return hashlib.sha256(np.sort(row_hashes(table, sums)).astype("<u8").tobytes()).hexdigest()
+
+
+def _projections(sums: Hashes, draws: Floats) -> Floats:
+    """For each of the sketch's bits of the rows' hashes, the draws that have it less those that lack it."""
+    first = scramble(sums)
+    octets = np.column_stack([first, scramble(first)]).astype("<u8").view(np.uint8)
+    signs = 2.0 * (np.arange(256)[:, None] >> np.arange(8) & 1) - 1
+    return np.concatenate([np.bincount(octet, draws, 256) @ signs for octet in octets.T[: _SKETCH_SIZE // 8]])

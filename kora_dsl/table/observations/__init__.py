@@ -51,6 +51,8 @@ class Observations:
     """Stretches of time, numbered in order. If each group is brief, it lies in one and `groups` is None."""
     unit: float = 1.0
     """The weight in the source, summed over copies, that became 1."""
+    of_source: Indices | None = None
+    """For each row of the source, the distinct row that it is, or -1 if it weighs 0. A part has none."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -70,6 +72,7 @@ class Observations:
             cells=self.cells[chosen],
             groups=None if self.groups is None else self.groups[chosen],
             stretches=None if self.stretches is None else self.stretches[chosen],
+            of_source=None,
         )
 
     def part(self, shares: Floats) -> Observations:
@@ -82,6 +85,18 @@ class Observations:
         ordered = np.zeros(self.table.rows, values.dtype)
         ordered[self.rows] = values
         return ordered
+
+    def draws_of(self, source: Table) -> Floats:
+        """The observations that each row of the source stands for. Copies share one."""
+        assert self.of_source is not None
+        draws: Floats = (self.counts / self.weights / self.unit)[self.of_source]
+        return draws if source.weights is None else draws * source.weights
+
+    def tally_of(self, source: Table) -> Floats | None:
+        """The source's weights as whole numbers, if they count rows."""
+        if source.weights is None or self.counts.sum() <= np.count_nonzero(source.weights):
+            return None
+        return np.rint(source.weights)
 
     def sum_of_squares(self, totals: Floats) -> float:
         """Over the independent units, given each row's total. For centred ones, their sum's variance."""
@@ -112,6 +127,11 @@ class Observations:
     def effective_size(self) -> float:
         """How many independent rows the whole is worth."""
         return float(self.evidence().sum())
+
+    @property
+    def is_panel(self) -> bool:
+        """Whether groups last through time, so that a fold must hold out both."""
+        return self.groups is not None and self.stretches is not None
 
     def most_folds(self) -> int:
         sizes = [len(np.unique(codes)) for codes in (self.groups, self.stretches) if codes is not None]
@@ -181,13 +201,9 @@ def observe(
     table: Table, weight_kind: str | None = None, independent: bool = False, runner: Runner | None = None
 ) -> Observations:
     """`weight_kind` and `independent` are the spec's. Rows of weight 0 are left out."""
-    return observe_rows(table.without_weightless(), weight_kind, independent, runner)[0]
-
-
-def observe_rows(
-    table: Table, weight_kind: str | None = None, independent: bool = False, runner: Runner | None = None
-) -> tuple[Observations, Indices]:
-    """The observations of a table with no row of weight 0, and the distinct row that each of its rows is."""
+    of_source = np.full(table.rows, -1)
+    weighty = np.arange(table.rows) if table.weights is None else np.flatnonzero(table.weights)
+    table = table.without_weightless()
     assert table.labels is not None
     weights = np.ones(table.rows) if table.weights is None else table.weights
     groups, stretches = _clusters(table, weights)
@@ -217,6 +233,7 @@ def observe_rows(
         evenness = np.round(1 / np.add.reduceat(shares * shares, firsts) / repeats, 9)  # Kish's, for one row
         counts = np.maximum(1, (repeats if independent else draws(repeats)) * evenness)
 
+    of_source[weighty[order]] = is_new.cumsum() - 1
     unit = _typical(totals / counts)
     observations = Observations(
         table,
@@ -228,10 +245,9 @@ def observe_rows(
         None if groups is None else groups[rows],
         None if stretches is None else stretches[rows],
         unit,
+        of_source,
     )
-    distinct_row = np.empty(table.rows, np.intp)
-    distinct_row[order] = is_new.cumsum() - 1
-    return _with_own_table(observations), distinct_row
+    return _with_own_table(observations)
 
 
 def _clusters(table: Table, weights: Floats) -> tuple[Codes | None, Codes | None]:
