@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, nullcontext
 from contextvars import ContextVar
 from functools import partial
 from typing import TypeVar
@@ -39,10 +39,9 @@ class Reporter:
         """A notice that long work lies ahead, which is worth hearing even from one fold of many."""
         self.notice(message)
 
-    @contextmanager
-    def stage(self, label: str, total: float) -> Iterator[Advance]:
-        """Track long work. Tell the yielded function each amount done, from any thread."""
-        yield lambda done: _stop_if_abandoned()
+    def stage(self, label: str, total: float) -> AbstractContextManager[Advance]:
+        """Track long work. Tell the function that it gives each amount done, from any thread."""
+        return nullcontext(lambda done: _stop_if_abandoned())
 
 
 def available_cores() -> int:

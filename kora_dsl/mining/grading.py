@@ -4,20 +4,30 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl.diagnostics import Notify, name_list
 from kora_dsl.ir import Cuts, Entropy, Feature, GradePolicy, Kind, Uniform
-from kora_dsl.ir.regions import position
+from kora_dsl.ir.regions import position, special_positions
 from kora_dsl.mining.cuts import cut_between
-from kora_dsl.mining.grading_entropy import Floats, extremal_edges
-from kora_dsl.mining.task import Task, as_row_counts
+from kora_dsl.mining.grading_entropy import Floats, joined_edges, purest_edges, separating_edges
+from kora_dsl.mining.task import Task
 from kora_dsl.table.table import Column
 
 _CELLS_PER_CHUNK = 200_000
 _LABEL_BITS = 0xFFFF
+
+
+class Rows(NamedTuple):
+    labels: NDArray[np.int32]
+    class_count: int
+    weights: Floats | None = None
+    """How much each row matters, which places the cuts. None if all are 1."""
+    evidence: Floats | None = None
+    """How many independent rows each is worth, which sets the number of cuts."""
 
 
 def grade_features(task: Task, default: GradePolicy | None) -> dict[str, tuple[str, ...]]:
@@ -32,75 +42,79 @@ def grade_features(task: Task, default: GradePolicy | None) -> dict[str, tuple[s
         if feature.kind.is_ordered and (policy := spec.policy_for(feature) or default)
     ]
     step = max(1, _CELLS_PER_CHUNK // max(1, task.table.rows))
-
-    def grade(feature: Feature, policy: GradePolicy) -> tuple[str, ...]:
-        column = task.table.columns[feature.name]
-        return feature_cuts(feature, policy, column, task.labels, task.weights, len(spec.classes))
+    evidence = task.observations.in_table_order(task.observations.evidence()) if policies else None
+    rows = Rows(task.labels, len(spec.classes), task.weights, None if np.all(evidence == 1) else evidence)
 
     def grade_chunk(start: int) -> dict[str, tuple[str, ...]]:
-        return {feature.name: grade(feature, policy) for feature, policy in policies[start : start + step]}
+        chunk = policies[start : start + step]
+        return {f.name: feature_cuts(f, policy, task.table.columns[f.name], rows) for f, policy in chunk}
 
     starts = range(0, len(policies), step)
     with runner.reporter.stage("Grading", len(starts)) as advance:
         chunks = runner.map_here(grade_chunk, starts, advance)
     cuts = {name: found for chunk in chunks for name, found in chunk.items()}
-    dropped = {name: task.table.columns[name] for name, found in cuts.items() if not found}
+    dropped = {f.name: _on_scale(f, task.table.columns[f.name]) for f, _ in policies if not cuts[f.name]}
     _report_dropped(dropped, runner.reporter.notice)
     return cuts
 
 
-def feature_cuts(
-    feature: Feature,
-    policy: GradePolicy,
-    column: Column,
-    labels: NDArray[np.int32],
-    weights: Floats | None,
-    class_count: int,
-) -> tuple[str, ...]:
-    """The ascending cuts of one feature. Weights are positive."""
+def feature_cuts(feature: Feature, policy: GradePolicy, column: Column, rows: Rows) -> tuple[str, ...]:
+    """The ascending cuts of one feature."""
     if isinstance(policy, Cuts):
         return policy.values
+    column = _on_scale(feature, column)
     if isinstance(policy, Uniform):
         return _uniform_cuts(feature, policy.count, np.sort(column[np.isfinite(column)]))
-    values, labels, weights = _in_ascending_order(column.astype(np.float64), labels, as_row_counts(weights))
+    values, labels, weights, evidence = _in_ascending_order(column.astype(np.float64), rows)
     if len(values) == 0:
         return ()
     if isinstance(policy, Entropy):
-        edges = _equal_count_edges(values, weights, policy.start)
-        edges = extremal_edges(values, labels, weights, edges, class_count, float(policy.loss))
+        edges = _equal_count_edges(values, evidence, policy.start)
+        edges = joined_edges(labels, evidence, edges, rows.class_count, float(policy.loss))
+        edges = purest_edges(values, labels, weights, edges, rows.class_count)
+        if len(edges) == 2:
+            edges = separating_edges(values, labels)
     else:
         edges = _equal_count_edges(values, weights, policy.count)
     return tuple(cut_between(feature, values[edge - 1], values[edge]) for edge in edges[1:-1])
 
 
 def grade_codes(feature: Feature, cuts: Sequence[str], column: Column) -> NDArray[np.int16]:
-    """Each row's grade, which is the number of cuts below its value, or -1 for a gap."""
+    """Each row's grade, which is the number of cuts below its value.
+
+    A gap gets -1, and the feature's `special` values -2, -3 and so on, in their listed order.
+    """
     column = np.ascontiguousarray(column)
     codes = np.negative(np.isnan(column), dtype=np.int16)
     for cut in cuts:
         codes += column > position(feature, cut)
+    for code, value in enumerate(feature.special, 2):
+        codes[column == position(feature, value)] = -code
     return codes
 
 
-def _in_ascending_order(
-    values: Floats, labels: NDArray[np.int32], weights: Floats | None
-) -> tuple[Floats, NDArray[np.int32], Floats]:
-    """The rows without a gap. It overwrites `values`."""
-    if (gaps := np.isnan(values)).any():
-        present = np.flatnonzero(~gaps)
-        values, labels = values.take(present), labels.take(present)
-        weights = None if weights is None else weights.take(present)
-    bits = values.view(np.int64)
-    if weights is None and not np.bitwise_or.reduce(bits) & _LABEL_BITS and not np.isinf(values).any():
+def _on_scale(feature: Feature, column: Column) -> Column:
+    """With a gap for each `special` value."""
+    return (
+        np.where(np.isin(column, special_positions(feature)), np.nan, column) if feature.special else column
+    )
+
+
+def _in_ascending_order(values: Floats, rows: Rows) -> tuple[Floats, NDArray[np.int32], Floats, Floats]:
+    """The values, labels, weights and evidence of the rows without a gap. It overwrites `values`."""
+    bits, is_plain = values.view(np.int64), rows.weights is None and rows.evidence is None
+    if is_plain and not np.bitwise_or.reduce(bits) & _LABEL_BITS and not np.isinf(values).any():
         # Integers and float32s leave a double's last bits free to carry the label: `sort` beats `argsort`.
-        bits |= labels
+        bits |= rows.labels
         values.sort()
-        labels = bits.astype(np.int32) & _LABEL_BITS
+        count = values.searchsorted(np.nan)
+        labels, ones = bits[:count].astype(np.int32) & _LABEL_BITS, np.ones(count)
         bits &= ~_LABEL_BITS
-        return values, labels, np.ones(len(values))
-    order = values.argsort()
-    weights = np.ones(len(order)) if weights is None else weights.take(order)
-    return values.take(order), labels.take(order), weights
+        return values[:count], labels, ones, ones
+    present = np.flatnonzero(~np.isnan(values))
+    order = present[values[present].argsort()]
+    weights, evidence = (np.ones(len(order)) if each is None else each[order] for each in rows[2:])
+    return values[order], rows.labels[order], weights, evidence
 
 
 def _equal_count_edges(values: Floats, weights: Floats, count: int) -> list[int]:

@@ -6,6 +6,7 @@ Rows come in ascending order of value, without gaps. Grade `j` is the rows `edge
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,10 +19,10 @@ Labels = NDArray[np.int32]
 _TIE = 1e-12  # entropies this close are equal, so that rounding never picks a cut
 
 
-def extremal_edges(
-    values: Floats, labels: Labels, weights: Floats, edges: list[int], class_count: int, loss: float
+def joined_edges(
+    labels: Labels, weights: Floats, edges: list[int], class_count: int, loss: float
 ) -> list[int]:
-    """Steps 2 to 5, from the starting `edges`. A feature that is dropped keeps one grade."""
+    """Steps 2 to 4, from the starting `edges`. A feature that is dropped keeps one grade."""
     grades = len(edges) - 1
     cells = np.arange(0, grades * class_count, class_count).repeat(np.diff(edges)) + labels
     counts = np.bincount(cells, weights, grades * class_count).reshape(grades, class_count).astype(np.float64)
@@ -31,12 +32,32 @@ def extremal_edges(
     kept = _grades_to_keep((entropies[1] - entropies).tolist(), totals.sum(), class_count, loss)
     for size in range(grades, kept, -1):
         del edges[merged[size] + 1]
-    for cut in range(1, kept):
-        start, middle, stop = edges[cut - 1 : cut + 2]
-        part = slice(start, stop)
-        edges[cut] = start + _purest_boundary(
-            values[part], labels[part], weights[part], middle - start, np.zeros((2, class_count))
-        )
+    return edges
+
+
+def purest_edges(
+    values: Floats, labels: Labels, weights: Floats, edges: list[int], class_count: int
+) -> list[int]:
+    """Step 5."""
+    moved = [0]
+    for middle, stop in pairwise(edges[1:]):
+        start, sums = moved[-1], np.zeros((2, class_count))
+        part = values[start:stop], labels[start:stop], weights[start:stop]
+        moved.append(start + _purest_boundary(*part, middle - start, sums))
+    return [*moved, len(values)]
+
+
+def separating_edges(values: Floats, labels: Labels) -> list[int]:
+    """Step 6: the boundaries that have no class on both sides."""
+    lasts = np.zeros(labels.max() + 1, np.int64)
+    np.maximum.at(lasts, labels, np.arange(len(labels)))
+    edges, reach, row = [0], 0, 0
+    while row < len(labels):  # widen the grade to the last row of each class in it, until that adds no row
+        reach, row = lasts[labels[row : reach + 1]].max(), reach + 1
+        if reach < row:
+            if row == len(labels) or values[row] != values[row - 1]:
+                edges.append(int(row))
+            reach = row
     return edges
 
 

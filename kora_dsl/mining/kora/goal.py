@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from kora_dsl.ir import Always, Amount, KoraMethod
 from kora_dsl.mining.kora.layout import Integers, Mask
-from kora_dsl.mining.task import Task, as_row_counts
+from kora_dsl.mining.task import Task
 from kora_dsl.vote import fires
 
 _DEFAULT_SHARE_OF_FOREIGN = Fraction(2, 100)
@@ -37,6 +37,8 @@ class Goal(NamedTuple):
     label: str
     own: Weighed
     foreign: Weighed
+    evidence: float
+    """How many independent rows the own ones are worth."""
     support: int
     """The least units of own rows."""
     errors: int
@@ -48,9 +50,10 @@ class Goal(NamedTuple):
 
 
 def goals(task: Task, method: KoraMethod) -> Iterator[Goal]:
-    """One for each class. Support is evidence, so only errors count the rows after any balancing."""
-    spec, weights = task.spec, as_row_counts(task.table.weights)
+    """One for each class. Only errors count the rows after any balancing."""
+    spec, weights = task.spec, task.table.weights
     written = [(rule, fires(rule.conditions, spec.feature_named, task.table)) for rule in spec.all_rules]
+    evidence = np.bincount(task.observations.labels, task.observations.evidence(), len(spec.classes))
     for code, label in enumerate(spec.classes):
         is_own = task.labels == code
         own = _weighed(np.flatnonzero(is_own), weights)
@@ -67,28 +70,36 @@ def goals(task: Task, method: KoraMethod) -> Iterator[Goal]:
             for rule, rows in written
             if isinstance(rule, Always) or foreign.units @ rows[foreign.rows] <= errors
         ]
-        yield Goal(label, own, foreign, _least_support(method, own), errors, covered, superiors)
+        yield Goal(
+            label,
+            own,
+            foreign,
+            evidence[code],
+            _least_support(method.support, own, evidence[code]),
+            errors,
+            covered,
+            superiors,
+        )
 
 
-def _least_support(method: KoraMethod, own: Weighed) -> int:
-    """`support 1` accepts any row, however light."""
-    support = 0 if method.support == Amount(1) else _amount(method.support, own.total)
-    return max(1, math.ceil(min(support, own.total + own.unit) / own.unit))
+def _least_support(support: Amount, own: Weighed, evidence: float) -> int:
+    """A count is of independent rows, of which the class has `evidence`. `support 1` accepts any row."""
+    if support == Amount(1) or not evidence:
+        return 1
+    share = Fraction(str(support.value)) / (100 if support.percent else Fraction(f"{evidence:.12g}"))
+    units = int(own.units.sum())
+    return max(1, min(math.ceil(share * units), units + 1))
 
 
 def _most_errors(method: KoraMethod, own_total: Fraction, foreign: Weighed) -> int:
     if method.errors is not None:
-        errors = min(_amount(method.errors, foreign.total), foreign.total)
+        typed = Fraction(str(method.errors.value))
+        errors = min(typed * foreign.total / 100 if method.errors.percent else typed, foreign.total)
     elif method.select == "cover":
         errors = min(_DEFAULT_SHARE_OF_FOREIGN * foreign.total, _DEFAULT_SHARE_OF_OWN * own_total)
     else:
         return 0
     return math.floor(errors / foreign.unit)
-
-
-def _amount(amount: Amount, total: Fraction) -> Fraction:
-    typed = Fraction(str(amount.value))
-    return typed * total / 100 if amount.percent else typed
 
 
 def _weighed(rows: Integers, weights: NDArray[np.float64] | None) -> Weighed:

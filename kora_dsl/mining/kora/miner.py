@@ -15,6 +15,7 @@ from kora_dsl.ir import Condition, Entropy, KoraMethod, Rule
 from kora_dsl.ir.regions import box_of
 from kora_dsl.language.printer import format_length
 from kora_dsl.mining.bits import Bitsets, unpack
+from kora_dsl.mining.feature_limit import within_feature_limit
 from kora_dsl.mining.grading import grade_features
 from kora_dsl.mining.kora.conditions import Conditions, list_conditions
 from kora_dsl.mining.kora.cover import cover
@@ -29,6 +30,10 @@ _RULES_AT_ONCE = 32
 
 
 def mine(task: Task) -> Mined:
+    return within_feature_limit(_mine, task)
+
+
+def _mine(task: Task) -> Mined:
     spec, method, reporter = task.spec, task.spec.method, task.runner.reporter
     assert isinstance(method, KoraMethod)
     refuse_before_grading(task, method)
@@ -118,9 +123,9 @@ def _why_no_rule(goal: Goal, conditions: Conditions) -> str:
     if not conditions.count_conjunctions(method.length[0]):
         return f"the features give no conjunction of {format_length(method)}; lower `length`"
     if goal.support > goal.own.units.sum():
-        return f"the rows of the class count for only {float(goal.own.total):,.6g}; lower `support`"
+        return f"the rows of the class count for only {goal.evidence:,.6g}; lower `support`"
     allowed = " that `forbid` and `monotone` allow" if spec.forbid or spec.monotone else ""
-    support = f"at least {float(goal.support * goal.own.unit):,.6g}" if goal.support > 1 else "any"
+    support = f"at least {method.support.of(goal.evidence):,.6g}" if goal.support > 1 else "any"
     return (
         f"no conjunction of {format_length(method)}{allowed} holds on {support} of the class's rows and on at"
         f" most {float(goal.errors * goal.foreign.unit):,.6g} of the others; {_to_loosen(goal)}"
@@ -128,12 +133,16 @@ def _why_no_rule(goal: Goal, conditions: Conditions) -> str:
 
 
 def _listed(task: Task, uncovered: Mapping[str, Integers]) -> str:
-    rows = np.sort(np.concatenate(list(uncovered.values())))
-    text = f"{len(rows):,} {'row is' if len(rows) == 1 else 'rows are'} left uncovered by the rules: "
-    text += name_list([f'{len(left):,} of "{label}"' for label, left in uncovered.items()])
+    rows, observations = np.sort(np.concatenate(list(uncovered.values()))), task.observations
+    counts = observations.in_table_order(observations.counts)
+    sizes = {label: round(counts[left].sum()) for label, left in uncovered.items()}
+    total = sum(sizes.values())
+    text = f"{total:,} {'row is' if total == 1 else 'rows are'} left uncovered by the rules: "
+    text += name_list([f'{size:,} of "{label}"' for label, size in sizes.items()])
     if task.table.ids is not None:
         return f"{text} (ids {name_list(task.table.ids[rows].tolist())})"
-    if task.table.weights is None:  # else rows of weight 0 may be gone, and the numbers off
+    # Only if the table's rows are the source's: none merged, none left out, and no windows.
+    if task.table.weights is None and observations.unit == 1 and not (task.spec.weight or task.spec.window):
         return f"{text} (rows {name_list((rows + 1).tolist())})"
     return text
 

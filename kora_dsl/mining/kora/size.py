@@ -10,6 +10,7 @@ import numpy as np
 from kora_dsl import limits
 from kora_dsl.diagnostics import KoraError
 from kora_dsl.ir import Cuts, Feature, Kind, KoraMethod, Quantiles, Uniform
+from kora_dsl.ir.regions import special_positions
 from kora_dsl.language.printer import format_length
 from kora_dsl.mining.kora.conditions import Conditions, distinct_cuts
 from kora_dsl.mining.task import Task
@@ -58,7 +59,7 @@ def _fewest_cuts(task: Task, feature: Feature) -> int:
     policy, column = task.spec.policy_for(feature), task.table.columns[feature.name]
     if isinstance(policy, Cuts):
         return len(distinct_cuts(replace(feature, name=""), policy.values))
-    values = np.unique(column[np.isfinite(column)])
+    values = np.setdiff1d(column[np.isfinite(column)], special_positions(feature))
     count = len(values)
     if isinstance(policy, Uniform) and count > 1:
         # With far more values of its type in the range than there can be grades, no two cuts meet.
