@@ -73,7 +73,7 @@ def feature_cuts(feature: Feature, policy: GradePolicy, column: Column, rows: Ro
         edges = joined_edges(labels, evidence, edges, rows.class_count, float(policy.loss))
         edges = purest_edges(values, labels, weights, edges, rows.class_count)
         if len(edges) == 2:
-            edges = separating_edges(values, labels)
+            edges = separating_edges(values, labels)[: policy.start + 1]
     else:
         edges = _equal_count_edges(values, weights, policy.count)
     return tuple(cut_between(feature, values[edge - 1], values[edge]) for edge in edges[1:-1])

@@ -4,9 +4,10 @@ import pytest
 from kora_dsl.ir import Classifier, Cuts, Entropy, Feature, Kind, Quantiles, Uniform
 from kora_dsl.ir.regions import position
 from kora_dsl.mining.cuts import cut_between
-from kora_dsl.mining.grading import feature_cuts, grade_codes, grade_features
+from kora_dsl.mining.grading import Rows, feature_cuts, grade_codes, grade_features
 from kora_dsl.mining.task import Task
 from kora_dsl.runner import Reporter, Runner
+from kora_dsl.table.observations import observe
 from kora_dsl.table.table import Table
 from tests.grading import twin
 
@@ -19,7 +20,7 @@ def cuts_of(policy, values, labels=None, weights=None, feature=NUMBER, class_cou
     column = np.array(values, np.float64 if feature in (NUMBER, INTEGER) else np.float32)
     labels = np.zeros(len(column), np.int32) if labels is None else np.array(labels, np.int32)
     weights = None if weights is None else np.array(weights, np.float64)
-    return feature_cuts(feature, policy, column, labels, weights, class_count)
+    return feature_cuts(feature, policy, column, Rows(labels, class_count, weights, weights))
 
 
 def random_column(seed):
@@ -70,7 +71,7 @@ def test_a_list_of_numbers_for_all_features_leaves_ordinals_to_the_default():
     spec = Classifier("c", "y", ("a", "b"), features=(ORDINAL,), grades=Cuts(("2.5",)))
     labels = np.arange(40, dtype=np.int32) % 2
     table = Table(40, {"x": labels.astype(np.float32)}, labels)
-    assert grade_features(Task(spec, table, labels, None, Runner(1)), Entropy()) == {"x": ("a",)}
+    assert grade_features(Task(spec, observe(table, independent=True), Runner(1)), Entropy()) == {"x": ("a",)}
 
 
 @pytest.mark.parametrize("policy", LEARNED)
@@ -82,12 +83,25 @@ def test_a_weight_is_a_repeated_row_in_any_order(policy):
         assert weighted == cuts_of(policy, values[rows], labels[rows], class_count=count)
 
 
-@pytest.mark.parametrize("weight", [0.5, 1e-9])
-def test_weights_below_one_are_shares(weight):
-    for seed in range(40):
-        values, labels, _, count = random_column(seed)
-        shares = cuts_of(Entropy(), values, labels, np.full(len(values), weight), class_count=count)
-        assert shares == cuts_of(Entropy(), values, labels, class_count=count)
+def test_a_cut_with_no_class_on_both_sides_is_kept_however_few_the_rows():
+    assert cuts_of(Entropy(), [1, 2, 8, 9], [0, 0, 1, 1]) == ("5",)
+    assert cuts_of(Entropy(), [1, 2, 3, 4, 8], [0, 1, 0, 1, 2], class_count=3) == ("6",)
+    assert cuts_of(Entropy(), range(2000), np.arange(2000) > 1997, feature=INTEGER) == ("1997",)
+    assert cuts_of(Entropy(), [1, 2, 2, 3], [0, 0, 1, 1]) == ()
+
+
+@pytest.mark.parametrize("policy", LEARNED)
+def test_special_values_lie_outside_the_scale(policy):
+    values, feature = np.arange(100.0), Feature("x", Kind.NUMBER, special=("-7", "50"))
+    coded, gaps = (np.where(values % 4 == 2, code, values) for code in ([-7, -7, 50, 50, 50] * 20, np.nan))
+    labels = (values > 30) | (values % 4 == 2)
+    column = np.array([-7, 50, 0, 60, np.nan])
+    assert (
+        feature_cuts(feature, policy, coded, Rows(labels.astype(np.int32), 2))
+        == cuts_of(policy, gaps, labels)
+        != ()
+    )
+    assert grade_codes(feature, ("10",), column).tolist() == [-2, -3, 0, 1, -1]
 
 
 def test_entropy_finds_a_clean_step_and_drops_noise():
@@ -167,7 +181,7 @@ def test_each_feature_takes_its_policy_and_a_notice_names_the_dropped(jobs):
     )
     spec, notices = Classifier("c", "y", ("a", "b"), features=features), Notices()
     labels = (signal > 40_000).astype(np.int32)
-    task = Task(spec, Table(100_000, columns, labels), labels, None, Runner(jobs, reporter=notices))
+    task = Task(spec, observe(Table(100_000, columns, labels)), Runner(jobs, reporter=notices))
     expected = {"signal": ("40000",), "given": ("-5", "36.60"), "noise": (), "flat": ()}
     assert grade_features(task, Entropy()) == expected
     uninformative, constant = notices.messages

@@ -61,7 +61,7 @@ def extremal(rows, class_count, start, loss):
         path.append(first_least(merges, lambda grades: bayesian_entropy(grades, class_count)))
     price = max(1, (class_count - 1) / 2) * log(weight(rows)) / weight(rows)
     if not any(information(grades) > (len(grades) - 1) * price for grades in path[:-1]):
-        return [rows]
+        return separated(rows, start)
     chosen = best = first_least(path[::-1], lambda grades: -information(grades))
     for grades in path[path.index(best) + 1 :]:
         if information(grades) < (1 - loss) * information(best) - TIE:
@@ -70,7 +70,14 @@ def extremal(rows, class_count, start, loss):
     chosen = list(chosen)
     for at in range(len(chosen) - 1):
         chosen[at : at + 2] = first_least(list(splits(chosen[at] + chosen[at + 1])), plain_entropy)
-    return chosen
+    return chosen if len(chosen) > 1 else separated(rows, start)
+
+
+def separated(rows, count):
+    for left, right in splits(rows) if count > 1 else ():
+        if not {row[1] for row in left} & {row[1] for row in right}:
+            return [left, *separated(right, count - 1)]
+    return [rows]
 
 
 def boundaries(grades):

@@ -8,6 +8,7 @@ from kora_dsl.ir import Amount, Classifier, Cuts, Feature, Kind, KoraMethod
 from kora_dsl.mining.kora.miner import mine
 from kora_dsl.mining.task import Task
 from kora_dsl.runner import Reporter, Runner
+from kora_dsl.table.observations import observe
 from kora_dsl.table.table import Table
 
 LEVELS = ("low", "mid", "high", "top")
@@ -30,9 +31,12 @@ def make_task(features, columns, labels, method, weights=None, classes=None, **s
         for feature, column in zip(features, columns, strict=True)
     }
     weights = None if weights is None else np.asarray(weights, np.float64)
-    return Task(
-        spec, Table(len(labels), typed, labels, weights), labels, weights, Runner(1, reporter=Listener())
-    )
+    return task_on(spec, Table(len(labels), typed, labels, weights))
+
+
+def task_on(spec, table):
+    """Every row, and every unit of weight, is an observation."""
+    return Task(spec, observe(table, "counts", independent=True), Runner(1, reporter=Listener()))
 
 
 def flag_task(flags, labels, method, **settings):
@@ -88,7 +92,7 @@ def with_spec(task, **changes):
 
 def with_weights(task, weights):
     weights = np.asarray(weights, np.float64)
-    return replace(task, table=replace(task.table, weights=weights), weights=weights)
+    return task_on(task.spec, replace(task.table, weights=weights))
 
 
 def mined_rules(task):

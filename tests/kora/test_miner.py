@@ -13,7 +13,7 @@ from kora_dsl.diagnostics import KoraError
 from kora_dsl.ir import Amount, Bound, Cuts, Feature, IsSet, Kind, KoraMethod, Quantiles, Rule, Uniform
 from kora_dsl.mining.kora.conditions import list_conditions
 from kora_dsl.mining.kora.miner import mine
-from tests.kora.tables import flag_task, make_task, mined_rules, noise, random_task, with_weights
+from tests.kora.tables import flag_task, make_task, mined_rules, noise, random_task, task_on, with_weights
 
 CUBE = np.array(list(product([0, 1], repeat=3)))
 
@@ -89,7 +89,7 @@ def test_weights_are_repeated_rows_in_any_order(select):
         task = random_task(rng, select)
         counts = rng.integers(1, 4, task.table.rows)
         table = task.table.take(rng.permutation(np.repeat(np.arange(task.table.rows), counts)))
-        repeated = replace(task, table=table, labels=table.labels)
+        repeated = task_on(task.spec, replace(table, weights=None))
         assert mined_rules(with_weights(task, counts)) == mined_rules(repeated)
 
 

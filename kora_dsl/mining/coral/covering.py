@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kora_dsl.ir import CoralMethod
-from kora_dsl.mining.coral.axes import CLOSED, Box
+from kora_dsl.ir import Condition, CoralMethod
+from kora_dsl.mining.coral.axes import CLOSED
 from kora_dsl.mining.coral.boxes import Bytes
 from kora_dsl.mining.coral.histograms import COVERED, FOREIGN, REMAINING, CachedSubset, draw_sample
 from kora_dsl.mining.coral.rows import DistinctRows, summable
@@ -25,7 +25,7 @@ _FIRST_SIGNIFICANCE = 0.01
 
 
 class Regularity(NamedTuple):
-    box: Box
+    conditions: tuple[Condition, ...]
     own_share: float
     """Of all own rows."""
     new_share: float
@@ -41,13 +41,15 @@ class ClassRows:
         is_own = rows.labels == code
         self._roles = np.where(is_own, rows.settled, FOREIGN).astype(np.uint8)
         totals = np.bincount(rows.labels, rows.weights, len(task.spec.classes))
-        others = np.delete(totals, code)
-        others = others[others > 0]
-        self._first_test = math.log((len(others) + 1) / _FIRST_SIGNIFICANCE), 1.0
-        self._own_total, self._weights, self._foreign_count = totals[code], rows.weights, others.sum()
-        if task.spec.balance and len(others) > 1:
+        others = (totals > 0) & (np.arange(len(totals)) != code)
+        self._first_test = math.log((others.sum() + 1) / _FIRST_SIGNIFICANCE), 1.0
+        self._own_total, self._weights, shares = totals[code], rows.weights, totals[others]
+        if task.spec.balance and others.sum() > 1:
             self._weights = np.where(is_own, rows.weights, summable(rows.weights / totals[rows.labels]))
-            self._foreign_count = len(others) ** 2 / (1 / others).sum()  # a mean of shares is only this sure
+            shares = np.ones(len(shares))
+        # Kish's effective size, for a weighted mean of the other classes' shares.
+        self._foreign_count = shares.sum() ** 2 / (shares**2 / rows.evidence[others]).sum()
+        self._own_count = rows.evidence[code]
         self._foreign_total = self._weights[~is_own].sum()
         self._foreign = self._subset(self._roles, FOREIGN)
         self._foreign_sample = (
@@ -55,24 +57,29 @@ class ClassRows:
         )
 
     def covering(
-        self, runner: Runner, barred: Sequence[int] = (), first_test: tuple[float, float] | None = None
+        self, runner: Runner, barred: Sequence[str] = (), first_test: tuple[float, float] | None = None
     ) -> Iterator[Regularity]:
-        """Each regularity in turn, until none qualifies. None uses a `barred` axis."""
+        """Each regularity in turn, until none qualifies. None tests a `barred` feature."""
         method, shapes, roles = self._method, self._shapes.copy(), self._roles.copy()
-        shapes[list(barred)] = CLOSED
+        shapes[[axis.feature.name in barred for axis in self._rows.axes]] = CLOSED
         search, own = Search(self._rows.axes, shapes, method.length, runner), self._subset(roles, REMAINING)
         thresholds = [percentage / 100 for percentage in (method.own[1], *method.foreign)]
         remaining, test, step = self._weights[roles == REMAINING].sum(), first_test or self._first_test, 0
         while remaining > 0 and self._foreign_total > 0:
             totals = remaining, self._own_total - remaining, self._foreign_total
-            goal = Goal(*map(float, (*totals, *thresholds, remaining, self._foreign_count, *test)))
+            counts = remaining * (self._own_count / self._own_total), self._foreign_count
+            goal = Goal(*map(float, (*totals, *thresholds, *counts, *test)))
             whole = Contrast(own, self._foreign, goal, step)
             if (best := search.best(whole, self._sampled(whole))) is None:
                 return
             box, inside = best
             weights = self._weights[inside]
             newly = weights[roles[inside] == REMAINING].sum()
-            yield Regularity(box, float(weights.sum() / self._own_total), float(newly / self._own_total))
+            yield Regularity(
+                self._rows.axes.conditions(box),
+                float(weights.sum() / self._own_total),
+                float(newly / self._own_total),
+            )
             roles[inside] = COVERED
             remaining, test, step = remaining - newly, LATER_TEST, step + 1
 

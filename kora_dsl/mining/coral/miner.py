@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl.diagnostics import name_list, quoted_list
-from kora_dsl.ir import Classifier, CoralMethod, Entropy, Rule
+from kora_dsl.ir import Classifier, Condition, CoralMethod, Entropy, Rule
 from kora_dsl.ir.informative import informative_features, unused_features
-from kora_dsl.mining.coral.axes import Axes, Side
+from kora_dsl.mining.coral.axes import Axes
 from kora_dsl.mining.coral.covering import LATER_TEST, NO_TEST, ClassRows, Regularity
 from kora_dsl.mining.coral.rows import DistinctRows
+from kora_dsl.mining.feature_limit import within_feature_limit
 from kora_dsl.mining.grading import grade_features
 from kora_dsl.mining.task import Mined, Task
 from kora_dsl.runner import Advance, Runner
@@ -24,6 +25,10 @@ _CELLS_FOR_SIDE_BY_SIDE = range(30_000, 2_000_000)
 
 
 def mine(task: Task) -> Mined:
+    return within_feature_limit(_mine, task)
+
+
+def _mine(task: Task) -> Mined:
     spec, method, reporter = task.spec, _method(task), task.runner.reporter
     cuts = grade_features(task, Entropy())
     axes = Axes(spec, cuts, task.table, method.seed)
@@ -33,9 +38,9 @@ def mine(task: Task) -> Mined:
     if len(axes) >= method.length[0]:
         found = _cover_classes(task, DistinctRows(task, axes, settled))
     mined = [
-        Rule("", axes.conditions(box), ((label, _thousandths(own_share)),))
+        Rule("", conditions, ((label, _thousandths(own_share)),))
         for label, regularities in found.items()
-        for box, own_share, _ in regularities
+        for conditions, own_share, _ in regularities
     ]
     if mined or settled.all():
         for notice in _feature_notices(replace(spec, rules=(*written, *mined))):
@@ -87,14 +92,14 @@ def _cover_classes(task: Task, rows: DistinctRows) -> dict[str, list[Regularity]
 
 def _coverings(rows: ClassRows, count: int, runner: Runner, advance: Advance) -> list[Regularity]:
     """The regularities of up to `count` coverings. One that serves in two of them is listed once."""
-    found: dict[frozenset[Side], Regularity] = {}
-    barred: list[int] = []
+    found: dict[frozenset[Condition], Regularity] = {}
+    barred: list[str] = []
     progress = 0.0
     for done in range(count):
         for regularity in rows.covering(runner, tuple(barred)):
             if len(barred) == done:
-                barred.append(regularity.box[0].axis)
-            found.setdefault(frozenset(regularity.box), regularity)
+                barred.append(regularity.conditions[0].feature)
+            found.setdefault(frozenset(regularity.conditions), regularity)
             advance(regularity.new_share)
             progress += regularity.new_share
         if len(barred) == done:  # nothing more is barred, so the next covering would be as empty

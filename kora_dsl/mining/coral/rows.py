@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from kora_dsl.mining.coral.axes import Axes
 from kora_dsl.mining.coral.boxes import MIXER, Floats
-from kora_dsl.mining.task import Task, as_row_counts
+from kora_dsl.mining.task import Task
+from kora_dsl.vote import values_of
 
 _CELLS_PER_CHUNK = 1_000_000
 _ROWS_IN_CACHE = 4096
@@ -28,7 +29,7 @@ class DistinctRows:
         order = hashes.argsort()
         words, labels, settled = slots.view(np.uint64).take(order, axis=0), task.labels[order], settled[order]
         differs = (words[1:] != words[:-1]).any(axis=1) | (np.diff(labels * 2 + settled) != 0)
-        starts, given = np.flatnonzero(np.append(True, differs)), as_row_counts(task.table.weights)
+        starts, given = np.flatnonzero(np.append(True, differs)), task.table.weights
         offsets = axes.starts[:-1].astype(np.uint16 if axes.slots <= 2**16 else np.uint32)
         self.axes, self.labels = axes, labels[starts]
         self.slots = words.take(starts, axis=0).view(slots.dtype)[:, : len(axes)] + offsets
@@ -36,7 +37,10 @@ class DistinctRows:
         self.weights = np.add.reduceat(
             np.ones(len(order)) if given is None else summable(given)[order], starts
         )
-        """As row counts, before any balancing."""
+        """Before any balancing."""
+        observations = task.observations
+        self.evidence = np.bincount(observations.labels, observations.evidence(), len(task.spec.classes))
+        """How many independent rows each class is worth."""
         self.settled = settled[starts]
         """Where one of the spec's own rules already speaks for the row's class."""
         self.sample_size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_SLOT * axes.widest)
@@ -60,7 +64,7 @@ def _slots_and_hashes(
 
     def fill(part: slice) -> None:
         for place, axis in enumerate(axes):
-            slots[part, place] = axis.slots_of(task.table.columns[axis.feature.name][part])
+            slots[part, place] = axis.slots_of(values_of(axis.feature, task.table, part))
         mixed = hashes[part]
         for word in slots[part].view(np.uint64).T:
             mixed *= MIXER

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kora_dsl.mining.coral.axes import CLOSED, FALLING, NAMES, RISING
+from kora_dsl.mining.coral.axes import CLOSED, FALLING, NAMES, RISING, RUNS
 from kora_dsl.mining.coral.boxes import ANY_AXIS, RANK_WIDTH, Bytes, Floats, Integers, add_side
 from kora_dsl.mining.coral.histograms import COVERED, FOREIGN, REMAINING, Sides
 from kora_dsl.mining.coral.significance import SHARPENING, Goal, beats_chance, fits_by_luck, log_choose
@@ -245,7 +245,7 @@ def _best_runs(
 def _comparisons(shape: int, low: int, high: int, size: int, occupied: int, has_gaps: bool) -> int:
     """What a run costs to print, or 0 if it is not allowed."""
     if low == size or high - low == size:  # `is missing` and `is present`
-        return 1 if has_gaps and shape != RISING and shape != FALLING else 0
+        return 1 if has_gaps and shape <= RUNS else 0
     if shape == NAMES:
         return min(high, occupied - high) if high < occupied else 1 if high == 1 else 0
     if (shape == RISING and high < size) or (shape == FALLING and low > 0):

@@ -19,6 +19,7 @@ from kora_dsl.mining.cuts import run_condition
 from kora_dsl.mining.grading import grade_codes
 from kora_dsl.mining.kora.layout import Integers, Mask, empty_bitsets, transposed
 from kora_dsl.table.table import Column, Table
+from kora_dsl.vote import values_of
 
 
 class Constraints(NamedTuple):
@@ -44,13 +45,13 @@ class Run(NamedTuple):
     follower: int | None = None
     """How far on the next condition of the same feature is that may join it. All later ones may too."""
 
-    def rows(self, codes: Column | NDArray[np.int16], gaps: Mask) -> Mask:
+    def rows(self, codes: Column | NDArray[np.int16], column: Column) -> Mask:
         if isinstance(self.condition, IsMissing):
-            return gaps
+            return np.isnan(column)
         inside: Mask = (
             codes == self.low if self.low == self.high else (codes >= self.low) & (codes <= self.high)
         )
-        return ~(inside | gaps) if self.negated else inside
+        return (codes >= 0) ^ inside if self.negated else inside
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +89,7 @@ class Conditions:
     @cached_property
     def partners(self) -> tuple[Integers, Bitsets]:
         """What `forbid` leaves: condition `c` may join those in `masks[mask_of[c]]`. Gives both arrays."""
-        pairs = [pair for pair in self.spec.forbid if all(name in self.spans for name in pair)]
+        pairs = [pair for pair in self.spec.forbidden_pairs if all(name in self.spans for name in pair)]
         names = dict.fromkeys(name for pair in pairs for name in pair)
         slots = {name: slot for slot, name in enumerate(names, 1)}
         mask_of, masks = np.zeros(len(self), np.int64), np.ones((len(slots) + 1, len(self)), np.bool_)
@@ -123,11 +124,10 @@ class Conditions:
         by_condition = empty_bitsets(len(self), table.rows)
         packed = by_condition.view(np.uint8)[:, : -(-table.rows // 8)]
         for name, runs in self.runs.items():
-            feature, column = self.spec.feature_named[name], np.ascontiguousarray(table.columns[name])
+            feature, column = self.spec.feature_named[name], values_of(self.spec.feature_named[name], table)
             codes = grade_codes(feature, self.cuts[name], column) if feature.kind.is_ordered else column
-            gaps = np.isnan(column)
             for index, run in enumerate(runs, self.spans[name].start):
-                packed[index] = np.packbits(run.rows(codes, gaps), bitorder="little")
+                packed[index] = np.packbits(run.rows(codes, column), bitorder="little")
         return transposed(by_condition, np.arange(len(self)), table.rows)
 
 
@@ -136,10 +136,9 @@ def list_conditions(
 ) -> Conditions:
     distinct = {name: distinct_cuts(spec.feature_named[name], texts) for name, texts in cuts.items()}
     runs = {
-        feature.name: list(
-            _runs(feature, method, distinct.get(feature.name, ()), table.columns[feature.name])
-        )
+        feature.name: list(_runs(feature, method, distinct.get(feature.name, ()), values_of(feature, table)))
         for feature in spec.testable_features
+        if (feature.name, feature.name) not in spec.forbidden_pairs
     }
     return Conditions(spec, method, distinct, {name: listed for name, listed in runs.items() if listed})
 
@@ -164,6 +163,8 @@ def _runs(feature: Feature, method: KoraMethod, cuts: Sequence[str], column: Col
         yield from _threshold_runs(name, cuts)
     elif cuts:
         yield from _grade_runs(name, cuts)
+    for code, value in enumerate(feature.special, 2):
+        yield Run(OneOf(name, (value,)), -code, -code, direction=0)
     if np.isnan(column).any():
         yield Run(IsMissing(name), -1, -1, direction=0)
 
