@@ -145,7 +145,8 @@ def test_best_coverage_counts_what_luck_finds_where_mining_finds_nothing():
     recount = [
         data["w"][inside & (data["y"] == label)].sum() for inside, label in zip(insides, "ab", strict=True)
     ]
-    assert list(best_coverage(make_task(spec, table, Runner(1)))) == recount
+    task = make_task(spec, table, Runner(1))
+    assert [weight * task.observations.unit for weight in best_coverage(task)] == recount
 
 
 def test_progress_comes_rule_by_rule_and_reaches_its_total():

@@ -13,6 +13,7 @@ from kora_dsl.diagnostics import KoraError
 from kora_dsl.ir import Amount, Bound, Cuts, Feature, IsSet, Kind, KoraMethod, Quantiles, Rule, Uniform
 from kora_dsl.mining.kora.conditions import list_conditions
 from kora_dsl.mining.kora.miner import mine
+from kora_dsl.table.observations import observe
 from tests.kora.tables import flag_task, make_task, mined_rules, noise, random_task, task_on, with_weights
 
 CUBE = np.array(list(product([0, 1], repeat=3)))
@@ -97,7 +98,12 @@ def test_weights_are_repeated_rows_in_any_order(select):
 def test_the_default_rules_do_not_depend_on_the_scale_of_weights(weight):
     rng = np.random.default_rng(0)
     task = flag_task(rng.integers(2, size=(130, 8)), rng.integers(2, size=130), KoraMethod((1, 4)))
-    assert mined_rules(with_weights(task, [weight] * 130)) == mined_rules(task) != []
+    scaled = replace(task.table, weights=weight * task.table.weights)
+    found = [
+        mined_rules(replace(task, observations=observe(table, "importance")))
+        for table in (scaled, task.table)
+    ]
+    assert found[0] == found[1] != []
 
 
 def test_balancing_lets_a_rare_class_make_more_errors_but_not_claim_more_support():
@@ -194,10 +200,10 @@ def test_too_many_cuts_are_refused_before_grading_and_only_if_certain(kind, poli
     columns = np.random.default_rng(0).integers(spread, size=(3, 30))
     task = make_task(features, columns, np.arange(30) % 2, KoraMethod())
     conditions = len(list_conditions(task.spec, task.spec.method, mine(task).cuts, task.table))
-    monkeypatch.setattr(limits, "SEARCH_CELLS", 30 * conditions)
+    monkeypatch.setattr(limits, "SEARCH_CELLS", task.table.rows * conditions)
     mine(task)
-    monkeypatch.setattr(limits, "SEARCH_CELLS", 30 * conditions - 1)
-    with pytest.raises(KoraError, match=f"30 rows of at least {conditions} conditions"):
+    monkeypatch.setattr(limits, "SEARCH_CELLS", task.table.rows * conditions - 1)
+    with pytest.raises(KoraError, match=f"{task.table.rows} rows of at least {conditions} conditions"):
         mine(task)
 
 

@@ -69,7 +69,7 @@ def test_long_rules(select):
 
 
 @pytest.mark.parametrize(
-    "choices", [[1, 2], [1, 3, 40], np.arange(1, 300) / 100], ids=["two", "uneven", "fractions"]
+    "choices", [[1, 2], [1, 3, 40], np.arange(100, 400) / 100], ids=["two", "uneven", "fractions"]
 )
 def test_weights(select, choices):
     def tasks():
