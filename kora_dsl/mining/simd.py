@@ -13,8 +13,6 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from kora_dsl.mining.jit import WORD_BITS
-
 LANES = 4
 """The 64-bit floats in one register."""
 SINGLE_LANES = 2 * LANES
@@ -44,13 +42,13 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector:
     return builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer())
 
 
-def _shuffled(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(order))(order))
+def _shuffled(builder: Any, vector: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(order))(order))
 
 
 def _filled(builder: Any, number: Any, count: int) -> Any:
     one = builder.insert_element(ir.VectorType(number.type, count)(None), number, ir.IntType(32)(0))
-    return _shuffled(builder, one, one, [0] * count)
+    return _shuffled(builder, one, [0] * count)
 
 
 def _load(typer: Any, array: Any, at: Any) -> Any:
@@ -94,47 +92,28 @@ def _spread(typer: Any, number: Any) -> Any:
     return Register(number)(number), generate
 
 
-def _larger_of(builder: Any, first: Any, second: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", first, second), first, second)
-
-
 def _larger(typer: Any, first: Any, second: Any) -> Any:
-    return first(first, first), lambda context, builder, signature, arguments: _larger_of(builder, *arguments)
-
-
-def _reducer(combine: Any) -> Any:
-    def reduce(typer: Any, register: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            left, count = arguments[0], register.count
-            while count := count // 2:
-                halves = (_shuffled(builder, left, left, [*range(at, at + count)]) for at in (0, count))
-                left = combine(builder, *halves)
-            return builder.extract_element(left, ir.IntType(32)(0))
-
-        return register.dtype(register), generate
-
-    return intrinsic(reduce)
-
-
-def _within(typer: Any, array: Any, at: Any, low: Any, high: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(arguments[2].type, WORD_BITS)
-        values = builder.load(_address(context, builder, signature, arguments, vector), align=1)
-        above = builder.icmp_signed(">=", values, _filled(builder, arguments[2], WORD_BITS))
-        below = builder.icmp_signed("<=", values, _filled(builder, arguments[3], WORD_BITS))
-        return builder.bitcast(builder.and_(above, below), ir.IntType(WORD_BITS))
+        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
 
-    return types.uint64(array, types.int64, array.dtype, array.dtype), generate
+    return first(first, first), generate
 
 
-def _picker(*order: int) -> Any:
-    def pick(typer: Any, first: Any, second: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return _shuffled(builder, arguments[0], arguments[1], list(order))
+def _lane_sum(typer: Any, register: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left, count = arguments[0], register.count
+        while count := count // 2:
+            left = builder.fadd(*(_shuffled(builder, left, [*range(at, at + count)]) for at in (0, count)))
+        return builder.extract_element(left, ir.IntType(32)(0))
 
-        return first(first, first), generate
+    return register.dtype(register), generate
 
-    return intrinsic(pick)
+
+def _odds(typer: Any, register: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _shuffled(builder, arguments[0], [lane | 1 for lane in range(register.count)])
+
+    return register(register), generate
 
 
 def _define(operation: Any, instruction: str) -> None:
@@ -164,18 +143,13 @@ spread = intrinsic(_spread)
 """`spread(number)`: a register with it in every lane."""
 larger = intrinsic(_larger)
 """`larger(first, second)`, lane by lane."""
-lane_sum, lane_top = _reducer(ir.IRBuilder.fadd), _reducer(_larger_of)
-"""A register's lanes as one number."""
-within = intrinsic(_within)
-"""`within(array, at, low, high)`: a bit for each of the 64 integers from there that is in the range."""
-
-# These pick from two registers of 32-bit floats, in the orders that take one instruction.
-evens, odds = _picker(0, 2, 8, 10, 4, 6, 12, 14), _picker(1, 3, 9, 11, 5, 7, 13, 15)
-lows, highs = _picker(0, 1, 2, 3, 8, 9, 10, 11), _picker(4, 5, 6, 7, 12, 13, 14, 15)
+lane_sum = intrinsic(_lane_sum)
+"""`lane_sum(register)`: the sum of its lanes."""
+odds = intrinsic(_odds)
+"""`odds(register)`: each odd lane in its own place, and in that of the even lane before it."""
 
 _define(operator.add, "fadd")
 _define(operator.iadd, "fadd")
 _define(operator.sub, "fsub")
-_define(operator.isub, "fsub")
 _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")

@@ -5,9 +5,11 @@ from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
 Bits = NDArray[np.uint64]
-"""A set of rows, or one on each line: row `r` is bit `r % 64` of word `r // 64`."""
+"""A bitset of rows, or one on each line."""
 Codes = NDArray[np.int32]
 Indices = NDArray[np.int64]
+Unsigned = NDArray[np.uint32]
+"""Indices for kernels. numba tests each signed index for being negative."""
 Hashes = NDArray[np.uint64]
 Singles = NDArray[np.float32]
 Floats = NDArray[np.float64]

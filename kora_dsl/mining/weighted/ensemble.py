@@ -7,61 +7,58 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kora_dsl.mining.bits import as_bits
-from kora_dsl.mining.simd import padded
-from kora_dsl.mining.weighted.arrays import Bits, Floats
-from kora_dsl.mining.weighted.conjunctions import Conjunction, cover
-from kora_dsl.mining.weighted.evidence import Evidence
-from kora_dsl.mining.weighted.firings import Firings, one_group, regroup
+from kora_dsl.mining.bits import as_bits, unpack
+from kora_dsl.mining.weighted.arrays import Bits, Floats, Mask
+from kora_dsl.mining.weighted.conjunctions import Conjunction
 from kora_dsl.mining.weighted.newton import (
     BASE_RIDGE,
     ROUGH,
-    Fit,
     Precision,
     evaluate,
     fit_points,
-    hessians_of,
+    hessians,
+    logit_classes,
+    one_cell,
+    split_cells,
 )
-from kora_dsl.mining.weighted.roster import Roster, enrol
-from kora_dsl.mining.weighted.space import Space
+from kora_dsl.mining.weighted.problem import SearchSpace, Targets
 
 
-class GivenRule(NamedTuple):
-    """One of the expert's rules. The bounds on its points are in logits."""
+class WrittenRule(NamedTuple):
+    """One of the spec's own rules. The bounds on its points are by logit."""
 
-    covered: Bits
+    fires: Mask
     lowest: Floats
     highest: Floats
 
 
 class Ensemble:
-    """Rule 0 is the base. The expert's rules follow, and then the mined ones."""
+    """Rule 0 is the base. The written rules follow, and then the mined ones."""
 
     def __init__(
-        self, evidence: Evidence, ridge: float, given: Sequence[GivenRule], budget: int, reach: float
+        self, targets: Targets, ridge: float, written: Sequence[WrittenRule], budget: int, reach: float
     ) -> None:
         """`reach` bounds the size of mined points."""
-        totals, rows = evidence.class_totals(), len(evidence.labels)
-        self.evidence, self.firings, self.size = evidence, one_group(rows, totals), 1 + len(given)
+        totals, rows = targets.class_totals(), len(targets.labels)
+        self.targets, self.cells, self.size = targets, one_cell(rows, totals), 1 + len(written)
         self.mined: dict[int, Conjunction] = {}
         """By rule number."""
         self.cost = 0
         """The comparisons in the mined rules."""
-        logits = self._logits = slice(1 if len(totals) == 2 else 0, len(totals))
-        capacity = self.size + budget
-        points, lowest, highest = np.zeros((3, capacity, padded(len(totals))))
-        covers, reaches = np.zeros((capacity, len(evidence.counted)), np.uint64), np.zeros(points.shape[1])
-        self.roster = Roster(
-            self.size, covers, points, lowest, highest, np.full(capacity, BASE_RIDGE), reaches
-        )
-        reaches[logits] = reach if len(totals) == 2 else np.where(totals > 0, reach, 0)
-        logs, covers[0] = np.log(totals + 1e-3), as_bits(np.ones(rows, np.bool_))
-        points[0, logits] = logs[1] - logs[0] if len(totals) == 2 else logs - logs.mean()
-        lowest[0, logits], highest[0, logits] = -np.inf, np.inf
-        for number, rule in enumerate(given, 1):
-            covers[number], lowest[number, logits], highest[number, logits] = rule
-            points[number, logits] = np.clip(0, rule.lowest, rule.highest)
-            self._fire(number)
+        self.logits = logits = logit_classes(len(totals))
+        self._points = np.zeros((self.size + budget, self.cells.masses.shape[1]))
+        self._bounds = np.zeros((2, *self._points.shape))
+        self._ridges = np.full(len(self._points), BASE_RIDGE)
+        self._reach = reach if len(totals) == 2 else np.where(totals > 0, reach, 0)
+        self._all_rows = as_bits(np.ones(rows, np.bool_))
+        self._covers: dict[int, bytes] = {}
+        logs = np.log(totals + 1e-3)
+        self._points[0, logits] = logs[1] - logs[0] if len(totals) == 2 else logs - logs.mean()
+        self._bounds[:, 0, logits] = [[-np.inf], [np.inf]]
+        for number, rule in enumerate(written, 1):
+            self._bounds[:, number, logits] = rule.lowest, rule.highest
+            self._points[number, logits] = np.clip(0, rule.lowest, rule.highest)
+            self._fire(number, as_bits(rule.fires), rule.fires)
         self.penalise(ridge)
         self.refit()
         self.bare_objective = self.fit.objective
@@ -69,87 +66,91 @@ class Ensemble:
 
     @property
     def points(self) -> Floats:
-        """A view of shape (logits, rules), like each of `bounds`."""
-        return self.roster.points[: self.size, self._logits].T
+        """A view of shape (logits, rules)."""
+        return self._points[: self.size, self.logits].T
 
     @property
-    def bounds(self) -> tuple[Floats, Floats]:
-        used = slice(self.size), self._logits
-        return self.roster.lowest[used].T, self.roster.highest[used].T
+    def bounds(self) -> Floats:
+        """A view of shape (2, logits, rules): the lowest points and the highest."""
+        return self._bounds[:, : self.size, self.logits].transpose(0, 2, 1)
 
     def penalise(self, ridge: float) -> None:
         self.ridge = ridge
         # A lone logit stands for two opposite points of half its size, so its penalty is halved.
-        self.roster.ridges[1:] = ridge / 2 if self.evidence.class_count == 2 else ridge
+        self._ridges[1:] = self.logit_ridge = ridge / 2 if self.targets.class_count == 2 else ridge
 
     def refit(self, precision: Precision = ROUGH) -> None:
-        self.fit = fit_points(self.firings, self.evidence.class_count, self.roster, self.size, precision)
-        self.chances = self.fit.chances
-        """By group. Unlike `fit`, these follow `replace` at once."""
+        used = slice(self.size)
+        points, bounds, ridges = self._points[used], self._bounds[:, used], self._ridges[used]
+        self.fit = fit_points(self.cells, self.targets.class_count, points, bounds, ridges, precision)
+        self.probabilities = self.fit.probabilities
+        """By cell. Unlike `fit`, these follow `replace` at once."""
 
     def hessians(self) -> Floats:
         """Shape (logits, rules, rules), at the latest fit, as if no point were bounded."""
-        firings, unbounded = self.firings, np.zeros(self.points.shape, np.bool_)
-        lower = hessians_of(firings.starts, firings.rules, self.fit.curvatures, self.roster.ridges, unbounded)
+        ridges = np.repeat(self._ridges[: self.size, None], self._points.shape[1], axis=1)
+        lower = hessians(self.cells, self.targets.class_count, self.fit.curvatures, ridges)
         return np.maximum(lower, lower.transpose(0, 2, 1))  # no entry is negative
 
     def loss_with(self, points: Floats) -> float:
         """Without the penalty."""
-        lines = self._as_lines(points)
-        return evaluate(self.firings, self.evidence.class_count, lines, np.zeros(len(lines)))[0]
+        return evaluate(self.cells, self.targets.class_count, self._by_class(points), np.zeros(self.size))[0]
 
     def base_for(self, points: Floats, class_factors: Floats) -> Floats:
         """The base that would suit these points, were the classes' weights multiplied by these factors."""
-        moved = self._as_lines(points)
-        lowest, highest, masses = moved.copy(), moved.copy(), self.firings.masses.copy()
-        lowest[0], highest[0] = self.roster.lowest[0], self.roster.highest[0]
+        moved, masses = self._by_class(points), self.cells.masses.copy()
+        bounds = np.stack([moved, moved])
+        bounds[:, 0] = self._bounds[:, 0]
         masses[:, : len(class_factors)] *= class_factors
-        roster = self.roster._replace(points=moved, lowest=lowest, highest=highest)
-        firings = self.firings._replace(masses=masses, sizes=masses.sum(axis=1))
-        fit_points(firings, len(class_factors), roster, self.size, Precision(1e-4, 1e-9))
-        return moved[0, self._logits]
+        cells = self.cells._replace(masses=masses, sizes=masses.sum(axis=1))
+        fit_points(cells, len(class_factors), moved, bounds, self._ridges[: self.size], Precision(1e-4, 1e-9))
+        return moved[0, self.logits]
 
-    def adopt(self, rules: Sequence[Conjunction], firings: Firings, fit: Fit) -> None:
-        """Take note of rules that a kernel has enrolled and fitted."""
-        self.mined.update(enumerate(rules, self.size))
-        self.size, self.cost = self.size + len(rules), self.cost + sum(map(len, rules))
-        self.firings, self.fit, self.chances = firings, fit, fit.chances
-
-    def add(self, rule: Conjunction, covered: Bits, space: Space) -> bool:
-        """Add the rule, unless `enrol` refuses it. The caller must then refit."""
+    def add(self, rule: Conjunction, covered: Bits, space: SearchSpace) -> bool:
+        """Add the rule, unless it lacks support or parts the rows as another does. The caller must refit."""
         added = self._place(self.size, rule, covered, space)
         self.size += added
         return added
 
-    def replace(self, number: int, rule: Conjunction, space: Space) -> bool:
+    def replace(self, number: int, rule: Conjunction, space: SearchSpace) -> bool:
         """The same in place of another mined rule, whose points stay."""
-        if rule == self.mined[number] or not self._place(number, rule, cover(space.grid.ranks, rule), space):
+        if rule == self.mined[number] or not self._place(number, rule, space.grid.cover(rule), space):
             return False
-        points, ridges = self.roster.points[: self.size], self.roster.ridges
-        _, self.chances = evaluate(self.firings, self.evidence.class_count, points, ridges)
+        points, ridges = self._points[: self.size], self._ridges[: self.size]
+        _, self.probabilities = evaluate(self.cells, self.targets.class_count, points, ridges)
         return True
 
     def remove(self, number: int) -> None:
         self.cost -= len(self.mined.pop(number))
-        self.roster.points[number] = self.roster.lowest[number] = self.roster.highest[number] = 0
+        self._points[number] = self._bounds[:, number] = 0
 
     def class_points(self, number: int) -> Floats:
-        return self.roster.points[number, : self.evidence.class_count]
+        return self._points[number, : self.targets.class_count]
 
-    def _as_lines(self, points: Floats) -> Floats:
-        lines = np.zeros_like(self.roster.points[: self.size])
-        lines[:, self._logits] = points.T
+    def fires(self, number: int) -> Mask:
+        return unpack(np.frombuffer(self._covers[number], np.uint64))[: len(self.targets.labels)]
+
+    def _by_class(self, points: Floats) -> Floats:
+        lines = np.zeros_like(self._points[: self.size])
+        lines[:, self.logits] = points.T
         return lines
 
-    def _place(self, number: int, rule: Conjunction, covered: Bits, space: Space) -> bool:
-        sign = space.sign(rule)
-        if not enrol(self.roster, self.size, number, covered, sign, self.evidence.counts, space.support):
+    def _place(self, number: int, rule: Conjunction, covered: Bits, space: SearchSpace) -> bool:
+        same, opposite = covered.tobytes(), (covered ^ self._all_rows).tobytes()
+        for other, cover in self._covers.items():
+            if (cover == same or (cover == opposite and other in self.mined)) and other != number:
+                return False
+        fires = unpack(covered)[: len(self.targets.labels)]
+        if (self.targets.counts * fires).sum() < space.support:
             return False
+        sign = space.grid.sign(rule)
+        self._bounds[0, number, self.logits] = 0 if sign > 0 else -self._reach
+        self._bounds[1, number, self.logits] = 0 if sign < 0 else self._reach
         self.cost += len(rule) - len(self.mined.get(number, ()))
         self.mined[number] = rule
-        self._fire(number)
+        self._fire(number, covered, fires)
         return True
 
-    def _fire(self, number: int) -> None:
-        rows = self.evidence
-        self.firings = regroup(self.firings, number, self.roster.covers[number], rows.labels, rows.weights)
+    def _fire(self, number: int, covered: Bits, fires: Mask) -> None:
+        self._covers[number] = covered.tobytes()
+        self.cells = split_cells(self.cells, number, fires, self.targets.labels, self.targets.weights)

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
-from kora_dsl.mining.bits import as_bits
-from kora_dsl.mining.weighted.arrays import Bits, Codes, Floats, Indices
+from kora_dsl.mining.weighted.arrays import Floats, Indices
 from kora_dsl.mining.weighted.rows import Rows
 
 FOLDS = 3
@@ -15,29 +12,6 @@ _FEW_CELLS = 64
 _FILLED_SHARE = 0.25
 _CONTESTED_SHARE = 0.2
 _MOST_DRAWS = 1e9
-
-
-class Evidence(NamedTuple):
-    """What a fit sees of each row."""
-
-    labels: Codes
-    class_count: int
-    weights: Floats
-    """In observations, after any balancing. A row that is held out weighs 0."""
-    counts: Floats
-    """The same before balancing, for `support`."""
-    counted: Bits
-    """The rows that have weight."""
-
-    @classmethod
-    def of(cls, labels: Codes, class_count: int, weights: Floats, counts: Floats) -> Evidence:
-        return cls(labels, class_count, weights, counts, as_bits(weights > 0))
-
-    def part(self, shares: Floats) -> Evidence:
-        return Evidence.of(self.labels, self.class_count, self.weights * shares, self.counts * shares)
-
-    def class_totals(self) -> Floats:
-        return np.bincount(self.labels, self.weights, self.class_count).astype(np.float64)
 
 
 def repeats_are_draws(rows: Rows, possible_cells: float) -> bool:

@@ -5,12 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from kora_dsl.ir import Classifier, Rule
-from kora_dsl.mining.bits import as_bits
 from kora_dsl.mining.task import Task
 from kora_dsl.mining.weighted.arrays import Floats
-from kora_dsl.mining.weighted.bitsets import sum_over
-from kora_dsl.mining.weighted.ensemble import Ensemble, GivenRule
-from kora_dsl.mining.weighted.points import FINEST_UNIT, MOST_POINTS
+from kora_dsl.mining.weighted.ensemble import Ensemble, WrittenRule
+from kora_dsl.mining.weighted.rounding import FINEST_UNIT, MOST_POINTS
 from kora_dsl.mining.weighted.rows import Rows
 from kora_dsl.vote import fires
 
@@ -25,11 +23,11 @@ def written_points(spec: Classifier, rule: Rule) -> Floats:
     return np.diff(points) if len(points) == 2 else points
 
 
-def given_rules(task: Task, rows: Rows, unit: float | None) -> list[GivenRule]:
+def written_rules(task: Task, rows: Rows, unit: float | None) -> list[WrittenRule]:
     """Until the `unit` is known, written points are free to take any value."""
-    given = []
+    rules = []
     for rule in task.spec.rules:
-        covered = as_bits(fires(rule.conditions, task.spec.feature_named, task.table)[rows.index])
+        covered = fires(rule.conditions, task.spec.feature_named, task.table)[rows.index]
         points = written_points(task.spec, rule)
         if not rule.has_points:
             reach = np.inf if unit is None else MOST_POINTS * unit
@@ -38,11 +36,11 @@ def given_rules(task: Task, rows: Rows, unit: float | None) -> list[GivenRule]:
             lowest, highest = np.where(points != 0, -np.inf, 0), np.where(points != 0, np.inf, 0)
         else:
             lowest = highest = points * unit
-        given.append(GivenRule(covered, lowest, highest))
-    return given
+        rules.append(WrittenRule(covered, lowest, highest))
+    return rules
 
 
-def unit_for(spec: Classifier, trial: Ensemble, given: list[GivenRule]) -> float:
+def unit_for(spec: Classifier, trial: Ensemble) -> float:
     """The logit that a point stands for, from a trial in which the written points were free.
 
     It is the one that brings them nearest to the trial's, as far as the other rules still fit the scale.
@@ -50,9 +48,9 @@ def unit_for(spec: Classifier, trial: Ensemble, given: list[GivenRule]) -> float
     agreement = size = 0.0
     others = np.abs(trial.points).max(axis=0)
     largest, others[0] = others[1:].max(), 0
-    for column, (rule, term) in enumerate(zip(spec.rules, given, strict=True), 1):
+    for column, rule in enumerate(spec.rules, 1):
         if rule.has_points:
-            written, weight = written_points(spec, rule), sum_over(term.covered, trial.evidence.weights)
+            written, weight = written_points(spec, rule), trial.targets.weights[trial.fires(column)].sum()
             agreement += weight * (written * trial.points[:, column]).sum()
             size += weight * (written * written).sum()
             others[column] = 0

@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from kora_dsl.mining.bits import as_bits
 from kora_dsl.mining.task import Mined, Task
-from kora_dsl.mining.weighted.chance import beats_chance, independent_weights
+from kora_dsl.mining.weighted.chance import NO_PATTERN, beats_chance, independent_weights, why_no_rule
 from kora_dsl.mining.weighted.ensemble import Ensemble
-from kora_dsl.mining.weighted.notices import NO_PATTERN, why_no_rule
+from kora_dsl.mining.weighted.expert import unit_for, written_rules
+from kora_dsl.mining.weighted.grower import Effort, Grower
+from kora_dsl.mining.weighted.penalty import SMALL_BUDGET, run_pilot
 from kora_dsl.mining.weighted.problem import Problem, pose
-from kora_dsl.mining.weighted.scorecard import scorecard
-from kora_dsl.mining.weighted.stages import bare_ensemble, grow_ensemble
-from kora_dsl.mining.weighted.wording import Wording
+from kora_dsl.mining.weighted.revise import revise
+from kora_dsl.mining.weighted.rounding import MOST_POINTS
+from kora_dsl.mining.weighted.rows import Rows
+from kora_dsl.mining.weighted.wording import Wording, write_rules
 from kora_dsl.vote import fires
 
+_EFFORT = Effort(beam=6, kept=6, least_sample=2000, sampled_share=1 / 8, rules_per_extra=16)
+_LIGHT_RIDGE, _HEAVY_RIDGE = 0.1, 10.0
+_LARGE_BUDGET = 150
+_SIGNIFICANT_SHARE = 0.4  # of the budget
+_CLEAN_SHARE = 0.15  # of the loss
+_RULES_THAT_PROVE = 5  # noise gives one significant rule now and then, but not this many
+_CLEAR_SKILL = 2.5  # in standard errors
 _FEW_ROWS = 500
 _UNPROVEN_RULES = 2
 
@@ -29,12 +41,12 @@ def mine(task: Task) -> Mined:
     wording = Wording(problem, list(rules))
     if problem.is_thinned:
         ensemble = _on_all_rows(problem, ensemble, wording, unit)
-    mined = scorecard(problem, ensemble, wording, unit)
+    mined = write_rules(problem, ensemble, wording, unit)
     if len(mined.rules) == len(task.spec.rules):
         task.runner.reporter.notice(why_no_rule(problem))
     elif is_noise:
         task.runner.reporter.notice(NO_PATTERN)
-    return replace(mined, cuts=wording.listed_cuts(mined.rules))
+    return mined
 
 
 def _discard_noise(problem: Problem, ensemble: Ensemble) -> None:
@@ -59,3 +71,86 @@ def _on_all_rows(problem: Problem, sampled: Ensemble, wording: Wording, unit: fl
             advance(1)
     ensemble.points[:] = sampled.points[:, sources]
     return ensemble
+
+
+class Grown(NamedTuple):
+    ensemble: Ensemble
+    unit: float | None
+    """The logit that a point stands for, where the expert's points have settled it."""
+    proven: bool
+    """Whether growing it has shown that the table holds a pattern."""
+
+
+def grow_ensemble(problem: Problem) -> Grown:
+    """First take the *significant* rules, those that stand out from chance, under a light penalty.
+
+    If they leave room for many more, those would be partly noise, and a pilot must say how far to shrink
+    them all, or that the significant ones suffice.
+    """
+    grower, significant_only = _grower(problem, _LIGHT_RIDGE, None), False
+    _fill(problem, grower, significant_only=True)
+    proven = len(grower.ensemble.mined) >= _RULES_THAT_PROVE
+    if not _leaves_little_to_chance(grower, problem.budget):
+        findings = run_pilot(problem)
+        proven = findings.skill > _CLEAR_SKILL
+        if not (significant_only := findings.significant_suffice and bool(grower.ensemble.mined)):
+            grower = _grower(problem, findings.ridge, None)
+    _finish(problem, grower, significant_only)
+    unit = None
+    if any(rule.has_points for rule in problem.task.spec.rules):
+        unit = unit_for(problem.task.spec, grower.ensemble)
+        grower = _grower(problem, grower.ensemble.ridge, unit)
+        _finish(problem, grower, significant_only)
+    return Grown(grower.ensemble, unit, proven)
+
+
+def bare_ensemble(problem: Problem, rows: Rows, ridge: float, unit: float | None) -> Ensemble:
+    """The base and the expert's rules, fitted on these rows."""
+    written, reach = written_rules(problem.task, rows, unit), np.inf if unit is None else MOST_POINTS * unit
+    return Ensemble(problem.targets(rows), ridge, written, problem.budget, reach)
+
+
+def _grower(problem: Problem, ridge: float, unit: float | None) -> Grower:
+    return Grower(bare_ensemble(problem, problem.rows, ridge, unit), problem.space, _EFFORT)
+
+
+def _leaves_little_to_chance(grower: Grower, budget: int) -> bool:
+    ensemble = grower.ensemble
+    clean = ensemble.fit.objective < _CLEAN_SHARE * ensemble.bare_objective
+    return (
+        grower.is_exact or ensemble.cost >= _SIGNIFICANT_SHARE * budget or (clean and budget <= SMALL_BUDGET)
+    )
+
+
+def _fill(problem: Problem, grower: Grower, significant_only: bool) -> None:
+    ensemble, spent = grower.ensemble, 0
+    if ensemble.cost < problem.budget:
+        with problem.task.runner.reporter.stage("Adding rules", problem.budget) as advance:
+            going = True
+            while going:
+                going = grower.grow(problem.budget, significant_only)
+                advance(ensemble.cost - spent)
+                spent = ensemble.cost
+
+
+def _revisions(budget: int, ridge: float) -> int:
+    """Very many rules that are much shrunk act as an average, and revising each would only fit noise."""
+    if budget <= SMALL_BUDGET:
+        return 1
+    return 0 if budget > _LARGE_BUDGET and ridge >= _HEAVY_RIDGE else 2
+
+
+def _finish(problem: Problem, grower: Grower, significant_only: bool) -> None:
+    """Fill the budget, revise each rule, and spend whatever that frees."""
+    ensemble = grower.ensemble
+    _fill(problem, grower, significant_only)
+    price = grower.price
+    if significant_only or grower.is_exact:
+        price = min(price, problem.space.chance_gain)
+    for _ in range(_revisions(problem.budget, ensemble.ridge)):
+        with problem.task.runner.reporter.stage("Revising rules", len(ensemble.mined)) as advance:
+            for number in list(ensemble.mined):
+                revise(ensemble, problem.space, number, problem.budget, price)
+                advance(1)
+        ensemble.refit()
+        _fill(problem, grower, significant_only)

@@ -1,8 +1,8 @@
 """Fits the points of fixed rules by Newton's method.
 
-The objective is the summed softmax loss plus `ridge / 2` times each squared point. Arrays by rule or by group
-have a line of classes, padded to whole lanes. Of two classes only the second has points, so there is one
-*logit*; otherwise there is one for each class. Unsigned indices spare numba's test for negative ones.
+The objective is the summed softmax loss plus `ridge / 2` times each squared point. Rows on which the same
+rules fire form a *cell*, and a fit works on cells. Arrays by rule or by cell have a line of classes, padded
+to whole registers. Of two classes only the second has points, so there is one *logit*; otherwise each has one.
 """
 
 from __future__ import annotations
@@ -11,17 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kora_dsl.mining.jit import summing_kernel
-from kora_dsl.mining.simd import LANES, add_to, lane_sum, lane_top, larger, load, spread, store
-from kora_dsl.mining.weighted.arrays import Codes, Floats, Indices, Mask
-from kora_dsl.mining.weighted.firings import Firings
-from kora_dsl.mining.weighted.roster import Roster
+from kora_dsl.mining.jit import kernel, summing_kernel
+from kora_dsl.mining.simd import LANES, add_to, load, padded, spread, store
+from kora_dsl.mining.weighted.arrays import Floats, Mask, Unsigned
 
 BASE_RIDGE = 1e-3  # keeps the base of a class without rows finite
 _CONJUGATE_STEPS = 4
 _HALVINGS = 30
 _LONGEST_STEP = 8.0  # in logits: far from the optimum, Newton's step is wild
-_LEAST_LOG_CHANCE = -40.0
+_LEAST_LOG = -40.0  # of a probability, so that no curvature is 0
 
 
 class Precision(NamedTuple):
@@ -34,238 +32,299 @@ class Precision(NamedTuple):
 ROUGH, FINE = Precision(0.3, 0.1), Precision(1e-2, 3e-3)
 
 
+class Cells(NamedTuple):
+    of_row: Unsigned
+    starts: Unsigned
+    rules: Unsigned
+    """Those of cell `c`, ascending, are `rules[starts[c] : starts[c + 1]]`. Rule 0, the base, is in all."""
+    masses: Floats
+    """By cell and class: the rows' summed weights."""
+    sizes: Floats
+    """By cell: the same over all classes."""
+
+
 class Fit(NamedTuple):
     objective: float
-    chances: Floats
-    """By group."""
+    probabilities: Floats
+    """By cell and class."""
     curvatures: Floats
-    """By group: the second derivatives of the loss, from which the factors were made."""
+    """By cell and class: the second derivatives of the loss, from which the factors were made."""
     factors: Floats
-    """Shape (logits, rules, rules): the Cholesky factor of each logit's Hessian."""
-    slack: Floats
-    """Shape (logits, rules): the gradient that is left, divided by the factors."""
+    """Shape (logits, rules, rules): for each logit's Hessian H, the lower triangle L with L L' = H."""
+    whitened: Floats
+    """Shape (logits, rules): inverse(L) times the gradient that is left."""
 
 
-@summing_kernel
-def _by_group(starts: Indices, rules: Codes, by_rule: Floats) -> Floats:
-    """For each group, the sum of the lines of the rules that fire on it."""
-    width = by_rule.shape[1]
-    sums = np.empty((len(starts) - 1, width))
-    for group in range(len(sums)):
-        for lane in range(0, width, LANES):
-            total = spread(0.0)
-            for at in range(starts[group], starts[group + 1]):
-                total += load(by_rule, rules[np.uint64(at)] * width + lane)
-            store(sums, group * width + lane, total)
-    return sums
+def logit_classes(classes: int) -> slice:
+    """The classes that have points."""
+    return slice(1 if classes == 2 else 0, classes)
 
 
-@summing_kernel
-def _by_rule(starts: Indices, rules: Codes, by_group: Floats, points: Floats, ridges: Floats) -> Floats:
-    """For each rule, the sum of the lines of the groups that it fires on, plus its points times its ridge."""
-    width = points.shape[1]
-    sums = np.zeros(points.shape)
-    for rule in range(len(points)):
-        for lane in range(0, width, LANES):
-            add_to(sums, rule * width + lane, load(points, rule * width + lane) * ridges[rule])
-    for group in range(len(by_group)):
-        for lane in range(0, width, LANES):
-            line = load(by_group, group * width + lane)
-            for at in range(starts[group], starts[group + 1]):
-                add_to(sums, rules[np.uint64(at)] * width + lane, line)
-    return sums
+def one_cell(rows: int, class_totals: Floats) -> Cells:
+    masses = np.zeros((1, padded(len(class_totals))))
+    masses[0, : len(class_totals)] = class_totals
+    starts, rules = np.arange(2, dtype=np.uint32), np.zeros(1, np.uint32)
+    return Cells(np.zeros(rows, np.uint32), starts, rules, masses, masses.sum(axis=1))
 
 
-@summing_kernel
-def evaluate(firings: Firings, classes: int, points: Floats, ridges: Floats) -> tuple[float, Floats]:
-    """The objective, and each group's chance of each class."""
-    _, starts, rules, masses, sizes = firings
-    chances, width, losses = _by_group(starts, rules, points), points.shape[1], spread(0.0)
-    is_class, handicaps = np.zeros(width), np.zeros(width)  # these keep the padding out
-    for label in range(width):
-        is_class[label], handicaps[label] = (1.0, 0.0) if label < classes else (0.0, 1e100)
-    for start in range(0, chances.size, width):
-        tops = load(chances, start) - load(handicaps, 0)
-        for lane in range(LANES, width, LANES):
-            tops = larger(tops, load(chances, start + lane) - load(handicaps, lane))
-        top = lane_top(tops)
-        for lane in range(0, width, LANES):
-            logits = load(chances, start + lane) - top - load(handicaps, lane)
-            store(chances, start + lane, logits)
-            losses -= load(masses, start + lane) * logits
-    flat = chances.reshape(chances.size)
-    for at in range(len(flat)):  # exp, as the 64th power of a short series, because this vectorises
-        small = max(flat[at], _LEAST_LOG_CHANCE) / 64
-        series = 1.0
-        for order in range(8, 0, -1):
-            series = 1 + series * small * (1 / order)
-        for _ in range(6):
-            series *= series
-        flat[at] = series
-    objective = lane_sum(losses)
-    for group in range(len(masses)):
-        start, totals = group * width, spread(0.0)
-        for lane in range(0, width, LANES):
-            totals += load(chances, start + lane)
-        total = lane_sum(totals)
-        objective += sizes[group] * np.log(total)
-        for lane in range(0, width, LANES):
-            store(chances, start + lane, load(chances, start + lane) * load(is_class, lane) * (1 / total))
-    for rule in range(len(points)):
-        for label in range(classes):
-            objective += ridges[rule] * points[rule, label] ** 2 / 2
-    return objective, chances
+def split_cells(old: Cells, rule: int, fires: Mask, labels: Unsigned, weights: Floats) -> Cells:
+    """Make `rule`, old or new, fire on exactly these rows."""
+    most = min(2 * len(old.sizes), len(labels))
+    of_row, starts = np.empty_like(old.of_row), np.zeros(most + 1, np.uint32)
+    rules = np.empty(2 * len(old.rules) + most, np.uint32)
+    masses, sizes = np.zeros((most, old.masses.shape[1])), np.zeros(most)
+    numbers = np.zeros(2 * len(old.sizes), np.uint32)
+    count = _split(old[:3], rule, fires, labels, weights, numbers, (of_row, starts, rules, masses, sizes))
+    return Cells(of_row, starts[: count + 1], rules[: starts[count]], masses[:count], sizes[:count])
 
 
-@summing_kernel
-def hessians_of(starts: Indices, rules: Codes, curvatures: Floats, ridges: Floats, held: Mask) -> Floats:
-    """Their lower triangles, by logit. `held` has shape (logits, rules): those points cannot move."""
-    (logits, count), width = held.shape, curvatures.shape[1]
-    first = 1 if logits == 1 else 0
-    hessians = np.zeros((logits, count, count))
-    for lane in range(0, width, LANES):
-        sums = np.zeros((count * count, LANES))
-        for group in range(len(curvatures)):
-            curvature = load(curvatures, group * width + lane)
-            for at in range(starts[group], starts[group + 1]):
-                line = rules[np.uint64(at)] * count
-                for before in range(starts[group], at + 1):
-                    add_to(sums, (line + rules[np.uint64(before)]) * LANES, curvature)
-        for label in range(max(lane, first), min(lane + LANES, first + logits)):
-            for row in range(count):
-                for column in range(row + 1):
-                    hessians[label - first, row, column] = sums[row * count + column, label - lane]
-                own = 1e100 if held[label - first, row] else ridges[row] + 1e-10 * sums[0, label - lane]
-                hessians[label - first, row, row] += own
-    return hessians
+@kernel
+def _split(
+    old: tuple[Unsigned, Unsigned, Unsigned],
+    rule: int,
+    fires: Mask,
+    labels: Unsigned,
+    weights: Floats,
+    numbers: Unsigned,
+    new: tuple[Unsigned, Unsigned, Unsigned, Floats, Floats],
+) -> int:
+    """Half `2 * c + 1` is the part of old cell `c` that fires. Each half with rows becomes a cell of `new`."""
+    (old_of_row, old_starts, old_rules), (of_row, starts, rules, masses, sizes) = old, new
+    for row in range(len(of_row)):
+        of_row[row] = 2 * old_of_row[row] + fires[row]
+        numbers[of_row[row]] = 1
+    count = end = 0
+    for half in range(len(numbers)):
+        if numbers[half]:
+            is_due = half % 2 == 1
+            for at in range(old_starts[half // 2], old_starts[half // 2 + 1]):
+                if is_due and old_rules[at] > rule:
+                    rules[end], end, is_due = rule, end + 1, False
+                rules[end] = old_rules[at]
+                end += old_rules[at] != rule
+            if is_due:
+                rules[end], end = rule, end + 1
+            numbers[half], starts[count + 1], count = count, end, count + 1
+    for row in range(len(of_row)):
+        cell = of_row[row] = numbers[of_row[row]]
+        masses[cell, labels[row]] += weights[row]
+        sizes[cell] += weights[row]
+    return count
 
 
-@summing_kernel
-def factorise(hessians: Floats) -> None:
-    """Replace each lower triangle by its Cholesky factor. LAPACK would start threads of its own."""
-    for logit in range(len(hessians)):
-        for column in range(hessians.shape[1]):
-            inverse = 0.0
-            for row in range(column, hessians.shape[1]):
-                rest = hessians[logit, row, column]
-                for inner in range(column):
-                    rest -= hessians[logit, row, inner] * hessians[logit, column, inner]
-                if row == column:
-                    inverse = 1 / np.sqrt(rest)
-                hessians[logit, row, column] = rest * inverse
-
-
-@summing_kernel
-def divide(factors: Floats, by_rule: Floats) -> tuple[Floats, float]:
-    """Shape (logits, rules): each logit's column divided by its factor. And the squared length of it all."""
-    logits, count, _ = factors.shape
-    first = 1 if logits == 1 else 0
-    quotients, length = np.zeros((logits, count)), 0.0
-    for row in range(count):
-        for logit in range(logits):
-            rest = by_rule[row, first + logit]
-            for column in range(row):
-                rest -= factors[logit, row, column] * quotients[logit, column]
-            quotients[logit, row] = rest / factors[logit, row, row]
-            length += quotients[logit, row] ** 2
-    return quotients, length
-
-
-@summing_kernel
-def _newton_step(
-    starts: Indices,
-    rules: Codes,
-    sizes: Floats,
-    chances: Floats,
-    ridges: Floats,
-    factors: Floats,
-    residual: Floats,
-) -> Floats:
-    """What to take off the points. `residual` starts as the gradient.
-
-    One logit's own Hessian gives this at once. With more, conjugate gradients add the terms between classes.
-    """
-    (logits, count, _), width = factors.shape, residual.shape[1]
-    first = 1 if logits == 1 else 0
-    step, direction = np.zeros(residual.shape), np.zeros(residual.shape)
-    previous, enough = np.inf, 0.0
-    for _ in range(_CONJUGATE_STEPS):
-        quotients, product = divide(factors, residual)
-        if product <= enough:
-            break
-        for logit in range(logits):
-            for row in range(count - 1, -1, -1):
-                value = quotients[logit, row] / factors[logit, row, row]
-                direction[row, first + logit] = value + product / previous * direction[row, first + logit]
-                for column in range(row):
-                    quotients[logit, column] -= factors[logit, row, column] * value
-        if logits == 1:
-            return direction
-        previous, enough = product, max(enough, 0.03 * product)
-        pulls = _by_group(starts, rules, direction)
-        for group in range(len(pulls)):
-            start, means = group * width, spread(0.0)
-            for at in range(start, start + width, LANES):
-                means += load(chances, at) * load(pulls, at)
-            mean = lane_sum(means)
-            for at in range(start, start + width, LANES):
-                store(pulls, at, load(chances, at) * (load(pulls, at) - mean) * sizes[group])
-        bent, curvature = _by_rule(starts, rules, pulls, direction, ridges), 1e-300
-        for rule in range(count):
-            for label in range(width):
-                curvature += direction[rule, label] * bent[rule, label]
-        for at in range(0, step.size, LANES):
-            add_to(step, at, load(direction, at) * (product / curvature))
-            add_to(residual, at, load(bent, at) * (-product / curvature))
-    return step
-
-
-@summing_kernel
-def fit_points(firings: Firings, classes: int, roster: Roster, count: int, precision: Precision) -> Fit:
-    """Move the points of the first `count` rules within their bounds.
+def fit_points(
+    cells: Cells, classes: int, points: Floats, bounds: Floats, ridges: Floats, precision: Precision
+) -> Fit:
+    """Move `points`, in place, between `bounds[0]` and `bounds[1]`.
 
     If they settle, the curvatures and factors are from before the last step, which spares the dear part.
     """
-    (_, starts, rules, masses, sizes), (tolerance, settled) = firings, precision
-    points, ridges, lowest, highest = roster.points[:count], roster.ridges, roster.lowest, roster.highest
-    width = points.shape[1]
-    first = 1 if classes == 2 else 0
-    held = np.zeros((classes - first, count), np.bool_)
-    slopes, curvatures = np.empty(masses.shape), np.empty(masses.shape)
-    factors, start = np.zeros((0, 0, 0)), np.zeros(points.shape)
-    (objective, chances), going = evaluate(firings, classes, points, ridges), True
+    (lowest, highest), sizes, logits = bounds, cells.sizes[:, None], logit_classes(classes)
+    objective, probabilities = evaluate(cells, classes, points, ridges)
+    going = True
     while True:
-        for group in range(len(masses)):
-            for at in range(group * width, (group + 1) * width, LANES):
-                expected = load(chances, at) * sizes[group]
-                store(slopes, at, expected - load(masses, at))
-                if going:
-                    store(curvatures, at, expected * (spread(1.0) - load(chances, at)))
-        gradient = _by_rule(starts, rules, slopes, points, ridges)
+        expected = probabilities * sizes
+        gradient = _by_rule(cells, expected - cells.masses, points, ridges)
         if going:
-            for rule in range(count):
-                for label in range(first, classes):
-                    point, slope = points[rule, label], gradient[rule, label]
-                    low, high = point <= lowest[rule, label], point >= highest[rule, label]
-                    held[label - first, rule] = (low & (slope >= 0)) | (high & (slope <= 0))
-            factors = hessians_of(starts, rules, curvatures, ridges, held)
+            curvatures = expected * (1 - probabilities)
+            held = ((points <= lowest) & (gradient >= 0)) | ((points >= highest) & (gradient <= 0))
+            factors = hessians(cells, classes, curvatures, np.where(held, 1e100, ridges[:, None]))
             factorise(factors)
-        slack, promise = divide(factors, gradient)
-        if not (going and promise > 2 * tolerance):
-            return Fit(objective, chances, curvatures, factors, slack)
-        step = _newton_step(starts, rules, sizes, chances, ridges, factors, gradient)
-        stride, before = 1.0, objective
-        for rule in range(count):
-            for label in range(classes):
-                start[rule, label] = points[rule, label]
-                stride = min(stride, _LONGEST_STEP / abs(step[rule, label]))
+        whitened = solve_lower(factors, gradient[None], logits)[0]
+        if not (going and np.square(whitened).sum() > 2 * precision.tolerance):
+            return Fit(objective, probabilities, curvatures, factors, whitened)
+        step = _newton_step(cells, probabilities, ridges, factors, gradient, logits)
+        stride, before, start = (
+            _LONGEST_STEP / max(_LONGEST_STEP, np.abs(step).max()),
+            objective,
+            points.copy(),
+        )
         for _ in range(_HALVINGS):
-            for rule in range(count):
-                for label in range(classes):
-                    moved = start[rule, label] - stride * step[rule, label]
-                    points[rule, label] = min(max(moved, lowest[rule, label]), highest[rule, label])
-            objective, chances = evaluate(firings, classes, points, ridges)
+            np.minimum(np.maximum(start - stride * step, lowest), highest, out=points)
+            objective, probabilities = evaluate(cells, classes, points, ridges)
             if objective <= before:
                 break
             stride /= 2
-        going = before - objective > max(settled * stride * objective, tolerance / 10)
+        going = before - objective > max(precision.settled * stride * objective, precision.tolerance / 10)
+
+
+def _newton_step(
+    cells: Cells, probabilities: Floats, ridges: Floats, factors: Floats, gradient: Floats, logits: slice
+) -> Floats:
+    """What to take off the points: inverse(H) times the gradient.
+
+    One logit's own Hessian gives this at once. With more, conjugate gradients add the terms between classes.
+    """
+    step, direction = np.zeros((2, *gradient.shape))
+    residual, previous, enough = gradient, np.inf, 0.0
+    for _ in range(_CONJUGATE_STEPS):
+        solved = solve_lower(factors, residual[None], logits)[0]
+        product = np.square(solved).sum()
+        if product <= enough:
+            break
+        _solve_upper(factors, solved)
+        direction *= product / previous
+        direction[:, logits] += solved.T
+        if len(factors) == 1:
+            return direction  # type: ignore[no-any-return]
+        previous, enough = product, max(enough, 0.03 * product)
+        moves = _by_cell(cells, direction)
+        _softmax_curvature(probabilities, cells.sizes, moves)
+        curved = _by_rule(cells, moves, direction, ridges)
+        length = product / ((direction * curved).sum() + 1e-300)
+        step, residual = step + length * direction, residual - length * curved
+    return step  # type: ignore[no-any-return]
+
+
+def evaluate(cells: Cells, classes: int, points: Floats, ridges: Floats) -> tuple[float, Floats]:
+    """The objective, and each cell's probability of each class."""
+    probabilities = _by_cell(cells, points)
+    loss = _softmax(probabilities, classes, cells.masses)
+    return loss + float((np.square(points) * ridges[:, None]).sum()) / 2, probabilities
+
+
+@kernel
+def _softmax(scores: Floats, classes: int, masses: Floats) -> float:
+    """Turn `scores` into probabilities, and return the summed loss."""
+    loss = 0.0
+    for cell in range(len(scores)):
+        top, total, size = scores[cell, 0], 0.0, 0.0
+        for label in range(classes):
+            top = max(top, scores[cell, label])
+        for label in range(classes):
+            score = scores[cell, label] - top
+            loss -= masses[cell, label] * score
+            size += masses[cell, label]
+            scores[cell, label] = np.exp(max(score, _LEAST_LOG))
+            total += scores[cell, label]
+        loss += size * np.log(total)
+        for at in range(cell * scores.shape[1], (cell + 1) * scores.shape[1], LANES):
+            store(scores, at, load(scores, at) * (1 / total))
+    return loss
+
+
+@kernel
+def _softmax_curvature(probabilities: Floats, sizes: Floats, moves: Floats) -> None:
+    """Multiply each cell's line of `moves` by the Hessian of its loss, size * (diag(p) - p p')."""
+    width = moves.shape[1]
+    for cell in range(len(moves)):
+        mean = 0.0
+        for label in range(width):
+            mean += probabilities[cell, label] * moves[cell, label]
+        for at in range(cell * width, (cell + 1) * width, LANES):
+            store(moves, at, load(probabilities, at) * (load(moves, at) - mean) * sizes[cell])
+
+
+def _by_cell(cells: Cells, by_rule: Floats) -> Floats:
+    """For each cell, the sum of the lines of the rules that fire on it."""
+    sums = np.empty(cells.masses.shape)
+    _gather(cells.starts, cells.rules, by_rule, sums)
+    return sums
+
+
+@kernel
+def _gather(starts: Unsigned, rules: Unsigned, by_rule: Floats, by_cell: Floats) -> None:
+    width = by_cell.shape[1]
+    for cell in range(len(by_cell)):
+        for lane in range(0, width, LANES):
+            total = spread(0.0)
+            for at in range(starts[cell], starts[cell + 1]):
+                total += load(by_rule, rules[at] * width + lane)
+            store(by_cell, cell * width + lane, total)
+
+
+def _by_rule(cells: Cells, by_cell: Floats, points: Floats, ridges: Floats) -> Floats:
+    """For each rule, the sum of the lines of the cells that it fires on, plus its points times its ridge."""
+    sums = points * ridges[:, None]
+    _scatter(cells.starts, cells.rules, by_cell, sums)
+    return sums
+
+
+@kernel
+def _scatter(starts: Unsigned, rules: Unsigned, by_cell: Floats, by_rule: Floats) -> None:
+    width = by_cell.shape[1]
+    for cell in range(len(by_cell)):
+        for lane in range(0, width, LANES):
+            line = load(by_cell, cell * width + lane)
+            for at in range(starts[cell], starts[cell + 1]):
+                add_to(by_rule, rules[at] * width + lane, line)
+
+
+def hessians(cells: Cells, classes: int, curvatures: Floats, ridges: Floats) -> Floats:
+    """The lower triangle of each logit's Hessian. `ridges` is by rule and class."""
+    logits, count = logit_classes(classes), len(ridges)
+    lower = np.zeros((classes - logits.start, count, count))
+    sums = np.zeros((count, count, LANES))
+    _sum_pairs(cells.starts, cells.rules, curvatures, ridges, logits.start, sums, lower)
+    return lower
+
+
+@kernel
+def _sum_pairs(
+    starts: Unsigned,
+    rules: Unsigned,
+    curvatures: Floats,
+    ridges: Floats,
+    first: int,
+    sums: Floats,
+    lower: Floats,
+) -> None:
+    """OUT: `lower`, whose first logit is that of class `first`. `sums` serves one register at a time."""
+    count, width = ridges.shape
+    for lane in range(0, width, LANES):
+        for cell in range(len(curvatures)):
+            curvature = load(curvatures, cell * width + lane)
+            for at in range(starts[cell], starts[cell + 1]):
+                line = rules[at] * count
+                for before in range(starts[cell], at + 1):
+                    add_to(sums, (line + rules[np.uint64(before)]) * LANES, curvature)
+        for label in range(max(lane, first), min(lane + LANES, first + len(lower))):
+            jitter = 1e-10 * sums[0, 0, label - lane]
+            for row in range(count):
+                for column in range(row + 1):
+                    lower[label - first, row, column] = sums[row, column, label - lane]
+                    sums[row, column, label - lane] = 0
+                lower[label - first, row, row] += ridges[row, label] + jitter
+
+
+@summing_kernel
+def factorise(matrices: Floats) -> None:
+    """Replace each lower triangle by its Cholesky factor. LAPACK would start threads of its own."""
+    for logit in range(len(matrices)):
+        for column in range(matrices.shape[1]):
+            inverse = 0.0
+            for row in range(column, matrices.shape[1]):
+                rest = matrices[logit, row, column]
+                for inner in range(column):
+                    rest -= matrices[logit, row, inner] * matrices[logit, column, inner]
+                if row == column:
+                    inverse = 1 / np.sqrt(rest)
+                matrices[logit, row, column] = rest * inverse
+
+
+def solve_lower(factors: Floats, by_rule: Floats, logits: slice) -> Floats:
+    """Shape (arrays, logits, rules): inverse(L) times each logit's column, in each array of `by_rule`."""
+    solved = by_rule[:, : factors.shape[1], logits].transpose(0, 2, 1).copy()
+    _solve_lower(factors, solved)
+    return solved
+
+
+@summing_kernel
+def _solve_lower(factors: Floats, vectors: Floats) -> None:
+    for logit in range(len(factors)):
+        for row in range(factors.shape[1]):
+            for own in range(len(vectors)):
+                rest = vectors[own, logit, row]
+                for column in range(row):
+                    rest -= factors[logit, row, column] * vectors[own, logit, column]
+                vectors[own, logit, row] = rest / factors[logit, row, row]
+
+
+@kernel
+def _solve_upper(factors: Floats, vectors: Floats) -> None:
+    """Multiply each logit's vector, in place, by inverse(L')."""
+    for logit in range(len(factors)):
+        for row in range(factors.shape[1] - 1, -1, -1):
+            value = vectors[logit, row] = vectors[logit, row] / factors[logit, row, row]
+            for column in range(row):
+                vectors[logit, column] -= factors[logit, row, column] * value

@@ -3,30 +3,77 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kora_dsl.diagnostics import KoraError, span_of
 from kora_dsl.ir import Classifier, WeightedMethod
+from kora_dsl.mining.bits import as_bits
 from kora_dsl.mining.grading import grade_features
 from kora_dsl.mining.task import Task, balancing_factors
-from kora_dsl.mining.weighted.arrays import Floats, Mask
-from kora_dsl.mining.weighted.evidence import (
-    Evidence,
-    dispersion,
-    observation_weight,
-    repeats_are_draws,
-)
-from kora_dsl.mining.weighted.grid import build_grid
+from kora_dsl.mining.weighted.arrays import Bits, Floats, Mask, Unsigned
+from kora_dsl.mining.weighted.binning import Grid
+from kora_dsl.mining.weighted.conjunctions import ABOVE, AT_MOST, UNEQUAL, Conjunction
+from kora_dsl.mining.weighted.evidence import dispersion, observation_weight, repeats_are_draws
 from kora_dsl.mining.weighted.rows import Rows, distinct_rows, thinned
-from kora_dsl.mining.weighted.space import Space
 from kora_dsl.vote import fires
 
 SEARCHED_ROWS = (100_000, 300_000)
 """The most distinct rows that the search sees, at a small budget and at a large one."""
 _ROWS_PER_COMPARISON = 1000
+_ANY_OPERATOR = 0xFF
+_PARTNERS = {ABOVE: 1 << AT_MOST, AT_MOST: 1 << ABOVE, UNEQUAL: 1 << UNEQUAL}
+"""For an operator, those with which a rule may test the same feature again."""
+
+
+class Targets(NamedTuple):
+    """What a fit sees of each row."""
+
+    labels: Unsigned
+    class_count: int
+    weights: Floats
+    """In observations, after any balancing. A row that is held out weighs 0."""
+    counts: Floats
+    """The same before balancing, for `support`."""
+    counted: Bits
+    """The rows that have weight."""
+
+    def part(self, shares: Floats) -> Targets:
+        weights = self.weights * shares
+        return self._replace(weights=weights, counts=self.counts * shares, counted=as_bits(weights > 0))
+
+    def class_totals(self) -> Floats:
+        return np.bincount(self.labels, self.weights, self.class_count).astype(np.float64)
+
+
+class SearchSpace(NamedTuple):
+    """The rules that may be mined."""
+
+    grid: Grid
+    shortest: int
+    """Above 1, a rule tests each feature once, since an interval or `not in` reads as one condition."""
+    longest: int
+    support: float
+    rows: float
+    """The weight of all rows. Like `support`, it is in observations."""
+    chance_gain: float
+    """About what the best of all comparisons would gain on noise."""
+    forbidden: Mapping[int, list[int]]
+    """For a feature, those that may not share a rule with it."""
+
+    def operators_after(self, stems: Sequence[Conjunction]) -> NDArray[np.uint8]:
+        """Shape (stems, features): `1 << operator` for each operator with which a feature may join a stem."""
+        operators = np.full((len(stems), len(self.grid.features)), _ANY_OPERATOR, np.uint8)
+        for place, stem in enumerate(stems):
+            for feature, operator, _ in stem:
+                operators[place, feature] &= _PARTNERS.get(operator, 0) if self.shortest == 1 else 0
+                if feature in self.forbidden:
+                    operators[place, self.forbidden[feature]] = 0
+        return operators
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +89,7 @@ class Problem:
     """Those that the search sees: the same, or a weighted sample of a very long table."""
     given_cuts: Mapping[str, tuple[str, ...]]
     """For the features with a grade policy, whose ranks are grades."""
-    space: Space
+    space: SearchSpace
     draws: bool
     """See `repeats_are_draws`."""
     observation: float
@@ -54,9 +101,12 @@ class Problem:
     def is_thinned(self) -> bool:
         return self.rows is not self.all_rows
 
-    def evidence(self, rows: Rows) -> Evidence:
+    def targets(self, rows: Rows) -> Targets:
         counts = rows.counts / self.observation
-        return Evidence.of(rows.labels, len(self.factors), counts * self.factors[rows.labels], counts)
+        weights = counts * self.factors[rows.labels]
+        return Targets(
+            rows.labels.astype(np.uint32), len(self.factors), weights, counts, as_bits(weights > 0)
+        )
 
 
 def pose(task: Task) -> Problem:
@@ -76,17 +126,27 @@ def pose(task: Task) -> Problem:
     totals = np.bincount(whole.labels, whole.counts, classes).astype(np.float64)  # whatever the rows' order
     factors = balancing_factors(totals) if spec.balance else np.ones(classes)
     given_cuts = grade_features(task, None)
-    grid = build_grid(task, rows, given_cuts)
+    grid = Grid(task, rows.index, rows.counts, given_cuts)
     draws = repeats_are_draws(all_rows, grid.possible_cells)
     observation = observation_weight(all_rows, draws)
     weights = rows.counts * factors[rows.labels] / observation
     lumps = factors[rows.labels] if draws and rows is all_rows else weights
     chance_gain = dispersion(rows, weights, lumps) * _chance_gain(grid.choices, classes)
     total = float(whole.counts.sum())
-    space = Space(
-        grid, *method.length, method.support.of(total) / observation, total / observation, chance_gain
+    support = method.support.of(total) / observation
+    space = SearchSpace(
+        grid, *method.length, support, total / observation, chance_gain, _forbidden(spec, grid)
     )
     return Problem(task, budget, all_decided, all_rows, rows, given_cuts, space, draws, observation, factors)
+
+
+def _forbidden(spec: Classifier, grid: Grid) -> dict[int, list[int]]:
+    numbers = {feature.name: number for number, feature in enumerate(grid.features)}
+    forbidden: dict[int, list[int]] = {}
+    for pair in spec.forbid:
+        for first, second in pair, pair[::-1]:
+            forbidden.setdefault(numbers[first], []).append(numbers[second])
+    return forbidden
 
 
 def _chance_gain(choices: int, classes: int) -> float:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kora_dsl.mining.jit import MIXER, kernel
+from kora_dsl.mining.jit import kernel
 from kora_dsl.mining.task import Task, as_row_counts
 from kora_dsl.mining.weighted.arrays import Codes, Floats, Hashes, Indices, Mask
 
+MIXER = np.uint64(0x9E3779B97F4A7C15)
 _BLOCK_CELLS = 1 << 18  # small enough that the columns of a row-major matrix share the cache
 _HEAVIEST = 1e12  # in rows; past this, float sums would lose every other row
 

@@ -1,87 +1,165 @@
-"""The beam search for promising conjunctions, and the best comparison to add to a given one."""
+"""Proposes conjunctions by a beam search over the gradients of a sample of the rows."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from kora_dsl.mining.jit import WORD_BITS, kernel
-from kora_dsl.mining.simd import SINGLE_LANES
-from kora_dsl.mining.weighted.arrays import Bits, Codes, Floats, Indices, Singles
-from kora_dsl.mining.weighted.bins import Bins
-from kora_dsl.mining.weighted.conjunctions import NOTHING, fill_cover, length_of
-from kora_dsl.mining.weighted.histograms import new_histograms, sum_slots
-from kora_dsl.mining.weighted.leaders import Limits, offer_slots
-from kora_dsl.mining.weighted.menu import Menu, sign_of
-from kora_dsl.mining.weighted.scores import fill_terms, score_slots, strike_wrong_trends
-from kora_dsl.mining.weighted.tallies import COST
+from kora_dsl.mining.bits import as_bits, unpack, word_count
+from kora_dsl.mining.jit import kernel, summing_kernel
+from kora_dsl.mining.simd import SINGLE_LANES, padded, spread, store
+from kora_dsl.mining.weighted.arrays import Bits, Floats, Indices, Mask, Singles, Unsigned
+from kora_dsl.mining.weighted.conjunctions import Conjunction, joined
+from kora_dsl.mining.weighted.ensemble import Ensemble
+from kora_dsl.mining.weighted.histogram import GRADIENT, HESSIAN, ROWS, SUPPORT, Histograms
+from kora_dsl.mining.weighted.problem import SearchSpace
+
+_PAIR_ROWS = 4096
+_PAIR_BITS = 1e10  # counted in one search for a pair, which is quadratic in the features
 
 
-@kernel
-def beam_search(
-    ranks: Codes,
-    bins: Bins,
-    menu: Menu,
-    limits: Limits,
-    drawn: Bits,
-    tallies: Singles,
-    ridge: float,
-    beam: int,
-    lines: Indices,
-    covered: Bits,
+def draw_sample(ensemble: Ensemble, size: int, phase: float) -> tuple[Bits, Singles]:
+    """About `size` rows, the misjudged and the doubtful first, and their statistics, weighted back.
+
+    Other rows' statistics are left unwritten. Another `phase`, from 0 to 1, draws other rows.
+    """
+    labels, classes, weights, counts, _ = ensemble.targets
+    of_row, probabilities, first = ensemble.cells.of_row, ensemble.probabilities, ensemble.logits.start
+    shares, drawn = np.empty(len(labels)), np.empty(len(labels), np.bool_)
+    _draw(labels, weights, of_row, probabilities, size, phase, drawn, shares)
+    statistics = np.empty((len(labels), padded(GRADIENT + 2 * (classes - first), SINGLE_LANES)), np.float32)
+    by_row = labels, weights, counts, of_row, shares
+    _fill_statistics(drawn.nonzero()[0], by_row, probabilities, first, classes, statistics)
+    return as_bits(drawn), statistics
+
+
+@summing_kernel
+def _draw(
+    labels: Unsigned,
+    weights: Floats,
+    of_row: Unsigned,
+    probabilities: Floats,
+    size: int,
+    phase: float,
+    drawn: Mask,
+    shares: Floats,
 ) -> None:
-    """Write the best conjunctions on the drawn rows, as many of each length, and all rows that each covers.
-
-    `lines` come filled with `NOTHING`, but for any single comparisons from which the search is to start.
-    """
-    lengths, has_starts = lines.shape[1], lines[0, 0] != NOTHING
-    kept = len(lines) // lengths
-    histograms = new_histograms(menu, tallies, drawn, beam * (lengths - 1))
-    sums, leading = histograms.by_slot, np.empty(kept)
-    scores, terms = np.empty(sums.shape[1], np.float32), np.empty((3, len(sums), SINGLE_LANES), np.float32)
-    sum_slots(histograms, bins, menu, tallies, drawn)
-    fill_terms(terms, sums, ridge)
-    for length in range(lengths):
-        first = length * kept
-        for leader in range(kept):
-            leading[leader] = -1  # below 0, which an exact XOR scores until its last condition
-        for rival in range(beam if length else 0 if has_starts else 1):
-            stem = lines[first - kept + rival, :length]
-            if length:
-                if stem[0] == NOTHING:
-                    break
-                sum_slots(histograms, bins, menu, tallies, covered[first - kept + rival])
-            sign = sign_of(menu.trends, stem)
-            score_slots(sums, terms, scores)
-            strike_wrong_trends(menu, sums, terms, sign, scores)
-            offer_slots(menu, limits, stem, sign, sums, scores, lines[first : first + kept], leading)
-        for line in range(first, first + kept):
-            fill_cover(ranks, lines[line], covered[line])
+    """Systematic sampling in proportion to each row's error. OUT: `drawn`, and each row's chance of it."""
+    stride = np.inf
+    for row in range(len(labels)):
+        shares[row] = weights[row] * (1 - probabilities[of_row[row], labels[row]] + 1e-4)
+    for _ in range(3):  # no row is drawn twice, so share out what the worst ones leave over
+        total = 0.0
+        for row in range(len(labels)):
+            total += shares[row] if shares[row] < stride else stride
+        stride = total / size
+    passed, reached, rate = phase, 0, 1 / stride
+    for row in range(len(labels)):
+        shares[row] = shares[row] * rate if shares[row] < stride else 1.0
+        passed += shares[row]
+        drawn[row], reached = np.int64(passed) > reached, np.int64(passed)
 
 
 @kernel
-def best_additions(
-    ranks: Codes, bins: Bins, menu: Menu, limits: Limits, stems: Indices, signs: Indices, tallies: Singles
-) -> tuple[Indices, Floats]:
-    """For each stem: the comparison that most lowers the summed cost of its rows, or `NOTHING`.
+def _fill_statistics(
+    rows: Indices,
+    by_row: tuple[Unsigned, Floats, Floats, Unsigned, Floats],
+    probabilities: Floats,
+    first: int,
+    classes: int,
+    statistics: Singles,
+) -> None:
+    labels, weights, counts, of_row, shares = by_row
+    for place in range(len(rows)):
+        row = np.uint64(rows[place])
+        weight = weights[row] / shares[row]
+        store(statistics, (rows[place] + 1) * statistics.shape[1] - SINGLE_LANES, spread(np.float32(0)))
+        statistics[row, ROWS], statistics[row, SUPPORT] = 1, counts[row] / shares[row]
+        for logit in range(classes - first):
+            probability = probabilities[of_row[row], first + logit]
+            statistics[row, GRADIENT + 2 * logit] = weight * (probability - (first + logit == labels[row]))
+            statistics[row, HESSIAN + 2 * logit] = weight * probability * (1 - probability)
 
-    And a line of that cost without the comparison and with it. Stems are padded with `NOTHING`.
+
+def beam_search(
+    space: SearchSpace,
+    histograms: Histograms,
+    ridge: float,
+    stems: Sequence[Conjunction],
+    longest: int,
+    beam: int,
+    kept: int,
+) -> list[Conjunction]:
+    """The best `kept` conjunctions of each length that start from `stems`. The best `beam` are extended."""
+    found: list[Conjunction] = []
+    grid = space.grid
+    while stems and len(stems[0]) < longest:
+        covers, signs = [*map(grid.cover, stems)], np.array([*map(grid.sign, stems)])
+        slots, scores = histograms.best_slots(
+            covers, space.operators_after(stems), signs, space.support, ridge
+        )
+        best: dict[Conjunction, None] = {}  # several stems may lead to one conjunction
+        for place in _best_first(scores.ravel(), kept * min(len(stems), len(stems[0]) + 1)):
+            best[joined(stems[place // scores[0].size], grid.comparison(slots.item(place)))] = None
+            if len(best) == kept:
+                break
+        found += best
+        stems = [*best][:beam]
+    return found
+
+
+def _best_first(scores: Singles, count: int) -> list[int]:
+    """The places of at least the `count` best scores. An exact XOR scores 0 until its last condition."""
+    bar = max(0, np.partition(scores, -count)[-count]) if count < len(scores) else 0
+    (places,) = (scores >= bar).nonzero()
+    ranked: list[int] = places[(-scores[places]).argsort(kind="stable")].tolist()
+    return ranked
+
+
+def interacting_halves(
+    space: SearchSpace, histograms: Histograms, drawn: Bits, statistics: Singles
+) -> list[Conjunction]:
+    """The halves of the two features whose quadrants best foretell the sign of the gradient, if beyond chance.
+
+    Where two features matter only together, as in XOR, no beam has a reason to start from either.
     """
-    covered = np.zeros((len(stems) + 1, ranks.shape[1] // WORD_BITS), np.uint64)
-    for number in range(len(stems)):
-        fill_cover(ranks, stems[number], covered[number])
-        for word in range(covered.shape[1]):
-            covered[-1, word] |= covered[number, word]
-    histograms = new_histograms(menu, tallies, covered[-1], len(stems))
-    sums, best, saving = histograms.by_slot, np.empty((1, stems.shape[1] + 1), np.int64), np.empty(1)
-    savings = np.empty(sums.shape[1], np.float32)
-    additions, costs = np.empty(len(stems), np.int64), np.empty((len(stems), 2))
-    for number in range(len(stems)):
-        length, saving[0] = length_of(stems[number]), -np.inf
-        for place in range(length + 1):
-            best[0, place] = NOTHING
-        sum_slots(histograms, bins, menu, tallies, covered[number])
-        for slot in range(len(savings)):
-            savings[slot] = -sums[0, slot, COST]
-        offer_slots(menu, limits, stems[number, :length], signs[number], sums, savings, best, saving)
-        additions[number], costs[number, 0], costs[number, 1] = best[0, length], sums[0, -1, COST], -saving[0]
-    return additions, costs
+    grid, features = space.grid, len(space.grid.features)
+    rows = np.flatnonzero(unpack(drawn))[: min(_PAIR_ROWS, int(2 * _PAIR_BITS / features**2))]
+    gradients = statistics[rows, GRADIENT::2]
+    gradient = gradients[:, np.abs(gradients).sum(axis=0).argmax()]
+    is_clear = np.abs(gradient) > np.abs(gradient).mean() / 4  # only signs count, so faint rows are left out
+    rows, positive = rows[is_clear], gradient[is_clear] > 0
+    slots = histograms.halving_slots()
+    halves = as_bits(grid.holds(slots, rows))
+    first, second, score = _best_pair(halves, as_bits(positive), len(rows), np.empty((2, features)))
+    if score < 4 * np.log(features) + 4:
+        return []
+    sides = [int(slots[feature]) + side for feature in (first, second) for side in (0, 1)]
+    return [(grid.comparison(slot),) for slot in sides if grid.slots.operators[slot]]
+
+
+@kernel
+def _best_pair(halves: Bits, positive: Bits, rows: int, scratch: Floats) -> tuple[int, int, float]:
+    """The two lines whose centred product goes best with the rows' signs, and the chi-square of that."""
+    sizes, sums, total = scratch[0], scratch[1], -rows
+    for word in range(len(positive)):
+        total += 2 * word_count(positive[word])
+    best = 0, 0, 0.0
+    for first in range(len(halves)):
+        for second in range(first, -1, -1):
+            both = agreeing = 0
+            for word in range(len(positive)):
+                bits = halves[first, word] & halves[second, word]
+                both += word_count(bits)
+                agreeing += word_count(bits & positive[word])
+            signed = 2 * agreeing - both - both * total / rows
+            if second == first:
+                sizes[first], sums[first] = both / rows, signed
+                continue
+            excess = signed - sizes[first] * sums[second] - sizes[second] * sums[first]
+            variance = sizes[first] * (1 - sizes[first]) * sizes[second] * (1 - sizes[second])
+            score = excess * excess / (rows * variance + 1)
+            if score > best[2]:
+                best = first, second, score
+    return best

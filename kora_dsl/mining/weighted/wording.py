@@ -1,15 +1,18 @@
-"""Writes mined conjunctions as the conditions that a person reads."""
+"""Writes an ensemble as a person reads it: conditions with their cuts, and points by class."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from kora_dsl import limits
 from kora_dsl.ir import Bound, Condition, Feature, Interval, IsMissing, IsSet, Kind, OneOf, Rule
 from kora_dsl.mining.cuts import cut_between
+from kora_dsl.mining.task import Mined
+from kora_dsl.mining.weighted.arrays import Floats, Indices, Mask
 from kora_dsl.mining.weighted.conjunctions import (
     ABOVE,
     AT_MOST,
@@ -18,9 +21,11 @@ from kora_dsl.mining.weighted.conjunctions import (
     UNEQUAL,
     Conjunction,
     terms,
-    unpack,
 )
+from kora_dsl.mining.weighted.ensemble import Ensemble
+from kora_dsl.mining.weighted.expert import least_sizes
 from kora_dsl.mining.weighted.problem import Problem
+from kora_dsl.mining.weighted.rounding import whole_points
 
 _ROWS_FOR_THREADS = 50_000
 
@@ -28,10 +33,10 @@ _ROWS_FOR_THREADS = 50_000
 class Wording:
     def __init__(self, problem: Problem, conjunctions: list[Conjunction]) -> None:
         task = problem.task
-        self._features, self._given_cuts = task.spec.features, problem.given_cuts
+        self._features, self._given_cuts = problem.space.grid.features, problem.given_cuts
         ranks_cut: dict[int, set[int]] = defaultdict(set)
         for conjunction in conjunctions:
-            for feature, operator, rank in map(unpack, conjunction):
+            for feature, operator, rank in conjunction:
                 if operator in (ABOVE, AT_MOST):
                     ranks_cut[feature].add(rank)
 
@@ -70,7 +75,7 @@ class Wording:
         return tuple(conditions)
 
     def _condition(self, term: Conjunction) -> Condition:
-        number, operator, rank = unpack(term[0])
+        number, operator, rank = term[0]
         feature = self._features[number]
         if operator in (MISSING, PRESENT):
             return IsMissing(feature.name, negated=operator == PRESENT)
@@ -78,7 +83,7 @@ class Wording:
             return Bound(feature.name, ">" if operator == ABOVE else "<=", self._cuts[number][rank])
         if feature.kind is Kind.FLAG:
             return IsSet(feature.name, negated=rank == 0)
-        values = tuple(feature.values[unpack(comparison)[2]] for comparison in term)
+        values = tuple(feature.values[comparison.rank] for comparison in term)
         return OneOf(feature.name, values, negated=operator == UNEQUAL)
 
 
@@ -91,7 +96,7 @@ def _cuts_of(condition: Condition) -> tuple[str, ...]:
 def _place_cuts(problem: Problem, number: int, ranks: list[int]) -> dict[int, str]:
     """The text of the cut above each of these ranks."""
     task, grid, index = problem.task, problem.space.grid, problem.rows.index
-    feature: Feature = task.spec.features[number]
+    feature: Feature = problem.space.grid.features[number]
     if (given := problem.given_cuts.get(feature.name)) is not None:
         return {rank: given[rank] for rank in ranks}
     if feature.kind is Kind.ORDINAL:
@@ -107,3 +112,55 @@ def _place_cuts(problem: Problem, number: int, ranks: list[int]) -> dict[int, st
         middle = len(inside) // 2
         cuts[rank] = cut_between(feature, inside[middle - 1], inside[middle])
     return cuts
+
+
+def write_rules(problem: Problem, ensemble: Ensemble, wording: Wording, unit: float | None) -> Mined:
+    """Mined rules whose points round to nothing are left out."""
+    spec = problem.task.spec
+    logits, unit = whole_points(ensemble, unit, least_sizes(spec, ensemble.points.shape))
+    scale = float(f"{unit:.4g}")
+    points = np.concatenate((np.maximum(-logits, 0), np.maximum(logits, 0))) if len(logits) == 1 else logits
+    points[:, 0] = _base(points, ensemble.targets.class_totals() > 0)
+    awards = [_awards(spec.classes, line) for line in points.T.tolist()]
+    written = [
+        rule if rule.has_points else replace(rule, points=awards[number])
+        for number, rule in enumerate(spec.rules, 1)
+    ]
+    importances = _importances(ensemble, logits)
+    mined = [
+        Rule("", wording.conditions(ensemble.mined[number]), awards[number])
+        for number in sorted(ensemble.mined, key=lambda number: -importances[number])
+        if awards[number]
+    ]
+    shift = _shift(problem, ensemble, logits, scale) if spec.balance else ()
+    rules = (*written, *mined)
+    return Mined(rules, wording.listed_cuts(rules), awards[0], scale, shift)
+
+
+def _awards(classes: Sequence[str], points: list[int]) -> tuple[tuple[str, int], ...]:
+    awards = [(label, own) for label, own in zip(classes, points, strict=True) if own]
+    return tuple(sorted(awards, key=lambda award: -award[1]))
+
+
+def _importances(ensemble: Ensemble, points: Indices) -> Floats:
+    """For each rule: the variance, from row to row, of what it adds to the scores."""
+    _, starts, rules, _, sizes = ensemble.cells
+    shares = np.bincount(rules, np.repeat(sizes, np.diff(starts)), ensemble.size) / sizes.sum()
+    variances: Floats = shares * (1 - shares) * (points.astype(np.float64) ** 2).sum(axis=0)
+    return variances
+
+
+def _base(points: Indices, has_rows: Mask) -> Indices:
+    """A class without rows starts below what some other class is sure to score."""
+    assured = (points[:, 0] + np.minimum(points[:, 1:], 0).sum(axis=1))[has_rows].max()
+    return np.where(has_rows | (len(points) == 2), points[:, 0], np.minimum(points[:, 0], assured - 1))
+
+
+def _shift(
+    problem: Problem, ensemble: Ensemble, points: Indices, scale: float
+) -> tuple[tuple[str, float], ...]:
+    """The points to take off each class, so that the mean probabilities are the classes' real shares."""
+    shifts, logits = np.zeros(len(problem.factors)), points.astype(np.float64) * scale
+    shifts[-len(logits) :] = (logits[:, 0] - ensemble.base_for(logits, 1 / problem.factors)) / scale
+    rounded = np.round(shifts - shifts.min(), 2).tolist()
+    return tuple((label, own) for label, own in zip(problem.task.spec.classes, rounded, strict=True) if own)

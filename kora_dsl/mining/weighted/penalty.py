@@ -13,11 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kora_dsl.mining.weighted.arrays import Floats
-from kora_dsl.mining.weighted.candidates import Effort
-from kora_dsl.mining.weighted.ensemble import Ensemble, GivenRule
+from kora_dsl.mining.weighted.ensemble import Ensemble, WrittenRule
 from kora_dsl.mining.weighted.evidence import FOLDS, held_out_shares
-from kora_dsl.mining.weighted.expert import given_rules
-from kora_dsl.mining.weighted.growth import Grower
+from kora_dsl.mining.weighted.expert import written_rules
+from kora_dsl.mining.weighted.grower import Effort, Grower
 from kora_dsl.mining.weighted.newton import Precision
 from kora_dsl.mining.weighted.problem import Problem
 
@@ -39,23 +38,23 @@ class Findings(NamedTuple):
     ridge: float
     skill: float
     """By how many standard errors the mined rules helped on rows that they had not seen."""
-    sure_rules_suffice: bool
+    significant_suffice: bool
     """Whether the rules that stood out from chance did clearly better alone than the whole budget."""
 
 
 class _Fold:
-    def __init__(self, problem: Problem, given: Sequence[GivenRule], shares: Floats) -> None:
-        """Hold out these shares of the rows, and grow the sure rules on the rest."""
-        evidence = problem.evidence(problem.rows)
+    def __init__(self, problem: Problem, written: Sequence[WrittenRule], shares: Floats) -> None:
+        """Hold out these shares of the rows, and grow the significant rules on the rest."""
+        targets = problem.targets(problem.rows)
         space = problem.space._replace(support=problem.space.support * (1 - 1 / FOLDS))
-        self._ensemble = Ensemble(evidence.part(1 - shares), _FIRST_RIDGE, given, problem.budget, np.inf)
+        self._ensemble = Ensemble(targets.part(1 - shares), _FIRST_RIDGE, written, problem.budget, np.inf)
         self._grower = Grower(self._ensemble, space, _EFFORT)
         self._held = np.flatnonzero(shares)
-        self._labels, self._weights = evidence.labels[self._held], (evidence.weights * shares)[self._held]
+        self._labels, self._weights = targets.labels[self._held], (targets.weights * shares)[self._held]
         self._errors_without_rules = self._errors()
-        while self._grower.grow(min(problem.budget, _FIRST_BUDGET), sure_only=True):
+        while self._grower.grow(min(problem.budget, _FIRST_BUDGET), significant_only=True):
             pass
-        self.sure_savings = self.savings(_FIRST_RIDGE)
+        self.significant_savings = self.savings(_FIRST_RIDGE)
 
     def grow(self, budget: int, ridge: float) -> None:
         self._penalise(ridge)
@@ -74,19 +73,22 @@ class _Fold:
 
     def _errors(self) -> Floats:
         """Each held-out row's Brier score, less 1."""
-        groups, chances = self._ensemble.firings.groups[self._held], self._ensemble.chances
-        errors: Floats = np.einsum("gc,gc->g", chances, chances)[groups] - 2 * chances[groups, self._labels]
+        cells, probabilities = self._ensemble.cells.of_row[self._held], self._ensemble.probabilities
+        errors: Floats = (
+            np.einsum("gc,gc->g", probabilities, probabilities)[cells]
+            - 2 * probabilities[cells, self._labels]
+        )
         return errors
 
 
 def run_pilot(problem: Problem) -> Findings:
     sizes = np.bincount(problem.rows.labels)
     count = 1 if sizes.sum() - sizes.max() > _ROWS_FOR_ONE_FOLD else FOLDS
-    given, budgets = given_rules(problem.task, problem.rows, None), _stages(problem.budget)
+    written, budgets = written_rules(problem.task, problem.rows, None), _stages(problem.budget)
     ridge, skill = _FIRST_RIDGE, 0.0
     with problem.task.runner.reporter.stage("Choosing the penalty", count * sum(budgets)) as advance:
         folds = [
-            _Fold(problem, given, shares) for shares in held_out_shares(problem.rows, problem.draws)[:count]
+            _Fold(problem, written, shares) for shares in held_out_shares(problem.rows, problem.draws)[:count]
         ]
         for stage, budget in enumerate(budgets):
             ridge *= budget / budgets[stage - 1] if stage else 1
@@ -95,7 +97,7 @@ def run_pilot(problem: Problem) -> Findings:
                 advance(budget)
             ridge, savings = _best_ridge(folds, ridge)
             skill = max(skill, _standard_errors(savings))
-    lead = _standard_errors(np.concatenate([fold.sure_savings for fold in folds]) - savings)
+    lead = _standard_errors(np.concatenate([fold.significant_savings for fold in folds]) - savings)
     # On a handful of rows the folds say nothing, and a heavy penalty would drown a plain pattern.
     most = float(problem.rows.counts.sum() / problem.observation) ** 2 / 32
     ridge = min(ridge * (_MARGIN if len(problem.factors) == 2 else 1), most)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from kora_dsl.mining.jit import summing_kernel
+from kora_dsl.mining.jit import kernel
 from kora_dsl.mining.weighted.arrays import Floats, Indices, Mask
 from kora_dsl.mining.weighted.ensemble import Ensemble
 from kora_dsl.mining.weighted.newton import FINE, factorise
@@ -33,7 +33,7 @@ def whole_points(ensemble: Ensemble, unit: float | None, least_sizes: Floats) ->
     Where `least_sizes` is 1 or -1, a point may not round to zero. Very heavy rows that the rules separate
     leave the objective flat near the fit and steep beyond, and then the points are shrunk and rounded anew.
     """
-    weight, tries = ensemble.firings.sizes.sum(), list[tuple[float, Indices, float]]()
+    weight, tries = ensemble.cells.sizes.sum(), list[tuple[float, Indices, float]]()
     while True:
         ensemble.refit(FINE)
         wholes, own_unit = _by_quadratic(ensemble, unit, least_sizes)
@@ -71,7 +71,7 @@ def _by_quadratic(ensemble: Ensemble, unit: float | None, least_sizes: Floats) -
 
 def _allowance(ensemble: Ensemble) -> float:
     objective = ensemble.fit.objective
-    share = min(_SPARING_PER_CLASS * (ensemble.evidence.class_count - 2), _MOST_SPARING)
+    share = min(_SPARING_PER_CLASS * (ensemble.targets.class_count - 2), _MOST_SPARING)
     share *= min(1, _FULLY_SPARED_RULES / ensemble.size)
     return min(share * objective, _SPARING_OF_GAIN * (ensemble.bare_objective - objective))
 
@@ -84,83 +84,69 @@ def _centre(points: Floats, free: Mask) -> None:
 
 
 def _least_useful(points: Floats, hessians: Floats, spared: Mask, allowance: float) -> Mask:
-    """The points, of those that may be spared, whose zeroing together costs no more than the allowance."""
-    prices, peaks = np.full((2, *points.shape), np.inf)
-    _zero_in_turn(points.copy(), hessians.copy(), spared.copy(), prices, peaks)
+    """The points, of those that may be spared, whose zeroing together costs no more than the allowance.
+
+    Each logit's cheapest point is zeroed again and again, at a price of point^2 / inverse(H)[point] / 2.
+    """
+    logits, count = points.shape
+    # With the points as a last column, one sweep both updates the inverse and lets the others make up.
+    system = np.concatenate((hessians, np.zeros((logits, count, 1))), axis=2)
+    for rule in range(count):
+        _sweep(system, np.full(logits, rule))
+    system[:, :, -1] = points
+    prices, peaks = np.full((2, logits, count), np.inf)
+    left, peak, each = spared.copy(), np.zeros(logits), np.arange(logits)
+    for _ in range(int(spared.sum(axis=1).max())):
+        variances = np.maximum(system.diagonal(axis1=1, axis2=2), 1e-300)
+        offers = np.divide(system[:, :, -1] ** 2 / 2, variances, out=np.full(left.shape, np.inf), where=left)
+        cheapest = each, offers.argmin(axis=1)
+        peak = np.maximum(peak * (1 + 1e-12), offers[cheapest])
+        if peak.min() > allowance:
+            break
+        taken = each[left[cheapest]], cheapest[1][left[cheapest]]
+        prices[taken], peaks[taken], left[taken] = offers[taken], peak[taken[0]], False
+        _sweep(system, cheapest[1])
     order = np.argsort(peaks, axis=None, kind="stable")
     zeroed = np.zeros(points.size, np.bool_)
     zeroed[order[prices.ravel()[order].cumsum() <= allowance]] = True
     return zeroed.reshape(points.shape)
 
 
+@kernel
+def _sweep(matrices: Floats, pivots: Indices) -> None:
+    """One step of Gauss-Jordan elimination on each matrix. A step on every pivot inverts it, in place."""
+    for own in range(len(matrices)):
+        matrix, pivot = matrices[own], np.uint64(pivots[own])
+        scale, matrix[pivot, pivot] = 1 / matrix[pivot, pivot], 1
+        for column in range(matrix.shape[1]):
+            matrix[pivot, column] *= scale
+        for row in range(len(matrix)):
+            if row != pivots[own]:
+                share, matrix[row, pivot] = matrix[row, pivot], 0
+                for column in range(matrix.shape[1]):
+                    matrix[row, column] -= share * matrix[pivot, column]
+
+
 def _rounded(
     trials: Floats, lowest: Floats, highest: Floats, hessians: Floats, urgency: Floats
 ) -> tuple[Floats, Floats]:
-    """Round each of several sets of points, the most urgent first and the base last, and say what it cost."""
+    """Round each of several sets of points, the most urgent first and the base last, and say what it cost.
+
+    Each point makes up for the errors of those before it. This is Babai's nearest-plane method.
+    """
     urgency[:, 0] = -1
     logits, order = np.arange(len(urgency))[:, None], np.argsort(urgency, axis=1, kind="stable")
     factors = np.ascontiguousarray(hessians[logits[..., None], order[:, :, None], order[:, None, :]])
     factorise(factors)
-    return trials, _round_in_turn(trials, order, factors, lowest, highest)
-
-
-@summing_kernel
-def _invert(matrix: Floats) -> None:
-    """In place, by Gauss-Jordan elimination, which needs no pivoting on a positive definite matrix."""
-    for pivot in range(len(matrix)):
-        scale, matrix[pivot, pivot] = 1 / matrix[pivot, pivot], 1
-        for column in range(len(matrix)):
-            matrix[pivot, column] *= scale
-        for row in range(len(matrix)):
-            if row != pivot:
-                share, matrix[row, pivot] = matrix[row, pivot], 0
-                for column in range(len(matrix)):
-                    matrix[row, column] -= share * matrix[pivot, column]
-
-
-@summing_kernel
-def _zero_in_turn(points: Floats, hessians: Floats, left: Mask, prices: Floats, peaks: Floats) -> None:
-    """Zero each logit's cheapest point again and again. Note what each cost, and the most so far.
-
-    The first three arrays are used up.
-    """
-    logits, count = points.shape
-    for logit in range(logits):
-        inverse, peak = hessians[logit], 0.0
-        _invert(inverse)
-        for _ in range(count):
-            cheapest, price = -1, np.inf
-            for rule in range(count):
-                own = points[logit, rule] ** 2 / max(inverse[rule, rule], 1e-300) / 2
-                if left[logit, rule] and own < price:
-                    cheapest, price = rule, own
-            if cheapest < 0:
-                break
-            peak = max(peak * (1 + 1e-12), price)
-            left[logit, cheapest], prices[logit, cheapest], peaks[logit, cheapest] = False, price, peak
-            for rule in range(count):
-                if left[logit, rule]:
-                    share = inverse[rule, cheapest] / inverse[cheapest, cheapest]
-                    points[logit, rule] -= share * points[logit, cheapest]
-                    for other in range(count):
-                        inverse[rule, other] -= share * inverse[cheapest, other]
-
-
-@summing_kernel
-def _round_in_turn(
-    trials: Floats, order: Indices, factors: Floats, lowest: Floats, highest: Floats
-) -> Floats:
-    """Round from the last point in `order` to the first, each making up for those done. Give the costs."""
-    rises = np.zeros(len(trials))
-    for trial in range(len(trials)):
-        for logit in range(len(order)):
-            factor, pulls = factors[logit], np.zeros(order.shape[1])
-            for place in range(order.shape[1] - 1, -1, -1):
-                cell = trial, logit, order[logit, place]
-                wanted = trials[cell] - pulls[place] / factor[place, place]
-                whole = min(max(np.floor(wanted + 0.5), lowest[cell]), highest[cell])
-                rises[trial] += (factor[place, place] * (whole - wanted)) ** 2 / 2
-                for other in range(place):
-                    pulls[other] += factor[place, other] * (whole - trials[cell])
-                trials[cell] = whole
-    return rises
+    exact, lowest, highest = (array[:, logits, order] for array in (trials, lowest, highest))
+    wholes, pulls = np.empty(exact.shape), np.zeros(exact.shape)
+    for place in reversed(range(order.shape[1])):
+        wanted = exact[..., place] - pulls[..., place] / factors[:, place, place]
+        wholes[..., place] = np.minimum(
+            np.maximum(np.floor(wanted + 0.5), lowest[..., place]), highest[..., place]
+        )
+        pulls[..., : place + 1] += (
+            factors[:, place, : place + 1] * (wholes[..., place] - exact[..., place])[..., None]
+        )
+    trials[:, logits, order] = wholes
+    return trials, np.square(pulls).sum(axis=(1, 2)) / 2

@@ -1,0 +1,264 @@
+"""Turns columns into ranks, and ranks into the coarse bins on which the search runs.
+
+Bins are numbered through all features, and a feature's last bin holds its gaps. Each bin offers two
+comparisons, its *slots*. Slot `2 * bin` tests for that bin, and for those below it if the feature is ordered.
+The next slot tests for the feature's other values.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl.ir import Feature, Kind
+from kora_dsl.mining.bits import as_bits
+from kora_dsl.mining.grading import grade_codes
+from kora_dsl.mining.jit import kernel
+from kora_dsl.mining.task import Task
+from kora_dsl.mining.weighted.arrays import Bits, Codes, Floats, Indices, Mask, Unsigned
+from kora_dsl.mining.weighted.conjunctions import (
+    ABOVE,
+    AT_MOST,
+    EQUAL,
+    GAP,
+    MISSING,
+    PRESENT,
+    UNEQUAL,
+    Comparison,
+    Conjunction,
+)
+
+_QUANTILES = 32
+_TAIL_ROWS = 8  # the outermost bins halve until they are about this small
+_COMMON_SHARE = 0.25
+_FEWEST_FOR_SETS = 8  # with fewer values, separate rules with their own points do as well
+_CHUNK_CELLS = 1 << 18
+_CACHED_BITS = 1 << 27
+
+
+class Bins(NamedTuple):
+    """The bins of row `r` are `entries[starts[r] : starts[r + 1]]`. Each feature's default bin is left out."""
+
+    starts: NDArray[np.uint64]
+    entries: Unsigned
+
+
+class Slots(NamedTuple):
+    first_bins: Unsigned
+    """Where each feature's bins start, and then their total."""
+    default_bins: Unsigned
+    """By feature: a common bin, or else that of the gaps. Its sums are what the other bins leave."""
+    ordered: Mask
+    """By feature."""
+    operators: NDArray[np.uint8]
+    """By slot: `1 << operator`, or 0 if the slot is not on offer."""
+    signs: NDArray[np.int8]
+    """By slot: 1 or -1 if `monotone` asks that sign of the points of a rule with it, and else 0."""
+
+
+class _Binned(NamedTuple):
+    tops: Indices
+    """The highest rank in each bin."""
+    default: int
+
+
+class Grid:
+    """The searched rows as ranks and bins, and the comparisons on offer."""
+
+    def __init__(self, task: Task, rows: Indices, weights: Floats, given_cuts: Mapping[str, Sequence[str]]):
+        self.features = features = task.spec.features
+        self.ranks: Codes = np.empty((len(features), len(rows)), np.int32)
+        bins = np.empty(self.ranks.shape, np.uint16)
+
+        def place(number: int) -> _Binned:
+            feature = features[number]
+            values = task.table.columns[feature.name][rows]
+            quantiles = _fill_ranks(feature, values, given_cuts.get(feature.name), self.ranks[number])
+            return _fill_bins(self.ranks[number], weights, quantiles, bins[number])
+
+        step = max(1, _CHUNK_CELLS // len(rows))
+        chunks = [range(len(features))[start : start + step] for start in range(0, len(features), step)]
+        with task.runner.reporter.stage("Ranking values", len(chunks)) as advance:
+            binned = list(chain(*task.runner.map_here(lambda chunk: [*map(place, chunk)], chunks, advance)))
+
+        sizes = np.array([len(each.tops) for each in binned])
+        defaults = np.array([each.default for each in binned], np.uint16)
+        first_bins = np.concatenate(([0], sizes.cumsum())).astype(np.uint32)
+        self.bins = _list_bins(bins, defaults, first_bins[:-1])
+        self.bin_features = np.repeat(np.arange(len(features)), sizes)
+        self._tops = np.concatenate([each.tops for each in binned])
+
+        ordered = np.array([feature.kind.is_ordered for feature in features])
+        operators = np.where(ordered[self.bin_features, None], (AT_MOST, ABOVE), (EQUAL, UNEQUAL))
+        operators[first_bins[1:] - 1] = MISSING, PRESENT
+        self._operators = operators.ravel()
+        offered = self._offered(sizes, ordered)
+        by_name = {trend.feature: trend.direction_for(task.spec.classes[1]) for trend in task.spec.monotone}
+        self._trends = [by_name.get(feature.name, 0) for feature in features]
+        signs = np.array(self._trends)[self.bin_features, None] * _direction(operators, self._tops[:, None])
+        self.slots = Slots(
+            first_bins,
+            first_bins[:-1] + defaults,
+            ordered,
+            (offered << operators).astype(np.uint8).ravel(),
+            signs.astype(np.int8).ravel(),
+        )
+
+        is_cut = np.array([each.kind.is_numeric and each.name not in given_cuts for each in features])
+        levels = np.where(is_cut & (sizes > 1), self._tops[sizes.cumsum() - 2] + 1, sizes - 1)
+        self.is_coarse: Mask = levels > sizes - 1
+        """By feature: whether it has more ranks than bins, so that a cut may lie inside a bin."""
+        self.takes_sets: Mask = ~ordered & (sizes > _FEWEST_FOR_SETS)
+        self.possible_cells = math.prod(np.maximum(levels, 1.0).tolist())
+        self.most_bins = int(sizes.max())
+        self.choices = int(np.count_nonzero(offered))
+        self.usable_features = len(np.unique(self.bin_features[offered.any(axis=1)]))
+        self._all_rows = as_bits(np.ones(len(rows), np.bool_))
+        self._cover_of = lru_cache(_CACHED_BITS // len(rows))(partial(_cover, self.ranks))
+
+    def comparison(self, slot: int) -> Comparison:
+        own = slot // 2
+        return Comparison(self.bin_features.item(own), self._operators.item(slot), self._tops.item(own))
+
+    def offers(self, comparison: Comparison) -> bool:
+        start, end = self.slots.first_bins[comparison.feature : comparison.feature + 2].tolist()
+        own = start + int(self._tops[start:end].searchsorted(comparison.rank))
+        return bool((self.slots.operators[2 * own : 2 * own + 2] >> comparison.operator & 1).any())
+
+    def cover(self, conjunction: Conjunction) -> Bits:
+        """The rows on which it holds. The caller must not change them."""
+        covered, values = self._all_rows, dict[int, Bits]()
+        for comparison in conjunction:
+            own = self._cover_of(comparison)
+            if comparison.operator != EQUAL:
+                covered = covered & own
+            else:
+                feature = comparison.feature
+                values[feature] = values[feature] | own if feature in values else own
+        for listed in values.values():
+            covered = covered & listed
+        return covered
+
+    def holds(self, slots: Indices, rows: Indices) -> Mask:
+        """Shape (features, rows): where one even slot of each feature holds."""
+        ranks, tops = self.ranks.take(rows, axis=1), self._tops[slots // 2, None].astype(np.int32)
+        lowest = np.where(self._operators[slots, None] == AT_MOST, 0, tops)
+        held: Mask = (ranks >= lowest) & (ranks <= tops)
+        return held
+
+    def sign(self, conjunction: Conjunction) -> int:
+        """Positive or negative if `monotone` asks that of the rule's points, and else 0."""
+        return sum(
+            trend * int(_direction(operator, rank))
+            for feature, operator, rank in conjunction
+            if (trend := self._trends[feature])
+        )
+
+    def _offered(self, sizes: Indices, ordered: Mask) -> Mask:
+        """Shape (bins, 2): the slots that part the rows, and that can be worded."""
+        owners, gap_bins = self.bin_features, sizes.cumsum() - 1
+        other_codes = [len(each.values) if each.kind is Kind.NOMINAL else -1 for each in self.features]
+        is_other = self._tops == np.array(other_codes)[owners]
+        two_valued = ~ordered & (sizes == 3) & ~is_other[gap_bins - 1]
+        offered: Mask = np.repeat(sizes[owners, None] > 2, 2, axis=1)
+        offered[gap_bins[ordered & (sizes > 1)] - 1] = False  # no cut lies above the top bin
+        offered[two_valued[owners], 1] = False  # `x != a` is `x == b`, which reads better
+        offered[is_other] = False
+        offered[gap_bins] = ((self.ranks.max(axis=1) == GAP) & (sizes > 1))[:, None]
+        return offered
+
+
+def _cover(ranks: Codes, comparison: Comparison) -> Bits:
+    return as_bits(comparison.holds(ranks[comparison.feature]))
+
+
+def _direction(operator: Indices | int, rank: Indices | int) -> Indices:
+    """1 if a comparison holds on the upper part of the scale, -1 on the lower, and 0 if it is about gaps."""
+    is_upper = (operator == ABOVE) | ((operator == EQUAL) & (rank == 1))  # a flag that is set
+    return np.where(operator < MISSING, np.where(is_upper, 1, -1), 0)
+
+
+def _fill_ranks(feature: Feature, values: Floats, cuts: Sequence[str] | None, ranks: Codes) -> int:
+    """Write `ranks`, and return the number of quantiles to bin them by: 0 for a bin for each rank."""
+    gaps, is_cut = np.isnan(values), feature.kind.is_numeric and cuts is None
+    if gaps.any():  # sorting is several times slower with NaN
+        values = np.where(gaps, np.inf if is_cut else 0, values)
+    if is_cut:
+        order = values.argsort()
+        ascending = values[order]
+        ranks[order[0]] = 0
+        ranks[order[1:]] = np.not_equal(ascending[1:], ascending[:-1]).cumsum(dtype=np.int32)
+    else:
+        ranks[:] = values if cuts is None else grade_codes(feature, cuts, values)
+    ranks[gaps] = GAP
+    return _QUANTILES if is_cut else 0
+
+
+def _fill_bins(ranks: Codes, weights: Floats, quantiles: int, bins: NDArray[np.uint16]) -> _Binned:
+    """Write each row's bin, counting from the feature's first."""
+    levels = (ranks + 1).max()  # GAP wraps round to below 0
+    places = np.minimum(ranks, max(levels, 0), dtype=np.intp)
+    masses = np.bincount(places, weights, max(levels, 0) + 1)
+    tops, bin_of_rank = np.empty(len(masses), np.int64), np.empty(len(masses), np.uint16)
+    total = masses[:-1].sum()
+    count, fullest, most = _merge_ranks(masses, total, quantiles, len(ranks), tops, bin_of_rank)
+    bins[:] = bin_of_rank[places]
+    return _Binned(
+        tops[: count + 1].copy(), fullest if most > max(masses[-1], _COMMON_SHARE * total) else count
+    )
+
+
+@kernel
+def _merge_ranks(
+    masses: Floats, total: float, quantiles: int, rows: int, tops: Indices, bin_of_rank: NDArray[np.uint16]
+) -> tuple[int, int, float]:
+    """Merge ranks into bins of equal weight, which shrink towards either end, where rare faults lie.
+
+    The last of `masses` is that of the gaps. OUT: `tops` and `bin_of_rank`. Returns the number of bins of
+    values, and the fullest with its weight.
+    """
+    levels, least = len(masses) - 1, total * _TAIL_ROWS / rows
+    count, filled, passed, fullest, most = 0, 0.0, 0.0, 0, 0.0
+    for rank in range(levels):
+        bin_of_rank[rank] = count
+        filled += masses[rank]
+        passed += masses[rank]
+        wanted = 0.0
+        if 0 < quantiles < levels:
+            wanted = min(total / quantiles, max(least, min(passed - filled, total - passed)))
+        if masses[rank] > 0 and (filled + masses[rank + 1] / 2 >= wanted or rank == levels - 1):
+            if filled > most:
+                fullest, most = count, filled
+            tops[count], count, filled = rank, count + 1, 0.0
+    tops[count], bin_of_rank[levels] = GAP, count
+    return count, fullest, most
+
+
+def _list_bins(bins: NDArray[np.uint16], defaults: NDArray[np.uint16], first_bins: Unsigned) -> Bins:
+    """`bins`, of shape (features, rows), and `defaults` count from each feature's first bin."""
+    starts = np.zeros(bins.shape[1] + 1, np.uint64)
+    entries = np.empty(np.count_nonzero(bins != defaults[:, None]) + 1, np.uint32)
+    _fill_entries(bins, defaults, first_bins, starts, entries)
+    return Bins(starts, entries)
+
+
+@kernel
+def _fill_entries(
+    bins: NDArray[np.uint16],
+    defaults: NDArray[np.uint16],
+    first_bins: Unsigned,
+    starts: NDArray[np.uint64],
+    entries: Unsigned,
+) -> None:
+    end = 0
+    for row in range(bins.shape[1]):
+        for feature in range(len(bins)):
+            entries[end] = first_bins[feature] + bins[feature, row]
+            end += bins[feature, row] != defaults[feature]
+        starts[row + 1] = end
