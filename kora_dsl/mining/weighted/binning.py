@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, partial
+from functools import reduce
 from itertools import chain
 from typing import NamedTuple
 
@@ -17,9 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl.ir import Feature, Kind
-from kora_dsl.mining.bits import as_bits
+from kora_dsl.mining.bits import WORD_BITS, as_bits
 from kora_dsl.mining.grading import grade_codes
 from kora_dsl.mining.jit import kernel
+from kora_dsl.mining.simd import padded
 from kora_dsl.mining.task import Task
 from kora_dsl.mining.weighted.arrays import Bits, Codes, Floats, Indices, Mask, Unsigned
 from kora_dsl.mining.weighted.conjunctions import (
@@ -32,18 +33,20 @@ from kora_dsl.mining.weighted.conjunctions import (
     UNEQUAL,
     Comparison,
     Conjunction,
+    narrow,
+    terms,
 )
 
+NO_SLOT = -1
 _QUANTILES = 32
 _TAIL_ROWS = 8  # the outermost bins halve until they are about this small
 _COMMON_SHARE = 0.25
 _FEWEST_FOR_SETS = 8  # with fewer values, separate rules with their own points do as well
 _CHUNK_CELLS = 1 << 18
-_CACHED_BITS = 1 << 27
 
 
 class Bins(NamedTuple):
-    """The bins of row `r` are `entries[starts[r] : starts[r + 1]]`. Each feature's default bin is left out."""
+    """The bins of row `r` are `entries[starts[r] : starts[r + 1]]`. Default bins are left out."""
 
     starts: NDArray[np.uint64]
     entries: Unsigned
@@ -56,8 +59,14 @@ class Slots(NamedTuple):
     """By feature: a common bin, or else that of the gaps. Its sums are what the other bins leave."""
     ordered: Mask
     """By feature."""
+    features: Unsigned
+    """By bin."""
+    tops: Indices
+    """By bin: its highest rank."""
     operators: NDArray[np.uint8]
-    """By slot: `1 << operator`, or 0 if the slot is not on offer."""
+    """By slot."""
+    offered: Mask
+    """By slot: whether it parts the rows, and can be worded."""
     signs: NDArray[np.int8]
     """By slot: 1 or -1 if `monotone` asks that sign of the points of a rule with it, and else 0."""
 
@@ -73,115 +82,94 @@ class Grid:
 
     def __init__(self, task: Task, rows: Indices, weights: Floats, given_cuts: Mapping[str, Sequence[str]]):
         self.features = features = task.spec.features
-        self.ranks: Codes = np.empty((len(features), len(rows)), np.int32)
-        bins = np.empty(self.ranks.shape, np.uint16)
+        self.ranks: Codes = np.zeros((len(features), padded(len(rows), WORD_BITS)), np.int32)
+        self.all_rows = as_bits(np.ones(len(rows), np.bool_))
+        bins = np.empty((len(features), len(rows)), np.uint16)
 
         def place(number: int) -> _Binned:
-            feature = features[number]
+            feature, ranks = features[number], self.ranks[number, : len(rows)]
             values = task.table.columns[feature.name][rows]
-            quantiles = _fill_ranks(feature, values, given_cuts.get(feature.name), self.ranks[number])
-            return _fill_bins(self.ranks[number], weights, quantiles, bins[number])
+            quantiles = _fill_ranks(feature, values, given_cuts.get(feature.name), ranks)
+            return _fill_bins(ranks, weights, quantiles, bins[number])
 
         step = max(1, _CHUNK_CELLS // len(rows))
         chunks = [range(len(features))[start : start + step] for start in range(0, len(features), step)]
         with task.runner.reporter.stage("Ranking values", len(chunks)) as advance:
             binned = list(chain(*task.runner.map_here(lambda chunk: [*map(place, chunk)], chunks, advance)))
 
-        sizes = np.array([len(each.tops) for each in binned])
-        defaults = np.array([each.default for each in binned], np.uint16)
-        first_bins = np.concatenate(([0], sizes.cumsum())).astype(np.uint32)
-        self.bins = _list_bins(bins, defaults, first_bins[:-1])
-        self.bin_features = np.repeat(np.arange(len(features)), sizes)
-        self._tops = np.concatenate([each.tops for each in binned])
-
-        ordered = np.array([feature.kind.is_ordered for feature in features])
-        operators = np.where(ordered[self.bin_features, None], (AT_MOST, ABOVE), (EQUAL, UNEQUAL))
-        operators[first_bins[1:] - 1] = MISSING, PRESENT
-        self._operators = operators.ravel()
-        offered = self._offered(sizes, ordered)
         by_name = {trend.feature: trend.direction_for(task.spec.classes[1]) for trend in task.spec.monotone}
         self._trends = [by_name.get(feature.name, 0) for feature in features]
-        signs = np.array(self._trends)[self.bin_features, None] * _direction(operators, self._tops[:, None])
-        self.slots = Slots(
-            first_bins,
-            first_bins[:-1] + defaults,
-            ordered,
-            (offered << operators).astype(np.uint8).ravel(),
-            signs.astype(np.int8).ravel(),
-        )
-
+        self.slots = slots = _list_slots(features, binned, self.ranks.max(axis=1) == GAP, self._trends)
+        self.bins = _list_bins(bins, slots)
+        sizes = np.diff(slots.first_bins).astype(np.int64)
         is_cut = np.array([each.kind.is_numeric and each.name not in given_cuts for each in features])
-        levels = np.where(is_cut & (sizes > 1), self._tops[sizes.cumsum() - 2] + 1, sizes - 1)
+        levels = np.where(is_cut & (sizes > 1), slots.tops[sizes.cumsum() - 2] + 1, sizes - 1)
         self.is_coarse: Mask = levels > sizes - 1
         """By feature: whether it has more ranks than bins, so that a cut may lie inside a bin."""
-        self.takes_sets: Mask = ~ordered & (sizes > _FEWEST_FOR_SETS)
+        self.takes_sets: Mask = ~slots.ordered & (sizes > _FEWEST_FOR_SETS)
         self.possible_cells = math.prod(np.maximum(levels, 1.0).tolist())
         self.most_bins = int(sizes.max())
-        self.choices = int(np.count_nonzero(offered))
-        self.usable_features = len(np.unique(self.bin_features[offered.any(axis=1)]))
-        self._all_rows = as_bits(np.ones(len(rows), np.bool_))
-        self._cover_of = lru_cache(_CACHED_BITS // len(rows))(partial(_cover, self.ranks))
+        self.choices = int(np.count_nonzero(slots.offered))
 
     def comparison(self, slot: int) -> Comparison:
-        own = slot // 2
-        return Comparison(self.bin_features.item(own), self._operators.item(slot), self._tops.item(own))
+        slots = self.slots
+        return Comparison(
+            slots.features.item(slot // 2), slots.operators.item(slot), slots.tops.item(slot // 2)
+        )
 
-    def offers(self, comparison: Comparison) -> bool:
+    def slot_of(self, comparison: Comparison) -> int:
+        """That of the bin in which its rank lies."""
         start, end = self.slots.first_bins[comparison.feature : comparison.feature + 2].tolist()
-        own = start + int(self._tops[start:end].searchsorted(comparison.rank))
-        return bool((self.slots.operators[2 * own : 2 * own + 2] >> comparison.operator & 1).any())
+        even = 2 * (start + int(self.slots.tops[start:end].searchsorted(comparison.rank)))
+        return int(even + (self.slots.operators.item(even) != comparison.operator))
 
     def cover(self, conjunction: Conjunction) -> Bits:
         """The rows on which it holds. The caller must not change them."""
-        covered, values = self._all_rows, dict[int, Bits]()
-        for comparison in conjunction:
-            own = self._cover_of(comparison)
-            if comparison.operator != EQUAL:
-                covered = covered & own
-            else:
-                feature = comparison.feature
-                values[feature] = values[feature] | own if feature in values else own
-        for listed in values.values():
-            covered = covered & listed
+        covered = self.all_rows
+        for term in terms(conjunction):
+            parts = [np.empty_like(covered) for _ in term]
+            for comparison, part in zip(term, parts, strict=True):
+                narrow(self.ranks, *comparison, covered, part)
+            covered = reduce(np.bitwise_or if term[0].operator == EQUAL else np.bitwise_and, parts)
         return covered
-
-    def holds(self, slots: Indices, rows: Indices) -> Mask:
-        """Shape (features, rows): where one even slot of each feature holds."""
-        ranks, tops = self.ranks.take(rows, axis=1), self._tops[slots // 2, None].astype(np.int32)
-        lowest = np.where(self._operators[slots, None] == AT_MOST, 0, tops)
-        held: Mask = (ranks >= lowest) & (ranks <= tops)
-        return held
 
     def sign(self, conjunction: Conjunction) -> int:
         """Positive or negative if `monotone` asks that of the rule's points, and else 0."""
-        return sum(
-            trend * int(_direction(operator, rank))
-            for feature, operator, rank in conjunction
-            if (trend := self._trends[feature])
-        )
-
-    def _offered(self, sizes: Indices, ordered: Mask) -> Mask:
-        """Shape (bins, 2): the slots that part the rows, and that can be worded."""
-        owners, gap_bins = self.bin_features, sizes.cumsum() - 1
-        other_codes = [len(each.values) if each.kind is Kind.NOMINAL else -1 for each in self.features]
-        is_other = self._tops == np.array(other_codes)[owners]
-        two_valued = ~ordered & (sizes == 3) & ~is_other[gap_bins - 1]
-        offered: Mask = np.repeat(sizes[owners, None] > 2, 2, axis=1)
-        offered[gap_bins[ordered & (sizes > 1)] - 1] = False  # no cut lies above the top bin
-        offered[two_valued[owners], 1] = False  # `x != a` is `x == b`, which reads better
-        offered[is_other] = False
-        offered[gap_bins] = ((self.ranks.max(axis=1) == GAP) & (sizes > 1))[:, None]
-        return offered
+        bound = [comparison for comparison in conjunction if self._trends[comparison.feature]]
+        return sum(self.slots.signs.item(self.slot_of(comparison)) for comparison in bound)
 
 
-def _cover(ranks: Codes, comparison: Comparison) -> Bits:
-    return as_bits(comparison.holds(ranks[comparison.feature]))
+def _list_slots(
+    features: Sequence[Feature], binned: list[_Binned], has_gaps: Mask, trends: list[int]
+) -> Slots:
+    sizes, tops = (
+        np.array([len(each.tops) for each in binned]),
+        np.concatenate([each.tops for each in binned]),
+    )
+    first_bins = np.concatenate(([0], sizes.cumsum())).astype(np.uint32)
+    owners, gap_bins = np.repeat(np.arange(len(features), dtype=np.uint32), sizes), sizes.cumsum() - 1
+    ordered = np.array([feature.kind.is_ordered for feature in features])
+    operators = np.where(ordered[owners, None], (AT_MOST, ABOVE), (EQUAL, UNEQUAL)).astype(np.uint8)
+    operators[gap_bins] = MISSING, PRESENT
 
+    is_other = (
+        tops == np.array([len(each.values) if each.kind is Kind.NOMINAL else -1 for each in features])[owners]
+    )
+    two_valued = ~ordered & (sizes == 3) & ~is_other[gap_bins - 1]
+    offered = np.repeat(sizes[owners, None] > 2, 2, axis=1)
+    offered[gap_bins[ordered & (sizes > 1)] - 1] = False  # no cut lies above the top bin
+    offered[two_valued[owners], 1] = False  # `x != a` is `x == b`, which reads better
+    offered[is_other] = False
+    offered[gap_bins] = (has_gaps & (sizes > 1))[:, None]
 
-def _direction(operator: Indices | int, rank: Indices | int) -> Indices:
-    """1 if a comparison holds on the upper part of the scale, -1 on the lower, and 0 if it is about gaps."""
-    is_upper = (operator == ABOVE) | ((operator == EQUAL) & (rank == 1))  # a flag that is set
-    return np.where(operator < MISSING, np.where(is_upper, 1, -1), 0)
+    is_upper = (operators == ABOVE) | ((operators == EQUAL) & (tops[:, None] == 1))  # a flag that is set
+    signs = (np.array(trends)[owners, None] * np.where(is_upper, 1, -1) * (operators < MISSING)).astype(
+        np.int8
+    )
+    defaults = first_bins[:-1] + np.array([each.default for each in binned], np.uint32)
+    return Slots(
+        first_bins, defaults, ordered, owners, tops, operators.ravel(), offered.ravel(), signs.ravel()
+    )
 
 
 def _fill_ranks(feature: Feature, values: Floats, cuts: Sequence[str] | None, ranks: Codes) -> int:
@@ -240,11 +228,12 @@ def _merge_ranks(
     return count, fullest, most
 
 
-def _list_bins(bins: NDArray[np.uint16], defaults: NDArray[np.uint16], first_bins: Unsigned) -> Bins:
-    """`bins`, of shape (features, rows), and `defaults` count from each feature's first bin."""
+def _list_bins(bins: NDArray[np.uint16], slots: Slots) -> Bins:
+    """`bins`, of shape (features, rows), counts from each feature's first bin."""
+    defaults = (slots.default_bins - slots.first_bins[:-1]).astype(np.uint16)
     starts = np.zeros(bins.shape[1] + 1, np.uint64)
     entries = np.empty(np.count_nonzero(bins != defaults[:, None]) + 1, np.uint32)
-    _fill_entries(bins, defaults, first_bins, starts, entries)
+    _fill_entries(bins, defaults, slots.first_bins, starts, entries)
     return Bins(starts, entries)
 
 

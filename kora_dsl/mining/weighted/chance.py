@@ -48,7 +48,7 @@ def independent_weights(problem: Problem) -> Floats:
 
 def why_no_rule(problem: Problem) -> str:
     spec, space = problem.task.spec, problem.space
-    usable = space.grid.usable_features
+    usable = len(np.unique(space.grid.slots.features.repeat(2)[space.grid.slots.offered]))
     if problem.all_decided:
         reason = "the `always` rules decide every training row; narrow them to leave some to the vote"
     elif problem.budget < space.shortest:

@@ -47,16 +47,16 @@ class Ensemble:
         """The comparisons in the mined rules."""
         self.logits = logits = logit_classes(len(totals))
         self._points = np.zeros((self.size + budget, self.cells.masses.shape[1]))
-        self._bounds = np.zeros((2, *self._points.shape))
+        self._bounds = np.zeros((len(self._points), 2, self._points.shape[1]))
         self._ridges = np.full(len(self._points), BASE_RIDGE)
         self._reach = reach if len(totals) == 2 else np.where(totals > 0, reach, 0)
         self._all_rows = as_bits(np.ones(rows, np.bool_))
         self._covers: dict[int, bytes] = {}
         logs = np.log(totals + 1e-3)
         self._points[0, logits] = logs[1] - logs[0] if len(totals) == 2 else logs - logs.mean()
-        self._bounds[:, 0, logits] = [[-np.inf], [np.inf]]
+        self._bounds[0, :, logits] = [[-np.inf], [np.inf]]
         for number, rule in enumerate(written, 1):
-            self._bounds[:, number, logits] = rule.lowest, rule.highest
+            self._bounds[number, :, logits] = rule.lowest, rule.highest
             self._points[number, logits] = np.clip(0, rule.lowest, rule.highest)
             self._fire(number, as_bits(rule.fires), rule.fires)
         self.penalise(ridge)
@@ -72,7 +72,7 @@ class Ensemble:
     @property
     def bounds(self) -> Floats:
         """A view of shape (2, logits, rules): the lowest points and the highest."""
-        return self._bounds[:, : self.size, self.logits].transpose(0, 2, 1)
+        return self._bounds[: self.size, :, self.logits].transpose(1, 2, 0)
 
     def penalise(self, ridge: float) -> None:
         self.ridge = ridge
@@ -81,7 +81,7 @@ class Ensemble:
 
     def refit(self, precision: Precision = ROUGH) -> None:
         used = slice(self.size)
-        points, bounds, ridges = self._points[used], self._bounds[:, used], self._ridges[used]
+        points, bounds, ridges = self._points[used], self._bounds[used], self._ridges[used]
         self.fit = fit_points(self.cells, self.targets.class_count, points, bounds, ridges, precision)
         self.probabilities = self.fit.probabilities
         """By cell. Unlike `fit`, these follow `replace` at once."""
@@ -89,7 +89,7 @@ class Ensemble:
     def hessians(self) -> Floats:
         """Shape (logits, rules, rules), at the latest fit, as if no point were bounded."""
         ridges = np.repeat(self._ridges[: self.size, None], self._points.shape[1], axis=1)
-        lower = hessians(self.cells, self.targets.class_count, self.fit.curvatures, ridges)
+        lower = hessians(self.cells, len(self.points), self.fit.curvatures, ridges)
         return np.maximum(lower, lower.transpose(0, 2, 1))  # no entry is negative
 
     def loss_with(self, points: Floats) -> float:
@@ -99,8 +99,8 @@ class Ensemble:
     def base_for(self, points: Floats, class_factors: Floats) -> Floats:
         """The base that would suit these points, were the classes' weights multiplied by these factors."""
         moved, masses = self._by_class(points), self.cells.masses.copy()
-        bounds = np.stack([moved, moved])
-        bounds[:, 0] = self._bounds[:, 0]
+        bounds = np.stack([moved, moved], axis=1)
+        bounds[0] = self._bounds[0]
         masses[:, : len(class_factors)] *= class_factors
         cells = self.cells._replace(masses=masses, sizes=masses.sum(axis=1))
         fit_points(cells, len(class_factors), moved, bounds, self._ridges[: self.size], Precision(1e-4, 1e-9))
@@ -122,7 +122,7 @@ class Ensemble:
 
     def remove(self, number: int) -> None:
         self.cost -= len(self.mined.pop(number))
-        self._points[number] = self._bounds[:, number] = 0
+        self._points[number] = self._bounds[number] = 0
 
     def class_points(self, number: int) -> Floats:
         return self._points[number, : self.targets.class_count]
@@ -141,11 +141,11 @@ class Ensemble:
             if (cover == same or (cover == opposite and other in self.mined)) and other != number:
                 return False
         fires = unpack(covered)[: len(self.targets.labels)]
-        if (self.targets.counts * fires).sum() < space.support:
+        if np.add.reduce(self.targets.counts * fires) < space.support:
             return False
         sign = space.grid.sign(rule)
-        self._bounds[0, number, self.logits] = 0 if sign > 0 else -self._reach
-        self._bounds[1, number, self.logits] = 0 if sign < 0 else self._reach
+        self._bounds[number, 0, self.logits] = 0 if sign > 0 else -self._reach
+        self._bounds[number, 1, self.logits] = 0 if sign < 0 else self._reach
         self.cost += len(rule) - len(self.mined.get(number, ()))
         self.mined[number] = rule
         self._fire(number, covered, fires)

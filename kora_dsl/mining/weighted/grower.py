@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from kora_dsl.mining.weighted.arrays import Bits
-from kora_dsl.mining.weighted.conjunctions import Conjunction
+from kora_dsl.mining.weighted.beam import Goal, beam_search
+from kora_dsl.mining.weighted.binning import NO_SLOT
+from kora_dsl.mining.weighted.conjunctions import Conjunction, joined
 from kora_dsl.mining.weighted.ensemble import Ensemble
 from kora_dsl.mining.weighted.gain import gains_of
-from kora_dsl.mining.weighted.histogram import Histograms
+from kora_dsl.mining.weighted.histogram import Histograms, new_histograms
 from kora_dsl.mining.weighted.problem import SearchSpace
 from kora_dsl.mining.weighted.revise import move_cuts, widen_sets
-from kora_dsl.mining.weighted.search import beam_search, draw_sample, interacting_halves
+from kora_dsl.mining.weighted.sampling import draw_sample, interacting_halves
 
 _LEAST_WORTH = 0.1
 _GOLDEN_RATIO = 0.6180339887498949  # its multiples spread most evenly
@@ -41,7 +44,7 @@ class Effort(NamedTuple):
 class Candidate(NamedTuple):
     worth: float
     """What it would take off the objective, for each of its comparisons."""
-    rule: Conjunction
+    slots: list[int]
     covered: Bits
 
 
@@ -63,22 +66,20 @@ class Grower:
         return bool((right >= cells.sizes).all())
 
     def grow(self, budget: int, significant_only: bool = False) -> bool:
-        """Add the best rules of one search, if asked only such as stand out from chance. Say whether any came."""
+        """Add the best rules of one search, or only such as stand out from chance. Say whether any came."""
         ensemble, space, first = self.ensemble, self.space, self.ensemble.size
         longest = min(space.longest, budget - ensemble.cost)
         if longest < space.shortest or self.is_exact:
             return False
-        least, most = (
-            space.chance_gain * significant_only,
-            1 + len(ensemble.mined) // self._effort.rules_per_extra,
-        )
+        least = space.chance_gain if significant_only else 0
+        most = 1 + len(ensemble.mined) // self._effort.rules_per_extra
         taken: list[Bits] = []
-        for worth, rule, covered in sorted(self._search(longest), key=lambda candidate: -candidate.worth):
+        for worth, slots, covered in sorted(self._search(longest), key=attrgetter("worth"), reverse=True):
             if worth < least or len(taken) == most:
                 break
-            if ensemble.cost + len(rule) > budget or any(self._are_alike(covered, other) for other in taken):
+            if ensemble.cost + len(slots) > budget or any(self._are_alike(covered, other) for other in taken):
                 continue
-            if ensemble.add(rule, covered, space):
+            if ensemble.add(joined(map(space.grid.comparison, slots)), covered, space):
                 if not taken:
                     self.price, least = worth, _BATCH_WORTH * worth
                 taken.append(covered)
@@ -98,39 +99,42 @@ class Grower:
     def _search(self, longest: int) -> list[Candidate]:
         """A beam from no condition, and at times a second from a pair of features.
 
-        That is when the first has begun to find little, and now and then on a long table, where it never does.
+        That is when the first begins to find little, and now and then on a long table, where it never does.
         """
-        ensemble, space, effort = self.ensemble, self.space, self._effort
+        space, effort, rows = self.space, self._effort, len(self.ensemble.targets.labels)
         self._searches += 1
-        rows, ridge = len(ensemble.targets.labels), ensemble.logit_ridge
         size = max(effort.least_sample, int(rows * effort.sampled_share))
-        drawn, statistics = draw_sample(ensemble, size, self._searches * _GOLDEN_RATIO % 1)
-        kept = effort.kept + len(ensemble.mined) // _RULES_PER_KEPT
-        histograms = Histograms(space.grid, statistics, drawn, 1 + effort.beam * (longest - 1))
-        candidates = self._appraise(beam_search(space, histograms, ridge, [()], longest, effort.beam, kept))
+        drawn, statistics = draw_sample(self.ensemble, size, self._searches * _GOLDEN_RATIO % 1)
+        histograms = new_histograms(space.grid, statistics, drawn, effort.beam * (longest - 1))
+        candidates = self._candidates(histograms, [()], longest, effort.beam)
         if longest == 1:
             return candidates
         found_little = all(candidate.worth < 2 * space.chance_gain for candidate in candidates)
         is_routine = rows >= _LONG_TABLE and self._searches % _SEARCHES_PER_PAIR == 0
         is_due, self._found_little = not self._found_little if found_little else is_routine, found_little
-        if is_due and (halves := interacting_halves(space, histograms, drawn, statistics)):
-            beam = max(effort.beam, 4)
-            histograms = Histograms(space.grid, statistics, drawn, beam * (longest - 1))
-            candidates += self._appraise(
-                halves + beam_search(space, histograms, ridge, halves, longest, beam, kept)
-            )
+        if is_due and (halves := interacting_halves(space, histograms)):
+            candidates += self._candidates(histograms, halves, longest, max(effort.beam, 4))
         return candidates
 
-    def _appraise(self, rules: Sequence[Conjunction]) -> list[Candidate]:
-        """Those that are worth something on all rows, and whose points would suit `monotone`."""
-        space, candidates = self.space, []
-        rules = [rule for rule in rules if len(rule) >= space.shortest]
-        covers = [*map(space.grid.cover, rules)]
-        figures = (each.tolist() for each in gains_of(self.ensemble, covers))
-        for rule, covered, gain, gradient, support in zip(rules, covers, *figures, strict=True):
-            worth = gain / len(rule) * (1 - _BREADTH_HANDICAP * support / space.rows)
-            if worth > _LEAST_WORTH and space.grid.sign(rule) * gradient <= 0:
-                candidates.append(Candidate(worth, rule, covered))
+    def _candidates(
+        self, histograms: Histograms, stems: Sequence[Conjunction], longest: int, beam: int
+    ) -> list[Candidate]:
+        """The beam's conjunctions that are worth something on all rows, and would suit `monotone`."""
+        ensemble, space = self.ensemble, self.space
+        kept = self._effort.kept + len(ensemble.mined) // _RULES_PER_KEPT
+        lines, covers, _ = beam_search(
+            space, histograms, Goal(ensemble.logit_ridge), stems, longest, beam, kept
+        )
+        signs = np.add.reduce(space.grid.slots.signs[lines], axis=1).tolist()  # the last slot has no sign
+        candidates = []
+        for line, sign, covered, gain, gradient, support in zip(
+            lines.tolist(), signs, covers, *gains_of(ensemble, covers).tolist(), strict=True
+        ):
+            length = longest - line.count(NO_SLOT)
+            if length >= space.shortest and sign * gradient <= 0:
+                worth = gain / length * (1 - _BREADTH_HANDICAP * support / space.rows)
+                if worth > _LEAST_WORTH:
+                    candidates.append(Candidate(worth, line[:length], covered))
         return candidates
 
     def _are_alike(self, first: Bits, second: Bits) -> bool:

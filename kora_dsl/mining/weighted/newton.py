@@ -2,7 +2,7 @@
 
 The objective is the summed softmax loss plus `ridge / 2` times each squared point. Rows on which the same
 rules fire form a *cell*, and a fit works on cells. Arrays by rule or by cell have a line of classes, padded
-to whole registers. Of two classes only the second has points, so there is one *logit*; otherwise each has one.
+to whole registers. Of two classes only the second has points, so there is one *logit*. Else each has one.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kora_dsl.mining.jit import kernel, summing_kernel
-from kora_dsl.mining.simd import LANES, add_to, load, padded, spread, store
+from kora_dsl.mining.simd import LANES, add_to, lane_sum, load, padded, spread, store
 from kora_dsl.mining.weighted.arrays import Floats, Mask, Unsigned
 
 BASE_RIDGE = 1e-3  # keeps the base of a class without rows finite
@@ -88,7 +88,7 @@ def _split(
     numbers: Unsigned,
     new: tuple[Unsigned, Unsigned, Unsigned, Floats, Floats],
 ) -> int:
-    """Half `2 * c + 1` is the part of old cell `c` that fires. Each half with rows becomes a cell of `new`."""
+    """Half `2 * c + 1` is the part of old cell `c` that fires. Each half with rows is a cell of `new`."""
     (old_of_row, old_starts, old_rules), (of_row, starts, rules, masses, sizes) = old, new
     for row in range(len(of_row)):
         of_row[row] = 2 * old_of_row[row] + fires[row]
@@ -115,32 +115,27 @@ def _split(
 def fit_points(
     cells: Cells, classes: int, points: Floats, bounds: Floats, ridges: Floats, precision: Precision
 ) -> Fit:
-    """Move `points`, in place, between `bounds[0]` and `bounds[1]`.
+    """Move `points`, in place, between `bounds[:, 0]` and `bounds[:, 1]`.
 
     If they settle, the curvatures and factors are from before the last step, which spares the dear part.
     """
-    (lowest, highest), sizes, logits = bounds, cells.sizes[:, None], logit_classes(classes)
+    logits, count = classes - logit_classes(classes).start, len(points)
+    gradient, whitened = np.empty(points.shape), np.empty((logits, count))
     objective, probabilities = evaluate(cells, classes, points, ridges)
     going = True
     while True:
-        expected = probabilities * sizes
-        gradient = _by_rule(cells, expected - cells.masses, points, ridges)
+        latest, diagonal = np.empty(probabilities.shape), np.empty(points.shape)
+        _derivatives(*cells[1:], probabilities, points, bounds, ridges, gradient, latest, diagonal)
         if going:
-            curvatures = expected * (1 - probabilities)
-            held = ((points <= lowest) & (gradient >= 0)) | ((points >= highest) & (gradient <= 0))
-            factors = hessians(cells, classes, curvatures, np.where(held, 1e100, ridges[:, None]))
+            curvatures, factors = latest, hessians(cells, logits, latest, diagonal)
             factorise(factors)
-        whitened = solve_lower(factors, gradient[None], logits)[0]
-        if not (going and np.square(whitened).sum() > 2 * precision.tolerance):
+        promise = solve_lower(factors, gradient, whitened) / 2
+        if not (going and promise > precision.tolerance):
             return Fit(objective, probabilities, curvatures, factors, whitened)
-        step = _newton_step(cells, probabilities, ridges, factors, gradient, logits)
-        stride, before, start = (
-            _LONGEST_STEP / max(_LONGEST_STEP, np.abs(step).max()),
-            objective,
-            points.copy(),
-        )
+        step = _newton_step(cells, probabilities, ridges, factors, gradient)
+        stride, before, start = 1.0, objective, points.copy()
         for _ in range(_HALVINGS):
-            np.minimum(np.maximum(start - stride * step, lowest), highest, out=points)
+            stride = _move(start, step, stride, bounds, points)
             objective, probabilities = evaluate(cells, classes, points, ridges)
             if objective <= before:
                 break
@@ -149,81 +144,53 @@ def fit_points(
 
 
 def _newton_step(
-    cells: Cells, probabilities: Floats, ridges: Floats, factors: Floats, gradient: Floats, logits: slice
+    cells: Cells, probabilities: Floats, ridges: Floats, factors: Floats, gradient: Floats
 ) -> Floats:
     """What to take off the points: inverse(H) times the gradient.
 
     One logit's own Hessian gives this at once. With more, conjugate gradients add the terms between classes.
     """
-    step, direction = np.zeros((2, *gradient.shape))
+    step, direction, solved = np.zeros(gradient.shape), np.zeros(gradient.shape), np.empty(factors.shape[:2])
     residual, previous, enough = gradient, np.inf, 0.0
     for _ in range(_CONJUGATE_STEPS):
-        solved = solve_lower(factors, residual[None], logits)[0]
-        product = np.square(solved).sum()
+        product = solve_lower(factors, residual, solved)
         if product <= enough:
             break
-        _solve_upper(factors, solved)
-        direction *= product / previous
-        direction[:, logits] += solved.T
+        _solve_upper(factors, solved, product / previous, direction)
         if len(factors) == 1:
-            return direction  # type: ignore[no-any-return]
+            return direction
         previous, enough = product, max(enough, 0.03 * product)
-        moves = _by_cell(cells, direction)
-        _softmax_curvature(probabilities, cells.sizes, moves)
-        curved = _by_rule(cells, moves, direction, ridges)
+        moves, curved = np.empty(probabilities.shape), direction * ridges[:, None]
+        _gather(cells.starts, cells.rules, direction, moves)
+        _add_curvature(cells.starts, cells.rules, cells.sizes, probabilities, moves, curved)
         length = product / ((direction * curved).sum() + 1e-300)
         step, residual = step + length * direction, residual - length * curved
-    return step  # type: ignore[no-any-return]
+    return step
+
+
+@kernel
+def _move(start: Floats, step: Floats, stride: float, bounds: Floats, points: Floats) -> float:
+    """OUT: `points`, as start - stride * step within their bounds. Returns the stride, which may be cut."""
+    for rule in range(len(points)):
+        for label in range(points.shape[1]):
+            stride = min(stride, _LONGEST_STEP / abs(step[rule, label]))
+    for rule in range(len(points)):
+        for label in range(points.shape[1]):
+            moved = start[rule, label] - stride * step[rule, label]
+            points[rule, label] = min(max(moved, bounds[rule, 0, label]), bounds[rule, 1, label])
+    return stride
 
 
 def evaluate(cells: Cells, classes: int, points: Floats, ridges: Floats) -> tuple[float, Floats]:
     """The objective, and each cell's probability of each class."""
-    probabilities = _by_cell(cells, points)
-    loss = _softmax(probabilities, classes, cells.masses)
-    return loss + float((np.square(points) * ridges[:, None]).sum()) / 2, probabilities
-
-
-@kernel
-def _softmax(scores: Floats, classes: int, masses: Floats) -> float:
-    """Turn `scores` into probabilities, and return the summed loss."""
-    loss = 0.0
-    for cell in range(len(scores)):
-        top, total, size = scores[cell, 0], 0.0, 0.0
-        for label in range(classes):
-            top = max(top, scores[cell, label])
-        for label in range(classes):
-            score = scores[cell, label] - top
-            loss -= masses[cell, label] * score
-            size += masses[cell, label]
-            scores[cell, label] = np.exp(max(score, _LEAST_LOG))
-            total += scores[cell, label]
-        loss += size * np.log(total)
-        for at in range(cell * scores.shape[1], (cell + 1) * scores.shape[1], LANES):
-            store(scores, at, load(scores, at) * (1 / total))
-    return loss
-
-
-@kernel
-def _softmax_curvature(probabilities: Floats, sizes: Floats, moves: Floats) -> None:
-    """Multiply each cell's line of `moves` by the Hessian of its loss, size * (diag(p) - p p')."""
-    width = moves.shape[1]
-    for cell in range(len(moves)):
-        mean = 0.0
-        for label in range(width):
-            mean += probabilities[cell, label] * moves[cell, label]
-        for at in range(cell * width, (cell + 1) * width, LANES):
-            store(moves, at, load(probabilities, at) * (load(moves, at) - mean) * sizes[cell])
-
-
-def _by_cell(cells: Cells, by_rule: Floats) -> Floats:
-    """For each cell, the sum of the lines of the rules that fire on it."""
-    sums = np.empty(cells.masses.shape)
-    _gather(cells.starts, cells.rules, by_rule, sums)
-    return sums
+    probabilities = np.empty(cells.masses.shape)
+    _gather(cells.starts, cells.rules, points, probabilities)
+    return _objective(probabilities, classes, cells.masses, points, ridges), probabilities
 
 
 @kernel
 def _gather(starts: Unsigned, rules: Unsigned, by_rule: Floats, by_cell: Floats) -> None:
+    """OUT: for each cell, the sum of the lines of the rules that fire on it."""
     width = by_cell.shape[1]
     for cell in range(len(by_cell)):
         for lane in range(0, width, LANES):
@@ -233,44 +200,93 @@ def _gather(starts: Unsigned, rules: Unsigned, by_rule: Floats, by_cell: Floats)
             store(by_cell, cell * width + lane, total)
 
 
-def _by_rule(cells: Cells, by_cell: Floats, points: Floats, ridges: Floats) -> Floats:
-    """For each rule, the sum of the lines of the cells that it fires on, plus its points times its ridge."""
-    sums = points * ridges[:, None]
-    _scatter(cells.starts, cells.rules, by_cell, sums)
-    return sums
+@kernel
+def _objective(scores: Floats, classes: int, masses: Floats, points: Floats, ridges: Floats) -> float:
+    """It turns `scores` into probabilities on the way."""
+    objective = 0.0
+    for cell in range(len(scores)):
+        top, total, size = scores[cell, 0], 0.0, 0.0
+        for label in range(classes):
+            top = max(top, scores[cell, label])
+        for label in range(classes):
+            score = scores[cell, label] - top
+            objective -= masses[cell, label] * score
+            size += masses[cell, label]
+            scores[cell, label] = np.exp(max(score, _LEAST_LOG))
+            total += scores[cell, label]
+        objective += size * np.log(total)
+        for at in range(cell * scores.shape[1], (cell + 1) * scores.shape[1], LANES):
+            store(scores, at, load(scores, at) * (1 / total))
+    for rule in range(len(points)):
+        for label in range(classes):
+            objective += ridges[rule] * points[rule, label] * points[rule, label] / 2
+    return objective
 
 
 @kernel
-def _scatter(starts: Unsigned, rules: Unsigned, by_cell: Floats, by_rule: Floats) -> None:
-    width = by_cell.shape[1]
-    for cell in range(len(by_cell)):
+def _derivatives(
+    starts: Unsigned,
+    rules: Unsigned,
+    masses: Floats,
+    sizes: Floats,
+    probabilities: Floats,
+    points: Floats,
+    bounds: Floats,
+    ridges: Floats,
+    gradient: Floats,
+    curvatures: Floats,
+    diagonal: Floats,
+) -> None:
+    """OUT: the last three. `diagonal` is the ridge, or is vast where a bound holds the point."""
+    width = points.shape[1]
+    for rule in range(len(points)):
+        for label in range(width):
+            gradient[rule, label] = ridges[rule] * points[rule, label]
+    for cell in range(len(sizes)):
         for lane in range(0, width, LANES):
-            line = load(by_cell, cell * width + lane)
+            probability = load(probabilities, cell * width + lane)
+            slope = probability * sizes[cell] - load(masses, cell * width + lane)
+            store(curvatures, cell * width + lane, probability * sizes[cell] * (spread(1.0) - probability))
+            for at in range(starts[cell], starts[cell + 1]):
+                add_to(gradient, rules[at] * width + lane, slope)
+    for rule in range(len(points)):
+        for label in range(width):
+            held_low = (points[rule, label] <= bounds[rule, 0, label]) & (gradient[rule, label] >= 0)
+            held_high = (points[rule, label] >= bounds[rule, 1, label]) & (gradient[rule, label] <= 0)
+            diagonal[rule, label] = 1e100 if held_low | held_high else ridges[rule]
+
+
+@kernel
+def _add_curvature(
+    starts: Unsigned, rules: Unsigned, sizes: Floats, probabilities: Floats, moves: Floats, by_rule: Floats
+) -> None:
+    """Add to each rule, over its cells, the moves in their scores times size * (diag(p) - p p')."""
+    width = moves.shape[1]
+    for cell in range(len(moves)):
+        means = spread(0.0)
+        for at in range(cell * width, (cell + 1) * width, LANES):
+            means += load(probabilities, at) * load(moves, at)
+        for lane in range(0, width, LANES):
+            excess = load(moves, cell * width + lane) - lane_sum(means)
+            line = load(probabilities, cell * width + lane) * excess * sizes[cell]
             for at in range(starts[cell], starts[cell + 1]):
                 add_to(by_rule, rules[at] * width + lane, line)
 
 
-def hessians(cells: Cells, classes: int, curvatures: Floats, ridges: Floats) -> Floats:
-    """The lower triangle of each logit's Hessian. `ridges` is by rule and class."""
-    logits, count = logit_classes(classes), len(ridges)
-    lower = np.zeros((classes - logits.start, count, count))
-    sums = np.zeros((count, count, LANES))
-    _sum_pairs(cells.starts, cells.rules, curvatures, ridges, logits.start, sums, lower)
+def hessians(cells: Cells, logits: int, curvatures: Floats, diagonal: Floats) -> Floats:
+    """The lower triangle of each logit's Hessian, with `diagonal`, by rule and class, added."""
+    count = len(diagonal)
+    lower = np.zeros((logits, count, count))
+    _sum_pairs(cells.starts, cells.rules, curvatures, diagonal, np.zeros((count, count, LANES)), lower)
     return lower
 
 
 @kernel
 def _sum_pairs(
-    starts: Unsigned,
-    rules: Unsigned,
-    curvatures: Floats,
-    ridges: Floats,
-    first: int,
-    sums: Floats,
-    lower: Floats,
+    starts: Unsigned, rules: Unsigned, curvatures: Floats, diagonal: Floats, sums: Floats, lower: Floats
 ) -> None:
-    """OUT: `lower`, whose first logit is that of class `first`. `sums` serves one register at a time."""
-    count, width = ridges.shape
+    """OUT: `lower`. `sums` serves one register of classes at a time."""
+    (count, width), first = diagonal.shape, 1 if len(lower) == 1 else 0
     for lane in range(0, width, LANES):
         for cell in range(len(curvatures)):
             curvature = load(curvatures, cell * width + lane)
@@ -284,7 +300,7 @@ def _sum_pairs(
                 for column in range(row + 1):
                     lower[label - first, row, column] = sums[row, column, label - lane]
                     sums[row, column, label - lane] = 0
-                lower[label - first, row, row] += ridges[row, label] + jitter
+                lower[label - first, row, row] += diagonal[row, label] + jitter
 
 
 @summing_kernel
@@ -302,29 +318,27 @@ def factorise(matrices: Floats) -> None:
                 matrices[logit, row, column] = rest * inverse
 
 
-def solve_lower(factors: Floats, by_rule: Floats, logits: slice) -> Floats:
-    """Shape (arrays, logits, rules): inverse(L) times each logit's column, in each array of `by_rule`."""
-    solved = by_rule[:, : factors.shape[1], logits].transpose(0, 2, 1).copy()
-    _solve_lower(factors, solved)
-    return solved
-
-
 @summing_kernel
-def _solve_lower(factors: Floats, vectors: Floats) -> None:
-    for logit in range(len(factors)):
-        for row in range(factors.shape[1]):
-            for own in range(len(vectors)):
-                rest = vectors[own, logit, row]
-                for column in range(row):
-                    rest -= factors[logit, row, column] * vectors[own, logit, column]
-                vectors[own, logit, row] = rest / factors[logit, row, row]
+def solve_lower(factors: Floats, by_rule: Floats, solved: Floats) -> float:
+    """OUT: `solved`, inverse(L) times each logit's column of `by_rule`. Returns its squared length."""
+    first, length = 1 if len(factors) == 1 else 0, 0.0
+    for row in range(factors.shape[1]):
+        for logit in range(len(factors)):
+            rest = by_rule[row, first + logit]
+            for column in range(row):
+                rest -= factors[logit, row, column] * solved[logit, column]
+            solved[logit, row] = rest / factors[logit, row, row]
+            length += solved[logit, row] * solved[logit, row]
+    return length
 
 
 @kernel
-def _solve_upper(factors: Floats, vectors: Floats) -> None:
-    """Multiply each logit's vector, in place, by inverse(L')."""
+def _solve_upper(factors: Floats, vectors: Floats, share: float, by_rule: Floats) -> None:
+    """Keep this share of each logit's column of `by_rule`, and add inverse(L') times its vector."""
+    first = 1 if len(factors) == 1 else 0
     for logit in range(len(factors)):
         for row in range(factors.shape[1] - 1, -1, -1):
-            value = vectors[logit, row] = vectors[logit, row] / factors[logit, row, row]
+            value = vectors[logit, row] / factors[logit, row, row]
+            by_rule[row, first + logit] = value + share * by_rule[row, first + logit]
             for column in range(row):
                 vectors[logit, column] -= factors[logit, row, column] * value

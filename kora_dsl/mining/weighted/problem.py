@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kora_dsl.diagnostics import KoraError, span_of
 from kora_dsl.ir import Classifier, WeightedMethod
 from kora_dsl.mining.bits import as_bits
 from kora_dsl.mining.grading import grade_features
 from kora_dsl.mining.task import Task, balancing_factors
-from kora_dsl.mining.weighted.arrays import Bits, Floats, Mask, Unsigned
+from kora_dsl.mining.weighted.arrays import Bits, Floats, Indices, Mask, Singles, Unsigned
 from kora_dsl.mining.weighted.binning import Grid
-from kora_dsl.mining.weighted.conjunctions import ABOVE, AT_MOST, UNEQUAL, Conjunction
 from kora_dsl.mining.weighted.evidence import dispersion, observation_weight, repeats_are_draws
 from kora_dsl.mining.weighted.rows import Rows, distinct_rows, thinned
 from kora_dsl.vote import fires
@@ -25,9 +23,6 @@ from kora_dsl.vote import fires
 SEARCHED_ROWS = (100_000, 300_000)
 """The most distinct rows that the search sees, at a small budget and at a large one."""
 _ROWS_PER_COMPARISON = 1000
-_ANY_OPERATOR = 0xFF
-_PARTNERS = {ABOVE: 1 << AT_MOST, AT_MOST: 1 << ABOVE, UNEQUAL: 1 << UNEQUAL}
-"""For an operator, those with which a rule may test the same feature again."""
 
 
 class Targets(NamedTuple):
@@ -62,18 +57,10 @@ class SearchSpace(NamedTuple):
     """The weight of all rows. Like `support`, it is in observations."""
     chance_gain: float
     """About what the best of all comparisons would gain on noise."""
-    forbidden: Mapping[int, list[int]]
-    """For a feature, those that may not share a rule with it."""
-
-    def operators_after(self, stems: Sequence[Conjunction]) -> NDArray[np.uint8]:
-        """Shape (stems, features): `1 << operator` for each operator with which a feature may join a stem."""
-        operators = np.full((len(stems), len(self.grid.features)), _ANY_OPERATOR, np.uint8)
-        for place, stem in enumerate(stems):
-            for feature, operator, _ in stem:
-                operators[place, feature] &= _PARTNERS.get(operator, 0) if self.shortest == 1 else 0
-                if feature in self.forbidden:
-                    operators[place, self.forbidden[feature]] = 0
-        return operators
+    forbidden: Indices
+    """Shape (pairs, 2): features that may not share a rule, each pair both ways round."""
+    preferences: Singles
+    """By feature: a factor on the scores of its comparisons. 0 bars it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,18 +122,21 @@ def pose(task: Task) -> Problem:
     total = float(whole.counts.sum())
     support = method.support.of(total) / observation
     space = SearchSpace(
-        grid, *method.length, support, total / observation, chance_gain, _forbidden(spec, grid)
+        grid,
+        *method.length,
+        support,
+        total / observation,
+        chance_gain,
+        _forbidden(spec, grid),
+        np.ones(len(grid.features), np.float32),
     )
     return Problem(task, budget, all_decided, all_rows, rows, given_cuts, space, draws, observation, factors)
 
 
-def _forbidden(spec: Classifier, grid: Grid) -> dict[int, list[int]]:
+def _forbidden(spec: Classifier, grid: Grid) -> Indices:
     numbers = {feature.name: number for number, feature in enumerate(grid.features)}
-    forbidden: dict[int, list[int]] = {}
-    for pair in spec.forbid:
-        for first, second in pair, pair[::-1]:
-            forbidden.setdefault(numbers[first], []).append(numbers[second])
-    return forbidden
+    pairs = [(numbers[first], numbers[second]) for first, second in spec.forbid]
+    return np.array(pairs + [pair[::-1] for pair in pairs], np.int64).reshape(-1, 2)
 
 
 def _chance_gain(choices: int, classes: int) -> float:

@@ -6,12 +6,14 @@ The points are held meanwhile, so each row's change in loss is exact, and one hi
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 
 from kora_dsl.mining.bits import unpack
 from kora_dsl.mining.simd import SINGLE_LANES
 from kora_dsl.mining.weighted.arrays import Floats, Indices
+from kora_dsl.mining.weighted.beam import Goal, beam_search
 from kora_dsl.mining.weighted.binning import Grid
 from kora_dsl.mining.weighted.conjunctions import (
     ABOVE,
@@ -27,7 +29,7 @@ from kora_dsl.mining.weighted.conjunctions import (
     without,
 )
 from kora_dsl.mining.weighted.ensemble import Ensemble
-from kora_dsl.mining.weighted.histogram import COST, ROWS, SUPPORT, Histograms
+from kora_dsl.mining.weighted.histogram import COST, ROWS, SUPPORT, new_histograms
 from kora_dsl.mining.weighted.problem import SearchSpace
 
 _SWAP_SAVING = 0.05
@@ -74,7 +76,7 @@ def widen_sets(ensemble: Ensemble, space: SearchSpace, number: int, budget: int,
         savings = -by_value if operator == EQUAL else by_value
         paying = sorted(np.flatnonzero(savings > price).tolist(), key=savings.__getitem__, reverse=True)
         more = [Comparison(feature, operator, rank) for rank in paying]
-        more = [added for added in more if added not in term and grid.offers(added)]
+        more = [added for added in more if added not in term and grid.slots.offered[grid.slot_of(added)]]
         if more := more[: budget - ensemble.cost]:
             widened |= ensemble.replace(number, joined(rule, *more), space)
     return widened
@@ -89,21 +91,21 @@ def _options(
     stems = [*(without(rule, term) for term in parts), rule]
     covers = [*map(grid.cover, stems)]
     point = float(ensemble.class_points(number)[-1])
-    signs = np.array([(point > 0) - (point < 0) or grid.sign(stem) for stem in stems])
+    goal = Goal(ridge=0, sign=(point > 0) - (point < 0))
     statistics = np.zeros((len(costs), SINGLE_LANES), np.float32)
     statistics[:, ROWS], statistics[:, SUPPORT], statistics[:, COST] = 1, ensemble.targets.counts, costs
-    histograms = Histograms(grid, statistics, np.bitwise_or.reduce(covers), len(stems))
-    slots, savings = histograms.best_slots(covers, space.operators_after(stems), signs, space.support, 0)
+    histograms = new_histograms(grid, statistics, reduce(np.bitwise_or, covers), len(stems))
     may_grow = len(parts) < space.longest and ensemble.cost < budget
-    for stem, covered, own_slots, own_savings in zip(stems, covers, slots, savings, strict=True):
-        alone, best = float((costs * unpack(covered)[: len(costs)]).sum()), own_savings.argmax()
+    for stem, covered in zip(stems, covers, strict=True):
+        alone = float(np.add.reduce(costs * unpack(covered)[: len(costs)]))
         if stem == rule:
             yield alone - _SWAP_SAVING, rule
         elif len(parts) > space.shortest:
             yield alone, stem
         if stem != rule or may_grow:
-            if (saving := own_savings.item(best)) > -np.inf:
-                yield -saving, joined(stem, grid.comparison(own_slots.item(best)))
+            lines, _, savings = beam_search(space, histograms, goal, [stem], len(stem) + 1, beam=1, kept=1)
+            if len(lines) > 1:
+                yield -savings.item(1), joined(stem, grid.comparison(lines.item(1, -1)))
 
 
 def _costs_by_rank(grid: Grid, stem: Conjunction, feature: int, costs: Floats) -> tuple[Indices, Floats]:

@@ -1,16 +1,15 @@
-"""Proposes conjunctions by a beam search over the gradients of a sample of the rows."""
+"""What a beam search starts from: the gradients of a sample of the rows, and features that interact."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from kora_dsl.mining.bits import as_bits, unpack, word_count
+from kora_dsl.mining.bits import WORD_BITS, as_bits, unpack, word_count
 from kora_dsl.mining.jit import kernel, summing_kernel
 from kora_dsl.mining.simd import SINGLE_LANES, padded, spread, store
 from kora_dsl.mining.weighted.arrays import Bits, Floats, Indices, Mask, Singles, Unsigned
-from kora_dsl.mining.weighted.conjunctions import Conjunction, joined
+from kora_dsl.mining.weighted.binning import Slots
+from kora_dsl.mining.weighted.conjunctions import AT_MOST, Conjunction, narrow
 from kora_dsl.mining.weighted.ensemble import Ensemble
 from kora_dsl.mining.weighted.histogram import GRADIENT, HESSIAN, ROWS, SUPPORT, Histograms
 from kora_dsl.mining.weighted.problem import SearchSpace
@@ -82,61 +81,37 @@ def _fill_statistics(
             statistics[row, HESSIAN + 2 * logit] = weight * probability * (1 - probability)
 
 
-def beam_search(
-    space: SearchSpace,
-    histograms: Histograms,
-    ridge: float,
-    stems: Sequence[Conjunction],
-    longest: int,
-    beam: int,
-    kept: int,
-) -> list[Conjunction]:
-    """The best `kept` conjunctions of each length that start from `stems`. The best `beam` are extended."""
-    found: list[Conjunction] = []
-    grid = space.grid
-    while stems and len(stems[0]) < longest:
-        covers, signs = [*map(grid.cover, stems)], np.array([*map(grid.sign, stems)])
-        slots, scores = histograms.best_slots(
-            covers, space.operators_after(stems), signs, space.support, ridge
-        )
-        best: dict[Conjunction, None] = {}  # several stems may lead to one conjunction
-        for place in _best_first(scores.ravel(), kept * min(len(stems), len(stems[0]) + 1)):
-            best[joined(stems[place // scores[0].size], grid.comparison(slots.item(place)))] = None
-            if len(best) == kept:
-                break
-        found += best
-        stems = [*best][:beam]
-    return found
-
-
-def _best_first(scores: Singles, count: int) -> list[int]:
-    """The places of at least the `count` best scores. An exact XOR scores 0 until its last condition."""
-    bar = max(0, np.partition(scores, -count)[-count]) if count < len(scores) else 0
-    (places,) = (scores >= bar).nonzero()
-    ranked: list[int] = places[(-scores[places]).argsort(kind="stable")].tolist()
-    return ranked
-
-
-def interacting_halves(
-    space: SearchSpace, histograms: Histograms, drawn: Bits, statistics: Singles
-) -> list[Conjunction]:
-    """The halves of the two features whose quadrants best foretell the sign of the gradient, if beyond chance.
+def interacting_halves(space: SearchSpace, histograms: Histograms) -> list[Conjunction]:
+    """The halves of the two features whose quadrants best foretell the gradient's sign, if beyond chance.
 
     Where two features matter only together, as in XOR, no beam has a reason to start from either.
     """
-    grid, features = space.grid, len(space.grid.features)
-    rows = np.flatnonzero(unpack(drawn))[: min(_PAIR_ROWS, int(2 * _PAIR_BITS / features**2))]
-    gradients = statistics[rows, GRADIENT::2]
+    grid, usable = space.grid, np.flatnonzero(space.preferences)
+    rows = unpack(histograms.sets[0]).nonzero()[0][: min(_PAIR_ROWS, int(2 * _PAIR_BITS / len(usable) ** 2))]
+    gradients = histograms.statistics[rows, GRADIENT::2]
     gradient = gradients[:, np.abs(gradients).sum(axis=0).argmax()]
     is_clear = np.abs(gradient) > np.abs(gradient).mean() / 4  # only signs count, so faint rows are left out
-    rows, positive = rows[is_clear], gradient[is_clear] > 0
-    slots = histograms.halving_slots()
-    halves = as_bits(grid.holds(slots, rows))
-    first, second, score = _best_pair(halves, as_bits(positive), len(rows), np.empty((2, features)))
-    if score < 4 * np.log(features) + 4:
+    rows, positive = rows[is_clear], as_bits(gradient[is_clear] > 0)
+    ranks = grid.ranks.take(np.resize(rows, len(positive) * WORD_BITS), axis=1)
+    slots, chosen = _halving_slots(grid.slots, histograms)[usable].tolist(), as_bits(rows >= 0)
+    halves = np.zeros((len(usable), len(positive)), np.uint64)
+    for slot, half in zip(slots, halves, strict=True):
+        narrow(ranks, *grid.comparison(slot), chosen, half)
+    first, second, score = _best_pair(halves, positive, len(rows), np.empty((2, len(usable))))
+    if score < 4 * np.log(len(usable)) + 4:
         return []
-    sides = [int(slots[feature]) + side for feature in (first, second) for side in (0, 1)]
-    return [(grid.comparison(slot),) for slot in sides if grid.slots.operators[slot]]
+    sides = [slots[place] + side for place in (first, second) for side in (0, 1)]
+    return [(grid.comparison(slot),) for slot in sides if grid.slots.offered[slot]]
+
+
+def _halving_slots(slots: Slots, histograms: Histograms) -> Indices:
+    """For each feature: the even slot that best halves the histograms' rows."""
+    starts, total = slots.first_bins[:-1], histograms.sums[0, 0, -1, ROWS]
+    rows = histograms.sums[0, 0, :-1, ROWS].astype(np.float64)
+    rows[slots.default_bins] = total - np.add.reduceat(rows, starts)
+    rows = np.where(slots.operators[::2] == AT_MOST, rows.cumsum() - float(total) * slots.features, rows)
+    imbalances = np.where(slots.offered[::2], np.abs(rows - total / 2), np.inf)
+    return 2 * np.lexsort((imbalances, slots.features))[starts]
 
 
 @kernel
