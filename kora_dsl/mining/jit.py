@@ -15,15 +15,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
 from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-WORD_BITS = 64
-"""In one word of a bitset."""
-MIXER = np.uint64(0x9E3779B97F4A7C15)
-"""For hashes: multiplying by it spreads each bit over the higher ones."""
 
 _SHARED_SOURCES = "bits.py", "jit.py", "simd.py"
 
@@ -41,9 +35,6 @@ def summing_kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """A function that only kernels call. It needs no entry from Python, and so compiles sooner."""
     return cast(Function, register_jitable(error_model="numpy", forceinline=True)(function))
-
-
-bare_kernel = inline_kernel = kernel
 
 
 def _compile(function: Function, **options: Any) -> Function:
@@ -97,23 +88,3 @@ borrowed = intrinsic(_borrowed)
 """`a, b = borrowed((a, b))` at the top of a kernel: the same arrays, in any nesting of tuples, without
 reference counts. The caller keeps them alive, and counting at each call of a helper can take most of a
 kernel's time."""
-
-
-def _word_count(typing: Any, word: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ctpop(arguments[0])
-
-    return numba.int64(numba.uint64), emit
-
-
-def _lowest_bit(typing: Any, word: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], context.get_constant(numba.boolean, False))
-
-    return numba.int64(numba.uint64), emit
-
-
-word_count = intrinsic(_word_count)
-"""In a kernel: the number of set bits in a uint64."""
-lowest_bit = intrinsic(_lowest_bit)
-"""In a kernel: the place of the lowest set bit in a uint64."""

@@ -7,10 +7,10 @@ The next slot tests for the feature's other values.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -81,7 +81,8 @@ class Grid:
     """The searched rows as ranks and bins, and the comparisons on offer."""
 
     def __init__(self, task: Task, rows: Indices, weights: Floats, given_cuts: Mapping[str, Sequence[str]]):
-        self.features = features = task.spec.features
+        self.features = features = sorted(task.spec.testable_features, key=attrgetter("name"))
+        """By name, so that the order of the columns breaks no tie."""
         self.ranks: Codes = np.zeros((len(features), padded(len(rows), WORD_BITS)), np.int32)
         self.all_rows = as_bits(np.ones(len(rows), np.bool_))
         bins = np.empty((len(features), len(rows)), np.uint16)
@@ -107,9 +108,11 @@ class Grid:
         self.is_coarse: Mask = levels > sizes - 1
         """By feature: whether it has more ranks than bins, so that a cut may lie inside a bin."""
         self.takes_sets: Mask = ~slots.ordered & (sizes > _FEWEST_FOR_SETS)
-        self.possible_cells = math.prod(np.maximum(levels, 1.0).tolist())
         self.most_bins = int(sizes.max())
         self.choices = int(np.count_nonzero(slots.offered))
+
+    def numbers_of(self, name: str) -> list[int]:
+        return [number for number, feature in enumerate(self.features) if feature.name == name]
 
     def comparison(self, slot: int) -> Comparison:
         slots = self.slots

@@ -7,9 +7,7 @@ import math
 import numpy as np
 
 from kora_dsl.mining.bits import unpack
-from kora_dsl.mining.weighted.arrays import Floats
 from kora_dsl.mining.weighted.conjunctions import Conjunction
-from kora_dsl.mining.weighted.evidence import dispersion
 from kora_dsl.mining.weighted.problem import Problem
 
 _SURPRISE = 6.0  # noise passes about once in e to this power times
@@ -22,9 +20,9 @@ NO_PATTERN = f"found no pattern: {_NO_BETTER}, so do not rely on the mined rules
 def beats_chance(problem: Problem, conjunction: Conjunction) -> bool:
     """A likelihood-ratio test of the rule against the classes, corrected for all the rules of its length."""
     rows, space = problem.rows, problem.space
-    weights = independent_weights(problem)
+    weights = rows.evidence()
     cells = 2 * rows.labels + unpack(space.grid.cover(conjunction))[: len(rows)]
-    observed = np.bincount(cells, weights, 2 * len(problem.factors)).reshape(-1, 2)
+    observed = np.bincount(cells, weights, 2 * len(problem.task.spec.classes)).reshape(-1, 2)
     expected = observed.sum(axis=1, keepdims=True) * observed.sum(axis=0) / observed.sum()
     seen = observed > 0
     ratio = float((observed[seen] * np.log(observed[seen] / expected[seen])).sum())
@@ -36,14 +34,6 @@ def beats_chance(problem: Problem, conjunction: Conjunction) -> bool:
     )  # of chi-square's tail
     rivals = math.log(max(1, math.comb(space.grid.choices, len(conjunction))))
     return bool(surprise > rivals + min(_SURPRISE, weights.sum() / _ROWS_PER_SURPRISE))
-
-
-def independent_weights(problem: Problem) -> Floats:
-    """The weights of the searched rows, unbalanced, in units that vary as independent rows would."""
-    weights = problem.rows.counts / problem.observation
-    return weights / dispersion(
-        problem.rows, weights, 1.0 if problem.draws and not problem.is_thinned else weights
-    )
 
 
 def why_no_rule(problem: Problem) -> str:
@@ -63,7 +53,7 @@ def why_no_rule(problem: Problem) -> str:
         reason = (
             f"a rule must test {space.shortest} features, and only {usable} can be tested; lower `length`"
         )
-    elif (support := round(space.support * problem.observation, 6)) > 1:
+    elif (support := round(space.support, 6)) > 1:
         return f"found no pattern that holds on {support:g} rows; lower `support`"
     elif spec.monotone or spec.forbid:
         return "found no pattern that `monotone` and `forbid` allow; loosen them"

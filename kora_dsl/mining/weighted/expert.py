@@ -9,7 +9,7 @@ from kora_dsl.mining.task import Task
 from kora_dsl.mining.weighted.arrays import Floats
 from kora_dsl.mining.weighted.ensemble import Ensemble, WrittenRule
 from kora_dsl.mining.weighted.rounding import FINEST_UNIT, MOST_POINTS
-from kora_dsl.mining.weighted.rows import Rows
+from kora_dsl.table.observations import Observations
 from kora_dsl.vote import fires
 
 _COARSEST_UNIT = 0.5  # in logits
@@ -23,11 +23,11 @@ def written_points(spec: Classifier, rule: Rule) -> Floats:
     return np.diff(points) if len(points) == 2 else points
 
 
-def written_rules(task: Task, rows: Rows, unit: float | None) -> list[WrittenRule]:
+def written_rules(task: Task, rows: Observations, unit: float | None) -> list[WrittenRule]:
     """Until the `unit` is known, written points are free to take any value."""
     rules = []
     for rule in task.spec.rules:
-        covered = fires(rule.conditions, task.spec.feature_named, task.table)[rows.index]
+        covered = fires(rule.conditions, task.spec.feature_named, task.table)[rows.rows]
         points = written_points(task.spec, rule)
         if not rule.has_points:
             reach = np.inf if unit is None else MOST_POINTS * unit

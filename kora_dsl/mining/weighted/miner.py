@@ -8,16 +8,16 @@ import numpy as np
 
 from kora_dsl.mining.bits import as_bits
 from kora_dsl.mining.task import Mined, Task
-from kora_dsl.mining.weighted.chance import NO_PATTERN, beats_chance, independent_weights, why_no_rule
+from kora_dsl.mining.weighted.chance import NO_PATTERN, beats_chance, why_no_rule
 from kora_dsl.mining.weighted.ensemble import Ensemble
 from kora_dsl.mining.weighted.expert import unit_for, written_rules
 from kora_dsl.mining.weighted.grower import Effort, Grower
 from kora_dsl.mining.weighted.penalty import SMALL_BUDGET, run_pilot
-from kora_dsl.mining.weighted.problem import Problem, pose
+from kora_dsl.mining.weighted.problem import Problem, Targets, pose
 from kora_dsl.mining.weighted.revise import revise
 from kora_dsl.mining.weighted.rounding import MOST_POINTS
-from kora_dsl.mining.weighted.rows import Rows
 from kora_dsl.mining.weighted.wording import Wording, write_rules
+from kora_dsl.table.observations import Observations
 from kora_dsl.vote import fires
 
 _EFFORT = Effort(beam=6, kept=6, least_sample=2000, sampled_share=1 / 8, rules_per_extra=16)
@@ -39,7 +39,7 @@ def mine(task: Task) -> Mined:
     if is_noise:
         _discard_noise(problem, ensemble)
     wording = Wording(problem, list(rules))
-    if problem.is_thinned:
+    if problem.rows is not problem.all_rows:
         ensemble = _on_all_rows(problem, ensemble, wording, unit)
     mined = write_rules(problem, ensemble, wording, unit)
     if len(mined.rules) == len(task.spec.rules):
@@ -51,7 +51,7 @@ def mine(task: Task) -> Mined:
 
 def _discard_noise(problem: Problem, ensemble: Ensemble) -> None:
     """A few rows cannot prove even a true pattern, so there the first rules stay."""
-    kept = _UNPROVEN_RULES if independent_weights(problem).sum() < _FEW_ROWS else 0
+    kept = _UNPROVEN_RULES if problem.rows.effective_size() < _FEW_ROWS else 0
     for number in list(ensemble.mined)[kept:]:
         ensemble.remove(number)
 
@@ -63,9 +63,7 @@ def _on_all_rows(problem: Problem, sampled: Ensemble, wording: Wording, unit: fl
     sources = list(range(ensemble.size))
     with task.runner.reporter.stage("Fitting on all rows", len(sampled.mined)) as advance:
         for number, rule in sampled.mined.items():
-            covered = as_bits(
-                fires(wording.conditions(rule), task.spec.feature_named, task.table)[rows.index]
-            )
+            covered = as_bits(fires(wording.conditions(rule), task.spec.feature_named, task.table)[rows.rows])
             if ensemble.add(rule, covered, problem.space):
                 sources.append(number)
             advance(1)
@@ -104,10 +102,10 @@ def grow_ensemble(problem: Problem) -> Grown:
     return Grown(grower.ensemble, unit, proven)
 
 
-def bare_ensemble(problem: Problem, rows: Rows, ridge: float, unit: float | None) -> Ensemble:
+def bare_ensemble(problem: Problem, rows: Observations, ridge: float, unit: float | None) -> Ensemble:
     """The base and the expert's rules, fitted on these rows."""
     written, reach = written_rules(problem.task, rows, unit), np.inf if unit is None else MOST_POINTS * unit
-    return Ensemble(problem.targets(rows), ridge, written, problem.budget, reach)
+    return Ensemble(Targets.of(problem.task, rows), ridge, written, problem.budget, reach)
 
 
 def _grower(problem: Problem, ridge: float, unit: float | None) -> Grower:

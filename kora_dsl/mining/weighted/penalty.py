@@ -14,14 +14,15 @@ import numpy as np
 
 from kora_dsl.mining.weighted.arrays import Floats
 from kora_dsl.mining.weighted.ensemble import Ensemble, WrittenRule
-from kora_dsl.mining.weighted.evidence import FOLDS, held_out_shares
 from kora_dsl.mining.weighted.expert import written_rules
 from kora_dsl.mining.weighted.grower import Effort, Grower
 from kora_dsl.mining.weighted.newton import Precision
-from kora_dsl.mining.weighted.problem import Problem
+from kora_dsl.mining.weighted.problem import Problem, Targets
+from kora_dsl.table.observations import Fold, Observations
 
 SMALL_BUDGET = 45
 """Up to this, the pilot has one stage."""
+_FOLDS = 3
 _FIRST_BUDGET = 30
 _EFFORT = Effort(beam=2, kept=4, least_sample=800, sampled_share=1 / 32, rules_per_extra=12)
 _PRECISION = Precision(0.1, 0.03)
@@ -42,15 +43,14 @@ class Findings(NamedTuple):
     """Whether the rules that stood out from chance did clearly better alone than the whole budget."""
 
 
-class _Fold:
-    def __init__(self, problem: Problem, written: Sequence[WrittenRule], shares: Floats) -> None:
-        """Hold out these shares of the rows, and grow the significant rules on the rest."""
-        targets = problem.targets(problem.rows)
-        space = problem.space._replace(support=problem.space.support * (1 - 1 / FOLDS))
-        self._ensemble = Ensemble(targets.part(1 - shares), _FIRST_RIDGE, written, problem.budget, np.inf)
+class _Trial:
+    def __init__(self, problem: Problem, written: Sequence[WrittenRule], fold: Fold) -> None:
+        """Grow the significant rules on the fold's training rows."""
+        targets, tested = (Targets.of(problem.task, problem.rows, shares) for shares in fold)
+        space = problem.space._replace(support=problem.space.support * (1 - 1 / _FOLDS))
+        self._ensemble = Ensemble(targets, _FIRST_RIDGE, written, problem.budget, np.inf)
         self._grower = Grower(self._ensemble, space, _EFFORT)
-        self._held = np.flatnonzero(shares)
-        self._labels, self._weights = targets.labels[self._held], (targets.weights * shares)[self._held]
+        self._labels, self._weights = tested.labels, tested.weights
         self._errors_without_rules = self._errors()
         while self._grower.grow(min(problem.budget, _FIRST_BUDGET), significant_only=True):
             pass
@@ -72,8 +72,8 @@ class _Fold:
             self._ensemble.refit(_PRECISION)
 
     def _errors(self) -> Floats:
-        """Each held-out row's Brier score, less 1."""
-        cells, probabilities = self._ensemble.cells.of_row[self._held], self._ensemble.probabilities
+        """Each row's Brier score, less 1."""
+        cells, probabilities = self._ensemble.cells.of_row, self._ensemble.probabilities
         errors: Floats = (
             np.einsum("gc,gc->g", probabilities, probabilities)[cells]
             - 2 * probabilities[cells, self._labels]
@@ -82,30 +82,29 @@ class _Fold:
 
 
 def run_pilot(problem: Problem) -> Findings:
-    sizes = np.bincount(problem.rows.labels)
-    count = 1 if sizes.sum() - sizes.max() > _ROWS_FOR_ONE_FOLD else FOLDS
-    written, budgets = written_rules(problem.task, problem.rows, None), _stages(problem.budget)
-    ridge, skill = _FIRST_RIDGE, 0.0
-    with problem.task.runner.reporter.stage("Choosing the penalty", count * sum(budgets)) as advance:
-        folds = [
-            _Fold(problem, written, shares) for shares in held_out_shares(problem.rows, problem.draws)[:count]
-        ]
+    rows, budgets = problem.rows, _stages(problem.budget)
+    sizes = np.bincount(rows.labels)
+    is_long = sizes.sum() - sizes.max() > _ROWS_FOR_ONE_FOLD and rows.clusters is None
+    folds = rows.folds(_FOLDS)[: 1 if is_long else None]
+    written, ridge, skill = written_rules(problem.task, rows, None), _FIRST_RIDGE, 0.0
+    with problem.task.runner.reporter.stage("Choosing the penalty", len(folds) * sum(budgets)) as advance:
+        trials = [_Trial(problem, written, fold) for fold in folds]
         for stage, budget in enumerate(budgets):
             ridge *= budget / budgets[stage - 1] if stage else 1
-            for fold in folds:
-                fold.grow(budget, ridge)
+            for trial in trials:
+                trial.grow(budget, ridge)
                 advance(budget)
-            ridge, savings = _best_ridge(folds, ridge)
-            skill = max(skill, _standard_errors(savings))
-    lead = _standard_errors(np.concatenate([fold.significant_savings for fold in folds]) - savings)
+            ridge, savings = _best_ridge(trials, ridge)
+            skill = max(skill, _standard_errors(rows, savings))
+    lead = _standard_errors(rows, sum(trial.significant_savings for trial in trials) - savings)
     # On a handful of rows the folds say nothing, and a heavy penalty would drown a plain pattern.
-    most = float(problem.rows.counts.sum() / problem.observation) ** 2 / 32
-    ridge = min(ridge * (_MARGIN if len(problem.factors) == 2 else 1), most)
+    most = float(rows.weights.sum()) ** 2 / 32
+    ridge = min(ridge * (_MARGIN if len(problem.task.spec.classes) == 2 else 1), most)
     return Findings(ridge, skill, lead > (0 if skill > _PLAIN_SKILL else _CLEAR_LEAD))
 
 
-def _standard_errors(savings: Floats) -> float:
-    return float(savings.sum() / math.sqrt((savings * savings).sum() + 1e-300))
+def _standard_errors(rows: Observations, savings: Floats) -> float:
+    return float(savings.sum() / math.sqrt(rows.sum_of_squares(savings) + 1e-300))
 
 
 def _stages(budget: int) -> list[int]:
@@ -116,13 +115,13 @@ def _stages(budget: int) -> list[int]:
     return [round(_FIRST_BUDGET * (budget / _FIRST_BUDGET) ** (step / steps)) for step in range(steps + 1)]
 
 
-def _best_ridge(folds: Sequence[_Fold], start: float) -> tuple[float, Floats]:
+def _best_ridge(trials: Sequence[_Trial], start: float) -> tuple[float, Floats]:
     """The penalty that saves most, by whole steps and then the top of a parabola, and the best savings."""
     saved: dict[int, Floats] = {}
 
     def total(step: int) -> float:
         if step not in saved:
-            saved[step] = np.concatenate([fold.savings(start * _RIDGE_STEP**step) for fold in folds])
+            saved[step] = np.sum([trial.savings(start * _RIDGE_STEP**step) for trial in trials], axis=0)
         return float(saved[step].sum())
 
     best, way = 0, 1 if total(0) < total(1) else -1

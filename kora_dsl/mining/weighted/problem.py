@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,10 @@ from kora_dsl.diagnostics import KoraError, span_of
 from kora_dsl.ir import Classifier, WeightedMethod
 from kora_dsl.mining.bits import as_bits
 from kora_dsl.mining.grading import grade_features
-from kora_dsl.mining.task import Task, balancing_factors
+from kora_dsl.mining.task import Task
 from kora_dsl.mining.weighted.arrays import Bits, Floats, Indices, Mask, Singles, Unsigned
 from kora_dsl.mining.weighted.binning import Grid
-from kora_dsl.mining.weighted.evidence import dispersion, observation_weight, repeats_are_draws
-from kora_dsl.mining.weighted.rows import Rows, distinct_rows, thinned
+from kora_dsl.table.observations import Observations
 from kora_dsl.vote import fires
 
 SEARCHED_ROWS = (100_000, 300_000)
@@ -37,9 +37,11 @@ class Targets(NamedTuple):
     counted: Bits
     """The rows that have weight."""
 
-    def part(self, shares: Floats) -> Targets:
-        weights = self.weights * shares
-        return self._replace(weights=weights, counts=self.counts * shares, counted=as_bits(weights > 0))
+    @classmethod
+    def of(cls, task: Task, rows: Observations, shares: Floats | float = 1.0) -> Targets:
+        counts, factors = rows.weights * shares, task.class_factors
+        weights = counts * factors[rows.labels]
+        return cls(rows.labels.astype(np.uint32), len(factors), weights, counts, as_bits(weights > 0))
 
     def class_totals(self) -> Floats:
         return np.bincount(self.labels, self.weights, self.class_count).astype(np.float64)
@@ -67,75 +69,71 @@ class SearchSpace(NamedTuple):
 class Problem:
     task: Task
     budget: int
-    """What the expert's rules leave for mined ones."""
+    """What the written rules leave for mined ones."""
     all_decided: bool
-    """Whether `always` rules decide every row. Only the base and the expert's rules are then fitted."""
-    all_rows: Rows
+    """Whether `always` rules decide every row. Only the base and the written rules are then fitted."""
+    all_rows: Observations
     """Those that no `always` rule decides, if there are any."""
-    rows: Rows
+    rows: Observations
     """Those that the search sees: the same, or a weighted sample of a very long table."""
     given_cuts: Mapping[str, tuple[str, ...]]
     """For the features with a grade policy, whose ranks are grades."""
     space: SearchSpace
-    draws: bool
-    """See `repeats_are_draws`."""
-    observation: float
-    """The weight that counts as one observation."""
-    factors: Floats
-    """By class: what balancing multiplies its weights by."""
-
-    @property
-    def is_thinned(self) -> bool:
-        return self.rows is not self.all_rows
-
-    def targets(self, rows: Rows) -> Targets:
-        counts = rows.counts / self.observation
-        weights = counts * self.factors[rows.labels]
-        return Targets(
-            rows.labels.astype(np.uint32), len(self.factors), weights, counts, as_bits(weights > 0)
-        )
 
 
 def pose(task: Task) -> Problem:
     spec, method = task.spec, task.spec.method
     assert isinstance(method, WeightedMethod)
-    budget = _budget_left(spec, method)
-    whole = distinct_rows(task)
-    all_rows, all_decided = whole, False
+    budget, all_rows, all_decided = _budget_left(spec, method), task.observations, False
     if spec.always:
-        undecided = np.flatnonzero(_undecided(task)[whole.index])
+        undecided = np.flatnonzero(_undecided(task)[all_rows.rows])
         if all_decided := len(undecided) == 0:
             budget = 0
         else:
-            all_rows = whole.take(undecided, whole.counts[undecided])
+            all_rows = all_rows.take(undecided)
     rows = thinned(all_rows, int(np.clip(_ROWS_PER_COMPARISON * budget, *SEARCHED_ROWS)))
-    classes = len(spec.classes)
-    totals = np.bincount(whole.labels, whole.counts, classes).astype(np.float64)  # whatever the rows' order
-    factors = balancing_factors(totals) if spec.balance else np.ones(classes)
     given_cuts = grade_features(task, None)
-    grid = Grid(task, rows.index, rows.counts, given_cuts)
-    draws = repeats_are_draws(all_rows, grid.possible_cells)
-    observation = observation_weight(all_rows, draws)
-    weights = rows.counts * factors[rows.labels] / observation
-    lumps = factors[rows.labels] if draws and rows is all_rows else weights
-    chance_gain = dispersion(rows, weights, lumps) * _chance_gain(grid.choices, classes)
-    total = float(whole.counts.sum())
-    support = method.support.of(total) / observation
+    grid = Grid(task, rows.rows, rows.weights, given_cuts)
+    design_effect = rows.design_effect(rows.weights * task.class_factors[rows.labels])
+    total = float(task.observations.weights.sum())
+    support = method.support.of(total)
     space = SearchSpace(
         grid,
         *method.length,
-        support,
-        total / observation,
-        chance_gain,
-        _forbidden(spec, grid),
-        np.ones(len(grid.features), np.float32),
+        support=support,
+        rows=total,
+        chance_gain=design_effect * _chance_gain(grid.choices, len(spec.classes)),
+        forbidden=_forbidden(spec, grid),
+        preferences=np.ones(len(grid.features), np.float32),
     )
-    return Problem(task, budget, all_decided, all_rows, rows, given_cuts, space, draws, observation, factors)
+    return Problem(task, budget, all_decided, all_rows, rows, given_cuts, space)
+
+
+def thinned(rows: Observations, limit: int) -> Observations:
+    """About `limit` rows that stand for them all. Rare classes are kept whole, and heavy rows come first."""
+    if len(rows) <= limit:
+        return rows
+    sizes = np.bincount(rows.labels)
+    ascending = np.sort(sizes)
+    quota = ((limit - ascending.cumsum() + ascending) / np.arange(len(sizes), 0, -1)).max()
+    weights = rows.weights.copy()
+    for label in np.flatnonzero(sizes > quota):
+        members = np.flatnonzero(rows.labels == label)
+        own, stride = weights[members], np.inf
+        for _ in range(9):  # the weight for each drawn row, when no row is drawn twice
+            stride = np.minimum(own, stride).sum() / quota
+        drawn = np.diff(np.floor(np.minimum(own, stride).cumsum() / stride + 0.5), prepend=0) > 0
+        weights[members] = np.maximum(own, stride) * drawn
+    chosen = np.flatnonzero(weights)
+    return rows.take(chosen, weights[chosen])
 
 
 def _forbidden(spec: Classifier, grid: Grid) -> Indices:
-    numbers = {feature.name: number for number, feature in enumerate(grid.features)}
-    pairs = [(numbers[first], numbers[second]) for first, second in spec.forbid]
+    pairs = [
+        (first, second)
+        for names in spec.forbidden_pairs
+        for first, second in product(*map(grid.numbers_of, names))
+    ]
     return np.array(pairs + [pair[::-1] for pair in pairs], np.int64).reshape(-1, 2)
 
 

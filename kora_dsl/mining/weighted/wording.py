@@ -95,7 +95,7 @@ def _cuts_of(condition: Condition) -> tuple[str, ...]:
 
 def _place_cuts(problem: Problem, number: int, ranks: list[int]) -> dict[int, str]:
     """The text of the cut above each of these ranks."""
-    task, grid, index = problem.task, problem.space.grid, problem.rows.index
+    task, grid, index = problem.task, problem.space.grid, problem.rows.rows
     feature: Feature = problem.space.grid.features[number]
     if (given := problem.given_cuts.get(feature.name)) is not None:
         return {rank: given[rank] for rank in ranks}
@@ -160,7 +160,9 @@ def _shift(
     problem: Problem, ensemble: Ensemble, points: Indices, scale: float
 ) -> tuple[tuple[str, float], ...]:
     """The points to take off each class, so that the mean probabilities are the classes' real shares."""
-    shifts, logits = np.zeros(len(problem.factors)), points.astype(np.float64) * scale
-    shifts[-len(logits) :] = (logits[:, 0] - ensemble.base_for(logits, 1 / problem.factors)) / scale
+    shifts, logits = np.zeros(len(problem.task.class_factors)), points.astype(np.float64) * scale
+    shifts[-len(logits) :] = (
+        logits[:, 0] - ensemble.base_for(logits, 1 / problem.task.class_factors)
+    ) / scale
     rounded = np.round(shifts - shifts.min(), 2).tolist()
     return tuple((label, own) for label, own in zip(problem.task.spec.classes, rounded, strict=True) if own)
