@@ -12,7 +12,7 @@ import numpy as np
 
 from kora_dsl.mining.jit import borrowed, helper, kernel
 from kora_dsl.mining.simd import SINGLE_LANES, lane_sum, load
-from kora_dsl.mining.weighted.arrays import Bits, Codes, Indices, Singles
+from kora_dsl.mining.weighted.arrays import Bits, Codes, Indices, Mask, Singles
 from kora_dsl.mining.weighted.binning import NO_SLOT, Bins, Slots
 from kora_dsl.mining.weighted.conjunctions import ABOVE, AT_MOST, UNEQUAL, Conjunction, narrow
 from kora_dsl.mining.weighted.histogram import (
@@ -66,7 +66,7 @@ def beam_search(
     ridges = np.full(histograms.statistics.shape[1], goal.ridge, np.float32)
     ridges[ROWS] = np.inf  # which silences the one pair of lanes that is no logit's
     support = space.support if space.support > 1 else -np.inf  # rounding must not bar a single row
-    limits = support, goal.sign, space.shortest > 1, space.forbidden, space.preferences
+    limits = support, goal.sign, space.shortest > 1, space.forbidden, space.allowed
     shape = len(stems), length, beam, kept
     scratch = np.empty((2, 2 * grid.most_bins, SINGLE_LANES), np.float32)
     count = _search(
@@ -82,7 +82,7 @@ def _search(
     slots: Slots,
     histograms: Histograms,
     ridges: Singles,
-    limits: tuple[float, int, bool, Indices, Singles],
+    limits: tuple[float, int, bool, Indices, Mask],
     shape: tuple[int, int, int, int],
     scratch: Singles,
     lines: Indices,
@@ -92,7 +92,7 @@ def _search(
     """OUT: the last three, which start with the stems. Returns how many lines there are."""
     bins, slots, histograms, limits, scratch = borrowed((bins, slots, histograms, limits, scratch))
     ridges, lines, covers, scores = borrowed((ridges, lines, covers, scores))
-    (support, points_sign, distinct, forbidden, preferences), (end, shortest, beam, kept) = limits, shape
+    (support, points_sign, distinct, forbidden, allowed), (end, shortest, beam, kept) = limits, shape
     sums, by_slot, is_gain, start = histograms.sums, scratch[0], ridges[GRADIENT] > 0, 0
     add_histogram(histograms, bins, histograms.sets[0])
     mean = sums[0, 0, -1, GRADIENT] / sums[0, 0, -1, HESSIAN]
@@ -103,9 +103,9 @@ def _search(
             rows, sign = sums[own, 0, -1, ROWS], points_sign
             for depth in range(0 if points_sign else length):
                 sign += slots.signs[stem[depth]]
-            for feature in range(len(preferences)):
+            for feature in range(len(allowed)):
                 operators = _operators_after(slots, stem, feature, distinct, forbidden)
-                if operators == 0 or preferences[feature] == 0:
+                if operators == 0 or not allowed[feature]:
                     continue
                 first = 2 * slots.first_bins[feature]
                 gains = scratch[1, : 2 * slots.first_bins[feature + 1] - first]
@@ -118,7 +118,6 @@ def _search(
                     for pair in range(len(gains) // 2):
                         at, slot = 2 * pair + side, first + 2 * pair + side
                         score = lane_sum(load(gains, at * SINGLE_LANES)) if is_gain else -by_slot[at, COST]
-                        score *= preferences[feature]
                         if score > bar and slots.offered[slot] and operators >> slots.operators[slot] & 1:
                             slope = is_gain * (by_slot[at, GRADIENT] - by_slot[at, HESSIAN] * mean)
                             narrows = 0 < by_slot[at, ROWS] < rows and by_slot[at, SUPPORT] >= support

@@ -16,7 +16,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.ir import Feature, Kind
+from kora_dsl.ir import Classifier, Feature, Kind, ScorecardMethod
+from kora_dsl.ir.regions import position, special_positions
 from kora_dsl.mining.bits import WORD_BITS, as_bits
 from kora_dsl.mining.grading import grade_codes
 from kora_dsl.mining.jit import kernel
@@ -36,6 +37,7 @@ from kora_dsl.mining.weighted.conjunctions import (
     narrow,
     terms,
 )
+from kora_dsl.vote import values_of
 
 NO_SLOT = -1
 _QUANTILES = 32
@@ -81,16 +83,15 @@ class Grid:
     """The searched rows as ranks and bins, and the comparisons on offer."""
 
     def __init__(self, task: Task, rows: Indices, weights: Floats, given_cuts: Mapping[str, Sequence[str]]):
-        self.features = features = sorted(task.spec.testable_features, key=attrgetter("name"))
-        """By name, so that the order of the columns breaks no tie."""
+        self.features = features = _axes(task.spec)
         self.ranks: Codes = np.zeros((len(features), padded(len(rows), WORD_BITS)), np.int32)
         self.all_rows = as_bits(np.ones(len(rows), np.bool_))
         bins = np.empty((len(features), len(rows)), np.uint16)
 
         def place(number: int) -> _Binned:
             feature, ranks = features[number], self.ranks[number, : len(rows)]
-            values = task.table.columns[feature.name][rows]
-            quantiles = _fill_ranks(feature, values, given_cuts.get(feature.name), ranks)
+            cuts = given_cuts.get(feature.name) if feature.kind.is_ordered else None
+            quantiles = _fill_ranks(feature, _values(task, feature, rows), cuts, ranks)
             return _fill_bins(ranks, weights, quantiles, bins[number])
 
         step = max(1, _CHUNK_CELLS // len(rows))
@@ -99,8 +100,9 @@ class Grid:
             binned = list(chain(*task.runner.map_here(lambda chunk: [*map(place, chunk)], chunks, advance)))
 
         by_name = {trend.feature: trend.direction_for(task.spec.classes[1]) for trend in task.spec.monotone}
-        self._trends = [by_name.get(feature.name, 0) for feature in features]
+        self._trends = [by_name.get(each.name, 0) * (each.kind is not Kind.NOMINAL) for each in features]
         self.slots = slots = _list_slots(features, binned, self.ranks.max(axis=1) == GAP, self._trends)
+        slots.offered[_unwanted(features, slots, isinstance(task.spec.method, ScorecardMethod))] = False
         self.bins = _list_bins(bins, slots)
         sizes = np.diff(slots.first_bins).astype(np.int64)
         is_cut = np.array([each.kind.is_numeric and each.name not in given_cuts for each in features])
@@ -140,6 +142,37 @@ class Grid:
         """Positive or negative if `monotone` asks that of the rule's points, and else 0."""
         bound = [comparison for comparison in conjunction if self._trends[comparison.feature]]
         return sum(self.slots.signs.item(self.slot_of(comparison)) for comparison in bound)
+
+
+def _axes(spec: Classifier) -> list[Feature]:
+    """The features by name, so that the order of the columns breaks no tie.
+
+    One with `special` values comes twice: as its scale, and as a nominal of those values and the gap.
+    """
+    features = spec.testable_features
+    codes = [Feature(f.name, Kind.NOMINAL, f.special, special=f.special) for f in features if f.special]
+    return sorted([*features, *codes], key=attrgetter("name"))
+
+
+def _values(task: Task, axis: Feature, rows: Indices) -> Floats:
+    feature = task.spec.feature_named[axis.name]
+    values = (values_of(feature, task.table) if feature.is_closed else task.table.columns[axis.name])[rows]
+    if not axis.special:
+        return values
+    if axis.kind.is_numeric:
+        return np.where(np.isin(values, special_positions(feature)), np.nan, values)
+    is_code = [values == position(feature, code) for code in axis.values]
+    return np.select([*is_code, np.isnan(values)], [*range(len(is_code)), np.nan], len(is_code))
+
+
+def _unwanted(features: Sequence[Feature], slots: Slots, positive_only: bool) -> Mask:
+    """A scale has no test for gaps, since its `special` values lie among them. A scorecard has no "not"."""
+    traits = np.array([(bool(f.special), f.kind is Kind.FLAG) for f in features])[slots.features.repeat(2)]
+    (has_special, is_flag), operators = traits.T, slots.operators
+    on_scale = slots.ordered[slots.features].repeat(2)
+    negative = np.isin(operators, (UNEQUAL, PRESENT)) | (is_flag & (slots.tops.repeat(2) == 0))
+    unwanted: Mask = has_special & np.where(on_scale, operators >= MISSING, operators == UNEQUAL)
+    return unwanted | negative if positive_only else unwanted
 
 
 def _list_slots(

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from kora_dsl.ir import Classifier, Rule
-from kora_dsl.mining.task import Task
 from kora_dsl.mining.weighted.arrays import Floats
 from kora_dsl.mining.weighted.ensemble import Ensemble, WrittenRule
-from kora_dsl.mining.weighted.rounding import FINEST_UNIT, MOST_POINTS
+from kora_dsl.mining.weighted.problem import Problem
+from kora_dsl.mining.weighted.rounding import FINEST_UNIT
 from kora_dsl.table.observations import Observations
 from kora_dsl.vote import fires
 
@@ -23,14 +23,14 @@ def written_points(spec: Classifier, rule: Rule) -> Floats:
     return np.diff(points) if len(points) == 2 else points
 
 
-def written_rules(task: Task, rows: Observations, unit: float | None) -> list[WrittenRule]:
+def written_rules(problem: Problem, rows: Observations, unit: float | None) -> list[WrittenRule]:
     """Until the `unit` is known, written points are free to take any value."""
-    rules = []
+    task, rules = problem.task, []
     for rule in task.spec.rules:
         covered = fires(rule.conditions, task.spec.feature_named, task.table)[rows.rows]
         points = written_points(task.spec, rule)
         if not rule.has_points:
-            reach = np.inf if unit is None else MOST_POINTS * unit
+            reach = np.inf if unit is None else problem.most_points * unit
             lowest, highest = np.where(points < 0, -reach, 0), np.where(points > 0, reach, 0)
         elif unit is None:
             lowest, highest = np.where(points != 0, -np.inf, 0), np.where(points != 0, np.inf, 0)
@@ -40,11 +40,12 @@ def written_rules(task: Task, rows: Observations, unit: float | None) -> list[Wr
     return rules
 
 
-def unit_for(spec: Classifier, trial: Ensemble) -> float:
+def unit_for(problem: Problem, trial: Ensemble) -> float:
     """The logit that a point stands for, from a trial in which the written points were free.
 
     It is the one that brings them nearest to the trial's, as far as the other rules still fit the scale.
     """
+    spec, most = problem.task.spec, problem.most_points
     agreement = size = 0.0
     others = np.abs(trial.points).max(axis=0)
     largest, others[0] = others[1:].max(), 0
@@ -55,10 +56,10 @@ def unit_for(spec: Classifier, trial: Ensemble) -> float:
             size += weight * (written * written).sum()
             others[column] = 0
     if agreement <= 0:
-        return float(max(largest / MOST_POINTS, FINEST_UNIT))
-    finest = others.max() / MOST_POINTS
+        return float(max(largest / most, FINEST_UNIT))
+    finest = others.max() / most
     coarsest = max(3 * finest, _COARSEST_UNIT) if finest else np.inf
-    return float(np.clip(agreement / size, max(finest, FINEST_UNIT / MOST_POINTS), coarsest))
+    return float(np.clip(agreement / size, max(finest, FINEST_UNIT / most), coarsest))
 
 
 def least_sizes(spec: Classifier, shape: tuple[int, ...]) -> Floats:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kora_dsl.ir import ScorecardMethod
 from kora_dsl.mining.bits import as_bits
 from kora_dsl.mining.task import Mined, Task
 from kora_dsl.mining.weighted.chance import NO_PATTERN, beats_chance, why_no_rule
@@ -15,7 +16,8 @@ from kora_dsl.mining.weighted.grower import Effort, Grower
 from kora_dsl.mining.weighted.penalty import SMALL_BUDGET, run_pilot
 from kora_dsl.mining.weighted.problem import Problem, Targets, pose
 from kora_dsl.mining.weighted.revise import revise
-from kora_dsl.mining.weighted.rounding import MOST_POINTS
+from kora_dsl.mining.weighted.scorecard import as_scorecard
+from kora_dsl.mining.weighted.selection import with_few_features
 from kora_dsl.mining.weighted.wording import Wording, write_rules
 from kora_dsl.table.observations import Observations
 from kora_dsl.vote import fires
@@ -32,7 +34,7 @@ _UNPROVEN_RULES = 2
 
 
 def mine(task: Task) -> Mined:
-    problem = pose(task)
+    problem = with_few_features(pose(task))
     ensemble, unit, proven = grow_ensemble(problem)
     rules = ensemble.mined.values()
     is_noise = bool(rules) and not proven and not any(beats_chance(problem, rule) for rule in rules)
@@ -46,7 +48,7 @@ def mine(task: Task) -> Mined:
         task.runner.reporter.notice(why_no_rule(problem))
     elif is_noise:
         task.runner.reporter.notice(NO_PATTERN)
-    return mined
+    return as_scorecard(task, mined) if isinstance(task.spec.method, ScorecardMethod) else mined
 
 
 def _discard_noise(problem: Problem, ensemble: Ensemble) -> None:
@@ -96,7 +98,7 @@ def grow_ensemble(problem: Problem) -> Grown:
     _finish(problem, grower, significant_only)
     unit = None
     if any(rule.has_points for rule in problem.task.spec.rules):
-        unit = unit_for(problem.task.spec, grower.ensemble)
+        unit = unit_for(problem, grower.ensemble)
         grower = _grower(problem, grower.ensemble.ridge, unit)
         _finish(problem, grower, significant_only)
     return Grown(grower.ensemble, unit, proven)
@@ -104,7 +106,10 @@ def grow_ensemble(problem: Problem) -> Grown:
 
 def bare_ensemble(problem: Problem, rows: Observations, ridge: float, unit: float | None) -> Ensemble:
     """The base and the expert's rules, fitted on these rows."""
-    written, reach = written_rules(problem.task, rows, unit), np.inf if unit is None else MOST_POINTS * unit
+    written, reach = (
+        written_rules(problem, rows, unit),
+        np.inf if unit is None else problem.most_points * unit,
+    )
     return Ensemble(Targets.of(problem.task, rows), ridge, written, problem.budget, reach)
 
 

@@ -86,7 +86,7 @@ def run_pilot(problem: Problem) -> Findings:
     sizes = np.bincount(rows.labels)
     is_long = sizes.sum() - sizes.max() > _ROWS_FOR_ONE_FOLD and rows.clusters is None
     folds = rows.folds(_FOLDS)[: 1 if is_long else None]
-    written, ridge, skill = written_rules(problem.task, rows, None), _FIRST_RIDGE, 0.0
+    written, ridge, skill = written_rules(problem, rows, None), _FIRST_RIDGE, 0.0
     with problem.task.runner.reporter.stage("Choosing the penalty", len(folds) * sum(budgets)) as advance:
         trials = [_Trial(problem, written, fold) for fold in folds]
         for stage, budget in enumerate(budgets):

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kora_dsl.diagnostics import KoraError, span_of
-from kora_dsl.ir import Classifier, WeightedMethod
+from kora_dsl.ir import Classifier, ScorecardMethod, WeightedMethod
 from kora_dsl.mining.bits import as_bits
 from kora_dsl.mining.grading import grade_features
 from kora_dsl.mining.task import Task
-from kora_dsl.mining.weighted.arrays import Bits, Floats, Indices, Mask, Singles, Unsigned
+from kora_dsl.mining.weighted.arrays import Bits, Floats, Indices, Mask, Unsigned
 from kora_dsl.mining.weighted.binning import Grid
 from kora_dsl.table.observations import Observations
 from kora_dsl.vote import fires
@@ -23,6 +23,7 @@ from kora_dsl.vote import fires
 SEARCHED_ROWS = (100_000, 300_000)
 """The most distinct rows that the search sees, at a small budget and at a large one."""
 _ROWS_PER_COMPARISON = 1000
+_MOST_POINTS = 15
 
 
 class Targets(NamedTuple):
@@ -61,8 +62,8 @@ class SearchSpace(NamedTuple):
     """About what the best of all comparisons would gain on noise."""
     forbidden: Indices
     """Shape (pairs, 2): features that may not share a rule, each pair both ways round."""
-    preferences: Singles
-    """By feature: a factor on the scores of its comparisons. 0 bars it."""
+    allowed: Mask
+    """By feature: whether rules may test it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +80,11 @@ class Problem:
     given_cuts: Mapping[str, tuple[str, ...]]
     """For the features with a grade policy, whose ranks are grades."""
     space: SearchSpace
+
+    @property
+    def most_points(self) -> int:
+        method = self.task.spec.method
+        return method.points if isinstance(method, ScorecardMethod) else _MOST_POINTS
 
 
 def pose(task: Task) -> Problem:
@@ -97,6 +103,7 @@ def pose(task: Task) -> Problem:
     design_effect = rows.design_effect(rows.weights * task.class_factors[rows.labels])
     total = float(task.observations.weights.sum())
     support = method.support.of(total)
+    barred = {first for first, second in spec.forbidden_pairs if first == second}
     space = SearchSpace(
         grid,
         *method.length,
@@ -104,7 +111,7 @@ def pose(task: Task) -> Problem:
         rows=total,
         chance_gain=design_effect * _chance_gain(grid.choices, len(spec.classes)),
         forbidden=_forbidden(spec, grid),
-        preferences=np.ones(len(grid.features), np.float32),
+        allowed=np.array([feature.name not in barred for feature in grid.features]),
     )
     return Problem(task, budget, all_decided, all_rows, rows, given_cuts, space)
 
@@ -131,8 +138,9 @@ def thinned(rows: Observations, limit: int) -> Observations:
 def _forbidden(spec: Classifier, grid: Grid) -> Indices:
     pairs = [
         (first, second)
-        for names in spec.forbidden_pairs
+        for names in (*spec.forbidden_pairs, *((f.name, f.name) for f in spec.features if f.special))
         for first, second in product(*map(grid.numbers_of, names))
+        if first != second
     ]
     return np.array(pairs + [pair[::-1] for pair in pairs], np.int64).reshape(-1, 2)
 

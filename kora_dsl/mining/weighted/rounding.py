@@ -13,7 +13,6 @@ from kora_dsl.mining.weighted.arrays import Floats, Indices, Mask
 from kora_dsl.mining.weighted.ensemble import Ensemble
 from kora_dsl.mining.weighted.newton import FINE, factorise
 
-MOST_POINTS = 15
 FINEST_UNIT = 0.02
 """In logits. Finer points would only dress up effects that are too small to matter."""
 _UNITS_TRIED = np.geomspace(1, 0.3, 8)  # a finer unit caps the largest points, but suits the others
@@ -27,7 +26,9 @@ _SPARING_OF_GAIN = 0.01
 _FULLY_SPARED_RULES = 30  # a larger model is chosen for its accuracy, so it gives up less
 
 
-def whole_points(ensemble: Ensemble, unit: float | None, least_sizes: Floats) -> tuple[Indices, float]:
+def whole_points(
+    ensemble: Ensemble, unit: float | None, least_sizes: Floats, most: int
+) -> tuple[Indices, float]:
     """The points after a last fit, and the logit that one stands for, unless `unit` gives that.
 
     Where `least_sizes` is 1 or -1, a point may not round to zero. Very heavy rows that the rules separate
@@ -36,7 +37,7 @@ def whole_points(ensemble: Ensemble, unit: float | None, least_sizes: Floats) ->
     weight, tries = ensemble.cells.sizes.sum(), list[tuple[float, Indices, float]]()
     while True:
         ensemble.refit(FINE)
-        wholes, own_unit = _by_quadratic(ensemble, unit, least_sizes)
+        wholes, own_unit = _by_quadratic(ensemble, unit, least_sizes, most)
         loss, fitted = ensemble.loss_with(wholes.astype(np.float64) * own_unit), ensemble.fit.objective
         tries.append((loss, wholes, own_unit))
         harmless = _LOST_SHARE * (ensemble.bare_objective - fitted) + _LOST_PER_ROW * weight + 1
@@ -45,7 +46,9 @@ def whole_points(ensemble: Ensemble, unit: float | None, least_sizes: Floats) ->
         ensemble.penalise(ensemble.ridge * _RIDGE_STEP)
 
 
-def _by_quadratic(ensemble: Ensemble, unit: float | None, least_sizes: Floats) -> tuple[Indices, float]:
+def _by_quadratic(
+    ensemble: Ensemble, unit: float | None, least_sizes: Floats, most: int
+) -> tuple[Indices, float]:
     hessians = ensemble.hessians()
     points, lowest, highest = (array.copy() for array in (ensemble.points, *ensemble.bounds))
     if len(points) > 1:
@@ -55,12 +58,10 @@ def _by_quadratic(ensemble: Ensemble, unit: float | None, least_sizes: Floats) -
         zeroed = _least_useful(points, hessians, mined, _allowance(ensemble))
         lowest[zeroed] = highest[zeroed] = 0
     fixed = lowest == highest
-    limits = np.where(fixed, np.inf, MOST_POINTS)
+    limits = np.where(fixed, np.inf, most)
     limits[:, 0] = np.inf
     largest = np.abs(points[:, 1:]).max(initial=0) or np.abs(points).max()
-    trials = (
-        np.maximum(largest / MOST_POINTS * _UNITS_TRIED, FINEST_UNIT) if unit is None else np.array([unit])
-    )
+    trials = np.maximum(largest / most * _UNITS_TRIED, FINEST_UNIT) if unit is None else np.array([unit])
     units = trials[:, None, None]
     low = np.where(least_sizes > 0, least_sizes, np.maximum(np.round(lowest / units), -limits))
     high = np.where(least_sizes < 0, least_sizes, np.minimum(np.round(highest / units), limits))

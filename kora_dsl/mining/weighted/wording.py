@@ -117,7 +117,7 @@ def _place_cuts(problem: Problem, number: int, ranks: list[int]) -> dict[int, st
 def write_rules(problem: Problem, ensemble: Ensemble, wording: Wording, unit: float | None) -> Mined:
     """Mined rules whose points round to nothing are left out."""
     spec = problem.task.spec
-    logits, unit = whole_points(ensemble, unit, least_sizes(spec, ensemble.points.shape))
+    logits, unit = whole_points(ensemble, unit, least_sizes(spec, ensemble.points.shape), problem.most_points)
     scale = float(f"{unit:.4g}")
     points = np.concatenate((np.maximum(-logits, 0), np.maximum(logits, 0))) if len(logits) == 1 else logits
     points[:, 0] = _base(points, ensemble.targets.class_totals() > 0)
