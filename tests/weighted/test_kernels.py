@@ -4,24 +4,24 @@ from itertools import combinations, product
 
 import numpy as np
 import pytest
+from kora_dsl.mining.weighted.appraisal import appraise
+from kora_dsl.mining.weighted.backfit import cost_tallies
+from kora_dsl.mining.weighted.bitsets import rows_of
+from kora_dsl.mining.weighted.histograms import new_histograms, sum_slots
+from kora_dsl.mining.weighted.leaders import Limits
+from kora_dsl.mining.weighted.points import whole_points
+from kora_dsl.mining.weighted.rows import distinct_rows, thinned
+from kora_dsl.mining.weighted.search import beam_search, best_additions
+from kora_dsl.mining.weighted.tallies import COST, GRADIENT, HESSIAN, SUPPORT, draw_sample
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from kora_dsl.mining.bits import as_bits
 from kora_dsl.mining.weighted import conjunctions as packing
-from kora_dsl.mining.weighted.appraisal import appraise
-from kora_dsl.mining.weighted.backfit import cost_tallies
-from kora_dsl.mining.weighted.bitsets import rows_of
 from kora_dsl.mining.weighted.conjunctions import GAP, NOTHING, cover, joined, pack, unpack
 from kora_dsl.mining.weighted.ensemble import Ensemble
-from kora_dsl.mining.weighted.histograms import new_histograms, sum_slots
-from kora_dsl.mining.weighted.leaders import Limits
 from kora_dsl.mining.weighted.newton import Precision
-from kora_dsl.mining.weighted.points import whole_points
 from kora_dsl.mining.weighted.problem import pose
-from kora_dsl.mining.weighted.rows import distinct_rows, thinned
-from kora_dsl.mining.weighted.search import beam_search, best_additions
-from kora_dsl.mining.weighted.tallies import COST, GRADIENT, HESSIAN, SUPPORT, draw_sample
 from tests.weighted.tables import MIXED, logistic, mixed, task_for
 
 EXACT = Precision(1e-10, 0.0)

@@ -45,8 +45,9 @@ def without(conjunction: Conjunction, term: Conjunction) -> Conjunction:
 @kernel
 def narrow(ranks: Codes, feature: int, operator: int, rank: int, among: Bits, covered: Bits) -> None:
     """OUT: `covered`, those rows of `among` on which a comparison holds. `ranks` is padded to whole words."""
-    low = np.int32(rank + 1 if operator == ABOVE else rank if operator == EQUAL or operator == MISSING else 0)
-    high = np.int32(rank if operator == AT_MOST or operator == EQUAL or operator == MISSING else GAP - 1)
+    is_single = (operator == EQUAL) | (operator == MISSING)
+    low = np.int32(rank + 1 if operator == ABOVE else rank if is_single else 0)
+    high = np.int32(rank if is_single or operator == AT_MOST else GAP - 1)
     excepted = np.int32(rank if operator == UNEQUAL else -1)
     for word in range(len(covered)):
         bits = 0

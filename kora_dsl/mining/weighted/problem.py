@@ -103,7 +103,6 @@ def pose(task: Task) -> Problem:
     design_effect = rows.design_effect(rows.weights * task.class_factors[rows.labels])
     total = float(task.observations.weights.sum())
     support = method.support.of(total)
-    barred = {first for first, second in spec.forbidden_pairs if first == second}
     space = SearchSpace(
         grid,
         *method.length,
@@ -111,7 +110,7 @@ def pose(task: Task) -> Problem:
         rows=total,
         chance_gain=design_effect * _chance_gain(grid.choices, len(spec.classes)),
         forbidden=_forbidden(spec, grid),
-        allowed=np.array([feature.name not in barred for feature in grid.features]),
+        allowed=np.ones(len(grid.features), np.bool_),
     )
     return Problem(task, budget, all_decided, all_rows, rows, given_cuts, space)
 
