@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from functools import cache, reduce
+
 import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl import vote
 from kora_dsl.diagnostics import KoraError
-from kora_dsl.ir import Classifier
+from kora_dsl.ir import Classifier, Condition
 from kora_dsl.ir.card import even_score, event_of
-from kora_dsl.ir.reasons import reason_codes
+from kora_dsl.ir.reasons import ReasonCode, Terms, reason_codes
 from kora_dsl.table.table import Table
 
 
@@ -33,12 +35,22 @@ def top_reasons(
             hint="a model of two classes that sums its points has one; `kora explain` works on any model",
         )
     # Columns of cost 0 come first, so that they win the ties with reasons that cost nothing.
-    costs = np.zeros((table.rows, count + len(codes)), np.int64)
-    for place, code in enumerate(codes, count):
-        costs[:, place] -= code.least
-        for number, points in code.points:
-            costs[:, place] += points * vote.fires(model.rules[number].conditions, model.feature_named, table)
-    costs[np.isin(outcome.reasons, (vote.Reason.ALWAYS, vote.Reason.GAP))] = 0
-    order = np.argsort(-costs, axis=1, kind="stable")[:, :count]
-    words = np.array([*[None] * count, *(code.words for code in codes)], object)
-    return words[order], np.take_along_axis(costs, order, axis=1)
+    words = [*[None] * count, *dict.fromkeys(code.words for code in codes)]
+    costs = np.zeros((len(words), table.rows), np.int64)
+    for code in codes:
+        costs[words.index(code.words)] += cost_of(code, model, table)
+    costs *= (outcome.reasons != vote.Reason.ALWAYS) & (outcome.reasons != vote.Reason.GAP)
+    order = np.argsort(-costs.T, axis=1, kind="stable")[:, :count]
+    return np.array(words, object)[order], np.take_along_axis(costs.T, order, axis=1)
+
+
+def cost_of(code: ReasonCode, model: Classifier, table: Table) -> NDArray[np.int64]:
+    @cache
+    def holds(conditions: tuple[Condition, ...]) -> vote.Mask | bool:
+        return vote.fires(conditions, model.feature_named, table) if conditions else True
+
+    def total(terms: Terms) -> NDArray[np.int64]:
+        return sum((term.points * holds(term.conditions) for term in terms), np.zeros(table.rows, np.int64))
+
+    best = reduce(np.minimum, map(total, code.alternatives))
+    return np.maximum(total(code.own) - best, 0) * holds(code.when)

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -24,30 +25,42 @@ rule e: if late and age < 30 then bad +1
 ROWS = "debt,income,age,late\n9,7,20,no\n0,20,50,no\n9,20,20,yes\n100,0,20,no\n9,0,,no\n"
 
 
+def saving(model, name, signs):
+    """By trying the feature at every value of its scale, with the row's other values as they are."""
+    feature = model.feature_named[name]
+    values = [v for v in VALUES[name][: -1 if feature.is_closed else None] if str(v) not in feature.special]
+    tables = [{**EVERY_ROW.columns, name: np.full(EVERY_ROW.rows, float(value))} for value in values]
+    own, *others = (
+        vote.decide(model, replace(EVERY_ROW, columns=one)).scores @ signs
+        for one in [EVERY_ROW.columns, *tables]
+    )
+    return own - np.min(others, axis=0)
+
+
+def words_for(feature, value):
+    if np.isnan(value) or (feature.is_closed and value == len(feature.values)):
+        return f"{feature.name} is missing"
+    return f"{feature.name} is {value:g}" if f"{value:g}" in feature.special else feature.name
+
+
 def test_a_reason_costs_what_the_best_value_of_its_feature_would_save():
-    tried = 0
-    for seed in range(60):
-        model = small_model(seed)
-        alone = tuple(rule for rule in model.rules if len({c.feature for c in rule.conditions}) == 1)
-        model = replace(model, rules=alone)
+    seen = Counter()
+    for model in map(small_model, range(120)):
         if (event := event_of(model)) is None:
             continue
-        signs = [1 if label == event else -1 for label in model.classes]
-        outcome, savings = vote.decide(model, EVERY_ROW), {}
-        for name, values in VALUES.items():
-            if model.feature_named[name].is_closed:
-                values = values[:-1]
-            columns = ({**EVERY_ROW.columns, name: np.full(EVERY_ROW.rows, float(v))} for v in values)
-            leads = [vote.decide(model, replace(EVERY_ROW, columns=one)).scores @ signs for one in columns]
-            savings[name] = outcome.scores @ signs - np.min(leads, axis=0)
+        outcome, signs = vote.decide(model, EVERY_ROW), [1 if c == event else -1 for c in model.classes]
+        savings = {name: saving(model, name, signs) for name in VALUES}
         words, costs = top_reasons(model, EVERY_ROW, outcome, 2)
         for row in range(0, EVERY_ROW.rows, 7):
-            ranked = sorted(((name, saved[row]) for name, saved in savings.items()), key=lambda one: -one[1])
+            pairs = [
+                (words_for(f, EVERY_ROW.columns[f.name][row]), savings[f.name][row]) for f in model.features
+            ]
             is_scored = outcome.reasons[row] in (vote.Reason.VOTE, vote.Reason.CLOSE)
-            expected = [pair if is_scored and pair[1] > 0 else (None, 0) for pair in ranked[:2]]
-            assert list(zip(words[row], costs[row], strict=True)) == expected, seed
-            tried += expected[0][0] is not None
-    assert tried > 300
+            ranked = sorted(pairs, key=lambda pair: -pair[1])[:2]
+            expected = [pair if is_scored and pair[1] > 0 else (None, 0) for pair in ranked]
+            assert list(zip(words[row], costs[row], strict=True)) == expected
+            seen[expected[0][0]] += 1
+    assert {"n", "c", "n is -7", "n is 3", "x is missing"} <= set(seen)
 
 
 def test_predict_prints_reasons(kora, tmp_path):
