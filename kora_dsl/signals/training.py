@@ -107,6 +107,6 @@ def _check_classes(
     hint = f"a window needs {spec.window.length:,} samples in a row with one label; try a shorter `length`"
     if not is_pure.any():
         raise KoraError("every window holds more than one label", hint=hint)
-    lost = np.setdiff1d(np.flatnonzero(np.bincount(samples.labels)), windows.labels[is_pure])
+    lost = np.setdiff1d(np.flatnonzero(np.bincount(samples.labels + 1)[1:]), windows.labels[is_pure])
     if len(lost):
         runner.reporter.notice(f"no window of {quoted_list(spec.classes[code] for code in lost)}: {hint}")

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from kora_dsl import ir
-from kora_dsl.diagnostics import KoraError, counted
+from kora_dsl.diagnostics import KoraError, Notify, counted
 from kora_dsl.ir.formulas import nodes
 from kora_dsl.ir.statistics import term_of
 from kora_dsl.runner import Runner
@@ -18,14 +18,16 @@ from kora_dsl.table.derive import with_computed
 from kora_dsl.table.table import Table
 
 
-def windows_of(classifier: ir.Classifier, samples: Table, runner: Runner) -> Table:
+def windows_of(
+    classifier: ir.Classifier, samples: Table, runner: Runner, notify: Notify | None = None
+) -> Table:
     """Every window, with each feature whose signals were read. All else is that of its last sample."""
     window = classifier.window
     assert window is not None
     recordings = np.zeros(samples.rows, np.int32) if samples.recordings is None else samples.recordings
     firsts = np.flatnonzero(np.append(True, recordings[1:] != recordings[:-1]))
     sizes = np.diff(firsts, append=samples.rows)
-    _check_sizes(sizes, window.length, runner)
+    _check_sizes(sizes, window.length, notify or runner.reporter.notice)
     hops, counts = window.length // window.hop, np.where(sizes < window.length, 0, sizes // window.hop)
     hop_numbers = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
     hop_starts = np.repeat(firsts, counts) + hop_numbers * window.hop
@@ -42,7 +44,7 @@ def windows_of(classifier: ir.Classifier, samples: Table, runner: Runner) -> Tab
 def one_label(samples: Table, windows: Table, length: int) -> Mask:
     """The windows whose samples all have one label, and one group."""
     assert windows.positions is not None
-    is_pure = np.ones(windows.rows, np.bool_)
+    is_pure = np.ones(windows.rows, np.bool_) if windows.labels is None else windows.labels >= 0
     for codes in samples.labels, samples.groups:
         if codes is not None:
             changes = np.flatnonzero(codes[1:] != codes[:-1]) + 1
@@ -66,13 +68,11 @@ def _statistics(features: Iterable[ir.Feature]) -> list[ir.Statistic]:
     return list(dict.fromkeys(node for node in found if isinstance(node, ir.Statistic)))
 
 
-def _check_sizes(sizes: Integers, length: int, runner: Runner) -> None:
+def _check_sizes(sizes: Integers, length: int, notify: Notify) -> None:
     if sizes.max() < length:
         raise KoraError(
             f"no recording fills a window of {length:,} samples; the longest has {sizes.max():,}",
             hint="a recording is an unbroken run of rows; check `recording`, `time` and `length`",
         )
     if short := int(np.count_nonzero(sizes < length)):
-        runner.reporter.notice(
-            f"left out {counted(short, 'recording')} with fewer than the window's {length:,} samples"
-        )
+        notify(f"left out {counted(short, 'recording')} with fewer than the window's {length:,} samples")
