@@ -70,7 +70,7 @@ class Model:
     def predict(self, data: Any, *, jobs: int | None = None) -> list[str | None]:
         """One label for each row, and None where the model abstains."""
         labels = np.array([*self.classes, None], dtype=object)
-        predictions: list[str | None] = labels[self._decide(data, jobs).decisions].tolist()
+        predictions: list[str | None] = labels[self._decide(data, jobs, keep_scores=False).decisions].tolist()
         return predictions
 
     def scores(self, data: Any, *, jobs: int | None = None) -> NDArray[np.int32]:
@@ -105,9 +105,11 @@ class Model:
         page = render_report(self.ir, table, Runner(reporter=LogReporter()), include_rows=include_rows)
         write_files({Path(out): page}, [data] if isinstance(data, str | os.PathLike) else [], force)
 
-    def _decide(self, data: Any, jobs: int | None) -> vote.Outcome:
+    def _decide(self, data: Any, jobs: int | None, keep_scores: bool = True) -> vote.Outcome:
         runner = Runner(checked_jobs(jobs))
-        return vote.decide(self.ir, read_rows(self.ir, data, _notify, jobs=runner.jobs), runner)
+        return vote.decide(
+            self.ir, read_rows(self.ir, data, _notify, jobs=runner.jobs), runner, keep_scores=keep_scores
+        )
 
     def __str__(self) -> str:
         return format_classifier(self.ir)

@@ -15,11 +15,12 @@ from kora_dsl.ir import ABSTAIN as ABSTAIN
 from kora_dsl.ir import Classifier, Condition, Feature
 from kora_dsl.ir.regions import Box, Region, box_of
 from kora_dsl.runner import Runner
-from kora_dsl.table.table import Column, Table
+from kora_dsl.table.table import BLOCK_ROWS, Column, Table
 
 Mask = NDArray[np.bool_]
 
 _NO_SCORE = np.iinfo(np.int32).min
+_BLOCK_SCORES = 2**21
 
 
 class Reason(IntEnum):
@@ -36,7 +37,7 @@ class Outcome:
     decisions: NDArray[np.int32]
     """A class's code for each row, or `ABSTAIN`."""
     scores: NDArray[np.int32]
-    """Shape (rows, classes)."""
+    """Shape (rows, classes), or (0, classes) if they were not kept."""
     margins: NDArray[np.int32]
     """The top score less the runner-up's."""
     reasons: NDArray[np.int8]
@@ -81,12 +82,18 @@ def firings(model: Classifier, table: Table) -> Iterator[Mask]:
 
 
 def decide(
-    model: Classifier, table: Table, runner: Runner | None = None, *, count_covered: bool = False
+    model: Classifier,
+    table: Table,
+    runner: Runner | None = None,
+    *,
+    count_covered: bool = False,
+    keep_scores: bool = True,
 ) -> Outcome:
     """`count_covered` needs a table with labels."""
     boxes = [box_of(rule.conditions, model.feature_named) for rule in model.all_rules]
     class_count = len(model.classes)
-    scores = np.empty((class_count, table.rows), np.int32)
+    keep_scores = keep_scores or model.vote.smooth > 1
+    scores = np.empty((class_count, table.rows * keep_scores), np.int32)
     decisions, margins = np.empty((2, table.rows), np.int32)
     reasons = np.empty(table.rows, np.int8)
 
@@ -101,12 +108,13 @@ def decide(
                 covered[rule] = np.bincount(table.labels[block].compress(rows), minlength=class_count)
             return rows
 
-        _score(model, map(fired, range(len(model.always), len(boxes))), scores[:, block])
-        decisions[block], margins[block] = _rank(model, scores[:, block])
+        own = scores[:, block] if keep_scores else np.empty((class_count, block.stop - block.start), np.int32)
+        _score(model, map(fired, range(len(model.always), len(boxes))), own)
+        decisions[block], margins[block] = _rank(model, own)
         _overrule(model, fired, columns, margins[block], decisions[block], reasons[block])
         return covered
 
-    covered = (runner or Runner(1)).map_here(decide_block, table.blocks())
+    covered = (runner or Runner(1)).map_here(decide_block, _blocks(table, class_count))
     outcome = Outcome(
         decisions, scores.T, margins, reasons, np.sum(covered, axis=0) if count_covered else None
     )
@@ -154,6 +162,10 @@ def confusion(
     width = class_count + 1
     cells = np.bincount(labels * width + decisions % width, weights, class_count * width)
     return cells.astype(np.float64).reshape(class_count, width)
+
+
+def _blocks(table: Table, class_count: int) -> list[slice]:
+    return table.blocks(min(BLOCK_ROWS, _BLOCK_SCORES // class_count + 1))
 
 
 def _inside(box: Box, columns: Mapping[str, Column]) -> Mask:
@@ -217,10 +229,12 @@ def _fall_back(model: Classifier, reasons: NDArray[np.int8], decisions: NDArray[
 def _smoothed(model: Classifier, table: Table, alone: Outcome) -> Outcome:
     """Decide each window on the summed scores of the last `smooth` windows in a row.
 
-    A window that `always` decides, or that has a required gap, stands alone, and the sum restarts after it.
+    A window that `always` decides stands alone, and the sum restarts after it. So does one with a required
+    gap, unless `otherwise best` lets its points decide.
     """
     assert model.window and table.recordings is not None and table.positions is not None
-    voted = (alone.reasons == Reason.VOTE) | (alone.reasons == Reason.CLOSE)
+    is_whole = (alone.reasons == Reason.VOTE) | (alone.reasons == Reason.CLOSE)
+    voted = alone.reasons != Reason.ALWAYS if model.vote.otherwise == "best" else is_whole
     follows = np.zeros(table.rows, np.bool_)
     follows[1:] = (np.diff(table.recordings) == 0) & (np.diff(table.positions) == model.window.hop)
     follows[1:] &= voted[1:] & voted[:-1]
@@ -229,7 +243,7 @@ def _smoothed(model: Classifier, table: Table, alone: Outcome) -> Outcome:
     totals = np.vstack([np.zeros(len(model.classes), np.int64), alone.scores.cumsum(axis=0, dtype=np.int64)])
     scores = (totals[rows + 1] - totals[rows + 1 - summed]).astype(np.int32)
     decisions, margins = _rank(model, scores.T)
-    reasons = np.where(voted, (margins <= model.threshold) * np.int8(Reason.CLOSE), alone.reasons)
+    reasons = np.where(is_whole, (margins <= model.threshold) * np.int8(Reason.CLOSE), alone.reasons)
     _fall_back(model, reasons, decisions)
     decisions = np.where(voted, decisions, alone.decisions)
     return replace(alone, decisions=decisions, scores=scores, margins=margins, reasons=reasons, summed=summed)

@@ -69,8 +69,6 @@ def run_program() -> NoReturn:
     # Unwind, so that no temporary file stays and the terminal gets its cursor back.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
     gc.set_threshold(200_000)  # imports make few cycles, and collecting after each 700 objects slows them
-    # Where SciPy is installed, numba would spend 0.2 s importing it, for a BLAS that no kernel uses.
-    sys.modules["scipy.linalg.cython_blas"] = None  # type: ignore[assignment]
     status = main(sys.argv[1:])
     try:
         sys.stdout.flush()

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import gc
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -23,19 +20,6 @@ _FORMAT = re.compile(r"(?:[\s;]|#[^\n]*)*+format[^\S\n]+([0-9]{1,9})")
 _RULE = re.compile(r'(?:^|;)[ \t]*(?:rule|always)[ \t]+(?:"[^\n]*?"|[^\s:]+)[ \t]*:', re.MULTILINE)
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A parse tree holds no garbage, yet Python would search all of it again and again as it grows."""
-    if was_enabled := gc.isenabled():
-        gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_collector_paused()
 def parse(text: str, name: str = "<text>") -> Classifier:
     """Raises one `KoraError` with every fault that can be found."""
     classifier, faults = analyse(parse_tree(source_of(text, name)))

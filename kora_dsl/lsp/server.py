@@ -47,9 +47,8 @@ class _Server(LanguageServer):
     def update(self, uri: str) -> None:
         text, path = self.workspace.get_text_document(uri), to_fs_path(uri)
         file = self.files.get(uri)
-        document = Document(
-            text.source, Path(path) if path else None, text.position_codec, file and file.document
-        )
+        earlier = file.document if file else None
+        document = Document(text.source, Path(path) if path else None, text.position_codec, earlier)
         if file and file.checking:
             file.checking.cancel()
         self.files[uri] = file = _OpenFile(document, file.profile if file else Profile())

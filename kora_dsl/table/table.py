@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 Column = NDArray[np.floating[Any]]
 
-_BLOCK_ROWS = 32_768
+BLOCK_ROWS = 32_768
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Table:
     extra: Mapping[str, NDArray[np.object_]] = field(default_factory=dict)
     """By column name: each row's text in a column that was asked for beside the features."""
 
-    def blocks(self, size: int = _BLOCK_ROWS) -> list[slice]:
+    def blocks(self, size: int = BLOCK_ROWS) -> list[slice]:
         """Runs of rows that fit the processor's cache, so that a row-major matrix is read only once."""
         return [slice(start, min(start + size, self.rows)) for start in range(0, self.rows, size)]
 
