@@ -84,6 +84,15 @@ class Model:
             raise KoraError("this model gives no probabilities", hint=hint)
         return vote.probabilities(self.ir, self._decide(data, jobs))
 
+    def reasons(self, data: Any, count: int = 4, *, jobs: int | None = None) -> list[list[str]]:
+        """For each row, up to `count` features that cost it the most points, the costliest first."""
+        from kora_dsl.audit.reasons import top_reasons
+
+        runner = Runner(checked_jobs(jobs))
+        table = read_rows(self.ir, data, _notify, jobs=runner.jobs)
+        words, _ = top_reasons(self.ir, table, vote.decide(self.ir, table, runner), count)
+        return [list(filter(None, row)) for row in words.tolist()]
+
     def save(self, path: FilePath, *, force: bool = False) -> None:
         """Write the model file. Only `force` replaces one that was edited or written by hand."""
         write_files({Path(path): str(self)}, force=force)

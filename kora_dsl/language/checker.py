@@ -14,6 +14,7 @@ from itertools import islice, pairwise
 from kora_dsl import ir, limits
 from kora_dsl.diagnostics import Diagnostic, span_of, suggest
 from kora_dsl.ir.features import FLAG_WORDS
+from kora_dsl.ir.figures import requirement_faults
 from kora_dsl.ir.regions import position
 from kora_dsl.language.knowledge import broken_constraints, tested_gap_codes
 from kora_dsl.language.words import is_gap_code, is_number, quote
@@ -85,6 +86,7 @@ def _heading(classifier: ir.Classifier) -> Faults:
         for form in (target for target in classifier.emit if target == "c-compact"):
             yield _at(form, "`c` and `c-compact` write the same files", "keep one of them")
     yield from _repeats(classifier.data.columns, "column")
+    yield from requirement_faults(classifier.requirements)
     yield from _unknown(
         (r.label for r in classifier.requirements if r.label), classifier.class_codes, "class"
     )

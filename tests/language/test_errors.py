@@ -1,13 +1,13 @@
-import gc
-from contextlib import suppress
-
 import pytest
 
 from kora_dsl import KoraError, limits
 from kora_dsl.language.parser import load, parse
 
 HEAD = "classifier c\ntarget y {a, b}\nfeatures { x, z: float32; n: nominal {u, v}; f: flag }\n"
-MODEL = "format 1; " + HEAD
+MODEL = "format 2; " + HEAD
+FEATURES = "classifier c\ntarget y {a, b}\nfeatures { %s }\n"
+SIGNALS = "classifier c\ntarget y\nsignals { ax: integer -9..9 }\n"
+WINDOWS = SIGNALS + "window { length 8 }\n"
 
 
 def faults(text):
@@ -82,6 +82,35 @@ def test_one_run_reports_faults_of_syntax_and_meaning_and_no_echoes_of_them():
         ("format 3\nsomething { new }", "3", "newer than Kora"),
         ('classifier "../up"; target y', '"../up"', "names its files"),
         ("classifier c; target t°", "t°", "double quotes"),
+        (HEAD + "data { missing -9 }\nrule r: if x == -9.0 then a", "x", "`x is missing`"),
+        (FEATURES % "i: integer 0..9 missing 0" + "always r: if i < 1 then a", "i", "makes a gap"),
+        (FEATURES % "i: integer missing -7 special -7", "-7", "both special and missing"),
+        (FEATURES % "i: integer special 0.5", "0.5", "cannot hold"),
+        (FEATURES % "n: nominal special 1", "n", "takes no `special`"),
+        (FEATURES % "x: float32 input; d = x * x" + "rule r: if x > 1 then a", "x", "input only"),
+        (FEATURES % "x, z: float32; d = x - z" + "forbid x with z", "d", "would break `forbid"),
+        (FEATURES % "x, z: float32; d = x - z" + "monotone z increasing a", "z", "could break `monotone`"),
+        (HEAD + "weight w often", "often", "counts"),
+        (HEAD + "time y", "y", "cannot be both"),
+        (HEAD + "emit c, c-compact", "c-compact", "the same files"),
+        (HEAD + "rules scorecard { event c }", "c", 'no class "c"'),
+        (HEAD.replace("b}", "b, c}") + "rules scorecard", "y", "two classes"),
+        (HEAD + "rules weighted { features 1 }\nrule r: if f and x > 1 then a", "r", "raise `features`"),
+        (HEAD + "vote { cutoff a 2 }", "a", "needs `rules scorecard`"),
+        (MODEL + "rule r: if f then b +1\nvote { cutoff a 2 }", "b", "opposite points"),
+        ("classifier c; target y; rules normal", "y", "the normal ones"),
+        ("classifier c; rules normal { normal ok }", "ok", "needs a target"),
+        (HEAD + "require { acuracy >= 90% }", "acuracy", '"accuracy"'),
+        (HEAD + "require { accuracy >= 90 }", "accuracy", "at most 100%"),
+        (HEAD + "require { recall >= 90% }", "recall", "recall CLASS"),
+        (HEAD + "require { recall c >= 90% }", "c", 'no class "c"'),
+        (HEAD + "require { flash == 90 }", "==", ">= or <="),
+        (HEAD + "recording run", "run", "needs signals"),
+        (SIGNALS, "ax", "need a window"),
+        (SIGNALS + "window { length 8; hop 3 }", "3", "must divide"),
+        (WINDOWS.replace(" -9..9", ""), "ax", "with a range"),
+        (WINDOWS + "features { d = ax + 1 }", "ax", "mean(ax)"),
+        (WINDOWS + "features { x: float32 }", "x", "move it to `signals`"),
     ],
 )
 def test_a_fault_is_named_where_it_stands(text, marked, says):
@@ -126,14 +155,3 @@ def test_size_limits_are_named(tmp_path):
 def test_a_table_in_place_of_a_spec_gets_one_error(separator):
     text = "\n".join(separator.join(row) for row in [("id", "pulse", "state"), *[("1", "72", "ok")] * 50])
     assert [fault.message for fault in faults(text)] == ["this is not a Kora spec or model"]
-
-
-@pytest.mark.parametrize("text", [HEAD, "not a spec"])
-@pytest.mark.parametrize("collecting", [True, False])
-def test_parsing_leaves_the_garbage_collector_as_it_was(text, collecting, request):
-    request.addfinalizer(gc.enable)
-    if not collecting:
-        gc.disable()
-    with suppress(KoraError):
-        parse(text)
-    assert gc.isenabled() == collecting

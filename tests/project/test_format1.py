@@ -14,7 +14,11 @@ FIXTURES = Path(__file__).parent / "format1"
 @pytest.mark.parametrize("name", ["weighted", "kora", "by_hand"])
 def test_a_stored_model_decides_as_it_did(kora, name):
     status, decisions, notices = kora("predict", FIXTURES / f"{name}.kora", FIXTURES / "rows.csv")
-    assert (status, decisions) == (0, (FIXTURES / f"{name}.decisions.csv").read_text(encoding="utf-8"))
+    assert status == 0
+    stored = (FIXTURES / f"{name}.decisions.csv").read_text(encoding="utf-8")
+    for now, then in zip(decisions.splitlines(), stored.splitlines(), strict=True):
+        # Format 1 also gave probabilities on rows that the points did not decide.
+        assert now == then or (now.endswith(",,") and now == then.rsplit(",", 2)[0] + ",,")
     assert "edited" not in notices
 
 
