@@ -11,7 +11,7 @@ EDITED_NOTICE = "this model was edited by hand after training, so its recorded e
 STALE_SCALE = "its points were edited after its `scale` was fitted; `kora refit` fits that again"
 
 
-def rules_hash(model: Classifier, body: str | None = None) -> str:
+def rules_hash(model: Classifier) -> str:
     """Covers every field but those that cannot change a decision, so a new field counts by default."""
     deciding = replace(
         model,

@@ -9,13 +9,6 @@ from typing import assert_never
 from kora_dsl import ir
 from kora_dsl.language.words import is_number, number_text, quote, string_literal
 
-__all__ = [
-    "format_body", "format_classifier", "format_condition", "format_conditions", "format_feature",
-    "format_formula", "format_length", "format_method", "format_operand",
-    "format_policy", "format_requirement", "format_rule",
-    "format_rules", "format_vote", "format_window", "quote",
-]  # fmt: skip
-
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2}
 _FACTOR = 3
 _NAME_RECORDS = (
@@ -28,20 +21,19 @@ _NAME_RECORDS = (
 )
 
 
-def format_classifier(classifier: ir.Classifier, body: str | None = None) -> str:
-    """A caller that has the classifier's `format_body` passes it, since that is nearly all of the work."""
+def format_classifier(classifier: ir.Classifier) -> str:
     # `trained` comes first and `vote` last, so that a trained model that was cut short cannot pass for whole.
     text = _paragraphs(
         _heading(classifier),
         _trained(classifier.trained) if classifier.trained else (),
         _settings(classifier),
-        [format_body(classifier) if body is None else body],
+        [_body(classifier)],
         [format_vote(classifier)],
     )
     return text + "\n"
 
 
-def format_body(classifier: ir.Classifier) -> str:
+def _body(classifier: ir.Classifier) -> str:
     """The signals, the features and the rules."""
     signals = _block("signals", map(format_feature, classifier.signals)) if classifier.signals else []
     signals += [format_window(classifier.window)] if classifier.window else []
