@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import multiprocessing
+import sys
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager
@@ -99,7 +100,7 @@ _server = _Server()
 
 def serve() -> None:
     try:
-        _server.start_io()
+        _server.start_io(stdout=open(sys.stdout.fileno(), "wb", closefd=False))  # noqa: SIM115  pygls closes it
     finally:
         for reader in multiprocessing.active_children():
             reader.kill()

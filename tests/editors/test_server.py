@@ -13,7 +13,7 @@ from pygls.exceptions import JsonRpcException
 
 import kora_dsl
 
-pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.xdist_group("server")]
+pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 ROWS = "temp,site name,colour,state\n" + "".join(
     f"{'' if k == 3 else 20.5 + k},{'north' if k % 3 else 'south'},{'red' if k % 2 else 'blue'},"
@@ -110,7 +110,7 @@ class File:
 
 
 async def eventually(probe):
-    async with asyncio.timeout(60):
+    async with asyncio.timeout(30):
         while not (found := await probe()):
             await asyncio.sleep(0.02)
     return found
