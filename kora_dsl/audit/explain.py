@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from kora_dsl import vote
-from kora_dsl.audit.reasons import top_reasons
+from kora_dsl.audit.cases import case_names, row_numbers
+from kora_dsl.audit.reasons import cost_of, top_reasons
 from kora_dsl.ir import AnyRule, Classifier, Condition, Feature, Kind
-from kora_dsl.ir.card import event_of
+from kora_dsl.ir.reasons import reason_codes
 from kora_dsl.ir.regions import box_of, can_hold, region_of, special_positions
 from kora_dsl.language.hashes import is_edited
 from kora_dsl.mining.cuts import shortest_text
@@ -44,8 +45,9 @@ class Trial:
 @dataclass(frozen=True)
 class Explanation:
     number: int
-    """The row's, from 1."""
-    id: str | None
+    """Of the row, or of a window's last one, from 1."""
+    names: dict[str, str | None]
+    """By column: its id or its recording."""
     values: dict[str, str | None]
     """Of each input and computed feature that can change the answer, as text. None is a gap."""
     decision: str | None
@@ -57,8 +59,8 @@ class Explanation:
     margin: int
     missing_required: tuple[str, ...]
     probabilities: dict[str, float] | None
-    reasons: dict[str, int]
-    """What costs the row points, and how many. Empty unless the model has a single score."""
+    reasons: dict[str, tuple[int, list[str]]]
+    """By their words: the points that they cost, and the features. Empty unless there is a single score."""
     summed: int
     """How many windows the scores are the sum of."""
     nearest: tuple[Trial, ...]
@@ -83,12 +85,13 @@ def explain(model: Classifier, table: Table, row_index: int) -> Explanation:
     if model.scale is not None and vote.has_probabilities(model, outcome.reasons)[-1]:
         probabilities = dict(zip(model.classes, vote.probabilities(model, outcome)[-1].tolist(), strict=True))
     reasons = {}
-    if event_of(model) is not None:
+    if codes := reason_codes(model):
         words, costs = top_reasons(model, earlier, outcome, len(values))
-        reasons = {text: int(cost) for text, cost in zip(words[-1], costs[-1], strict=True) if cost}
+        for text, cost in zip(filter(None, words[-1]), costs[-1].tolist(), strict=False):
+            reasons[text] = cost, [c.feature for c in codes if c.words == text and cost_of(c, model, row)[0]]
     return Explanation(
-        number=row_index + 1,
-        id=None if row.ids is None else row.ids[0],
+        number=int(row_numbers(table)[row_index]),
+        names={column: texts[0] for column, texts in case_names(model, row).items()},
         values=values,
         decision=None if decision == vote.ABSTAIN else model.classes[decision],
         reason=vote.Reason(outcome.reasons[-1]),

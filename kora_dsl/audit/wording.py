@@ -10,6 +10,7 @@ from kora_dsl import ir
 from kora_dsl.audit.figure_text import percent
 from kora_dsl.ir import statistics
 from kora_dsl.ir.card import scaling_of
+from kora_dsl.ir.regions import region_of
 from kora_dsl.language.printer import format_formula
 
 _MOST_NAMED = 3
@@ -60,6 +61,8 @@ def card_band(condition: ir.Condition, model: ir.Classifier) -> str:
     feature = model.feature_named[condition.feature]
     if isinstance(condition, ir.OneOf) and condition.values[:1] and condition.values[0] in feature.special:
         return f"{band(condition)} (special)"
+    if feature.kind is ir.Kind.INTEGER and isinstance(condition, ir.Bound | ir.Interval):
+        return _whole_numbers(condition, feature)
     if not isinstance(condition, ir.IsMissing):
         return band(condition)
     gap = "missing or unlisted" if feature.is_closed else "missing"
@@ -107,7 +110,8 @@ def fallback(model: ir.Classifier) -> str:
 
 def card_steps(model: ir.Classifier, event: str | None) -> list[str]:
     """How to get from a card to the answer."""
-    lines = "one line of each feature, and of each joint rule that holds"
+    has_joint = any(len({c.feature for c in rule.conditions}) > 1 for rule in model.rules)
+    lines = "one line of each feature" + ", and of each joint rule that holds" * has_joint
     steps = ["The first overriding rule that holds gives the answer, whatever the points."] * bool(
         model.always
     )
@@ -122,7 +126,7 @@ def card_steps(model: ir.Classifier, event: str | None) -> list[str]:
             f"That is one window's score. The answer goes by the mean of the last {model.vote.smooth}."
         )
     if event:
-        steps.append(f"Look up that score in the last table. A higher score speaks for {event}.")
+        steps.append(f"Look up that score in the table of scores. A higher score speaks for {event}.")
         if scaling := scaling_of(model):
             steps.append("The scaled score is {:.2f} - {:.3f} x score, rounded.".format(*scaling))
     else:
@@ -163,6 +167,17 @@ def large(count: float) -> str:
 def error_bound(share: float) -> str:
     """Rounded up, so that it stays a bound."""
     return f"{math.ceil(share * 1000) / 10}%" if share < 1 else "a figure above 100%"
+
+
+def _whole_numbers(condition: ir.Bound | ir.Interval, feature: ir.Feature) -> str:
+    """Such as "1 to 2", in place of "over 0 and at most 2"."""
+    ranges = region_of(condition, feature).ranges
+    low, high = int(ranges[0][0]), int(ranges[-1][1])
+    if low == high or isinstance(condition, ir.Interval):
+        return span(low, high)
+    if condition.cut == "-inf":
+        return band(condition)
+    return f"{high} or less" if condition.operator in ("<", "<=") else f"{low} or more"
 
 
 def _bound(operator: str, cut: str) -> str:

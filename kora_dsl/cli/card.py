@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from kora_dsl.audit import wording
@@ -36,7 +36,7 @@ def card_text(model: Classifier) -> str:
     if model.always:
         rules = [(wording.conjunction(r.conditions), wording.answer(model, r.label)) for r in model.always]
         tables.append(console.format_table([("Overriding rule", "answer"), *rules], "<<"))
-    tables.append(console.format_table(list(_point_rows(model, card))))
+    tables += (console.format_table(rows) for rows in _point_tables(model, card))
     if card.event is not None:
         tables.append(_risk_text(model, card))
     needed = (*model.needed_inputs, *model.needed_computed)
@@ -46,20 +46,20 @@ def card_text(model: Classifier) -> str:
     return "\n\n".join([printable(f"The card of {model.name}") + "\n" + "\n".join(steps), *tables])
 
 
-def _point_rows(model: Classifier, card: Card) -> Iterator[Sequence[str]]:
+def _point_tables(model: Classifier, card: Card) -> Iterator[list[list[str]]]:
     heads = model.classes if card.event is None else ("points",)
 
     def row(text: str, points: Points = ()) -> list[str]:
         return [text, *(map(wording.signed, points) if points else [""] * len(heads))]
 
-    yield "", *heads
-    yield row("Start", card.start)
+    rows = [["", *heads], row("Start", card.start)]
     for name, bands in card.bands.items():
-        yield row(name)
-        yield from (row(f"  {wording.card_band(line.conditions[0], model)}", line.points) for line in bands)
+        rows.append(row(name))
+        rows += (row(f"  {wording.card_band(line.conditions[0], model)}", line.points) for line in bands)
+    yield rows
     if card.joint:
-        yield row("Joint rules")
-        yield from (row(f"  {wording.conjunction(line.conditions)}", line.points) for line in card.joint)
+        rows = [row(f"  {wording.conjunction(line.conditions)}", line.points) for line in card.joint]
+        yield [["Joint rules", *heads], *rows]
 
 
 def _risk_text(model: Classifier, card: Card) -> str:

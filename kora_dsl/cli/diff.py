@@ -114,7 +114,7 @@ def _change_lines(match: Match) -> Iterator[str]:
 
 def _decision_paragraphs(decisions: DecisionChanges, limit: int | None) -> Iterator[str]:
     changed, total = decisions.changed, decisions.rows
-    lines = [f"The answer changes on {len(changed):,} of {counted(total, 'row')}."]
+    lines = [f"The answer changes on {len(changed):,} of {counted(total, decisions.case)}."]
     if decisions.right is None:
         lines += ["Without labels, there is no telling whether that is for the better."] * bool(changed)
     elif total:
@@ -133,18 +133,18 @@ def _decision_paragraphs(decisions: DecisionChanges, limit: int | None) -> Itera
             )
     yield from _section("Decisions", lines)
     if changed:
-        yield indent(_rows_table(changed[:limit]), "  ")
+        yield indent(_rows_table(changed[:limit], "id" if decisions.case == "row" else "recording"), "  ")
     if limit and len(changed) > limit:
         yield f"  ... and {len(changed) - limit:,} more; --all lists them."
 
 
-def _rows_table(rows: tuple[ChangedRow, ...]) -> str:
+def _rows_table(rows: tuple[ChangedRow, ...], id_heading: str) -> str:
     def answer(label: str | None) -> str:
         return "(abstains)" if label is None else quote(label)
 
     columns: dict[str, list[str]] = {
         "row": [str(row.number) for row in rows],
-        "id": [row.id or "" for row in rows],
+        id_heading: [row.id or "" for row in rows],
         "old": [answer(row.old) for row in rows],
         "new": [answer(row.new) for row in rows],
         "true class": [quote(row.label) if row.label else "" for row in rows],

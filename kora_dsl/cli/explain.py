@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import math
 from argparse import ArgumentParser, Namespace
+from bisect import bisect_left
 from collections.abc import Iterator
 from pathlib import Path
 from textwrap import indent
 
 from kora_dsl.audit import wording
+from kora_dsl.audit.cases import row_numbers
 from kora_dsl.audit.explain import Explanation, Trial, explain
 from kora_dsl.audit.figure_text import percent
 from kora_dsl.cli import console
 from kora_dsl.diagnostics import KoraError, counted, printable
 from kora_dsl.ir import Always, AnyRule, Classifier, Feature, Kind, NormalMethod
-from kora_dsl.ir.card import card_of
+from kora_dsl.ir.card import card_of, scaling_of
 from kora_dsl.ir.regions import position, special_positions
 from kora_dsl.language.hashes import STALE_SCALE
 from kora_dsl.language.printer import format_condition, format_rule, quote
-from kora_dsl.table.reading import read_rows
+from kora_dsl.signals.reading import read_cases
+from kora_dsl.table.table import Table
 from kora_dsl.vote import Reason
 
 _REASONS = {Reason.VOTE: "vote", Reason.ALWAYS: "always", Reason.CLOSE: "close", Reason.GAP: "missing"}
@@ -33,15 +36,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     model = console.load_model(arguments.model)
-    table = read_rows(model, arguments.data, console.notice)
-    if not 1 <= arguments.row <= table.rows:
-        hint = (
-            f"its rows are numbered 1 to {table.rows}, not counting the header"
-            if table.rows
-            else "it is empty"
-        )
-        raise KoraError(f"{arguments.data} has no row {arguments.row}", hint=hint)
-    explanation = explain(model, table, arguments.row - 1)
+    table = read_cases(model, arguments.data, console.notice)
+    explanation = explain(model, table, _case_with(model, table, arguments.row, arguments.data))
     if arguments.json:
         console.print_json(_as_json(model, explanation))
     else:
@@ -49,10 +45,27 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
+def _case_with(model: Classifier, table: Table, row: int, data: Path) -> int:
+    """The row's own index, or that of the first window that holds it."""
+    numbers = row_numbers(table)
+    if not table.rows:
+        raise KoraError(f"{data} has no row {row}", hint="it is empty")
+    place = bisect_left(numbers, row)
+    if place < table.rows and numbers[place] - row < (model.window.length if model.window else 1):
+        return place
+    if model.window:
+        hint = f"the {'last one before it' if place else 'first'} ends at row {numbers[max(0, place - 1)]}"
+        raise KoraError(f"no window of {data} holds row {row}", hint=hint)
+    hint = f"its rows are numbered 1 to {table.rows}, not counting the header"
+    raise KoraError(f"{data} has no row {row}", hint=hint)
+
+
 def _paragraphs(model: Classifier, explanation: Explanation) -> Iterator[str]:
-    name = "" if explanation.id is None else f" ({model.id} {explanation.id})"
+    last = explanation.number
+    case = f"The window of rows {last + 1 - model.window.length} to {last}" if model.window else f"Row {last}"
+    case += "".join(f" ({column} {name})" for column, name in explanation.names.items() if name)
     answer = "no answer (the model abstains)" if explanation.decision is None else quote(explanation.decision)
-    yield printable(f"Row {explanation.number}{name}: {answer}") + "\n" + printable(_why(model, explanation))
+    yield printable(f"{case}: {answer}") + "\n" + printable(_why(model, explanation))
     if explanation.reasons:
         yield _reasons_text(model, explanation)
     if model.needed_computed:
@@ -144,14 +157,17 @@ def _own_value(model: Classifier, explanation: Explanation, name: str) -> str:
 def _reasons_text(model: Classifier, explanation: Explanation) -> str:
     """Each reason beside the row's values, and the bands that would have cost nothing."""
     is_normal, card, rows = isinstance(model.method, NormalMethod), card_of(model), []
-    for words, cost in explanation.reasons.items():
-        facts = []
-        for feature in (f for f in model.needed_features if (f.reason or f.name) == words):
-            bands = card.bands.get(feature.name, [])[:-1]
-            least = min((band.points[0] or 0 for band in bands), default=0)
-            best = ", or ".join(wording.band(band.conditions[0]) for band in bands if band.points[0] == least)
-            remark = f"; {'usual' if is_normal else 'best'} is {best}" if best else ""
-            facts.append(_own_value(model, explanation, feature.name) + remark)
+    joined = {condition.feature for line in card.joint for condition in line.conditions}
+    for words, (cost, names) in explanation.reasons.items():
+        facts = [_own_value(model, explanation, name) for name in names]
+        for at, name in enumerate(names):
+            if name not in joined:  # or its best band depends on the other features
+                bands = card.bands[name][: -1 - len(model.feature_named[name].special)]
+                least = min(band.points[0] or 0 for band in bands)
+                best = (
+                    wording.card_band(band.conditions[0], model) for band in bands if band.points[0] == least
+                )
+                facts[at] += f"; {'usual' if is_normal else 'best'} is {', or '.join(best)}"
         rows.append((f"{cost:+d}", words, f"({'; '.join(facts)})"))
     heading = "What was unusual" if is_normal else f"What counted most towards {quote(card.event or '')}"
     return printable(heading) + "\n" + indent(console.format_table(rows, "><<"), "  ")
@@ -174,30 +190,39 @@ def _computed_text(model: Classifier, explanation: Explanation) -> str:
 
 
 def _tally(model: Classifier, explanation: Explanation) -> str:
+    heading = "Tally, which does not decide this row" if explanation.reason is Reason.ALWAYS else "Tally"
+    if explanation.summed > 1:
+        heading += f", summed over this window and the {explanation.summed - 1} before it"
+    lines = [
+        _one_score(model, explanation, *model.vote.cutoff)
+        if model.vote.cutoff
+        else _scores(model, explanation)
+    ]
+    if model.scale != model.vote.scale:
+        lines.append(f"No probabilities: {STALE_SCALE}")
+    return heading + "\n" + indent("\n".join(lines), "  ")
+
+
+def _one_score(model: Classifier, explanation: Explanation, event: str, cutoff: int) -> str:
+    score, start = explanation.scores[event], dict(model.base).get(event, 0) * explanation.summed
+    columns = {"start": f"{start:+d}", "rules": f"{score - start:+d}", "score": str(score)}
+    columns["cut-off"] = str(cutoff * explanation.summed)
+    if explanation.probabilities:
+        columns[f"risk of {event}"] = percent(explanation.probabilities[event])
+        if scaling := scaling_of(model):
+            columns["scaled"] = str(round(scaling[0] - scaling[1] * score / explanation.summed))
+    return console.format_table([list(columns), list(columns.values())], ">")
+
+
+def _scores(model: Classifier, explanation: Explanation) -> str:
     rows = [["class", "base", "strongest rule" if model.vote.strongest else "rules", "score"]]
     for label, score in explanation.scores.items():
         base = model.base_scores[model.class_codes[label]] * explanation.summed
         rows.append([quote(label), f"{base:+d}", f"{score - base:+d}", str(score)])
-    if explanation.probabilities:
-        for row, text in zip(
-            rows,
-            ["probability", *(percent(explanation.probabilities[label]) for label in explanation.scores)],
-            strict=True,
-        ):
-            row.append(text)
-    heading = "Tally, which does not decide this row" if explanation.reason is Reason.ALWAYS else "Tally"
-    if explanation.summed > 1:
-        heading += f", summed over this window and the {explanation.summed - 1} before it"
-    notes = [f"Margin {explanation.margin}, threshold {model.threshold}"]
-    if cutoff := model.vote.cutoff:
-        notes = [
-            printable(
-                f"The cut-off of {cutoff[1]} stands as the rival's base, and {quote(cutoff[0])} wins a tie"
-            )
-        ]
-    if model.scale != model.vote.scale:
-        notes.append(f"No probabilities: {STALE_SCALE}")
-    return heading + "\n" + indent("\n".join([console.format_table(rows), *notes]), "  ")
+    if chances := explanation.probabilities:
+        texts = ["probability", *(percent(chances[label]) for label in explanation.scores)]
+        rows = [[*row, text] for row, text in zip(rows, texts, strict=True)]
+    return f"{console.format_table(rows)}\nMargin {explanation.margin}, threshold {model.threshold}"
 
 
 def _as_json(model: Classifier, explanation: Explanation) -> dict[str, object]:
@@ -229,7 +254,7 @@ def _as_json(model: Classifier, explanation: Explanation) -> dict[str, object]:
 
     return {
         "row": explanation.number,
-        "id": explanation.id,
+        "recording" if model.signals else "id": next(iter(explanation.names.values()), None),
         "prediction": explanation.decision,
         "reason": _REASONS[explanation.reason],
         "why": _why(model, explanation),
@@ -241,7 +266,7 @@ def _as_json(model: Classifier, explanation: Explanation) -> dict[str, object]:
         "margin": explanation.margin,
         "threshold": model.threshold,
         "probabilities": explanation.probabilities,
-        "reasons": explanation.reasons,
+        "reasons": {words: cost for words, (cost, _) in explanation.reasons.items()},
         "nearest": [trial_json(trial) for trial in explanation.nearest],
         "edited": explanation.edited,
     }

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kora_dsl.audit.cases import case_names, row_numbers
 from kora_dsl.audit.reasons import card_scores, top_reasons
 from kora_dsl.cli import console
 from kora_dsl.diagnostics import KoraError, printable
@@ -20,13 +24,14 @@ from kora_dsl.ir.card import scaling_of
 from kora_dsl.language.hashes import STALE_SCALE
 from kora_dsl.language.words import is_number
 from kora_dsl.runner import Runner
-from kora_dsl.table.reading import read_rows
+from kora_dsl.signals.reading import read_cases
 from kora_dsl.table.table import Table
 from kora_dsl.vote import Outcome, decide, probabilities
 
 Texts = NDArray[np.object_]
 
 _MOST_REASONS = 100
+_BLOCK_SCORES = 100_000  # formatted at a time, which bounds the memory
 _FORMULA = re.compile(r"\s*[=+\-@].|[\t\r]", re.DOTALL)
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')  # a spreadsheet may split at any of these
 
@@ -50,35 +55,59 @@ def run(arguments: Namespace) -> int:
     model = console.load_model(arguments.model)
     if model.scale != model.vote.scale:
         console.notice(f"this model gives no probabilities: {STALE_SCALE}")
-    table = read_rows(model, arguments.data, console.notice)
+    table = read_cases(model, arguments.data, console.notice)
     outcome = decide(model, table, Runner())
     reasons = top_reasons(model, table, outcome, arguments.reasons)[0] if arguments.reasons else None
-    if arguments.json:
-        console.print_json(_records(model, table, outcome, reasons))
-    else:
-        sys.stdout.writelines(_csv(model, table, outcome, reasons))
+    sys.stdout.writelines((_json if arguments.json else _csv)(model, table, outcome, reasons))
     return 0
 
 
 def _csv(model: Classifier, table: Table, outcome: Outcome, reasons: Texts | None) -> Iterator[str]:
-    before = [] if table.ids is None else [(str(model.id), table.ids)]
-    after = [] if reasons is None else [(f"reason_{rank}", words) for rank, words in enumerate(reasons.T, 1)]
-    header = [*(name for name, _ in before), "prediction", "margin", *(f"score_{c}" for c in model.classes)]
+    before = case_names(model, table)
+    if model.signals:
+        before["row"] = row_numbers(table).astype(str).astype(object)
+    after = {} if reasons is None else {f"reason_{rank}": words for rank, words in enumerate(reasons.T, 1)}
+    header = [*before, "prediction", "margin", *(f"score_{label}" for label in model.classes)]
     header += [f"probability_{label}" for label in model.classes] * (model.scale is not None)
-    header += ["scaled_score"] * bool(scaling_of(model)) + [name for name, _ in after]
+    header += ["scaled_score"] * bool(scaling_of(model)) + list(after)
     yield ",".join(map(_cell, header)) + "\n"
-    for block in table.blocks():
+    for block in _blocks(model, table):
         columns = [
-            *(_cells(texts[block]) for _, texts in before),
-            _result_lines(model, _part(outcome, block)),
-            *(_cells(texts[block]) for _, texts in after),
+            *(_each(texts[block], _cell) for texts in before.values()),
+            _results(model, _part(outcome, block), _csv_results),
+            *(_each(texts[block], _cell) for texts in after.values()),
         ]
         yield "\n".join(map(",".join, zip(*columns, strict=True))) + "\n"
 
 
-def _cells(texts: Texts) -> list[str]:
-    cell_of = {text: _cell(text or "") for text in set(texts)}
-    return [cell_of[text] for text in texts]
+def _json(model: Classifier, table: Table, outcome: Outcome, reasons: Texts | None) -> Iterator[str]:
+    """A list with one object to a line."""
+    before = dict(
+        zip(["recording" if model.signals else "id"], case_names(model, table).values(), strict=False)
+    )
+    if model.signals:
+        before["row"] = row_numbers(table).astype(object)
+    yield "["
+    for block in _blocks(model, table):
+        columns = [
+            *(_each(values[block], partial(_member, name)) for name, values in before.items()),
+            _results(model, _part(outcome, block), _json_results),
+        ]
+        if reasons is not None:
+            given = [tuple(filter(None, words)) for words in reasons[block].tolist()]
+            columns.append(_each(given, partial(_member, "reasons")))
+        records = map(", ".join, zip(*columns, strict=True))
+        yield "," * bool(block.start) + "\n  {" + "},\n  {".join(records) + "}"
+    yield "\n]\n"
+
+
+def _blocks(model: Classifier, table: Table) -> list[slice]:
+    return table.blocks(max(1, _BLOCK_SCORES // len(model.classes)))
+
+
+def _each(values: Sequence[Any] | Texts, text_of: Callable[[Any], str]) -> list[str]:
+    texts = {value: text_of(value) for value in set(values)}
+    return [texts[value] for value in values]
 
 
 def _part(outcome: Outcome, rows: slice | list[int]) -> Outcome:
@@ -86,18 +115,50 @@ def _part(outcome: Outcome, rows: slice | list[int]) -> Outcome:
     return Outcome(**arrays)
 
 
-def _result_lines(model: Classifier, outcome: Outcome) -> list[str]:
+def _results(
+    model: Classifier, outcome: Outcome, texts_of: Callable[[Classifier, Outcome], Iterator[str]]
+) -> list[str]:
     """Scores are small integers, so many rows have the same result: format each result once."""
     arrays = [array for array in vars(outcome).values() if array is not None]
     results = np.ascontiguousarray(np.column_stack(arrays))
     keys = results.view(f"V{results[0].nbytes}").ravel().tolist()
     row_of = {key: row for row, key in enumerate(keys)}
-    distinct = _part(outcome, list(row_of.values()))
-    points, risks = np.column_stack([distinct.margins, distinct.scores]), _risks(model, distinct)
-    numbers, labels = ",%d" * points.shape[1] + ",%.8g" * risks.shape[1], [*map(_cell, model.classes), ""]
-    rows = zip(row_of, distinct.decisions.tolist(), points.tolist(), risks.tolist(), strict=True)
-    line_of = {key: labels[code] + (numbers % (*a, *b)).replace("nan", "") for key, code, a, b in rows}
-    return [line_of[key] for key in keys]
+    text_of = dict(zip(row_of, texts_of(model, _part(outcome, list(row_of.values()))), strict=True))
+    return [text_of[key] for key in keys]
+
+
+def _csv_results(model: Classifier, outcome: Outcome) -> Iterator[str]:
+    labels = np.array([*map(_cell, model.classes), ""], object)[outcome.decisions]
+    points = _number_texts(np.column_stack([outcome.margins, outcome.scores]), "%d")
+    risks = _number_texts(_risks(model, outcome), "%.8g")
+    return map(",".join, np.column_stack([labels, points, risks]).tolist())
+
+
+def _number_texts(numbers: NDArray[Any], style: str) -> Texts:
+    distinct, places = np.unique(numbers, return_inverse=True)
+    texts = ["" if math.isnan(number) else style % number for number in distinct.tolist()]
+    return np.array(texts, object)[places].reshape(numbers.shape)
+
+
+def _json_results(model: Classifier, outcome: Outcome) -> Iterator[str]:
+    labels, has_scaling = [*model.classes, None], bool(scaling_of(model))
+    arrays = outcome.decisions, outcome.margins, outcome.scores, _risks(model, outcome)
+    for code, margin, scores, risks in zip(*(array.tolist() for array in arrays), strict=True):
+        record = {
+            "prediction": labels[code],
+            "margin": margin,
+            "scores": dict(zip(labels, scores, strict=False)),
+        }
+        if risks:
+            is_known = not math.isnan(risks[0])
+            record["probabilities"] = dict(zip(model.classes, risks, strict=False)) if is_known else None
+            if has_scaling:
+                record["scaled_score"] = int(risks[-1]) if is_known else None
+        yield json.dumps(record)[1:-1]
+
+
+def _member(name: str, value: object) -> str:
+    return f'"{name}": {json.dumps(value)}'
 
 
 def _risks(model: Classifier, outcome: Outcome) -> NDArray[np.float64]:
@@ -111,30 +172,12 @@ def _risks(model: Classifier, outcome: Outcome) -> NDArray[np.float64]:
     return np.column_stack([shares, np.where(np.isnan(shares[:, 0]), np.nan, scaled)])
 
 
-def _cell(text: str) -> str:
+def _cell(text: str | None) -> str:
     """Text that neither a spreadsheet nor a terminal will run."""
-    if text.isalnum():
-        return text
+    if text is None or text.isalnum():
+        return text or ""
     if _FORMULA.match(text) and not is_number(text):
         text = "'" + text
     if sys.stdout.isatty():
         text = printable(text)
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
-
-
-def _records(
-    model: Classifier, table: Table, outcome: Outcome, reasons: Texts | None
-) -> list[dict[str, object]]:
-    labels = [*model.classes, None]
-    columns = {} if table.ids is None else {"id": table.ids.tolist()}
-    columns["prediction"] = [labels[decision] for decision in outcome.decisions]
-    columns["margin"] = outcome.margins.tolist()
-    columns["scores"] = [dict(zip(model.classes, row, strict=True)) for row in outcome.scores.tolist()]
-    risks = [None if row and math.isnan(row[0]) else row for row in _risks(model, outcome).tolist()]
-    if model.scale is not None:
-        columns["probabilities"] = [row and dict(zip(model.classes, row, strict=False)) for row in risks]
-    if scaling_of(model):
-        columns["scaled_score"] = [row and int(row[-1]) for row in risks]
-    if reasons is not None:
-        columns["reasons"] = [[words for words in row if words is not None] for row in reasons]
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -40,6 +40,9 @@ def says(words, feature, value):
     if listed := re.findall("“(.*?)”", words):
         return (place(value) in map(place, listed)) != words.startswith(("not ", "none of"))
     tests = re.findall(rf"({'|'.join(COMPARISONS)}) (\S+)", words)
+    if whole := re.fullmatch(r"(-?\d+)(?: to (-?\d+)| or (less|more))?", words):
+        tests = [("at least", whole[1])] * (whole[3] != "less")
+        tests += [("at most", whole[2] or whole[1])] * (whole[3] != "more")
     if place(value) in map(place, feature.special) and (tests or words == "any number"):
         return False
     results = [COMPARISONS[word](place(value), place(cut)) for word, cut in tests]
@@ -73,7 +76,7 @@ def add_up(model, lines, row):
 
 
 def printed_tables(model):
-    paragraphs = card_text(model).split("\n\n")
+    paragraphs = re.sub(r"\n\n(Joint rules).*", r"\n\1", card_text(model)).split("\n\n")
     tables = [[re.split(r"\s{2,}", line.strip()) for line in text.splitlines()[1:]] for text in paragraphs]
     return tables[next(at for at, table in enumerate(tables) if table and table[0][0] == "Start") :]
 

@@ -8,18 +8,20 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from kora_dsl.audit.cases import case_names, case_word, row_numbers
 from kora_dsl.audit.origin import Origin, origin_of
 from kora_dsl.diagnostics import KoraError, Notify
 from kora_dsl.ir import Classifier
-from kora_dsl.table.reading import read_rows
+from kora_dsl.signals.reading import read_cases
 from kora_dsl.table.table import Table
 from kora_dsl.vote import decide
 
 
 class ChangedRow(NamedTuple):
     number: int
-    """From 1."""
+    """Of the row, or of a window's last one, from 1."""
     id: str | None
+    """Or the name of a window's recording."""
     old: str | None
     """None is an abstention."""
     new: str | None
@@ -37,6 +39,8 @@ class ChangedRow(NamedTuple):
 @dataclass(frozen=True)
 class DecisionChanges:
     rows: int
+    case: str
+    """What those are: "row" or "window"."""
     changed: tuple[ChangedRow, ...]
     right: tuple[int, int] | None
     """The rows that the old and the new model get right. None without labels."""
@@ -54,18 +58,26 @@ def compare_decisions(old: Classifier, new: Classifier, data: Path, notify: Noti
     )
     for notice in dict.fromkeys(notices):
         notify(notice)
-    was, now = (
-        np.array([*map(classes.index, model.classes), -1])[decide(model, table).decisions]
-        for model, table in ((old, old_table), (new, new_table))
+    numbers, old_rows, new_rows = np.intersect1d(
+        row_numbers(old_table), row_numbers(new_table), assume_unique=True, return_indices=True
     )
-    labels = old_table.labels if new_table.labels is None else new_table.labels
-    ids = old_table.ids if new_table.ids is None else new_table.ids
+    if old.window != new.window:
+        notify("the models' windows differ, so only those that end on the same row are compared")
+    sides = (old, old_table, old_rows), (new, new_table, new_rows)
+    was, now = (
+        np.array([*map(classes.index, model.classes), -1])[decide(model, table).decisions[shared]]
+        for model, table, shared in sides
+    )
+    labels, ids = None, np.full(len(numbers), None)
+    for model, table, shared in sides:
+        labels = labels if table.labels is None else table.labels[shared]
+        ids = next((names[shared] for names in case_names(model, table).values()), ids)
     rows, texts = np.flatnonzero(was != now), np.array([*classes, None], object)
-    unknown = np.full(len(rows), None)
-    columns = rows + 1, unknown if ids is None else ids[rows], texts[was[rows]], texts[now[rows]]
-    truths = unknown if labels is None else texts[labels[rows]]
+    columns = numbers[rows], ids[rows], texts[was[rows]], texts[now[rows]]
+    truths = np.full(len(rows), None) if labels is None else texts[labels[rows]]
     return DecisionChanges(
-        rows=new_table.rows,
+        rows=len(numbers),
+        case=case_word(new),
         changed=tuple(map(ChangedRow, *(column.tolist() for column in (*columns, truths)))),
         right=None if labels is None else (int((was == labels).sum()), int((now == labels).sum())),
         trained_on=(_trained_on(old, classes, old_table), _trained_on(new, classes, new_table)),
@@ -75,13 +87,13 @@ def compare_decisions(old: Classifier, new: Classifier, data: Path, notify: Noti
 def _read(model: Classifier, age: str, classes: tuple[str, ...], data: Path, notices: list[str]) -> Table:
     """With labels as positions in `classes`, if the data has a usable label for every row."""
     try:
-        return read_rows(
+        return read_cases(
             replace(model, classes=classes), data, notices.append, labelled=None, every_feature=True
         )
     except KoraError as error:
         label_fault = error.diagnostics[0].message
     try:
-        table = read_rows(model, data, notices.append)
+        table = read_cases(model, data, notices.append)
     except KoraError as error:
         error.diagnostics = tuple(
             d._replace(message=f"for the {age} model: {d.message}") for d in error.diagnostics
