@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kora_dsl import vote
-from kora_dsl.audit.cases import case_names, row_numbers
+from kora_dsl.audit.numbering import case_names, row_numbers
 from kora_dsl.audit.reasons import cost_of, top_reasons
 from kora_dsl.ir import AnyRule, Classifier, Condition, Feature, Kind
 from kora_dsl.ir.reasons import reason_codes

@@ -10,9 +10,9 @@ from pathlib import Path
 from textwrap import indent
 
 from kora_dsl.audit import wording
-from kora_dsl.audit.cases import row_numbers
 from kora_dsl.audit.explain import Explanation, Trial, explain
 from kora_dsl.audit.figure_text import percent
+from kora_dsl.audit.numbering import row_numbers
 from kora_dsl.cli import console
 from kora_dsl.diagnostics import KoraError, counted, printable
 from kora_dsl.ir import Always, AnyRule, Classifier, Feature, Kind, NormalMethod

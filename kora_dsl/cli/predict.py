@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.audit.cases import case_names, row_numbers
+from kora_dsl.audit.numbering import case_names, row_numbers
 from kora_dsl.audit.reasons import card_scores, top_reasons
 from kora_dsl.cli import console
 from kora_dsl.diagnostics import KoraError, printable

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from kora_dsl.audit.cases import case_names, case_word, row_numbers
+from kora_dsl.audit.numbering import case_names, case_word, row_numbers
 from kora_dsl.audit.origin import Origin, origin_of
 from kora_dsl.diagnostics import KoraError, Notify
 from kora_dsl.ir import Classifier
