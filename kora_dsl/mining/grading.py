@@ -53,7 +53,7 @@ def grade_features(task: Task, default: GradePolicy | None) -> dict[str, tuple[s
     with runner.reporter.stage("Grading", len(starts)) as advance:
         chunks = runner.map_here(grade_chunk, starts, advance)
     cuts = {name: found for chunk in chunks for name, found in chunk.items()}
-    dropped = {f.name: _on_scale(f, task.table.columns[f.name]) for f, _ in policies if not cuts[f.name]}
+    dropped = {f.name: on_scale(f, task.table.columns[f.name]) for f, _ in policies if not cuts[f.name]}
     _report_dropped(dropped, runner.reporter.notice)
     return cuts
 
@@ -62,7 +62,7 @@ def feature_cuts(feature: Feature, policy: GradePolicy, column: Column, rows: Ro
     """The ascending cuts of one feature."""
     if isinstance(policy, Cuts):
         return policy.values
-    column = _on_scale(feature, column)
+    column = on_scale(feature, column)
     if isinstance(policy, Uniform):
         return _uniform_cuts(feature, policy.count, np.sort(column[np.isfinite(column)]))
     values, labels, weights, evidence = _in_ascending_order(column.astype(np.float64), rows)
@@ -93,7 +93,7 @@ def grade_codes(feature: Feature, cuts: Sequence[str], column: Column) -> NDArra
     return codes
 
 
-def _on_scale(feature: Feature, column: Column) -> Column:
+def on_scale(feature: Feature, column: Column) -> Column:
     """With a gap for each `special` value."""
     return (
         np.where(np.isin(column, special_positions(feature)), np.nan, column) if feature.special else column

@@ -1,0 +1,1 @@
+"""Learns what rows usually look like: `rules normal`, and `vote { unfamiliar }`."""
