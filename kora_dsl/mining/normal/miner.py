@@ -75,7 +75,7 @@ def _watches(rows: Rows) -> list[Watch]:
 
 
 def _scores(watches: list[Watch], rows: Rows) -> Floats:
-    """Each row's points from the steps, its greatest excess in reaches, and how many values it has are new."""
+    """Each row's points from the steps, its greatest excess in reaches, and its count of new values."""
     points, farthest, new = scores = np.zeros((3, len(rows.places)))
     for usual, steps in watches:
         excess = usual.excess(rows.column(usual.feature))
