@@ -1,24 +1,29 @@
-"""Judges a spec by cross-validation, and a model by its decisions on labelled rows."""
+"""Judges a spec on rows that its training does not see, and a model by its decisions on labelled rows."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from kora_dsl import limits, vote
-from kora_dsl.audit.metrics import Figures, Predictions, independent_rows, measure, pooled, predictions_of
-from kora_dsl.audit.origin import Origin
-from kora_dsl.audit.trials import Job, run_trials
-from kora_dsl.diagnostics import KoraError, quoted_list
-from kora_dsl.ir import Classifier, WeightedMethod
+from kora_dsl import ir, limits
+from kora_dsl.audit.held_out import Cases, Split, Windows, cases_of
+from kora_dsl.audit.metrics import Basis, Figures, measure
+from kora_dsl.audit.origin import Origin, origin_of
+from kora_dsl.audit.predictions import pooled
+from kora_dsl.audit.smoothing import Smoothing, smoothings
+from kora_dsl.audit.subgroups import GroupFigures, Subgroup, group_figures, parts_by, subgroups
+from kora_dsl.audit.trials import train_parts
+from kora_dsl.diagnostics import KoraError, counted, quoted_list
+from kora_dsl.ir.figures import FIGURES, Verdict, check
+from kora_dsl.language.parser import parse
+from kora_dsl.language.printer import format_classifier
+from kora_dsl.mining.value_lists import retrainable
 from kora_dsl.runner import Runner
-from kora_dsl.table.folds import assign_folds
+from kora_dsl.table.observations import Floats, Fold, Indices, Observations
 from kora_dsl.table.table import Table
 
 DEFAULT_FOLDS = 5
@@ -27,40 +32,98 @@ _MOST_REPEATS = 5
 
 
 @dataclass(frozen=True)
-class CrossValidation:
-    folds: int
-    repeats: int
-    rules: float
-    comparisons: float
-    """Like `rules`, a mean over the folds' models."""
+class Evaluation:
+    rows: int
+    """Those read, a tally's total, or the windows with one label."""
     figures: Figures
-
-
-class _Fold(NamedTuple):
-    fold_of_row: NDArray[np.int32]
-    number: int
+    models: tuple[ir.Classifier, ...]
+    """Those that were tested."""
+    groups: tuple[GroupFigures, ...]
+    subgroups: tuple[Subgroup, ...]
+    smoothings: tuple[Smoothing, ...]
+    cautions: tuple[str, ...]
+    """What the headline figures hide."""
+    origin: Origin | None = None
+    """For a model. The rest are for a spec."""
+    folds: int = 1
+    repeats: int = 1
+    split: str = ""
+    """How the rows were held out, as a sentence."""
 
     @property
-    def held_out(self) -> NDArray[np.bool_]:
-        return np.equal(self.fold_of_row, self.number)
+    def rules(self) -> float:
+        return fmean(len(model.all_rules) for model in self.models)
+
+    @property
+    def comparisons(self) -> float:
+        return fmean(model.comparisons for model in self.models)
 
 
-class _Tested(NamedTuple):
-    predictions: Predictions
-    rules: int
-    comparisons: int
+def evaluate_model(
+    model: ir.Classifier, table: Table, runner: Runner, *, by: str | None = None
+) -> Evaluation:
+    """`table` is as `read_rows` gives it, and `by` names one of its `extra` columns."""
+    _, cases = cases_of(model, table, runner)
+    origin, every_row = origin_of(model, cases.table), np.ones(len(cases.observations))
+    basis = Basis.NEW_ROWS if origin is Origin.NEW else Basis.TRAINING_ROWS
+    parts = parts_by(model, cases.table, by) if by else None
+    result = _judge(model, cases, [[(model, Fold(0 * every_row, every_row))]], basis, parts, runner)
+    return replace(result, origin=origin)
 
 
-def score_model(model: Classifier, table: Table, outcome: vote.Outcome, origin: Origin) -> Figures:
-    observations = independent_rows(table) if origin is Origin.NEW else None
-    return measure(model, predictions_of(model, table, outcome), observations)
+def evaluate_spec(
+    spec: ir.Classifier,
+    table: Table,
+    runner: Runner,
+    *,
+    folds: int | None = None,
+    latest: float | None = None,
+    by: str | None = None,
+) -> Evaluation:
+    """Cross-validate, or test on the `latest` share of the rows.
+
+    The spec and the table are as `read_training` gives them. A model stands for the spec that it stores.
+    """
+    if spec.is_model:
+        spec, table = retrainable(spec, table)
+    spec, cases = cases_of(spec, table, runner)
+    observations, parts = cases.observations, parts_by(spec, cases.table, by) if by else None
+    splits = [[_latest_fold(observations, latest)]] if latest else _splits(observations, folds)
+    shares = [cases.training_shares(fold) for split in splits for fold in split]
+    unlearned = sorted({code for part in shares for code in _unlearned(spec, observations, part)})
+    trials = [(_without_goals(spec, _unlearned(spec, observations, part)), part) for part in shares]
+    models = iter(train_parts("Cross-validating", observations, trials, runner))
+    trained = [[(next(models), fold) for fold in split] for split in splits]
+    result = _judge(spec, cases, trained, Basis.NEW_ROWS if latest else Basis.FOLDS, parts, runner)
+    if unlearned:
+        caution = (
+            f"{_lies_together(spec, observations, unlearned)}, so the model that tests it never learns it"
+        )
+        result = replace(result, cautions=(*result.cautions, caution))
+    repeats = 1 if observations.is_panel else len(splits)
+    return replace(result, folds=len(splits[0]), repeats=repeats, split=_split_words(spec, cases, latest))
 
 
-def with_budget(spec: Classifier, budget: int) -> Classifier:
-    method = spec.method or WeightedMethod()
-    if not isinstance(method, WeightedMethod):
+def verdicts(classifier: ir.Classifier, result: Evaluation) -> list[Verdict]:
+    """For the requirements on figures of `evaluate`."""
+    in_use = [vars(one) for one in result.smoothings if one.smooth == classifier.vote.smooth]
+    known = {
+        **(in_use[0] if in_use else {}),
+        **vars(result.figures),
+        "rules": result.rules,
+        "comparisons": result.comparisons,
+    }
+    measured = {name: known.get(name) for name, figure in FIGURES.items() if figure.command == "evaluate"}
+    for one in result.figures.classes:
+        measured |= {f"{name} {one.label}": value for name, value in vars(one).items()}
+    return check(classifier.requirements, measured)
+
+
+def with_budget(spec: ir.Classifier, budget: int) -> ir.Classifier:
+    method = spec.method or ir.WeightedMethod()
+    if not isinstance(method, ir.WeightedMethod | ir.NormalMethod):
         raise KoraError(
-            "only `rules weighted` has a budget, and this spec uses another method",
+            f"`rules {method.keyword}` has no budget",
             hint="leave out --budgets, or change the spec to `rules weighted`",
         )
     if not 1 <= budget <= limits.BUDGET:
@@ -68,90 +131,145 @@ def with_budget(spec: Classifier, budget: int) -> Classifier:
     return replace(spec, method=replace(method, budget=budget))
 
 
-def cross_validate(
-    specs: Sequence[Classifier], table: Table, runner: Runner, folds: int | None = None
-) -> list[CrossValidation]:
-    """Train each spec on all folds but one and test it on that one, in turn. All see the same folds.
-
-    The specs have the same typed features and classes.
-    """
-    table = table.without_weightless()
-    splits = _splits(table, folds)
-    every_fold = [fold for split in splits for fold in split]
-    for fold in every_fold:
-        _check_trainable(specs[0], table, fold)
-    results = {}
-    for spec in dict.fromkeys(specs):
-        tested = run_trials(
-            "Cross-validating", _test_fold, table, [(spec, fold) for fold in every_fold], runner
+def with_window(spec: ir.Classifier, length: int) -> ir.Classifier:
+    """The windows overlap by the same share, as far as the length allows."""
+    if spec.window is None:
+        raise KoraError("this spec has no window", hint="--windows is for a spec with `signals`")
+    overlap = math.gcd(length, spec.window.length // spec.window.hop)
+    window = replace(spec.window, length=length, hop=length // overlap)
+    try:  # reading it again checks the length, and works out the ranges that follow from it
+        return replace(
+            spec, window=window, features=parse(format_classifier(replace(spec, window=window))).features
         )
-        results[spec] = _summarise(spec, table, tested, len(splits))
-    return [results[spec] for spec in specs]
+    except KoraError as error:
+        raise KoraError(f"with a window of {length:,} samples, {error.diagnostics[0].message}") from None
 
 
-def cautions(figures: Figures, folds: int | None, table: Table) -> list[str]:
-    """What the headline figures hide about rare classes."""
-    assert table.labels is not None
-    notices = []
+def _judge(
+    classifier: ir.Classifier,
+    cases: Cases,
+    splits: Sequence[Split],
+    basis: Basis,
+    parts: tuple[list[str], Indices] | None,
+    runner: Runner,
+) -> Evaluation:
+    predictions = pooled([part for split in splits for part in cases.test(split, runner)])
+    figures = measure(classifier, predictions, basis)
+    tally = cases.observations.tally_of(cases.table)
+    return Evaluation(
+        rows=cases.table.rows if tally is None else int(tally.sum()),
+        figures=figures,
+        models=tuple(model for split in splits for model, _ in split),
+        groups=group_figures(classifier, cases.table, predictions),
+        subgroups=tuple(subgroups(classifier, cases.table, parts, predictions, basis)) if parts else (),
+        smoothings=smoothings(cases, splits, runner) if isinstance(cases, Windows) else (),
+        cautions=tuple(_cautions(classifier, figures, cases.observations, len(splits[0]))),
+    )
+
+
+def _splits(observations: Observations, folds: int | None) -> list[list[Fold]]:
+    """The folds of each repeat."""
+    unit, units = _unit(observations), observations.most_folds()
+    count = folds or max(2, min(DEFAULT_FOLDS, units))
+    if count > units:
+        hint = f"ask for at most {units} folds" if units > 1 else f"it takes at least two {unit}s"
+        raise KoraError(f"cannot make {count} folds of {counted(units, unit)}", hint=hint)
+    repeats = min(_MOST_REPEATS, math.ceil(_ENOUGH_PREDICTIONS / observations.counts.sum()))
+    if observations.is_panel:
+        repeats = count
+    elif count == units or observations.stretches is not None:
+        repeats = 1
+    return [observations.folds(count, seed) for seed in range(repeats)]
+
+
+def _latest_fold(observations: Observations, share: float) -> Fold:
+    if observations.table.times is None:
+        raise KoraError(
+            "--latest needs rows in time", hint="name their date or time in the spec: `time COLUMN`"
+        )
+    fold = observations.latest(share)
+    if not fold.train.any() or not fold.test.any():
+        raise KoraError(f"the rows have too few different times to hold out the latest {share:.0%}")
+    return fold
+
+
+def _unit(observations: Observations) -> str:
+    if observations.groups is not None:
+        return "group"
+    return "independent row" if observations.stretches is None else "period"
+
+
+def _unlearned(spec: ir.Classifier, observations: Observations, shares: Floats) -> list[int]:
+    """The classes that have rows, but none among these."""
+    learned = np.bincount(observations.labels, shares) > 0
+    lost: list[int] = np.flatnonzero(~learned & (np.bincount(observations.labels) > 0)).tolist()
+    is_normal = isinstance(spec.method, ir.NormalMethod)
+    if not learned[0] if is_normal else learned.sum() < 2:
+        raise KoraError(
+            f"{_lies_together(spec, observations, lost)}, so holding that out leaves nothing to learn from",
+            hint=f"a class needs at least two {_unit(observations)}s",
+        )
+    return [] if is_normal else lost
+
+
+def _lies_together(spec: ir.Classifier, observations: Observations, codes: list[int]) -> str:
+    place, clusters = "fold", observations.clusters
+    if clusters is not None and all(np.ptp(clusters[observations.labels == code]) == 0 for code in codes):
+        place = _unit(observations)
+    elif observations.stretches is not None:
+        place = "stretch of time"
+    return f"all of {quoted_list(spec.classes[code] for code in codes)} lies in one {place}"
+
+
+def _without_goals(spec: ir.Classifier, codes: list[int]) -> ir.Classifier:
+    """Less the `recall` and `cost` of classes that this fold cannot learn."""
+    recall, cost = (
+        tuple(goal for goal in goals if spec.class_codes[goal[0]] not in codes)
+        for goals in (spec.vote.recall, spec.vote.cost)
+    )
+    return replace(spec, vote=replace(spec.vote, recall=recall, cost=cost))
+
+
+def _split_words(spec: ir.Classifier, cases: Cases, latest: float | None) -> str:
+    observations, table = cases.observations, cases.table
+    if latest:
+        return f"Trained on the earlier rows by {spec.time}, and tested on the latest {100 * latest:g}%."
+    groups = 0 if observations.groups is None else len(np.unique(observations.groups))
+    if isinstance(cases, Windows):
+        assert table.recordings is not None
+        is_cut = groups > len(np.unique(table.recordings))
+        units = spec.group or ("stretches of the recordings" if is_cut else "recording")
+        return f"Split by {units}; no window that trains a model overlaps one that tests it."
+    if observations.is_panel:
+        return f"Split by {spec.group} and by stretches of {spec.time}: a fold holds out both."
+    if groups:
+        return f"Split by {spec.group}: each of the {groups:,} groups stays in one fold."
+    if observations.stretches is not None:
+        return f"Split by stretches of {spec.time}" + (
+            f", keeping each {spec.group} whole." if spec.group else "."
+        )
+    tally = observations.tally_of(table)
+    copies = round(
+        (table.without_weightless().rows if tally is None else tally.sum()) - observations.counts.sum()
+    )
+    if copies > 0 and (tally is not None or table.weights is None):
+        return f"Split at random, with {copies:,} copies kept in the folds of the rows that they repeat."
+    return "Split at random, with each class spread evenly."
+
+
+def _cautions(classifier: ir.Classifier, figures: Figures, rows: Observations, folds: int) -> Iterator[str]:
+    if isinstance(classifier.method, ir.NormalMethod):
+        return
     total = sum(one.rows for one in figures.classes)
     missed = [one for one in figures.classes if one.rows and not one.predicted]
     if missed := [one for one in missed if one.label != figures.majority_class]:
-        notices.append(
+        yield (
             f"no row is ever predicted to be {quoted_list([one.label for one in missed])} "
             f"({sum(one.rows for one in missed) / total:.1%} of the rows); to catch a rare class, "
             "set `recall CLASS 90%` or `cost CLASS 10` in the spec's `vote` block"
         )
-    counted_labels = table.labels if table.weights is None else table.labels[table.weights > 0]
-    counts = np.bincount(counted_labels, minlength=len(figures.classes))
-    rows_of = {one.label: count for one, count in zip(figures.classes, counts, strict=True)}
-    if absent := [label for label, count in rows_of.items() if not count]:
-        notices.append(
-            f"the data has no row of {quoted_list(absent)}, so the means over classes leave that out"
-        )
-    if scarce := [label for label, count in rows_of.items() if 0 < count < (folds or 0)]:
-        notices.append(
-            f"there are fewer rows of {quoted_list(scarce)} than folds, so those figures are rough"
-        )
-    return notices
-
-
-def _splits(table: Table, folds: int | None) -> list[list[_Fold]]:
-    """The folds of each repeat."""
-    unit = "rows" if table.groups is None else "groups"
-    units = table.rows if table.groups is None else len(np.unique(table.groups))
-    count = folds or max(2, min(DEFAULT_FOLDS, units))
-    if count > units:
-        hint = f"ask for at most {units} folds" if units > 1 else f"it takes at least two {unit}"
-        raise KoraError(f"cannot make {count} folds of {units} {unit}", hint=hint)
-    repeats = 1 if count == units else min(_MOST_REPEATS, math.ceil(_ENOUGH_PREDICTIONS / table.rows))
-    assigned = [assign_folds(table, count, seed) for seed in range(repeats)]
-    return [[_Fold(split, number) for number in np.unique(split).tolist()] for split in assigned]
-
-
-def _check_trainable(spec: Classifier, table: Table, fold: _Fold) -> None:
-    assert table.labels is not None
-    left = np.bincount(table.labels[~fold.held_out], minlength=len(spec.classes))
-    if np.count_nonzero(left) < 2:
-        gone = [spec.classes[code] for code in np.unique(table.labels) if not left[code]]
-        raise KoraError(
-            f"cannot cross-validate: every row of {quoted_list(gone)} falls in one fold, "
-            "which leaves nothing to tell apart in the others",
-            hint=f"a class needs at least two {'different rows' if table.groups is None else 'groups'}",
-        )
-
-
-def _test_fold(job: Job, trial: tuple[Classifier, _Fold]) -> _Tested:
-    spec, fold = trial
-    model = job.train(spec, job.table.take(np.flatnonzero(~fold.held_out)))
-    held_out = job.table.take(np.flatnonzero(fold.held_out))
-    predictions = predictions_of(model, held_out, vote.decide(model, held_out))
-    return _Tested(predictions, len(model.all_rules), model.comparisons)
-
-
-def _summarise(spec: Classifier, table: Table, tested: Sequence[_Tested], repeats: int) -> CrossValidation:
-    # Repeats add no observations. And as each row also trains the other folds' models, the rows' errors are
-    # not independent: in simulations a 95% interval held as it should only with twice the variance.
-    observations = independent_rows(table) / 2
-    figures = measure(spec, pooled([fold.predictions for fold in tested]), observations, repeats)
-    rules, size = fmean(fold.rules for fold in tested), fmean(fold.comparisons for fold in tested)
-    return CrossValidation(len(tested) // repeats, repeats, rules, size, figures)
+    if absent := [one.label for one in figures.classes if not one.rows]:
+        yield f"the data has no row of {quoted_list(absent)}, so the means over classes leave that out"
+    counts = np.bincount(rows.labels, rows.counts)
+    if scarce := [classifier.classes[code] for code in np.flatnonzero((counts > 0) & (counts < folds))]:
+        yield f"there are fewer rows of {quoted_list(scarce)} than folds, so those figures are rough"

@@ -2,37 +2,34 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist, fmean
+from enum import Enum, auto
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from kora_dsl import vote
-from kora_dsl.ir import Classifier
-from kora_dsl.table.table import Table
+from kora_dsl import ir, vote
+from kora_dsl.audit.calibration import Calibration, calibration_of
+from kora_dsl.audit.intervals import Interval, interval, share_interval
+from kora_dsl.audit.predictions import Predictions
+from kora_dsl.ir.card import even_score, event_of, neutral_score
+from kora_dsl.table.observations import Floats
 
-_Z_95 = NormalDist().inv_cdf(0.975)
 _COVERAGE_STEPS = (0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.35, 0.2, 0.1)
+_RISKS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+_MOST_CUTOFFS = 40
 _SETTLED = np.iinfo(np.int32).max
 """The margin of a row that an `always` rule decides: no threshold takes it away."""
 
 
-@dataclass(frozen=True, eq=False)
-class Predictions:
-    """What one model, or the models of several folds, said of labelled rows."""
+class Basis(Enum):
+    """What the rows are to the models that decided them."""
 
-    labels: NDArray[np.int32]
-    weights: NDArray[np.float64]
-    decisions: NDArray[np.int32]
-    leaders: NDArray[np.int32]
-    """The class that a row gets from any threshold under its margin."""
-    margins: NDArray[np.int32]
-    """0 where a required feature is missing, so that no threshold accepts the row."""
-    scores: NDArray[np.int32]
-    probabilities: NDArray[np.float64] | None
+    TRAINING_ROWS = auto()
+    NEW_ROWS = auto()
+    FOLDS = auto()
 
 
 @dataclass(frozen=True)
@@ -44,6 +41,7 @@ class ClassFigures:
     predicted: float
     precision: float | None
     recall: float | None
+    specificity: float | None
     roc_auc: float | None
     average_precision: float | None
 
@@ -58,167 +56,191 @@ class Trade:
 
 
 @dataclass(frozen=True)
-class Figures:
+class Cutoff:
+    """What giving the positive class to every row with at least this score, or this risk, would do."""
+
+    score: int | None
+    """A model's own score. Folds differ in their points, so for them it is the class's lead, or None."""
+    risk: float | None
+    sensitivity: float | None
+    specificity: float | None
+    precision: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figures(Calibration):
+    """Intervals are at 95%, and None on rows that the model may have been trained on."""
+
     accuracy: float
     """An abstention counts as an error."""
-    accuracy_interval: tuple[float, float] | None
-    """At 95% confidence. None on rows that the model may have been trained on."""
+    accuracy_interval: Interval | None
     balanced_accuracy: float
     abstained: float
     majority_class: str
     majority_baseline: float
-    roc_auc: float | None
-    average_precision: float | None
     positive_class: str | None
-    """The rarer of two classes, whose ranking figures are given. More classes give the mean of theirs."""
-    log_loss: float | None
+    """Of two classes, the one that is looked for. More classes give the mean of their ranking figures."""
+    roc_auc: float | None
+    roc_auc_interval: Interval | None
+    average_precision: float | None
+    false_alarms: float | None
+    """The share of the other class's rows that are given the positive class."""
+    false_alarms_interval: Interval | None
     classes: tuple[ClassFigures, ...]
     confusion: tuple[tuple[float, ...], ...]
     """A row for each true class; a column for each decided class, and a last one for abstentions."""
     thresholds: tuple[Trade, ...]
+    cutoffs: tuple[Cutoff, ...]
 
 
-def predictions_of(model: Classifier, table: Table, outcome: vote.Outcome) -> Predictions:
-    assert table.labels is not None
-    forced = outcome.reasons == vote.Reason.ALWAYS
-    margins = np.where(outcome.reasons == vote.Reason.GAP, 0, outcome.margins)
-    return Predictions(
-        table.labels,
-        row_weights(table),
-        outcome.decisions,
-        np.where(forced, outcome.decisions, outcome.scores.argmax(axis=1)).astype(np.int32),
-        np.where(forced, _SETTLED, margins),
-        outcome.scores,
-        None if model.scale is None else vote.softmax(model, outcome.scores),
-    )
+class _Ranking(NamedTuple):
+    area: float
+    average_precision: float
 
 
-def pooled(parts: Sequence[Predictions]) -> Predictions:
-    chances = [part.probabilities for part in parts if part.probabilities is not None]
-    return Predictions(
-        np.concatenate([part.labels for part in parts]),
-        np.concatenate([part.weights for part in parts]),
-        np.concatenate([part.decisions for part in parts]),
-        np.concatenate([part.leaders for part in parts]),
-        np.concatenate([part.margins for part in parts]),
-        np.concatenate([part.scores for part in parts]),
-        np.concatenate(chances) if len(chances) == len(parts) else None,
-    )
+def positive_code(classifier: ir.Classifier, totals: Floats) -> int | None:
+    """Of two classes, the event that the spec names, or else the rarer."""
+    method, cutoff = classifier.method, classifier.vote.cutoff
+    if len(classifier.classes) != 2:
+        return None
+    if named := cutoff[0] if cutoff else method.event if isinstance(method, ir.ScorecardMethod) else None:
+        return classifier.class_codes[named]
+    return int(isinstance(method, ir.NormalMethod) or totals[1] <= totals[0])
 
 
-def row_weights(table: Table) -> NDArray[np.float64]:
-    return np.ones(table.rows) if table.weights is None else table.weights
-
-
-def independent_rows(table: Table, among: NDArray[np.intp] | slice = slice(None)) -> float:
-    """How many independent observations the rows are worth: Kish's effective size.
-
-    A group counts as one observation, since nothing says how alike its rows are.
-    """
-    weights = row_weights(table)[among]
-    if table.groups is not None:
-        weights = np.bincount(table.groups[among], weights).astype(np.float64)
-    shares = weights / weights.sum()
-    return float(1 / np.square(shares).sum())
-
-
-def wilson_interval(share: float, observations: float) -> tuple[float, float]:
-    """The 95% score interval of a proportion, which stays sound near 0 and 1 and on few observations."""
-    pull = _Z_95**2 / observations
-    centre = (share + pull / 2) / (1 + pull)
-    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return max(0.0, min(share, centre - reach)), min(1.0, max(share, centre + reach))
-
-
-def measure(
-    classifier: Classifier, predictions: Predictions, observations: float | None, repeats: int = 1
-) -> Figures:
-    """`predictions` holds each row `repeats` times, and counts are means over those."""
-    confusion = (
-        vote.confusion(
-            predictions.labels, predictions.decisions, predictions.weights, len(classifier.classes)
-        )
-        / repeats
-    )
-    total = confusion.sum()
-    accuracy = min(1.0, float(confusion.trace() / total))
+def measure(classifier: ir.Classifier, predictions: Predictions, basis: Basis) -> Figures:
+    rows, names, whole = predictions.tested, classifier.classes, predictions.observations
+    confusion = vote.confusion(rows.labels, predictions.decisions, rows.weights, len(names))
+    confusion = np.vectorize(lambda cell: float(f"{cell:.12g}"))(confusion)  # shares of a row add up again
+    total, totals = confusion.sum(), confusion.sum(axis=1)
+    positive = positive_code(classifier, np.bincount(whole.labels, whole.weights, 2))
+    ranked = range(len(names)) if positive is None else [positive]
+    influences = np.zeros(len(rows))
+    rankings = [
+        _ranking(predictions, code, influences if code in ranked else None) for code in range(len(names))
+    ]
+    known = [ranking for code in ranked if (ranking := rankings[code])]
     classes = tuple(
-        _class_figures(label, code, confusion, predictions) for code, label in enumerate(classifier.classes)
+        _class_figures(label, code, confusion, rankings[code]) for code, label in enumerate(names)
     )
-    majority = max(classes, key=lambda figures: figures.rows)
-    positive = min(reversed(classes), key=lambda figures: figures.rows) if len(classes) == 2 else None
-    ranked = (positive,) if positive else classes
+    area = fmean(ranking.area for ranking in known) if known else None
+    is_held_out, is_folds = basis is not Basis.TRAINING_ROWS, basis is Basis.FOLDS
+    area_interval = alarms = alarms_interval = None
+    if is_held_out and area is not None:
+        sizes = np.bincount(rows.labels, rows.evidence())
+        area_interval = interval(rows, area, influences / len(known), sizes[sizes > 0].min(), is_folds)
+    if positive is not None and len(others := np.flatnonzero(rows.labels != positive)):
+        alarms = float(confusion[1 - positive, positive] / totals[1 - positive])
+        is_alarm = 1.0 * (predictions.decisions[others] == positive)
+        alarms_interval = share_interval(rows.take(others), is_alarm, is_folds) if is_held_out else None
+    is_right = 1.0 * (predictions.decisions == rows.labels)
     return Figures(
-        accuracy=accuracy,
-        accuracy_interval=None if observations is None else wilson_interval(accuracy, observations),
+        accuracy=min(1.0, float(confusion.trace() / total)),
+        accuracy_interval=share_interval(rows, is_right, is_folds) if is_held_out else None,
         balanced_accuracy=fmean(figures.recall for figures in classes if figures.recall is not None),
         abstained=float(confusion[:, -1].sum() / total),
-        majority_class=majority.label,
-        majority_baseline=float(majority.rows / total),
-        roc_auc=_mean([figures.roc_auc for figures in ranked]),
-        average_precision=_mean([figures.average_precision for figures in ranked]),
-        positive_class=positive.label if positive else None,
-        log_loss=_log_loss(predictions),
+        majority_class=names[totals.argmax()],
+        majority_baseline=float(totals.max() / total),
+        positive_class=None if positive is None else names[positive],
+        roc_auc=area,
+        roc_auc_interval=area_interval,
+        average_precision=fmean(ranking.average_precision for ranking in known) if known else None,
+        false_alarms=alarms,
+        false_alarms_interval=alarms_interval,
         classes=classes,
         confusion=tuple(map(tuple, confusion.tolist())),
-        thresholds=_trades(predictions, classifier.vote.threshold),
+        thresholds=() if classifier.vote.cutoff else _trades(predictions, classifier.threshold),
+        cutoffs=() if positive is None else _cutoffs(classifier, predictions, positive),
+        **vars(calibration_of(predictions, positive, is_held_out)),
     )
 
 
-def _class_figures(
-    label: str, code: int, confusion: NDArray[np.float64], predictions: Predictions
-) -> ClassFigures:
+def _class_figures(label: str, code: int, confusion: Floats, ranking: _Ranking | None) -> ClassFigures:
     right, rows, predicted = confusion[code, code], confusion[code].sum(), confusion[:, code].sum()
-    area, average_precision = _ranking(predictions, code) if rows else (None, None)
-    precision, recall = _ratio(right, predicted), _ratio(right, rows)
-    return ClassFigures(label, float(rows), float(predicted), precision, recall, area, average_precision)
+    others = np.delete(confusion, code, axis=0)
+    specificity = _ratio(np.delete(others, code, axis=1).sum(), others.sum())
+    shares = _ratio(right, predicted), _ratio(right, rows), specificity
+    return ClassFigures(label, float(rows), float(predicted), *shares, *(ranking or (None, None)))
 
 
-def _ranking(predictions: Predictions, code: int) -> tuple[float | None, float | None]:
-    """The ROC AUC and average precision of one class against the rest."""
-    _, level_of_row = np.unique(-_strength(predictions, code), return_inverse=True)
+def _ranking(predictions: Predictions, code: int, influences: Floats | None) -> _Ranking | None:
+    """Of one class against the rest. Adds each row's influence on the area, as DeLong has it."""
     is_own = predictions.labels == code
-    own = np.bincount(level_of_row, predictions.weights * is_own)
-    foreign = np.bincount(level_of_row, predictions.weights * ~is_own)
+    if is_own.all() or not is_own.any():
+        return None
+    chances = predictions.probabilities
+    levels = np.unique(
+        -(_leads(predictions, code) if chances is None else chances[:, code]), return_inverse=True
+    )[1]
+    own, foreign = (np.bincount(levels, predictions.weights * side) for side in (is_own, ~is_own))
     own_above, foreign_above = own.cumsum(), foreign.cumsum()
-    if not foreign_above[-1]:
-        return None, None
-    area = (foreign * (own_above - own / 2)).sum() / (own_above[-1] * foreign_above[-1])
-    steps = own > 0
-    precisions = own_above[steps] / (own_above[steps] + foreign_above[steps])
-    return float(area), float(np.average(precisions, weights=own[steps]))
+    beaten_by = (own_above - own / 2) / own_above[-1]
+    beats = 1 - (foreign_above - foreign / 2) / foreign_above[-1]
+    area = min(1.0, float(np.average(beaten_by, weights=foreign)))
+    if influences is not None:
+        of_own, of_foreign = (beats - area) / own_above[-1], (beaten_by - area) / foreign_above[-1]
+        influences += np.where(is_own, of_own[levels], of_foreign[levels])
+    return _Ranking(area, float(np.average(own_above / (own_above + foreign_above), weights=own)))
 
 
-def _strength(predictions: Predictions, code: int) -> NDArray[np.float64]:
-    """The class's probability or, without one, its lead over the best other class."""
-    if predictions.probabilities is not None:
-        return predictions.probabilities[:, code]
+def _leads(predictions: Predictions, code: int) -> Floats:
+    """The class's points less those of the best other class."""
     rival = np.delete(predictions.scores, code, axis=1).max(axis=1)
     return np.asarray(predictions.scores[:, code] - rival, np.float64)
 
 
-def _log_loss(predictions: Predictions) -> float | None:
-    if predictions.probabilities is None:
+def _cutoffs(classifier: ir.Classifier, predictions: Predictions, code: int) -> tuple[Cutoff, ...]:
+    """A row that `always` or a gap settles keeps its answer at every cut-off."""
+    is_settled = np.isin(predictions.reasons, [vote.Reason.ALWAYS, vote.Reason.GAP])
+    is_card = classifier.is_model and event_of(classifier) is not None and classifier.vote.smooth == 1
+    marks: Sequence[tuple[int | None, float | None]]
+    if predictions.probabilities is not None and not is_card:
+        values, marks = predictions.probabilities[:, code], [(None, risk) for risk in _RISKS]
+    else:
+        event = classifier.classes[code]
+        values = _leads(predictions, code) + (even_score(classifier, event) if is_card else 0)
+        scores = np.unique(values[~is_settled]).astype(np.int64)
+        if len(scores) > _MOST_CUTOFFS:
+            scores = scores[np.linspace(0, len(scores) - 1, _MOST_CUTOFFS // 2).round().astype(np.intp)]
+        if is_card and classifier.vote.cutoff:
+            scores = np.union1d(scores, [classifier.vote.cutoff[1]])
+        marks = [(score, _risk(classifier, event, score) if is_card else None) for score in scores.tolist()]
+    values = np.where(is_settled, np.where(predictions.decisions == code, np.inf, -np.inf), values)
+    own, foreign = (predictions.weights * (predictions.labels == side) for side in (code, 1 - code))
+
+    def cutoff(score: int | None, risk: float | None) -> Cutoff:
+        is_given = values >= (risk if score is None else score)
+        caught, claimed = own[is_given].sum(), foreign[is_given].sum()
+        specificity = _ratio(foreign[~is_given].sum(), foreign.sum())
+        return Cutoff(score, risk, _ratio(caught, own.sum()), specificity, _ratio(caught, caught + claimed))
+
+    return tuple(cutoff(*mark) for mark in marks)
+
+
+def _risk(model: ir.Classifier, event: str, score: int) -> float | None:
+    if model.scale is None:
         return None
-    of_truth = predictions.probabilities[np.arange(len(predictions.labels)), predictions.labels]
-    losses = -np.log(np.maximum(of_truth, np.finfo(np.float64).eps))
-    return float(np.average(losses, weights=predictions.weights))
+    return float(1 + np.tanh(model.scale * (score - neutral_score(model, event)) / 2)) / 2
 
 
 def _trades(predictions: Predictions, own_threshold: int) -> tuple[Trade, ...]:
     """The thresholds that change something, thinned to steps of coverage, and the model's own."""
-    margins, level_of_row = np.unique(predictions.margins, return_inverse=True)
-    is_right = predictions.leaders == predictions.labels
+    is_forced = predictions.reasons == vote.Reason.ALWAYS
+    is_open = (predictions.reasons == vote.Reason.GAP) | (is_forced & (predictions.decisions == vote.ABSTAIN))
+    margins = np.where(is_open, 0, np.where(is_forced, _SETTLED, predictions.margins))
+    margins, level_of_row = np.unique(margins, return_inverse=True)
+    leaders = np.where(is_forced, predictions.decisions, predictions.scores.argmax(axis=1))
 
-    def from_level(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    def from_level(weights: Floats) -> Floats:
         return np.bincount(level_of_row, weights, len(margins) + 1)[::-1].cumsum(dtype=np.float64)[::-1]
 
-    decided, right = from_level(predictions.weights), from_level(predictions.weights * is_right)
+    decided = from_level(predictions.weights)
+    right = from_level(predictions.weights * (leaders == predictions.labels))
     offered = margins[:-1]  # the greatest margin, as a threshold, would leave nothing decided
     if len(offered) > len(_COVERAGE_STEPS):
         steps = np.digitize(decided[1:-1] / decided[0], _COVERAGE_STEPS)
         offered = offered[np.unique(steps, return_index=True)[1]]
-    thresholds = sorted({0, own_threshold, *offered.tolist()})
+    thresholds = sorted({0, max(0, own_threshold), *offered.tolist()})
     return tuple(
         Trade(threshold, float(decided[level] / decided[0]), _ratio(right[level], decided[level]))
         for threshold, level in zip(thresholds, np.searchsorted(margins, thresholds, "right"), strict=True)
@@ -227,8 +249,3 @@ def _trades(predictions: Predictions, own_threshold: int) -> tuple[Trade, ...]:
 
 def _ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None
-
-
-def _mean(values: Sequence[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if known else None

@@ -29,7 +29,7 @@ class Origin(StrEnum):
 def origin_of(model: Classifier, table: Table) -> Origin:
     if model.trained is None or not table.without_weightless().rows:
         return Origin.NEW
-    labels = np.zeros(table.rows, np.int32) if table.labels is None else table.labels
+    labels = np.zeros(table.rows, np.int32) if table.labels is None else table.labels.clip(0)
     observations = observe(replace(table, labels=labels), model.weight_kind, model.independent)
     tally = observations.tally_of(table)
     counts = np.ones(table.rows) if tally is None else tally

@@ -3,44 +3,52 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, Executor
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from kora_dsl.ir import Classifier
-from kora_dsl.runner import Advance, Chunk, Reporter, Result, Runner
-from kora_dsl.table.table import Table
+from kora_dsl.runner import Chunk, Reporter, Result, Runner, Shared
+from kora_dsl.table.observations import Floats, Observations
 
 
-class Job:
-    """What all trials share. Of this, only the table goes to another process."""
+def run_trials(
+    label: str,
+    function: Callable[[Shared, Chunk, Runner], Result],
+    shared: Shared,
+    trials: Sequence[Chunk],
+    runner: Runner,
+) -> list[Result]:
+    """Give `function(shared, trial, a serial and quiet runner)` for each trial."""
+    results = []
+    with runner.reporter.stage(label, len(trials)) as advance:
+        for result in runner.map(partial(_run, function, _FirstForecast(runner.reporter)), shared, trials):
+            results.append(result)
+            advance(1)
+    return results
 
-    def __init__(
-        self, table: Table, advance: Advance = lambda done: None, reporter: Reporter | None = None
-    ) -> None:
-        self.table = table
-        self.runner: Runner = _TrialRunner(self, _FirstForecast(reporter or Reporter()))
-        self._advance: Advance | None = advance
-        self._lock = threading.Lock()
 
-    def __reduce__(self) -> tuple[type[Job], tuple[Table]]:
-        return Job, (self.table,)
+def train_parts(
+    label: str, observations: Observations, parts: Sequence[tuple[Classifier, Floats]], runner: Runner
+) -> list[Classifier]:
+    """Train each spec on those shares of the rows."""
+    return run_trials(label, _train_part, observations, parts, runner)
 
-    def train(self, spec: Classifier, table: Table) -> Classifier:
-        from kora_dsl.mining.fitting import make_task  # numba loads slowly, and scoring a model needs none
-        from kora_dsl.mining.training import learn
 
-        return learn(make_task(spec, table, self.runner))
+def train(spec: Classifier, observations: Observations, runner: Runner) -> Classifier:
+    from kora_dsl.mining.task import Task
+    from kora_dsl.mining.training import learn  # numba loads slowly, and scoring a model needs none
 
-    def advance(self, trials: int) -> None:
-        """Show progress; or, once the job is abandoned, end the trial that calls this."""
-        with self._lock:
-            if self._advance is None:
-                raise CancelledError
-            self._advance(trials)
+    return learn(Task(spec, observations, runner))
 
-    def abandon(self) -> None:
-        with self._lock:
-            self._advance = None
+
+def _train_part(observations: Observations, part: tuple[Classifier, Floats], runner: Runner) -> Classifier:
+    return train(part[0], observations.part(part[1]), runner)
+
+
+def _run(
+    function: Callable[[Shared, Chunk, Runner], Result], reporter: Reporter, shared: Shared, trial: Chunk
+) -> Result:
+    return function(shared, trial, Runner(1, reporter=reporter))
 
 
 class _FirstForecast(Reporter):
@@ -50,39 +58,9 @@ class _FirstForecast(Reporter):
         self._user = user
         self._turn = threading.Semaphore()
 
+    def __reduce__(self) -> tuple[type[Reporter], tuple[()]]:
+        return Reporter, ()  # nobody listens on another machine
+
     def forecast(self, message: str) -> None:
         if self._turn.acquire(blocking=False):
             self._user.forecast(f"each of several trainings is {message}")
-
-
-class _TrialRunner(Runner):
-    """Serial. It checks in before each chunk, so a long trial shows life and yields to Ctrl-C."""
-
-    def __init__(self, job: Job, reporter: Reporter) -> None:
-        super().__init__(1, reporter=reporter)
-        self._job = job
-
-    def _in_order(
-        self, executor: Executor | None, function: Callable[[Chunk], Result], chunks: Iterable[Chunk]
-    ) -> Iterator[Result]:
-        for chunk in chunks:
-            self._job.advance(0)
-            yield function(chunk)
-
-
-def run_trials(
-    label: str,
-    function: Callable[[Job, Chunk], Result],
-    table: Table,
-    trials: Sequence[Chunk],
-    runner: Runner,
-) -> list[Result]:
-    with runner.reporter.stage(label, len(trials)) as advance:
-        job, results = Job(table, advance, runner.reporter), []
-        try:
-            for result in runner.map(function, job, trials):
-                results.append(result)
-                job.advance(1)
-        finally:
-            job.abandon()
-    return results

@@ -3,36 +3,57 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
-from kora_dsl.audit.evaluate import CrossValidation, cautions, cross_validate, score_model, with_budget
-from kora_dsl.audit.figure_text import amount, decimal, percent, percent_range
-from kora_dsl.audit.metrics import Figures
-from kora_dsl.audit.origin import Origin, origin_of
-from kora_dsl.cli import console
+import numpy as np
+
+from kora_dsl.audit.evaluate import (
+    Evaluation,
+    evaluate_model,
+    evaluate_spec,
+    verdicts,
+    with_budget,
+    with_window,
+)
+from kora_dsl.audit.figure_text import amount
+from kora_dsl.audit.origin import Origin
+from kora_dsl.audit.stability import DEFAULT_RESAMPLES, resampled
+from kora_dsl.cli import console, figure_tables
+from kora_dsl.cli.requirements import verdict_records, verdict_table
 from kora_dsl.diagnostics import KoraError, counted, printable
 from kora_dsl.files import data_path
-from kora_dsl.ir import Classifier
+from kora_dsl.ir import Classifier, NormalMethod
 from kora_dsl.language.hashes import EDITED_NOTICE, is_edited
 from kora_dsl.language.parser import load
 from kora_dsl.table.reading import read_rows, read_training
-from kora_dsl.vote import decide
 
-_MOST_NAMED_COLUMNS = 8
-_ROWS_OF = {
-    Origin.TRAINING: "that it was trained on",
-    Origin.LIKE_TRAINING: "that appear to be those that it was trained on",
-}
+_SPEC_OPTIONS = ("folds", "latest", "budgets", "windows", "stability")
+_VARIANTS = {"budget": with_budget, "window": with_window}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="SPEC_OR_MODEL")
     parser.add_argument("--data", type=Path, metavar="FILE", help="labelled rows (default: the spec's own)")
-    parser.add_argument("--folds", type=_fold_count, metavar="N", help="for a spec (default: 5)")
-    parser.add_argument(
-        "--budgets", type=_budgets, default=[], metavar="10,30,90", help="also try `rules weighted` at these"
+    parser.add_argument("--by", metavar="COLUMN", help="also give figures for each of its values or periods")
+    group = parser.add_argument_group("for a spec")
+    split = group.add_mutually_exclusive_group()
+    split.add_argument("--folds", type=_fold_count, metavar="N", help="default: 5")
+    split.add_argument("--latest", type=_share, metavar="20%", help="test on the latest rows by `time`")
+    group.add_argument(
+        "--budgets", type=_numbers, default=[], metavar="10,30,90", help="also try these budgets"
+    )
+    group.add_argument(
+        "--windows", type=_numbers, default=[], metavar="64,128,256", help="also try these lengths"
+    )
+    group.add_argument(
+        "--stability",
+        type=console.positive_integer,
+        nargs="?",
+        const=DEFAULT_RESAMPLES,
+        metavar="N",
+        help=f"count how often each feature and rule returns in N resamples (default: {DEFAULT_RESAMPLES})",
     )
     console.add_runner_arguments(parser)
     console.add_json_argument(parser)
@@ -40,8 +61,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     classifier = load(arguments.file)
-    (_score if classifier.is_model else _cross_validate)(classifier, arguments)
-    return 0
+    return (_score if classifier.is_model else _test_spec)(classifier, arguments)
 
 
 def _fold_count(text: str) -> int:
@@ -50,46 +70,75 @@ def _fold_count(text: str) -> int:
     return int(text)
 
 
-def _budgets(text: str) -> list[int]:
+def _share(text: str) -> float:
+    number = text.removesuffix("%")
+    if not number.isdecimal() or not 0 < int(number) < 100:
+        raise ArgumentTypeError(f"{text!r} is not a percentage from 1% to 99%")
+    return int(number) / 100
+
+
+def _numbers(text: str) -> list[int]:
     return sorted({console.positive_integer(part.strip()) for part in text.split(",")})
 
 
-def _cross_validate(spec: Classifier, arguments: Namespace) -> None:
-    for budget in arguments.budgets:
-        with_budget(spec, budget)  # refuse before a long read
-    source = arguments.data or data_path(spec, arguments.file)
-    spec, table = read_training(spec, source, console.notice, arguments.jobs)
-    specs = [spec, *(with_budget(spec, budget) for budget in arguments.budgets)]
+def _text_columns(classifier: Classifier, arguments: Namespace) -> list[str]:
+    """The column of `--by`, and the one that names the groups."""
+    return list(dict.fromkeys(filter(None, (arguments.by, classifier.group or classifier.recording))))
+
+
+def _test_spec(given: Classifier, arguments: Namespace) -> int:
+    values = {"budget": arguments.budgets, "window": arguments.windows}
+    for setting, vary in _VARIANTS.items():
+        for value in values[setting]:
+            vary(given, value)  # refuse before a long read
+    source, extra = arguments.data or data_path(given, arguments.file), _text_columns(given, arguments)
+    spec, table = read_training(given, source, console.notice, arguments.jobs, extra=extra)
+    if spec.group != given.group:  # only now is it known which column names the groups
+        extra = _text_columns(spec, arguments)
+        spec, table = read_training(given, source, lambda _: None, arguments.jobs, extra=extra)
     with console.open_runner(arguments) as runner:
-        own, *others = cross_validate(specs, table, runner, arguments.folds)
-    by_budget = dict(zip(arguments.budgets, others, strict=True))
-    if arguments.json:
-        head = {"classifier": spec.name, "evaluation": "cross-validation", "rows": table.rows}
-        budgets = [{"budget": budget} | _record(result) for budget, result in by_budget.items()]
-        console.print_json(head | _record(own) | {"budgets": budgets})
-    else:
-        repeated = f", repeated {own.repeats} times" if own.repeats > 1 else ""
-        grouped = "" if spec.group is None else f", keeping each {printable(spec.group)} together"
-        heading = (
-            f"{spec.name}: {own.folds}-fold cross-validation on {table.rows:,} rows{repeated}{grouped}\n"
-            f"The folds' models average {amount(own.rules)} rules and {amount(own.comparisons)} comparisons."
+        own = evaluate_spec(
+            spec, table, runner, folds=arguments.folds, latest=arguments.latest, by=arguments.by
         )
-        sections = [
-            heading,
-            *_sections(spec, own.figures),
-            *([_budget_table(by_budget)] if by_budget else []),
-        ]
-        print(*sections, sep="\n\n", flush=True)
-    for caution in cautions(own.figures, own.folds, table):
-        console.notice(caution)
+
+        def tested(other: Classifier) -> Evaluation:
+            if other == spec:
+                return own
+            return evaluate_spec(other, table, runner, folds=arguments.folds, latest=arguments.latest)
+
+        variants = {
+            name: {n: tested(vary(spec, n)) for n in values[name]} for name, vary in _VARIANTS.items()
+        }
+        stability = arguments.stability and resampled(spec, table, runner, arguments.stability)
+    record = {"evaluation": "latest rows" if arguments.latest else "cross-validation", "split": own.split}
+    record |= {
+        f"{setting}s": [{setting: value} | _record(result) for value, result in results.items()]
+        for setting, results in variants.items()
+    }
+    rows, sizes = _rows(spec, own), f"{amount(own.rules)} rules and {amount(own.comparisons)} comparisons"
+    repeated = f", repeated {own.repeats} times" if own.repeats > 1 else ""
+    title = (
+        f"tested on the latest of {rows}"
+        if arguments.latest
+        else f"{own.folds}-fold cross-validation on {rows}{repeated}"
+    )
+    models = "The model has" if arguments.latest else "The folds' models average"
+    tables = [
+        figure_tables.variant_table(setting, results) for setting, results in variants.items() if results
+    ]
+    if stability:
+        record["stability"] = figure_tables.stability_record(stability)
+        tables.append(figure_tables.stability_table(stability))
+    return _show(spec, own, arguments, f"{title}\n{printable(own.split)}\n{models} {sizes}.", record, tables)
 
 
-def _score(model: Classifier, arguments: Namespace) -> None:
-    if arguments.folds or arguments.budgets:
-        raise KoraError(
-            f"{arguments.file} is a model, and {'--folds' if arguments.folds else '--budgets'} needs a spec",
-            hint="a model is scored as it stands; evaluate its spec to cross-validate",
-        )
+def _score(model: Classifier, arguments: Namespace) -> int:
+    for option in _SPEC_OPTIONS:
+        if getattr(arguments, option):
+            raise KoraError(
+                f"{arguments.file} is a model, and --{option} needs a spec",
+                hint="a model is scored as it stands; evaluate its spec to cross-validate",
+            )
     if arguments.data is None and model.data.path is None:
         raise KoraError(
             f"{arguments.file} is a model, and needs rows to be scored on", hint="pass --data FILE"
@@ -97,97 +146,63 @@ def _score(model: Classifier, arguments: Namespace) -> None:
     if edited := is_edited(model):
         console.notice(f"{arguments.file}: {EDITED_NOTICE}")
     source = arguments.data or data_path(model, arguments.file)
-    table = read_rows(
-        model,
-        source,
-        console.notice,
-        labelled=True,
-        every_feature=model.trained is not None,
-        jobs=arguments.jobs,
-    )
-    origin = origin_of(model, table)
+    labelled = None if isinstance(model.method, NormalMethod) and model.target else True
+    read = partial(read_rows, model, source, labelled=labelled, every_feature=True, jobs=arguments.jobs)
+    table = read(console.notice, extra=[arguments.by] if arguments.by else [])
+    if table.groups is not None:  # new rows need not have that column, so it is not asked for at first
+        table = read(lambda _: None, extra=_text_columns(model, arguments))
+    if table.labels is None:
+        table = replace(table, labels=np.zeros(table.rows, np.int32))
+        console.notice("the rows have no labels, so all are taken to be normal")
     with console.open_runner(arguments) as runner:
-        figures = score_model(model, table, decide(model, table, runner), origin)
-    if arguments.json:
-        head = {"classifier": model.name, "evaluation": "model", "rows": table.rows}
-        console.print_json(head | {"origin": origin.value, "edited": edited} | asdict(figures))
-    else:
-        rows = (
-            counted(table.rows, "new row")
-            if origin is Origin.NEW
-            else f"{table.rows:,} rows {_ROWS_OF[origin]}"
-        )
-        heading = f"{model.name}: scored on {rows}"
-        print(heading, *_sections(model, figures), sep="\n\n", flush=True)
-    if origin is not Origin.NEW:
-        verb = "are" if origin is Origin.TRAINING else "appear to be"
+        result = evaluate_model(model, table, runner, by=arguments.by)
+    rows = {
+        Origin.NEW: _rows(model, result, "new "),
+        Origin.TRAINING: f"the {_rows(model, result)} that it was trained on",
+        Origin.LIKE_TRAINING: f"{_rows(model, result)}, many of which it appears to have been trained on",
+    }[result.origin or Origin.NEW]
+    record = {"evaluation": "model", "origin": result.origin, "edited": edited}
+    status = _show(model, result, arguments, f"scored on {rows}", record, [])
+    if result.origin is not Origin.NEW:
+        verb = "are" if result.origin is Origin.TRAINING else "appear to include"
         console.notice(
             f"these {verb} the model's training rows, so the figures flatter it and have no interval; "
             "evaluate its spec, or give it new rows"
         )
-    for caution in cautions(figures, None, table):
+    return status
+
+
+def _rows(classifier: Classifier, result: Evaluation, adjective: str = "") -> str:
+    return counted(result.rows, adjective + ("window" if classifier.window else "row"))
+
+
+def _show(
+    classifier: Classifier,
+    result: Evaluation,
+    arguments: Namespace,
+    heading: str,
+    record: dict[str, object],
+    tables: list[str],
+) -> int:
+    """Print the result with the caller's additions, and give the exit status."""
+    checked = verdicts(classifier, result)
+    if arguments.json:
+        parts = {
+            "groups": list(map(asdict, result.groups)),
+            "by": [{"value": part.name} | asdict(part.figures) for part in result.subgroups],
+            "requirements": verdict_records(checked),
+        }
+        console.print_json({"classifier": classifier.name} | record | _record(result) | parts)
+    else:
+        sections = [*figure_tables.sections(classifier, result, arguments.by), *tables]
+        sections += [verdict_table(checked)] if checked else []
+        print(f"{classifier.name}: {heading}", *sections, sep="\n\n", flush=True)
+    for caution in result.cautions:
         console.notice(caution)
+    return int(not all(verdict.is_met for verdict in checked))
 
 
-def _record(result: CrossValidation) -> dict[str, object]:
-    record = asdict(result)
-    figures = record.pop("figures")
-    return {**record, **figures}
-
-
-def _sections(classifier: Classifier, figures: Figures) -> Iterator[str]:
-    yield console.format_table(list(_headlines(figures)), "<><")
-    yield _class_table(figures)
-    yield _confusion_table(classifier.classes, figures)
-    yield _threshold_table(figures, classifier.vote.threshold)
-
-
-def _headlines(figures: Figures) -> Iterator[tuple[str, str, str]]:
-    interval, positive = figures.accuracy_interval, figures.positive_class
-    ranked = "mean over the classes" if positive is None else f"of {positive}"
-    yield "accuracy", percent(figures.accuracy), f"95% interval {percent_range(interval)}" if interval else ""
-    yield "balanced accuracy", percent(figures.balanced_accuracy), ""
-    yield "abstained", percent(figures.abstained), "counted as errors" if figures.abstained else ""
-    yield "majority baseline", percent(figures.majority_baseline), f"always {figures.majority_class}"
-    yield "ROC AUC", decimal(figures.roc_auc), ranked
-    yield "average precision", decimal(figures.average_precision), ranked
-    if figures.log_loss is not None:
-        yield "log loss", decimal(figures.log_loss), ""
-
-
-def _class_table(figures: Figures) -> str:
-    rows = [("class", "rows", "precision", "recall", "ROC AUC", "average precision")]
-    for one in figures.classes:
-        ranking = decimal(one.roc_auc), decimal(one.average_precision)
-        rows.append((one.label, amount(one.rows), percent(one.precision), percent(one.recall), *ranking))
-    return console.format_table(rows)
-
-
-def _confusion_table(classes: Sequence[str], figures: Figures) -> str:
-    lines, columns = list(classes), list(classes)
-    if len(classes) > _MOST_NAMED_COLUMNS:
-        columns = [f"[{number}]" for number in range(1, len(classes) + 1)]
-        lines = [f"{number} {label}" for number, label in zip(columns, classes, strict=True)]
-    counts = [(line, *map(amount, row)) for line, row in zip(lines, figures.confusion, strict=True)]
-    table = console.format_table([("", *columns, "(abstained)"), *counts])
-    return f"Confusion matrix: a line for each true class, a column for each prediction\n{table}"
-
-
-def _threshold_table(figures: Figures, in_use: int) -> str:
-    rows = [("threshold", "coverage", "accuracy on those")]
-    for one in figures.thresholds:
-        mark = " (in use)" if one.threshold == in_use else ""
-        rows.append((f"{one.threshold}{mark}", percent(one.coverage), percent(one.accuracy)))
-    return "What each vote threshold trades\n" + console.format_table(rows)
-
-
-def _budget_table(by_budget: dict[int, CrossValidation]) -> str:
-    rows = [("budget", "comparisons", "rules", "accuracy", "95% interval", "balanced", "ROC AUC", "log loss")]
-    for budget, result in by_budget.items():
-        figures = result.figures
-        assert figures.accuracy_interval is not None
-        sizes = str(budget), amount(result.comparisons), amount(result.rules)
-        accuracy = percent(figures.accuracy), percent_range(figures.accuracy_interval)
-        others = percent(figures.balanced_accuracy), decimal(figures.roc_auc), decimal(figures.log_loss)
-        rows.append((*sizes, *accuracy, *others))
-    return "What each budget buys, on the same folds\n" + console.format_table(rows)
+def _record(result: Evaluation) -> dict[str, object]:
+    names = ("rows", "rules", "comparisons", *(() if result.origin else ("folds", "repeats")))
+    sizes = {name: getattr(result, name) for name in names}
+    return sizes | asdict(result.figures) | {"smoothing": list(map(asdict, result.smoothings))}

@@ -31,7 +31,12 @@ def train_table(spec: ir.Classifier, table: Table, runner: Runner) -> ir.Classif
 
         spec, table = training_windows(spec, table, runner)
     task = make_task(spec, table, runner)
-    model = learn(task)
+    return recorded(learn(task), given, task, table)
+
+
+def recorded(model: ir.Classifier, given: ir.Classifier, task: Task, table: Table) -> ir.Classifier:
+    """With its `covers` and its `trained` block. `task` was made of `table`; `given` is the user's spec."""
+    runner = task.runner
     model, table = without_unneeded_values(model, with_features(model, table))
     tally = task.observations.tally_of(table)
     outcome = vote.decide(model, table, runner, count_covered=tally is None)

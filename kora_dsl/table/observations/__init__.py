@@ -159,6 +159,16 @@ class Observations:
             tests = np.bincount(place, minlength=count * len(self)).reshape(count, -1) / pieces
         return [Fold(1 - test, test) for test in tests]
 
+    def latest(self, share: float) -> Fold:
+        """Tests that share of the rows, and trains on earlier ones. Groups stay whole if they are brief."""
+        assert self.table.times is not None
+        is_late = _elapsed(self.table.times[self.rows], self.weights) > 1 - share
+        is_early = ~is_late
+        if self.table.groups is not None and self.groups is None:
+            groups = self.table.groups[self.rows]
+            is_early &= ~np.isin(groups, groups[is_late]) | (groups.min() == groups.max())
+        return Fold(is_early * 1.0, is_late * 1.0)
+
     def sample(self, size: int) -> Observations:
         """About `size` of the observations, with each class in its share and at least one of it."""
         row, pieces = self._pieces()
@@ -257,15 +267,21 @@ def _clusters(table: Table, weights: Floats) -> tuple[Codes | None, Codes | None
         groups = None
     if times is None:
         return groups, None
-    moments = np.unique(times, return_inverse=True)[1]
-    totals = np.bincount(moments, weights / weights.max())
-    elapsed = ((totals.cumsum() - totals / 2) / totals.sum())[moments]
+    elapsed = _elapsed(times, weights)
     if groups is not None:
         middles = np.bincount(groups, elapsed * weights)[groups] / np.bincount(groups, weights)[groups]
         if np.average(abs(elapsed - middles), weights=weights) < 0.05:
             groups, elapsed = None, middles
     stretches = np.minimum(np.round(elapsed * _STRETCHES, 6), _STRETCHES - 1).astype(np.int32)
     return groups, stretches if np.ptp(stretches) else None
+
+
+def _elapsed(times: Floats, weights: Floats) -> Floats:
+    """The share of the weight that comes before each row. Rows at one moment count half."""
+    moments = np.unique(times, return_inverse=True)[1]
+    totals = np.bincount(moments, weights / weights.max())
+    elapsed: Floats = ((totals.cumsum() - totals / 2) / totals.sum())[moments]
+    return elapsed
 
 
 def _with_own_table(observations: Observations) -> Observations:

@@ -1,10 +1,10 @@
 from dataclasses import replace
 
 import numpy as np
+from kora_dsl.table.folds import assign_folds
 
 from kora_dsl.ir import Classifier, Feature, Kind
 from kora_dsl.table.fingerprint import data_hash
-from kora_dsl.table.folds import assign_folds
 from kora_dsl.table.table import Table
 
 RANDOM = np.random.default_rng(0)

@@ -1,0 +1,68 @@
+"""95% intervals for figures between 0 and 1, on rows that may depend on each other."""
+
+from __future__ import annotations
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from kora_dsl.table.fingerprint import Floats
+from kora_dsl.table.observations import Observations
+
+Interval = tuple[float, float]
+
+_Z = NormalDist().inv_cdf(0.975)
+_STUDENT_SERIES = (_Z, 2.372, 2.823, 2.556, 1.590)  # Student's quantile, in powers of 1 / degrees of freedom
+_STRETCHES_JOINED = 3  # neighbouring stretches are still alike
+_NO_VARIANCE = 1e-24
+
+
+def wilson_interval(share: float, observations: float) -> Interval:
+    """The score interval of a proportion, which stays sound near 0 and 1 and on few observations."""
+    pull = _Z**2 / observations
+    centre = (share + pull / 2) / (1 + pull)
+    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return max(0.0, min(share, centre - reach)), min(1.0, max(share, centre + reach))
+
+
+def share_interval(rows: Observations, holds: Floats, cross_validated: bool = False) -> Interval:
+    """For the weighted share of the rows for which `holds` is 1."""
+    share = min(1.0, float(np.average(holds, weights=rows.weights)))
+    return interval(rows, share, (holds - share) / rows.weights.sum(), rows.effective_size(), cross_validated)
+
+
+def interval(
+    rows: Observations, figure: float, influences: Floats, size: float, cross_validated: bool
+) -> Interval:
+    """Wilson's interval, for as many independent rows as would give the figure's variance.
+
+    An influence is how far a unit of the row's weight moves the figure. `size` serves where none does.
+    """
+    independent, spread = variances(rows, influences)
+    # Each row also trains the other folds' models, which adds as much variance again.
+    variance = spread + independent * cross_validated
+    if variance > _NO_VARIANCE and 0 < figure < 1:
+        size = figure * (1 - figure) / variance
+    return wilson_interval(figure, size)
+
+
+def variances(rows: Observations, influences: Floats) -> tuple[float, float]:
+    """Of a figure: if the observations were independent, and as the spread between clusters shows."""
+    moves = rows.weights * influences
+    independent = spread = float((moves * moves / rows.counts).sum())
+    for clusters in rows.groups, None if rows.stretches is None else _joined(rows.stretches):
+        if clusters is not None and clusters.min() < clusters.max():
+            totals, shares = (
+                np.bincount(clusters, moves),
+                np.bincount(clusters, rows.weights / rows.weights.sum()),
+            )
+            freedom = max(1.0, 1 / (shares @ shares) - 1)
+            student = np.polynomial.polynomial.polyval(1 / freedom, _STUDENT_SERIES)
+            spread = max(spread, float(totals @ totals * (1 + 1 / freedom) * (student / _Z) ** 2))
+    return independent, spread
+
+
+def _joined(stretches: np.typing.NDArray[np.int32]) -> np.typing.NDArray[np.int32]:
+    is_short = np.count_nonzero(np.bincount(stretches)) < 5 * _STRETCHES_JOINED
+    return stretches if is_short else stretches // _STRETCHES_JOINED
