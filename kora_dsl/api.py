@@ -23,7 +23,8 @@ from kora_dsl.language.hashes import EDITED_NOTICE, STALE_SCALE, is_edited
 from kora_dsl.language.printer import format_classifier
 from kora_dsl.output import write_files
 from kora_dsl.runner import Reporter, Runner
-from kora_dsl.table.reading import read_rows, read_training
+from kora_dsl.signals.reading import read_cases
+from kora_dsl.table.reading import read_training
 
 
 class LogReporter(Reporter):
@@ -58,6 +59,7 @@ class Model:
     """Rules that decide. `str(model)` is the model file's text.
 
     Wherever a method takes `data`, that is a path, a pandas, polars or Arrow table, or a dict of columns.
+    A model on signals takes samples, and answers for each window.
     """
 
     ir: Classifier
@@ -89,7 +91,7 @@ class Model:
         from kora_dsl.audit.reasons import top_reasons
 
         runner = Runner(checked_jobs(jobs))
-        table = read_rows(self.ir, data, _notify, jobs=runner.jobs)
+        table = read_cases(self.ir, data, _notify, jobs=runner.jobs)
         words, _ = top_reasons(self.ir, table, vote.decide(self.ir, table, runner), count)
         return [list(filter(None, row)) for row in words.tolist()]
 
@@ -110,14 +112,14 @@ class Model:
         """Write the HTML audit report."""
         from kora_dsl.audit.report import render_report
 
-        table = read_rows(self.ir, data, _notify, labelled=None, every_feature=True)
+        table = read_cases(self.ir, data, _notify, labelled=None, every_feature=True)
         page = render_report(self.ir, table, Runner(reporter=LogReporter()), include_rows=include_rows)
         write_files({Path(out): page}, [data] if isinstance(data, str | os.PathLike) else [], force)
 
     def _decide(self, data: Any, jobs: int | None, keep_scores: bool = True) -> vote.Outcome:
         runner = Runner(checked_jobs(jobs))
         return vote.decide(
-            self.ir, read_rows(self.ir, data, _notify, jobs=runner.jobs), runner, keep_scores=keep_scores
+            self.ir, read_cases(self.ir, data, _notify, jobs=runner.jobs), runner, keep_scores=keep_scores
         )
 
     def __str__(self) -> str:

@@ -258,15 +258,15 @@ def spec_of(model: Classifier) -> Classifier:
             feature = replace(feature, open=False)
         return feature.marked(policies.get(feature.name), None if marked_by_training else feature.required)
 
-    rules = tuple(
-        Rule(
-            rule.name,
-            rule.conditions,
-            rule.points if rule.name in given.given_rules else ((rule.points[0][0], None),),
-        )
-        for rule in model.rules
-        if rule.name in given.given_rules or rule.name in given.given_conditions
-    )
+    def as_written(rule: Rule) -> Rule:
+        if rule.name in given.given_rules:
+            return replace(rule, covers=())
+        label, points = rule.points[0]
+        if model.vote.cutoff and points and points < 0:  # a card takes the other class's points off the event
+            (label,) = set(model.classes) - {label}
+        return Rule(rule.name, rule.conditions, ((label, None),))
+
+    rules = tuple(as_written(r) for r in model.rules if r.name in given.given_rules + given.given_conditions)
     return replace(
         model,
         format=None,

@@ -305,6 +305,8 @@ def _cutoff(classifier: ir.Classifier, label: str) -> Faults:
     if not classifier.is_model:
         if not isinstance(classifier.method, ir.ScorecardMethod):
             yield _at(label, "`cutoff` needs `rules scorecard`", "use `recall` or `cost` with other methods")
+        elif (event := classifier.method.event) not in (None, label):
+            yield _at(label, f'the score is for the event "{event}"', f"write cutoff {quote(event)}")
         if classifier.vote.recall or classifier.vote.cost:
             yield _at(label, "`recall` and `cost` set the cut-off", "keep one of them")
         return

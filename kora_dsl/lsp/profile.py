@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kora_dsl import ir
-from kora_dsl.diagnostics import Diagnostic, KoraError
+from kora_dsl.diagnostics import Diagnostic, KoraError, did_you_mean, span_of
 
 if TYPE_CHECKING:
     from kora_dsl.table.table import Table
@@ -49,13 +50,25 @@ def profile_of(spec: ir.Classifier, path: Path, is_sound: bool) -> Profile:
             check_columns(spec, path)
         if is_sound and spec.all_rules and not spec.signals:
             typed, table = read_training(spec, path, lambda notice: None, jobs=1)
-            faults = tuple(find_faults(typed))
-            profile = replace(profile, faults=faults, covers={} if faults else _covers(typed, table))
+            if faults := tuple(find_faults(typed)):
+                return replace(profile, faults=faults)
+            return Profile(profile.columns, _covers(typed, table), tuple(_absent_values(spec, profile)))
     except KoraError as error:
         return replace(profile, faults=error.diagnostics)
     except OSError as error:
         return Profile(faults=(Diagnostic(f"cannot read {path}: {error.strerror}", severity="warning"),))
     return profile
+
+
+def _absent_values(spec: ir.Classifier, profile: Profile) -> Iterator[Diagnostic]:
+    """Where the spec lists no categories, a misspelt one is no error, but its rule never fires."""
+    for name in spec.conditions_on:
+        feature = spec.feature_named.get(name, ir.Feature(name, ir.Kind.NOMINAL))
+        column = profile.columns.get(feature.column)
+        if column and column.kind is feature.kind is ir.Kind.NOMINAL and not feature.values:
+            for value in sorted(set(spec.named_values(name)) - set(column.values)):
+                if hint := did_you_mean(value, column.values):
+                    yield Diagnostic(f'no row has "{value}" in "{name}"', span_of(value), hint, "warning")
 
 
 @lru_cache(maxsize=8)
@@ -70,7 +83,7 @@ def _columns(data: ir.DataSource, path: Path, stamp: int) -> dict[str, ColumnPro
         profiles[name] = None
         if described:
             feature, column = described
-            numbers = [] if feature.values else np.unique(column[~np.isnan(column)])
+            numbers = np.unique(column[:0] if feature.values else column[~np.isnan(column)])
             values = feature.values or tuple(
                 map(number_text, numbers if len(numbers) <= _FEW_NUMBERS else ())
             )

@@ -97,6 +97,7 @@ def test_one_run_reports_faults_of_syntax_and_meaning_and_no_echoes_of_them():
         (HEAD.replace("b}", "b, c}") + "rules scorecard", "y", "two classes"),
         (HEAD + "rules weighted { features 1 }\nrule r: if f and x > 1 then a", "r", "raise `features`"),
         (HEAD + "vote { cutoff a 2 }", "a", "needs `rules scorecard`"),
+        (HEAD + "rules scorecard { event b }; vote { cutoff a 2 }", "a", "write cutoff b"),
         (MODEL + "rule r: if f then b +1\nvote { cutoff a 2 }", "b", "opposite points"),
         ("classifier c; target y; rules normal", "y", "the normal ones"),
         ("classifier c; rules normal { normal ok }", "ok", "needs a target"),
