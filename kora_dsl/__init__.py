@@ -10,8 +10,9 @@ from kora_dsl.version import __version__
 if TYPE_CHECKING:
     from kora_dsl.api import Model, Spec, load, parse, train
     from kora_dsl.estimator import KoraClassifier as KoraClassifier
+    from kora_dsl.estimator import KoraDetector as KoraDetector
 
-# KoraClassifier is left out, so that `import *` works without scikit-learn.
+_ESTIMATORS = ["KoraClassifier", "KoraDetector"]  # not in __all__, so `import *` works without scikit-learn
 __all__ = ["KoraError", "Model", "Spec", "__version__", "load", "parse", "train"]
 
 
@@ -19,12 +20,12 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that the command line starts without numpy."""
     if name not in __dir__():
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if name != "KoraClassifier":
+    if name not in _ESTIMATORS:
         return getattr(import_module("kora_dsl.api"), name)
     if find_spec("sklearn") is None:
-        raise ImportError('KoraClassifier needs scikit-learn: run pip install ".[sklearn]" in the checkout')
-    return import_module("kora_dsl.estimator").KoraClassifier
+        raise ImportError(f'{name} needs scikit-learn: run pip install ".[sklearn]" in the checkout')
+    return getattr(import_module("kora_dsl.estimator"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "KoraClassifier"]
+    return [*__all__, *_ESTIMATORS]

@@ -24,7 +24,7 @@ from kora_dsl.language.printer import format_classifier
 from kora_dsl.output import write_files
 from kora_dsl.runner import Reporter, Runner
 from kora_dsl.signals.reading import read_cases
-from kora_dsl.table.reading import read_training
+from kora_dsl.table.reading import read_rows, read_training
 
 
 class LogReporter(Reporter):
@@ -112,7 +112,7 @@ class Model:
         """Write the HTML audit report."""
         from kora_dsl.audit.report import render_report
 
-        table = read_cases(self.ir, data, _notify, labelled=None, every_feature=True)
+        table = read_rows(self.ir, data, _notify, labelled=None, every_feature=True)
         page = render_report(self.ir, table, Runner(reporter=LogReporter()), include_rows=include_rows)
         write_files({Path(out): page}, [data] if isinstance(data, str | os.PathLike) else [], force)
 

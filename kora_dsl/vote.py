@@ -46,6 +46,11 @@ class Outcome:
     summed: NDArray[np.int64] | None = None
     """Under `smooth`: how many windows each row's scores are the sum of."""
 
+    def take(self, rows: slice | NDArray[np.intp]) -> Outcome:
+        summed = None if self.summed is None else self.summed[rows]
+        by_row = (self.decisions[rows], self.scores[rows], self.margins[rows], self.reasons[rows])
+        return Outcome(*by_row, summed=summed)
+
 
 def values_of(feature: Feature, table: Table, rows: slice = slice(None)) -> Column:
     """A feature's column as the rules see it: in a closed nominal, an unlisted value is a gap."""
@@ -118,7 +123,7 @@ def decide(
     outcome = Outcome(
         decisions, scores.T, margins, reasons, np.sum(covered, axis=0) if count_covered else None
     )
-    return _smoothed(model, table, outcome) if model.vote.smooth > 1 else outcome
+    return smoothed(model, table, outcome) if model.vote.smooth > 1 else outcome
 
 
 def has_probabilities(model: Classifier, reasons: NDArray[np.int8]) -> Mask:
@@ -226,7 +231,7 @@ def _fall_back(model: Classifier, reasons: NDArray[np.int8], decisions: NDArray[
         decisions[reasons != np.int8(Reason.VOTE)] = model.class_codes.get(model.vote.fallback or "", ABSTAIN)
 
 
-def _smoothed(model: Classifier, table: Table, alone: Outcome) -> Outcome:
+def smoothed(model: Classifier, table: Table, alone: Outcome) -> Outcome:
     """Decide each window on the summed scores of the last `smooth` windows in a row.
 
     A window that `always` decides stands alone, and the sum restarts after it. So does one with a required

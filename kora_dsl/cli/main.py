@@ -23,6 +23,8 @@ COMMANDS = {
     "train": "mine rules, and write the model and its code",
     "evaluate": "cross-validate a spec, or score a model on new rows",
     "predict": "print a model's decision on each row, as CSV",
+    "drift": "say whether new rows differ from those that a model was trained on",
+    "refit": "fit a model's points, or only its probabilities, again",
     "card": "print a model as a card of points by feature",
     "explain": "say why one row got its answer",
     "report": "write an HTML audit report",

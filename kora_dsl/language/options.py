@@ -159,7 +159,7 @@ class OptionReader(TokenReader):
                 case "unfamiliar":
                     options[name] = self.number(first, "`unfamiliar`", 1e-6, 50)
                 case "threshold":
-                    options[name] = self.whole(first, "`threshold`", 0, limits.POINTS)
+                    options[name] = self.whole(first, "`threshold`", -1, limits.POINTS)
                 case "otherwise":
                     options |= self._otherwise(*arguments)
                 case "ties":

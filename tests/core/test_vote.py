@@ -68,7 +68,7 @@ def random_model(draw):
         lines.append(f"always a{k}: if {conditions()} then {draw.choice([*classes, 'abstain'])}")
     lines += [f"base {points()}", *(f"rule r{k}: if {conditions()} then {points()}" for k in range(6))]
     otherwise, by = draw.choice(["abstain", "best", "class B"]), draw.choice(["sum", "strongest"])
-    threshold, ties = draw.randint(0, 2), draw.choice("ABC")
+    threshold, ties = draw.randint(-1, 2), draw.choice("ABC")
     choice = f"cutoff B {threshold}" if has_cutoff else f"threshold {threshold}; by {by}; ties {ties}"
     lines.append(f"vote {{ {choice}; otherwise {otherwise}; scale 0.7 }}")
     return kora_dsl.parse("\n".join(lines))

@@ -75,7 +75,7 @@ def test_one_run_reports_faults_of_syntax_and_meaning_and_no_echoes_of_them():
         (HEAD.replace("b}", "b, c}") + "monotone x increasing a", "x", "two classes"),
         (HEAD + "vote { by strongest }", "c", "cannot vote `by strongest`"),
         (HEAD + "vote { recall a 90%; cost b 2 }", "b", "both set the base"),
-        (HEAD + "vote { threshold -1 }", "-1", "whole number from 0"),
+        (HEAD + "vote { threshold -2 }", "-2", "whole number from -1"),
         (HEAD + "base a +1", "a", "belongs in a model"),
         (MODEL + "rule r: if f then a", "a", "no points"),
         (MODEL + "base a +1000000000\nrule r: if f then a +1", "a", "limit"),
