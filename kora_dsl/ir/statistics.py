@@ -121,10 +121,6 @@ def _most_often(n: int, conditions: Sequence[Term]) -> Term:
     return reduce(larger, [total(condition, n) for condition in conditions]) * 100 // n
 
 
-def _is_at_limit(x: Term) -> Term:
-    return holds(holds(x, "==", x.low), "or", holds(x, "==", x.high)).called("at_limit")
-
-
 STATISTICS = {
     "mean": Definition(_mean, "the mean of {0}"),
     "rms": Definition(
@@ -213,7 +209,7 @@ STATISTICS = {
         takes_more=True,
     ),
     "clipped": Definition(
-        lambda n, *xs: _most_often(n, [_is_at_limit(x) for x in xs]),
+        lambda n, *xs: _most_often(n, [terms.at_limit(x) for x in xs]),
         "the time that {worst} is at an end of its range",
         "%",
         takes_more=True,

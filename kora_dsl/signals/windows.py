@@ -24,21 +24,25 @@ def windows_of(
     """Every window, with each feature whose signals were read. All else is that of its last sample."""
     window = classifier.window
     assert window is not None
-    recordings = np.zeros(samples.rows, np.int32) if samples.recordings is None else samples.recordings
-    firsts = np.flatnonzero(np.append(True, recordings[1:] != recordings[:-1]))
-    sizes = np.diff(firsts, append=samples.rows)
-    _check_sizes(sizes, window.length, notify or runner.reporter.notice)
-    hops, counts = window.length // window.hop, np.where(sizes < window.length, 0, sizes // window.hop)
-    hop_numbers = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
-    hop_starts = np.repeat(firsts, counts) + hop_numbers * window.hop
+    hop_starts, hop_numbers = hops_of(samples, window, notify or runner.reporter.notice)
+    hops = window.length // window.hop
     positions = hop_starts[hop_numbers >= hops - 1] + (window.hop - 1)
-
     statistics = [s for s in _statistics(classifier.features) if set(s.signals) <= samples.columns.keys()]
     terms = [term_of(statistic, classifier) for statistic in statistics]
     values = window_values(terms, samples.columns, hop_starts, hop_numbers, window.hop, hops, runner)
-    last_samples = replace(samples, columns={}, recordings=recordings).take(positions)
-    windows = replace(last_samples, positions=positions)
+    windows = replace(replace(samples, columns={}).take(positions), positions=positions)
     return with_computed(classifier, windows, dict(zip(statistics, values, strict=True)))
+
+
+def hops_of(samples: Table, window: ir.Window, notify: Notify = lambda _: None) -> tuple[Integers, Integers]:
+    """For each hop that lies in a window: its first row, and its place in its recording."""
+    assert samples.recordings is not None
+    firsts = np.flatnonzero(np.append(True, samples.recordings[1:] != samples.recordings[:-1]))
+    sizes = np.diff(firsts, append=samples.rows)
+    _check_sizes(sizes, window.length, notify)
+    counts = np.where(sizes < window.length, 0, sizes // window.hop)
+    numbers = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+    return np.repeat(firsts, counts) + numbers * window.hop, numbers
 
 
 def one_label(samples: Table, windows: Table, length: int) -> Mask:

@@ -14,7 +14,7 @@ from kora_dsl.codegen.c.reserved import is_reserved
 from kora_dsl.codegen.literals import c_comment
 from kora_dsl.codegen.lowering import Program, declaration_of
 from kora_dsl.codegen.names import Scope
-from kora_dsl.codegen.stream.pipeline import Pipeline
+from kora_dsl.codegen.stream.pipeline import Pipeline, empty_total
 from kora_dsl.ir import Feature
 from kora_dsl.ir.regions import domain
 from kora_dsl.ir.terms import FILTERS, TOTALS, Term
@@ -69,10 +69,11 @@ def emit(program: Program, interface: Interface, compact: bool) -> dict[str, str
         "interface": interface,
         "compact": compact,
         "window": pipeline.window,
-        "window_count": pipeline.window_count,
+        "earlier": pipeline.window.length // pipeline.window.hop - 1,
         "smooth": program.model.vote.smooth,
         "fields": fields.values(),
         "literal": _literal,
+        "empty_total": empty_total,
         "masks": dict.fromkeys(word for word, _ in writer.gap_bits.values()),
         "restarts": dict.fromkeys(writer.gap_bits[term.signals[0]][0] for term in pipeline.filters),
         # The smallest first, which a processor reaches with the shortest instructions.
@@ -104,18 +105,17 @@ class _Writer:
 
     def per_sample(self, fields: dict[str, SampleField]) -> list[str]:
         """Signal by signal, so that few values are alive at once."""
-        self._lines, waiting = [], self._pipeline.totals
-        for signal, sample in self._pipeline.samples.items():
-            self._read(sample, fields[signal])
+        self._lines = []
+        for signal, totals in self._pipeline.totals_by_signal():
+            at_limit = [total for total in totals if total.operands[0].operator == "at_limit"]
+            self._read(self._pipeline.samples[signal], fields[signal], at_limit)
             if filters := self._pipeline.filters_of(signal):
                 word, bit = self.gap_bits[signal]
-                self._block(
-                    f"(state->{word} & 0x{bit:02X}u) != 0u", [s for f in filters for s in self._start(f)]
-                )
-            ready = [t for t in waiting if all(self._pipeline.samples[s] in self._known for s in t.signals)]
-            for total in ready:
-                self._add(total)
-            waiting = [total for total in waiting if total not in ready]
+                starts = [statement for term in filters for statement in self._start(term)]
+                self._block(f"(state->{word} & 0x{bit:02X}u) != 0u", starts)
+            for total in totals:
+                if total not in at_limit:
+                    self._add(total)
         return self._lines
 
     def per_window(self) -> list[str]:
@@ -141,25 +141,37 @@ class _Writer:
     def _block(self, test: str, statements: list[str]) -> None:
         self._lines += [f"if ({test}) {{", *(f"    {statement}" for statement in statements), "}"]
 
-    def _read(self, sample: Term, field: SampleField) -> None:
+    def _read(self, sample: Term, field: SampleField, at_limit: list[Term]) -> None:
+        """One test finds both a gap and a sample at a limit, since both are rare."""
         name, bits, (word, bit) = self._pipeline.name(sample), _bits(sample), self.gap_bits[sample.signal]
         is_unsigned, top = field.type.startswith("u"), 2 ** (8 * field.size)
         least, greatest = (0, top - 1) if is_unsigned else (-top // 2, top // 2 - 1)
-        codes = self._pipeline.gap_codes(self._pipeline.model.signal_named[sample.signal])
-        faults = [("<", sample.low)] * (sample.low > least) + [(">", sample.high)] * (sample.high < greatest)
-        tests = [
-            f"sample->{field.name} {operator} {_literal(value)}{'u' * is_unsigned}"
-            for operator, value in (*faults, *(("==", code) for code in codes))
+        codes = [
+            ("==", code)
+            for code in self._pipeline.gap_codes(self._pipeline.model.signal_named[sample.signal])
         ]
-        self._lines += [
-            "",
-            f"int{bits}_t {name} = {_literal(min(max(0, sample.low), sample.high))};",
-            f"if ({any_of(tests)}) {{",
+
+        def test(comparisons: list[tuple[str, int]]) -> str:
+            unsigned = "u" * is_unsigned
+            return any_of(
+                [f"sample->{field.name} {sign} {_literal(cut)}{unsigned}" for sign, cut in comparisons]
+            )
+
+        beyond = [("<", sample.low)] * (sample.low > least) + [(">", sample.high)] * (sample.high < greatest)
+        harmless = _literal(min(max(0, sample.low), sample.high))
+        lines = [
+            f"if ({test(beyond + codes)}) {{",
             f"    {word} |= 0x{bit:02X}u;",
-            "} else {",
-            f"    {name} = (int{bits}_t)sample->{field.name};",
-            "}",
+            f"    {name} = {harmless};",
         ]
+        for total in at_limit:
+            ends = [
+                ("<=" if beyond[0][0] == "<" else "==", sample.low),
+                (">=" if beyond[-1][0] == ">" else "==", sample.high),
+            ]
+            lines += ["} else {", f"    state->hop.{self._pipeline.name(total)}++;", "}"]
+            lines = [f"if ({test(ends + codes)}) {{", *(f"    {line}" for line in lines)]
+        self._lines += ["", f"int{bits}_t {name} = (int{bits}_t)sample->{field.name};", *lines, "}"]
         self._known[sample] = _Value(name, bits)
 
     def _start(self, term: Term) -> list[str]:
@@ -175,7 +187,7 @@ class _Writer:
         return [f"{state}[0] = ((uint{bits}_t){now} << {shift + 1}u) + {middle};", f"{state}[1] = {middle};"]
 
     def _add(self, total: Term) -> None:
-        target, source = f"totals->{self._pipeline.name(total)}", total.operands[0]
+        target, source = f"state->hop.{self._pipeline.name(total)}", total.operands[0]
         if source.is_test:
             self._block(self._value(source).text, [f"{target}++;"])
         elif total.operator == "sum":
@@ -233,7 +245,7 @@ class _Writer:
             return self._call("divide" if operator == "//" else "root", bits, arguments)
         if operands[0].is_test:
             left, right = (self._value(operand).bracketed for operand in operands)
-            return _Value(f"{left} {'||' if operator == 'or' else operator} {right}", 0, True)
+            return _Value(f"{left} {operator} {right}", 0, True)
         texts = [self._at(operand, bits, operator in ("abs", "min", "max")).bracketed for operand in operands]
         if operator == "abs":
             return _Value("({0} < 0) ? -{0} : {0}".format(*texts), bits, True)

@@ -1,17 +1,18 @@
 """The terms that a model needs, in the order in which streaming code computes them, and their names.
 
-There is a set of totals for each window under way. Samples go into the newest set only. When a hop ends, that
-set is merged into the older ones. The oldest is then a whole window: it is read, cleared, and used anew.
+Samples go into running totals for the hop. When that ends, they are merged into each window that is under way.
 """
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 
 from kora_dsl.codegen.inputs import input_of
 from kora_dsl.codegen.lowering import Program
 from kora_dsl.codegen.names import Scope, identifier
 from kora_dsl.ir import Feature
+from kora_dsl.ir.regions import domain
 from kora_dsl.ir.statistics import term_of, unit, words
 from kora_dsl.ir.terms import FILTERS, TOTALS, Term, in_order
 
@@ -27,9 +28,8 @@ class Pipeline:
         model = self.model = program.model
         assert model.window is not None
         self.window = model.window
-        self.window_count = model.window.length // model.window.hop
-        """How many are under way at once."""
         self.results = {feature.name: term_of(node, model) for node, feature in program.statistics.items()}
+        self.features = list(program.statistics.values())
         self._statistics = {feature.name: node for node, feature in program.statistics.items()}
         terms = [term for term in in_order(self.results.values()) if term.operator != "constant"]
         self.samples = {term.signal: term for term in terms if term.operator == "sample"}
@@ -54,9 +54,15 @@ class Pipeline:
     def filters_of(self, signal: str) -> list[Term]:
         return [term for term in self.filters if term.signals == (signal,)]
 
+    def totals_by_signal(self) -> Iterator[tuple[str, list[Term]]]:
+        """Each signal, with the totals that can be brought up to date once it is read."""
+        order = list(self.samples)
+        for signal in order:
+            yield signal, [term for term in self.totals if max(term.signals, key=order.index) == signal]
+
     def gap_codes(self, signal: Feature) -> list[int]:
         """The samples within its range that mark a gap."""
-        low, high = self.samples[signal.name].low, self.samples[signal.name].high
+        low, high = domain(signal)
         codes = () if signal.step else input_of(signal, self.model).gap_numbers
         return [int(code) for code in codes if low <= code <= high and code % 1 == 0]
 
@@ -67,6 +73,11 @@ class Pipeline:
         return words(node.name, node.signals, node.parameters, self.window.rate) + f" ({measure})" * bool(
             measure
         )
+
+
+def empty_total(total: Term) -> int:
+    """Its value before any sample."""
+    return {"sum": 0, "least": total.high, "greatest": total.low}[total.operator]
 
 
 def _word(term: Term) -> str:

@@ -1,0 +1,132 @@
+"""The samples that `kora verify` streams, and what the model says of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl import vote
+from kora_dsl.codegen.c.interface import integer_storage
+from kora_dsl.codegen.stream.pipeline import Pipeline
+from kora_dsl.ir.statistics import BAND_SCALE
+from kora_dsl.runner import Runner
+from kora_dsl.signals.windows import hops_of, windows_of
+from kora_dsl.table.fingerprint import scramble
+from kora_dsl.table.table import Table
+
+WAIT = -3
+
+_WINDOWS_IN_A_STRETCH = 8
+
+
+class Decisions(NamedTuple):
+    """At the end of each hop."""
+
+    answers: NDArray[np.int32]
+    """A class's code, `vote.ABSTAIN` or `WAIT`."""
+    statistics: NDArray[np.float64]
+    """Shape (hops, statistics), with NaN for a gap. They mean nothing where the answer is `WAIT`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Hops:
+    samples: NDArray[np.int32]
+    """Shape (hops, samples in a hop, signals that the model reads)."""
+    starts: NDArray[np.bool_]
+    """Where the stream is reset."""
+    rows: NDArray[np.int64]
+    """The row of the data in which each ends, from 1. It is 0 in a worst case."""
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __add__(self, other: Hops) -> Hops:
+        return Hops(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    def thinned(self, most_samples: int, window_length: int) -> Hops:
+        """Evenly spaced stretches, with about so many samples."""
+        hop = self.samples.shape[1]
+        stretches = np.arange(len(self)) // (_WINDOWS_IN_A_STRETCH * window_length // hop)
+        kept = np.flatnonzero(stretches % (len(self) * hop // most_samples + 1) == 0)
+        return Hops(self.samples[kept], self.starts[kept] | (np.diff(kept, prepend=-1) > 1), self.rows[kept])
+
+
+def recorded(pipeline: Pipeline, samples: Table) -> Hops:
+    hop = pipeline.window.hop
+    firsts, numbers = hops_of(samples, pipeline.window)
+    packed = np.empty((len(firsts), hop, len(pipeline.samples)), np.int32)
+    for place, (name, term) in enumerate(pipeline.samples.items()):
+        values = np.lib.stride_tricks.sliding_window_view(samples.columns[name], hop)[firsts]
+        packed[..., place] = integer_storage(term.low, term.high).marker
+        is_valid = (values >= term.low) & (values <= term.high)
+        np.copyto(packed[..., place], values, casting="unsafe", where=is_valid)
+    return Hops(packed, numbers == 0, firsts + hop)
+
+
+def worst_cases(pipeline: Pipeline) -> Hops:
+    window = pipeline.window
+    count = 2 * window.length // window.hop + min(pipeline.model.vote.smooth, 8)
+    cases = [_cases(pipeline, name, count * window.hop) for name in pipeline.samples]
+    columns = [np.concatenate(list(own)) for own in cases] or [np.zeros(count * window.hop)]
+    samples = np.stack(columns, axis=1).astype(np.int32).reshape(-1, window.hop, len(columns))
+    places = np.arange(len(samples))
+    return Hops(samples[..., : len(cases)], places % count == 0, np.zeros_like(places))
+
+
+def _cases(pipeline: Pipeline, name: str, size: int) -> Iterator[NDArray[np.int64]]:
+    """One signal's part in each worst case."""
+    term, number, time = pipeline.samples[name], list(pipeline.samples).index(name), np.arange(size)
+    low, high, middle = term.low, term.high, (term.low + term.high) // 2
+    # Not numpy's generator, whose stream may change from one release to the next.
+    noise = (scramble((time + size * number).astype(np.uint64)) >> np.uint64(8)).astype(np.int64)
+    # A filter swings furthest on a square wave in the middle of its band.
+    edges = dict.fromkeys(node.parameters for node in pipeline.model.needed_statistics if node.parameters)
+    half_periods = [1, 2, pipeline.window.length, *(BAND_SCALE / 2 / (a * b) ** 0.5 for a, b in edges)]
+    for is_high in (
+        time < 0,
+        time >= 0,
+        time == size // 2,
+        *(time // half % 2 == 1 for half in half_periods),
+    ):
+        yield np.where(is_high, high, low)
+    yield np.where((time + number) % 2, high, low)  # against its neighbours
+    yield np.where(noise % 2, high, low)
+    yield np.full(size, min(max(0, low), high))
+    for span in (high - low, (high - low) // 30, min(high - low, 2)):
+        yield middle - span // 2 + noise % (span + 1)
+    storage = integer_storage(low, high)
+    assert storage.limits is not None
+    beyond = np.clip([low - 1, high + 1], *storage.limits)
+    faults = np.array([storage.marker, *beyond, *pipeline.gap_codes(pipeline.model.signal_named[name])])
+    lively = low + noise % (high - low + 1)
+    for has_gap in (time == number % size, time == pipeline.window.hop - 1, noise % 7 == 0):
+        yield np.where(has_gap, faults[(time + number) % len(faults)], lively)
+    for spoilt in range(min(len(pipeline.samples), 9)):  # a gap in one signal alone, at an uneven place
+        yield np.where((time == pipeline.window.hop // 3) & (number % 9 == spoilt), faults[0], lively)
+
+
+def expected_decisions(pipeline: Pipeline, hops: Hops) -> Decisions:
+    model, window = pipeline.model, pipeline.window
+    decisions = Decisions(np.full(len(hops), WAIT, np.int32), np.zeros((len(hops), len(pipeline.results))))
+    recordings = hops.starts.cumsum(dtype=np.int32)
+    if np.bincount(recordings).max() * window.hop < window.length:
+        return decisions
+    columns = {}
+    for place, name in enumerate(pipeline.samples):
+        values = hops.samples[..., place].ravel()
+        columns[name] = np.where(
+            np.isin(values, pipeline.gap_codes(model.signal_named[name])), np.nan, values
+        )
+    samples = Table(len(hops) * window.hop, columns, recordings=recordings.repeat(window.hop))
+    features = {feature.name: feature for feature in (*model.needed_computed, *pipeline.features)}
+    windows = windows_of(replace(model, features=tuple(features.values())), samples, Runner())
+    assert windows.positions is not None
+    ends = windows.positions // window.hop
+    decisions.answers[ends] = vote.decide(model, windows).decisions
+    for place, name in enumerate(pipeline.results):
+        decisions.statistics[ends, place] = windows.columns[name]
+    return decisions
