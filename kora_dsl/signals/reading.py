@@ -24,15 +24,20 @@ def read_cases(
     jobs: int | None = None,
     extra: Sequence[str] = (),
 ) -> Table:
-    """As `read_rows`. A window has its last sample's label, and if labels are read it must have one."""
+    """As `read_rows`, but with signals it gives windows."""
     table = read_rows(
         model, source, notify, labelled=labelled, every_feature=every_feature, jobs=jobs, extra=extra
     )
+    return cases_of(model, table, Runner(jobs), notify)
+
+
+def cases_of(model: Classifier, table: Table, runner: Runner, notify: Notify) -> Table:
+    """A window has its last sample's label, and if labels were read it must have one."""
     if not model.signals:
         return table
     from kora_dsl.signals.windows import windows_of  # it loads numba
 
-    windows = windows_of(model, table, Runner(jobs), notify)
+    windows = windows_of(model, table, runner, notify)
     if windows.labels is None or windows.labels.min() >= 0:
         return windows
     if windows.labels.max() < 0:

@@ -85,15 +85,14 @@ def _only(windows: Table, features: tuple[ir.Feature, ...]) -> Table:
 
 
 def _groups(windows: Table) -> NDArray[np.int32]:
-    """The spec's groups, or else the recordings, with stretches of time for a class that has only one."""
-    if windows.groups is not None:
-        return windows.groups
+    """The spec's groups, or else the recordings, with stretches of time for a class that lies in only one."""
     assert windows.recordings is not None
-    groups = windows.recordings.copy()
+    has_groups = windows.groups is not None and np.ptp(windows.groups) > 0
+    groups = np.array(windows.groups if has_groups else windows.recordings, np.int32)
     labels = np.zeros(windows.rows, np.int32) if windows.labels is None else windows.labels
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
-        if groups[rows[0]] == groups[rows[-1]]:
+        if np.ptp(groups[rows]) == 0:
             groups[rows] = groups.max() + 1 + np.arange(len(rows)) * _STRETCHES // len(rows)
     return np.unique(groups, return_inverse=True)[1].astype(np.int32)
 

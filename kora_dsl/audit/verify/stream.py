@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from kora_dsl import vote
 from kora_dsl.audit.verify.answers import INVALID
-from kora_dsl.audit.verify.machines import AVR, HOST, Machine
+from kora_dsl.audit.verify.machines import AVR, Machine
 from kora_dsl.audit.verify.stream_inputs import (
     WAIT,
     Decisions,
@@ -101,7 +101,7 @@ class _Check:
         result, (hops, decisions, records) = max(results, key=lambda result: result.mismatches), runs[0]
         if not result.rows:
             raise KoraError(
-                f"beside the code, the {machine.chip}'s flash cannot hold one window of samples to test it with",
+                f"the {machine.chip}'s flash cannot hold both the code and a window of samples to test",
                 hint="verify on a larger machine",
             )
         stack = int(records["stack"].max())

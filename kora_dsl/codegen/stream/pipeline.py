@@ -1,6 +1,6 @@
 """The terms that a model needs, in the order in which streaming code computes them, and their names.
 
-Samples go into running totals for the hop. When that ends, they are merged into each window that is under way.
+Samples go into running totals for the hop. When that ends, they join each window that is under way.
 """
 
 from __future__ import annotations
