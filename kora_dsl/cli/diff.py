@@ -17,7 +17,8 @@ from kora_dsl.cli import console
 from kora_dsl.diagnostics import KoraError, counted, printable
 from kora_dsl.ir import AnyRule
 from kora_dsl.language.hashes import is_edited
-from kora_dsl.language.printer import format_rule, quote
+from kora_dsl.language.printer import format_rule
+from kora_dsl.language.words import quote
 
 if TYPE_CHECKING:
     from kora_dsl.audit.diff.decisions import ChangedRow, DecisionChanges

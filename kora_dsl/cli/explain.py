@@ -19,7 +19,8 @@ from kora_dsl.ir import Always, AnyRule, Classifier, Feature, Kind, NormalMethod
 from kora_dsl.ir.card import card_of, scaling_of
 from kora_dsl.ir.regions import position, special_positions
 from kora_dsl.language.hashes import STALE_SCALE
-from kora_dsl.language.printer import format_condition, format_rule, quote
+from kora_dsl.language.printer import format_condition, format_rule
+from kora_dsl.language.words import quote
 from kora_dsl.signals.reading import read_cases
 from kora_dsl.table.table import Table
 from kora_dsl.vote import Reason

@@ -74,7 +74,7 @@ def _csv(model: Classifier, table: Table, outcome: Outcome, reasons: Texts | Non
     for block in _blocks(model, table):
         columns = [
             *(_each(texts[block], _cell) for texts in before.values()),
-            _results(model, _part(outcome, block), _csv_results),
+            _results(model, outcome.take(block), _csv_results),
             *(_each(texts[block], _cell) for texts in after.values()),
         ]
         yield "\n".join(map(",".join, zip(*columns, strict=True))) + "\n"
@@ -91,7 +91,7 @@ def _json(model: Classifier, table: Table, outcome: Outcome, reasons: Texts | No
     for block in _blocks(model, table):
         columns = [
             *(_each(values[block], partial(_member, name)) for name, values in before.items()),
-            _results(model, _part(outcome, block), _json_results),
+            _results(model, outcome.take(block), _json_results),
         ]
         if reasons is not None:
             given = [tuple(filter(None, words)) for words in reasons[block].tolist()]
@@ -110,11 +110,6 @@ def _each(values: Sequence[Any] | Texts, text_of: Callable[[Any], str]) -> list[
     return [texts[value] for value in values]
 
 
-def _part(outcome: Outcome, rows: slice | list[int]) -> Outcome:
-    arrays = {name: array[rows] for name, array in vars(outcome).items() if array is not None}
-    return Outcome(**arrays)
-
-
 def _results(
     model: Classifier, outcome: Outcome, texts_of: Callable[[Classifier, Outcome], Iterator[str]]
 ) -> list[str]:
@@ -123,7 +118,7 @@ def _results(
     results = np.ascontiguousarray(np.column_stack(arrays))
     keys = results.view(f"V{results[0].nbytes}").ravel().tolist()
     row_of = {key: row for row, key in enumerate(keys)}
-    text_of = dict(zip(row_of, texts_of(model, _part(outcome, list(row_of.values()))), strict=True))
+    text_of = dict(zip(row_of, texts_of(model, outcome.take(np.array(list(row_of.values())))), strict=True))
     return [text_of[key] for key in keys]
 
 

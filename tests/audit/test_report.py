@@ -10,7 +10,7 @@ from kora_dsl import seal
 from kora_dsl.audit.wording import predicate
 from kora_dsl.language.parser import parse
 from tests.audit.labelled_files import noisy_steps, write_csv, write_model
-from tests.audit.report_pages import Page, text_of
+from tests.audit.report_pages import text_of
 
 KORA = "rules kora { per_class 2; length 1..2 }"
 BY_HAND = """format 1
@@ -64,21 +64,6 @@ def patients(count):
 
 def as_rows(columns):
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
-
-
-@pytest.fixture
-def report(kora, tmp_path):
-    def run(model, data, *options):
-        if isinstance(model, str):
-            (tmp_path / "hand.kora").write_text(model, encoding="utf-8")
-            model = tmp_path / "hand.kora"
-        if isinstance(data, dict):
-            data = write_csv(tmp_path / "given.csv", data)
-        status, out, err = kora("report", model, data, "--out", tmp_path / "report.html", *options)
-        assert (status, out) == (0, ""), err
-        return Page((tmp_path / "report.html").read_text(encoding="utf-8"))
-
-    return run
 
 
 def test_each_rules_evidence_equals_a_plain_recount(report):
@@ -199,12 +184,13 @@ def test_without_labels_it_claims_no_accuracy(report):
     assert page.table("scoring-rules")[2][3:] == ["23 rows (11.5%)"]
 
 
-def test_counts_are_rows_and_shares_honour_weights(report):
+@pytest.mark.parametrize(("kind", "count"), [("importance", "3 rows"), ("counts", "4 rows")])
+def test_counts_are_rows_or_a_tallys_and_shares_honour_weights(report, kind, count):
     columns = {"temp": [39, 39, 39, 36], "age": [30] * 4, "ward": ["east"] * 4, "pain": ["none"] * 4}
     columns |= {"y": ["ill", "well", "grave", "ill"], "w": [3, 1, 0, 4]}
-    page = report(BY_HAND.replace("id patient", "weight w"), columns)
+    page = report(BY_HAND.replace("id patient", f"weight w {kind}"), columns)
     *_, coverage, precision = page.table("scoring-rules")[0]
-    assert (coverage[:6], precision[:5], page.text("headline-accuracy")) == ("3 rows", "75.0%", "37.5%")
+    assert (coverage[:6], precision[:5], page.text("headline-accuracy")) == (count, "75.0%", "37.5%")
 
 
 @pytest.mark.parametrize("method", [KORA, "rules coral", "rules weighted { budget 6 }"])

@@ -1,4 +1,5 @@
 import math
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -8,7 +9,9 @@ import kora_dsl
 from kora_dsl.audit.report import render_report
 from kora_dsl.audit.report.capacity import capacity, conjunctions
 from kora_dsl.audit.report.chance import chance, surprise
+from kora_dsl.mining.value_lists import retrainable
 from kora_dsl.runner import Runner
+from kora_dsl.table.observations import observe
 from kora_dsl.table.reading import read_rows
 from tests.audit.labelled_files import coin_flips, noisy_steps
 from tests.audit.report_pages import Page
@@ -19,6 +22,12 @@ FAULTLESS_TRIPLES = "rules kora { length 3; errors 0 }"
 def trained(statements, columns):
     model = kora_dsl.train(kora_dsl.parse(f"classifier m\ntarget y\n{statements}"), columns, jobs=1).ir
     return model, read_rows(model, columns, print, labelled=True, every_feature=True)
+
+
+def chance_of(model, table):
+    spec, searched = retrainable(model, table)
+    seen, searched = (observe(one, model.weight_kind, model.independent) for one in (table, searched))
+    return chance(model, seen, spec, searched, Runner(1))
 
 
 def test_the_report_certifies_no_triple_of_coin_flips():
@@ -39,7 +48,7 @@ def test_a_true_pattern_stands_out_among_coin_flips():
     columns = coin_flips(120, 30)
     columns["y"] = np.where(columns["f1"] & columns["f2"], "heads", "tails")
     model, table = trained("rules kora { per_class 2 }\nrule mine: if f5 then heads +1", columns)
-    stands_out = chance(model, table, Runner(1)).stands_out
+    stands_out = chance_of(model, table).stands_out
     assert stands_out["r1"]
     assert "mine" not in stands_out
 
@@ -47,26 +56,36 @@ def test_a_true_pattern_stands_out_among_coin_flips():
 def test_lucky_cuts_do_not_stand_out():
     noise = np.random.default_rng(0).normal(size=(150, 80))
     columns = {f"x{n}": column for n, column in enumerate(noise)} | {"y": ["a", "b"] * 40}
-    result = chance(*trained("rules kora", columns), Runner(1))
+    result = chance_of(*trained("rules kora", columns))
     assert len(result.doubtful) == len(result.stands_out) > 0
 
 
 def test_many_rows_of_a_few_groups_do_not_make_luck_stand_out():
     columns = {name: np.repeat(column, 30) for name, column in coin_flips(24, 15).items()}
     columns["patient"] = np.arange(24 * 30) // 30
-    result = chance(*trained("group patient\nrules kora { per_class 2 }", columns), Runner(1))
+    result = chance_of(*trained("group patient\nrules kora { per_class 2 }", columns))
+    assert len(result.doubtful) == len(result.stands_out) > 0
+
+
+def test_a_tally_gives_what_its_expanded_rows_give_and_pasted_rows_add_nothing():
+    flips = coin_flips(400, 3)
+    flips["y"] = np.where(flips["f0"] & flips["f1"] | (np.arange(400) % 9 == 0), "heads", "tails")
+    counts = Counter(zip(*flips.values(), strict=True))
+    tally = dict(zip(flips, map(list, zip(*counts, strict=True)), strict=True)) | {"n": list(counts.values())}
+    expanded = chance_of(*trained("rules kora", flips))
+    assert expanded == chance_of(*trained("weight n\nrules kora", tally)) and expanded.stands_out["r1"]
+    pasted = {name: np.tile(column, 10) for name, column in coin_flips(60, 25).items()}
+    result = chance_of(*trained(FAULTLESS_TRIPLES, pasted))
     assert len(result.doubtful) == len(result.stands_out) > 0
 
 
 def test_corals_own_test_does_not_hide_what_luck_covers():
-    result = chance(*trained("rules coral", coin_flips(120, 20)), Runner(1))
+    result = chance_of(*trained("rules coral", coin_flips(120, 20)))
     assert all(one.typical >= 8 for one in result.classes)
 
 
 def test_a_large_table_is_shuffled_on_a_sample():
-    result = chance(
-        *trained("rules kora { per_class 1; length 1..2 }", noisy_steps(20_000, noise=0.01)), Runner(1)
-    )
+    result = chance_of(*trained("rules kora { per_class 1; length 1..2 }", noisy_steps(20_000, noise=0.01)))
     assert result.rows == sum(one.shuffled_rows for one in result.classes) == pytest.approx(4000, abs=2)
     assert result.stands_out
     assert not result.doubtful
@@ -104,7 +123,7 @@ def test_conjunctions_are_counted_over_all_lengths():
 def test_chance_does_not_depend_on_the_order_of_the_rows():
     model, table = trained("rules kora { length 2 }", coin_flips(60, 8))
     backwards = table.take(np.arange(table.rows)[::-1])
-    assert chance(model, table, Runner(1)) == chance(model, backwards, Runner(1))
+    assert chance_of(model, table) == chance_of(model, backwards)
 
 
 def test_cuts_for_all_features_do_not_bind_an_ordinal():

@@ -10,7 +10,8 @@ from itertools import product
 
 from kora_dsl.audit.diff.meaning import Meaning, counterparts, meanings
 from kora_dsl.ir import Always, AnyRule, Classifier, Rule
-from kora_dsl.language.printer import format_conditions, quote
+from kora_dsl.language.printer import format_conditions
+from kora_dsl.language.words import quote
 
 Keys = Callable[[Meaning], Iterable[Hashable]]
 

@@ -14,8 +14,7 @@ from kora_dsl.audit.diff.meaning import counterparts
 from kora_dsl.audit.diff.rules import RuleChanges
 from kora_dsl.diagnostics import name_list
 from kora_dsl.language import printer
-from kora_dsl.language.printer import quote
-from kora_dsl.language.words import number_text
+from kora_dsl.language.words import number_text, quote
 
 TOPICS = ("vote", "inputs", "interface", "training")
 """Only "training" can neither change a decision nor break a program that calls the model."""

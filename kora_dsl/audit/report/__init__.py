@@ -13,14 +13,16 @@ from markupsafe import Markup
 from kora_dsl import ir
 from kora_dsl.audit import figure_text, wording
 from kora_dsl.audit.lint import lint
+from kora_dsl.audit.numbering import case_word
 from kora_dsl.audit.origin import Origin
-from kora_dsl.audit.report.figure_plots import confusion_plot, trade_plot
+from kora_dsl.audit.report.figure_plots import calibration_plot, confusion_plot, is_miscalibrated, trade_plot
 from kora_dsl.audit.report.findings import findings
 from kora_dsl.audit.report.form import choices, fields, form_model
 from kora_dsl.diagnostics import printable
+from kora_dsl.ir.figures import FIGURES, Verdict
 from kora_dsl.ir.informative import informative_features, unused_features
 from kora_dsl.language.hashes import rules_hash, spec_hash
-from kora_dsl.language.printer import format_classifier, format_method
+from kora_dsl.language.printer import format_classifier, format_method, format_requirement
 from kora_dsl.runner import Runner
 from kora_dsl.seal import BLANK_SEAL, sealed
 from kora_dsl.table.table import Table
@@ -29,19 +31,28 @@ from kora_dsl.version import __version__
 _LONGEST_SOURCE = 100_000
 
 
-def render_report(model: ir.Classifier, table: Table, runner: Runner, *, include_rows: bool = False) -> str:
-    """The table has every feature that the model needs; it should have the others, and may have labels."""
-    found = findings(model, table, runner, include_rows)
-    headline = found.judgement and found.judgement.headline
+def render_report(
+    model: ir.Classifier, table: Table, runner: Runner, *, include_rows: bool = False, by: str | None = None
+) -> str:
+    """The table is as `read_rows` gives it with `every_feature`. It may have labels, and the column `by`."""
+    found = findings(model, table, runner, include_rows, by)
+    evaluation = found.judgement.headline if found.judgement else None
+    headline = evaluation.figures if evaluation else None
     source, script = format_classifier(model), _asset("form.js")
-    on_rows = "on the new rows" if found.origin is Origin.NEW else "on the training rows"
+    on_rows = f"on the {'new' if found.origin is Origin.NEW else 'training'} {case_word(model)}s"
     page = _environment().get_template("page.html.j2")
     html = page.render(
         model=model,
         found=found,
+        case=case_word(model),
+        evaluation=evaluation,
         headline=headline,
+        include_rows=include_rows,
+        by=by,
+        figures=FIGURES,
+        calibration=headline and calibration_plot(headline),
         on_rows=on_rows,
-        basis="cross-validated" if found.judgement and found.judgement.validation else on_rows,
+        basis="cross-validated" if found.retraining.validation else on_rows,
         card_steps=wording.card_steps(model, found.card.card.event),
         rule_numbers={rule.name: number for number, rule in enumerate(model.all_rules, 1)},
         confusion=headline and confusion_plot(headline),
@@ -89,6 +100,8 @@ def _environment() -> jinja2.Environment:
         "card_band": wording.card_band,
         "classes_named": wording.classes_named,
         "conjunction": wording.conjunction,
+        "requirement": format_requirement,
+        "measured": _measured,
         "risk_span": wording.risk_span,
         "span": wording.span,
         "large": wording.large,
@@ -100,7 +113,15 @@ def _environment() -> jinja2.Environment:
         "predicate": wording.predicate,
         "signed": wording.signed,
     }
+    environment.tests["miscalibrated"] = is_miscalibrated
     return environment
+
+
+def _measured(verdict: Verdict) -> str:
+    value = verdict.value
+    return (
+        figure_text.percent(value) if value is None or verdict.requirement.limit.percent else f"{value:,.4g}"
+    )
 
 
 def _as_text(value: object) -> object:

@@ -8,7 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kora_dsl.audit.evaluate import Evaluation
+from kora_dsl.audit.held_out import Cases
+from kora_dsl.audit.origin import Origin
 from kora_dsl.ir import Classifier, Cuts, Feature, Kind, KoraMethod, spec_of
+from kora_dsl.language.hashes import is_edited
 from kora_dsl.table.table import Table
 
 RISK = 0.05
@@ -24,6 +28,19 @@ class Capacity:
     training_error: float | None
     bound: float | None
     """On the true error. Like `training_error`, it is known only from the training rows."""
+
+
+def capacity_of(model: Classifier, cases: Cases, result: Evaluation) -> Capacity | None:
+    """`result` is the model's own on these rows. None where the bound does not hold, or cannot be known."""
+    if model.trained is None or not isinstance(model.method, KoraMethod) or model.signals or is_edited(model):
+        return None
+    if result.origin is Origin.TRAINING:
+        rows = cases.observations
+        independent = rows.weights.sum() ** 2 / rows.sum_of_squares(rows.weights)  # a cluster counts once
+        return capacity(model, cases.table, independent, 1 - result.figures.accuracy)
+    if model.group or model.time or (model.weight and model.trained.observations is None):
+        return None  # the number of independent training rows is not recorded
+    return capacity(model, cases.table, max(1, model.trained.observations or model.trained.rows), None)
 
 
 def capacity(model: Classifier, table: Table, observations: float, training_error: float | None) -> Capacity:

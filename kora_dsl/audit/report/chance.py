@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import starmap
 from statistics import median_high
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from kora_dsl import vote
 from kora_dsl.audit.report.capacity import RISK, conjunctions
-from kora_dsl.audit.report.evidence import Evidence, recount
-from kora_dsl.audit.trials import Job, run_trials
-from kora_dsl.ir import Amount, Classifier, CoralMethod, Cuts, Feature, KoraMethod, Vote, spec_of
+from kora_dsl.audit.report.evidence import favoured_classes
+from kora_dsl.audit.trials import run_trials, train
+from kora_dsl.ir import Amount, Classifier, CoralMethod, Cuts, KoraMethod, Vote
 from kora_dsl.runner import Runner
-from kora_dsl.table.fingerprint import row_hashes
-from kora_dsl.table.table import Table
+from kora_dsl.table.observations import Observations
 
 _SAMPLE_ROWS = 4000
 _FEWEST_SHUFFLES, _MOST_SHUFFLES = 9, 39
@@ -60,31 +60,55 @@ class _Searches(NamedTuple):
     on_own_cuts: Classifier
 
 
-class _Luck(NamedTuple):
-    own_rows: list[int]
-    """For each class, those of its best rule."""
+class _Strength(NamedTuple):
+    rule: str
+    favoured: tuple[int, ...]
+    own: int
+    """The observations of those classes that it fires on."""
     surprise: float
 
 
-def chance(model: Classifier, table: Table, runner: Runner) -> Chance | None:
-    """None where there are no labels to shuffle. The table has no rows of weight 0."""
-    if table.labels is None or table.labels.min() == table.labels.max() or not table.columns:
-        return None
-    sample = _sample(table.take(np.argsort(row_hashes(table), kind="stable")))  # whatever the rows' order
-    lucks = _shuffle(model, sample, sample.rows / table.rows, runner)
+class _Luck(NamedTuple):
+    own: list[int]
+    """For each class, the observations of it that its best rule covers."""
+    surprise: float
+
+
+def chance(
+    model: Classifier, seen: Observations, spec: Classifier, searched: Observations, runner: Runner
+) -> Chance:
+    """`seen` are the rows as the model reads them, and `searched` as training on its `spec` would."""
+    sample, classes = searched.sample(_SAMPLE_ROWS), len(model.classes)
+    affordable = int(_SEARCH_BUDGET / (_candidates(model) * len(sample) * classes))
+    searches = _searches(model, spec, sample.weights.sum() / searched.weights.sum())
+    seeds = range(min(max(affordable, _FEWEST_SHUFFLES), _MOST_SHUFFLES))
+    lucks = run_trials("Shuffling labels", _try_luck, (searches, sample), seeds, runner)
     luckiest = max(luck.surprise for luck in lucks)
-    if table.groups is not None:  # luck does not grow with more rows, unless they only repeat their groups
-        luckiest *= table.rows / sample.rows
+    if (
+        sample.clusters is not None
+    ):  # luck does not grow with more rows, unless they only repeat their clusters
+        luckiest *= searched.effective_size() / sample.effective_size()
     # A few shuffles may find no rule at all, so never ask less than a bound over all candidates does.
-    bar = max(_SAFETY * luckiest, 2 * math.log(_candidates(model) * len(model.classes) / RISK))
-    totals, given = table.class_totals(len(model.classes)), {rule.name for rule in spec_of(model).all_rules}
-    mined = [one for one in recount(model, table, intervals=False)[0] if one.rule.name not in given]
-    stands_out = {one.rule.name: _surprise_of(one, totals, table.rows) > bar for one in mined}
-    by_class = zip(_best_rules(mined, len(totals)), *(luck.own_rows for luck in lucks), strict=True)
-    classes = tuple(
-        _class_chance(code, found, lucky, table, sample, bar) for code, (found, *lucky) in enumerate(by_class)
+    bar = max(_SAFETY * luckiest, 2 * math.log(_candidates(model) * classes / RISK))
+    given = {rule.name for rule in spec.rules}
+    mined = [one for one in _strengths(model, seen) if one.rule not in given]
+    totals, shuffled = (
+        np.bincount(o.labels, o.counts, classes).round().astype(int).tolist() for o in (seen, sample)
     )
-    return Chance(len(lucks), sample.rows, classes, stands_out)
+    worth = np.bincount(seen.labels, seen.evidence(), classes).tolist()
+
+    def class_chance(code: int, best: tuple[str | None, int]) -> ClassChance:
+        rows, lucky = totals[code], [luck.own[code] for luck in lucks]
+        each = worth[code] / max(1, rows)
+        needed = bisect_right(
+            range(rows + 1), bar, key=lambda n: surprise(n * each, n * each, worth[code], sum(worth))
+        )
+        return ClassChance(
+            rows, *best, shuffled[code], median_high(lucky), max(lucky), needed if needed <= rows else None
+        )
+
+    by_class = tuple(starmap(class_chance, enumerate(_best_rules(mined, classes))))
+    return Chance(len(lucks), sum(shuffled), by_class, {one.rule: one.surprise > bar for one in mined})
 
 
 def surprise(own: float, fired: float, own_total: float, total: float) -> float:
@@ -96,16 +120,22 @@ def surprise(own: float, fired: float, own_total: float, total: float) -> float:
     return 2 * (sum(n * math.log(n) for n in cells if n > 0) - sum(n * math.log(n) for n in margins if n > 0))
 
 
-def _surprise_of(evidence: Evidence, totals: NDArray[np.float64], rows: int) -> float:
-    total, own_total = float(totals.sum()), float(totals[list(evidence.favoured)].sum())
-    return surprise(evidence.own_weight, evidence.weight, own_total, total) * rows / total
+def _strengths(model: Classifier, observations: Observations) -> Iterator[_Strength]:
+    evidence, table = observations.evidence(), observations.table
+    for rule in model.rules:
+        favoured = favoured_classes(model, rule)
+        fired = vote.fires(rule.conditions, model.feature_named, table)[observations.rows]
+        is_own = np.isin(observations.labels, favoured)
+        sums = (float(evidence @ rows) for rows in (fired & is_own, fired, is_own))
+        own = round(observations.counts @ (fired & is_own))
+        yield _Strength(rule.name, favoured, own, surprise(*sums, total=float(evidence.sum())))
 
 
-def _best_rules(evidence: Sequence[Evidence], class_count: int) -> list[tuple[str | None, int]]:
-    """For each class, the rule that covers most rows of it, and how many."""
+def _best_rules(strengths: Sequence[_Strength], class_count: int) -> list[tuple[str | None, int]]:
+    """For each class, the rule that covers most of it, and how much."""
     return [
         max(
-            ((one.rule.name, one.own_rows) for one in evidence if one.favoured == (code,)),
+            ((one.rule, one.own) for one in strengths if one.favoured == (code,)),
             key=lambda pair: pair[1],
             default=(None, 0),
         )
@@ -113,43 +143,13 @@ def _best_rules(evidence: Sequence[Evidence], class_count: int) -> list[tuple[st
     ]
 
 
-def _class_chance(
-    code: int, found: tuple[str | None, int], lucky: Sequence[int], table: Table, sample: Table, bar: float
-) -> ClassChance:
-    rows, shuffled_rows = (int(np.count_nonzero(part.labels == code)) for part in (table, sample))
-    needed = bisect_right(range(rows + 1), bar, key=lambda own: surprise(own, own, rows, table.rows))
-    return ClassChance(
-        rows, *found, shuffled_rows, median_high(lucky), max(lucky), needed if needed <= rows else None
-    )
-
-
-def _sample(table: Table) -> Table:
-    """Each class in its share, and at least a row of it."""
-    assert table.labels is not None
-    if table.rows <= _SAMPLE_ROWS:
-        return table
-    random = np.random.default_rng(0)
-    members = (np.flatnonzero(table.labels == code) for code in np.unique(table.labels))
-    drawn = [
-        random.permutation(rows)[: max(1, round(len(rows) * _SAMPLE_ROWS / table.rows))] for rows in members
-    ]
-    return table.take(np.sort(np.concatenate(drawn)))
-
-
-def _shuffle(model: Classifier, sample: Table, share: float, runner: Runner) -> list[_Luck]:
-    affordable = int(_SEARCH_BUDGET / (_candidates(model) * sample.rows * len(model.classes)))
-    seeds = range(min(max(affordable, _FEWEST_SHUFFLES), _MOST_SHUFFLES))
-    searches = _searches(model, sample, share)
-    return run_trials("Shuffling labels", _try_luck, sample, [(searches, seed) for seed in seeds], runner)
-
-
-def _searches(model: Classifier, sample: Table, share: float) -> _Searches:
+def _searches(model: Classifier, spec: Classifier, share: float) -> _Searches:
     """The model's search alone, for the best rule of each class, on this share of the rows."""
 
     def scaled(amount: Amount, least: int) -> Amount:
         return amount if amount.percent else Amount(max(least, math.ceil(amount.value * share)))
 
-    spec, method = spec_of(model), model.method
+    method = spec.method
     if isinstance(method, KoraMethod):
         errors = method.errors or (Amount(0) if method.select == "all" else None)
         errors, support = errors and scaled(errors, 0), scaled(method.support, 1)
@@ -157,12 +157,9 @@ def _searches(model: Classifier, sample: Table, share: float) -> _Searches:
     elif isinstance(method, CoralMethod):
         method = replace(method, coverings=1)
     spec = replace(spec, method=method, always=(), rules=(), vote=Vote(), forbid=(), monotone=())
-
-    def over(features: Sequence[Feature]) -> Classifier:
-        given = tuple(feature for feature in features if feature.name in sample.columns)
-        return replace(spec, features=given)
-
-    return _Searches(over(spec.features), over(model.features))
+    own = model.feature_named
+    graded = tuple(replace(f, grades=own[f.name].grades) for f in spec.features if f.name in own)
+    return _Searches(spec, replace(spec, features=graded))
 
 
 def _candidates(model: Classifier) -> float:
@@ -175,31 +172,17 @@ def _candidates(model: Classifier) -> float:
     return max(1.0, conjunctions(((2 * count, False) for count in tests), model.method.length))
 
 
-def _try_luck(job: Job, trial: tuple[_Searches, int]) -> _Luck:
-    searches, seed = trial
-    shuffled = replace(job.table, labels=_shuffled_labels(job.table, seed))
-    models = [job.train(spec, shuffled) for spec in dict.fromkeys(searches)]
-    evidence = [one for model in models for one in recount(model, shuffled, intervals=False)[0]]
-    totals = shuffled.class_totals(len(searches.on_own_cuts.classes))
-    own_rows = [rows for _, rows in _best_rules(evidence, len(totals))]
-    if isinstance(searches.on_own_cuts.method, CoralMethod):
-        own_rows = list(map(max, own_rows, _untested_coverage(searches.on_own_cuts, shuffled, job.runner)))
-    return _Luck(own_rows, max((_surprise_of(one, totals, shuffled.rows) for one in evidence), default=0))
+def _try_luck(shared: tuple[_Searches, Observations], seed: int, runner: Runner) -> _Luck:
+    from kora_dsl.mining.coral.miner import best_coverage  # numba loads slowly, and most reports need none
+    from kora_dsl.mining.task import Task
 
-
-def _untested_coverage(spec: Classifier, shuffled: Table, runner: Runner) -> list[int]:
-    """CORAL's own test against chance rejects most lucky rules, and this shows what it rejects."""
-    from kora_dsl.mining.coral.miner import best_coverage
-    from kora_dsl.mining.fitting import make_task
-
-    return list(map(round, best_coverage(make_task(spec, replace(shuffled, weights=None), runner))))
-
-
-def _shuffled_labels(table: Table, seed: int) -> NDArray[np.int32]:
-    """A group's labels move as a block: one lucky patient with many rows is luck all the same."""
-    assert table.labels is not None
-    groups = np.arange(table.rows) if table.groups is None else table.groups
-    places = np.random.default_rng(seed + 1).permutation(int(groups.max()) + 1)
-    labels = np.empty_like(table.labels)
-    labels[np.argsort(groups, kind="stable")] = table.labels[np.argsort(places[groups], kind="stable")]
-    return labels
+    searches, sample = shared
+    shuffled, spec = sample.shuffled(seed), searches.on_own_cuts
+    models = [train(one, shuffled, runner) for one in dict.fromkeys(searches)]
+    strengths = [one for model in models for one in _strengths(model, shuffled)]
+    own = [count for _, count in _best_rules(strengths, len(spec.classes))]
+    if isinstance(spec.method, CoralMethod):  # its own test rejects most lucky rules: show what that rejects
+        untested = best_coverage(Task(replace(spec, features=spec.testable_features), shuffled, runner))
+        each = shuffled.counts.sum() / shuffled.weights.sum()
+        own = [max(count, round(weight * each)) for count, weight in zip(own, untested, strict=True)]
+    return _Luck(own, max((one.surprise for one in strengths), default=0))

@@ -50,14 +50,18 @@ class CoverPlot:
 
 
 def cover_plot(
-    model: Classifier, table: Table, evidence: Sequence[Evidence], covered: NDArray[np.bool_]
+    model: Classifier,
+    table: Table,
+    evidence: Sequence[Evidence],
+    covered: NDArray[np.bool_],
+    uncovered_rows: int,
 ) -> CoverPlot:
     widest = sorted(evidence, key=lambda one: -one.rows)[:_MOST_RULES]
     shown = sorted(widest, key=lambda one: one.favoured)
     fired = np.array(
         [*(vote.fires(one.rule.conditions, model.feature_named, table) for one in shown), ~covered]
     )
-    strips = [*(Strip(one, one.rows, []) for one in shown), Strip(None, int(fired[-1].sum()), [])]
+    strips = [*(Strip(one, one.rows, []) for one in shown), Strip(None, uncovered_rows, [])]
     bands: list[Band] = []
     for code, rows in _classes(table):
         width = max(_NARROWEST_BAND, round(_COLUMNS * len(rows) / table.rows))

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl import vote
-from kora_dsl.audit.metrics import independent_rows, wilson_interval
+from kora_dsl.audit.intervals import Interval, share_interval
 from kora_dsl.ir import Always, AnyRule, Classifier
+from kora_dsl.table.observations import Floats, Indices, Observations
 from kora_dsl.table.table import Table
 
 
@@ -22,27 +23,23 @@ class Evidence:
     rows: int
     class_rows: tuple[tuple[int, int], ...] = ()
     """(class, rows that the rule fires on), the commonest first, for the classes that have any."""
-    own_weight: float = 0
-    """Of the rows that it fires on and that belong to a favoured class."""
-    weight: float = 0
-    interval: tuple[float, float] | None = None
-
-    @property
-    def precision(self) -> float | None:
-        return self.own_weight / self.weight if self.weight and self.favoured else None
-
-    @property
-    def own_rows(self) -> int:
-        return sum(count for code, count in self.class_rows if code in self.favoured)
+    precision: float | None = None
+    """The share of the weight that it fires on that belongs to a favoured class."""
+    interval: Interval | None = None
 
 
-def recount(model: Classifier, table: Table, *, intervals: bool) -> tuple[list[Evidence], NDArray[np.bool_]]:
-    """The evidence for each of `model.all_rules`, and the rows on which any of them fires."""
+def recount(
+    model: Classifier, table: Table, counts: Floats, fresh: Observations | None
+) -> tuple[list[Evidence], NDArray[np.bool_]]:
+    """The evidence for each of `model.all_rules`, and the rows on which any of them fires.
+
+    Each row counts for `counts` rows. `fresh` are the table's observations if it is new, and give intervals.
+    """
     covered = np.zeros(table.rows, np.bool_)
     found = []
     for rule, fired in zip(model.all_rules, vote.firings(model, table), strict=True):
         covered |= fired
-        found.append(_evidence(model, rule, table, np.flatnonzero(fired), intervals))
+        found.append(_evidence(model, rule, table, counts, np.flatnonzero(fired), fresh))
     return found, covered
 
 
@@ -57,24 +54,27 @@ def untested_rules(model: Classifier, table: Table) -> list[str]:
 
 
 def _evidence(
-    model: Classifier, rule: AnyRule, table: Table, rows: NDArray[np.intp], with_interval: bool
+    model: Classifier, rule: AnyRule, table: Table, counts: Floats, rows: Indices, fresh: Observations | None
 ) -> Evidence:
-    favoured = _favoured(model, rule)
+    favoured = favoured_classes(model, rule)
     if table.labels is None or not len(rows):
-        return Evidence(rule, favoured, len(rows))
+        return Evidence(rule, favoured, int(counts[rows].sum()))
     labels = table.labels[rows]
-    counts = np.bincount(labels, minlength=len(model.classes))
-    weights = counts if table.weights is None else np.bincount(labels, table.weights[rows], len(counts))
-    own, total = float(weights[list(favoured)].sum()), float(weights.sum())
-    commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
+    by_class = np.bincount(labels, counts[rows], len(model.classes)).astype(np.int64)
+    weights = by_class if table.weights is None else np.bincount(labels, table.weights[rows], len(by_class))
+    commonest = np.argsort(-by_class, kind="stable")[: np.count_nonzero(by_class)].tolist()
+    class_rows = tuple((code, int(by_class[code])) for code in commonest)
+    if not (favoured and weights.any()):
+        return Evidence(rule, favoured, int(by_class.sum()), class_rows)
     interval = None
-    if with_interval and favoured and total:
-        interval = wilson_interval(min(1.0, own / total), independent_rows(table, rows))
-    class_rows = tuple((code, int(counts[code])) for code in commonest)
-    return Evidence(rule, favoured, len(rows), class_rows, own, total, interval)
+    if fresh is not None and fresh.of_source is not None:
+        fired = fresh.take(np.flatnonzero(np.bincount(fresh.of_source[rows] + 1)[1:]))
+        interval = share_interval(fired, 1.0 * np.isin(fired.labels, favoured))
+    precision = float(weights[list(favoured)].sum() / weights.sum())
+    return Evidence(rule, favoured, int(by_class.sum()), class_rows, precision, interval)
 
 
-def _favoured(model: Classifier, rule: AnyRule) -> tuple[int, ...]:
+def favoured_classes(model: Classifier, rule: AnyRule) -> tuple[int, ...]:
     if isinstance(rule, Always):
         return (model.class_codes[rule.label],) if rule.label in model.classes else ()
     gains = [0] * len(model.classes)

@@ -1,4 +1,4 @@
-"""Lays out the confusion matrix and the curve of coverage against accuracy."""
+"""Lays out the confusion matrix, the curve of coverage against accuracy, and the calibration plot."""
 
 from __future__ import annotations
 
@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kora_dsl.audit.calibration import Band
 from kora_dsl.audit.metrics import Figures, Trade
 
 _MOST_CLASSES = 30
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 340, 22, 200
 _LABEL_GAP = 26
+_WELL_OFF = 0.1
 
 
 class Cell(NamedTuple):
@@ -43,6 +45,21 @@ class TradePlot:
     """(coordinate, percentage)"""
 
 
+class Mark(NamedTuple):
+    x: float
+    y: float
+    low: float
+    high: float
+    """The ends of its interval, as `y`."""
+
+
+@dataclass(frozen=True)
+class CalibrationPlot:
+    marks: list[Mark]
+    x_ticks: list[tuple[float, float]]
+    y_ticks: list[tuple[float, float]]
+
+
 def confusion_plot(figures: Figures) -> ConfusionPlot:
     counts = np.array(figures.confusion)
     codes: list[int | None] = list(range(len(counts)))
@@ -71,6 +88,32 @@ def trade_plot(figures: Figures, own_threshold: int) -> TradePlot | None:
             taken.append(x)
         points.append(Point(x, up.place(accuracy * 100), trade, has_room))
     return TradePlot(sorted(points, key=lambda point: point.trade.threshold), across.ticks, up.ticks)
+
+
+def calibration_plot(figures: Figures) -> CalibrationPlot | None:
+    """Both axes run from 0 to the same round percentage."""
+    if not (bands := figures.calibration):
+        return None
+    greatest = 100 * max(max(band.predicted, band.observed, *(band.interval or ())) for band in bands)
+    step = next(step for step in (0.2, 0.5, 1, 2, 5, 10, 20) if 5 * step >= min(greatest, 100))
+
+    def across(share: float) -> float:
+        return round(_LEFT + (_RIGHT - _LEFT) * share * 20 / step, 1)
+
+    def up(share: float) -> float:
+        return round(_BOTTOM + (_TOP - _BOTTOM) * share * 20 / step, 1)
+
+    marks = [
+        Mark(across(b.predicted), up(b.observed), *map(up, b.interval or [b.observed] * 2)) for b in bands
+    ]
+    ticks = [round(step * number, 1) for number in range(6)]
+    return CalibrationPlot(marks, *([(place(tick / 100), tick) for tick in ticks] for place in (across, up)))
+
+
+def is_miscalibrated(band: Band) -> bool:
+    """By more than chance would give, and by enough to matter."""
+    low, high = band.interval or (0, 1)
+    return not low <= band.predicted <= high and abs(band.predicted - band.observed) >= _WELL_OFF
 
 
 class _Axis:

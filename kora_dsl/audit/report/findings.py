@@ -2,49 +2,71 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from kora_dsl import vote
-from kora_dsl.audit.evaluate import CrossValidation, cautions, cross_validate, score_model
-from kora_dsl.audit.metrics import Figures, independent_rows
+from kora_dsl.audit.drift import Drift, drift
+from kora_dsl.audit.evaluate import Evaluation, evaluate_model, evaluate_spec, verdicts
+from kora_dsl.audit.held_out import Cases, Windows, cases_of
 from kora_dsl.audit.origin import Origin, origin_of
-from kora_dsl.audit.report.capacity import Capacity, capacity
+from kora_dsl.audit.report.capacity import Capacity, capacity_of
 from kora_dsl.audit.report.card_plot import CardPlot, card_plot
 from kora_dsl.audit.report.chance import Chance, chance
 from kora_dsl.audit.report.cover_plot import CoverPlot, cover_plot
 from kora_dsl.audit.report.evidence import Evidence, recount, untested_rules
 from kora_dsl.audit.report.grade_plots import GradePlots, grade_plots
+from kora_dsl.audit.report.recording_plots import RecordingPlot, recording_plots
 from kora_dsl.audit.report.row_lists import RowLists, RowValues, row_lists, row_values
 from kora_dsl.diagnostics import KoraError
-from kora_dsl.ir import Classifier, CoralMethod, KoraMethod, spec_of
+from kora_dsl.ir import Classifier, CoralMethod, KoraMethod
+from kora_dsl.ir.figures import Verdict
 from kora_dsl.language.hashes import is_edited
+from kora_dsl.mining.value_lists import retrainable
 from kora_dsl.runner import Runner
 from kora_dsl.table.table import Table
+
+if TYPE_CHECKING:
+    from kora_dsl.audit.stability import Stability
+
+_SMALL_TABLE = 20_000  # distinct rows times classes
+_FEW_RESAMPLES = 6
+
+
+@dataclass(frozen=True)
+class Retraining:
+    """What training the model's spec again shows, on its training rows."""
+
+    validation: Evaluation | None = None
+    obstacle: str = ""
+    """Why there is no cross-validation."""
+    stability: Stability | None = None
+    chance: Chance | None = None
 
 
 @dataclass(frozen=True)
 class Judgement:
     """What only labelled rows can show."""
 
-    figures: Figures
+    own: Evaluation
     """Of this very model on these rows."""
-    validation: CrossValidation | None
-    obstacle: str
-    """Why the training rows could not be cross-validated."""
-    headline: Figures
-    cautions: list[str]
+    headline: Evaluation
+    verdicts: list[Verdict]
     grades: GradePlots
+    capacity: Capacity | None
 
 
 @dataclass(frozen=True)
 class Findings:
     rows: int
+    """A tally counts as its expanded rows."""
     origin: Origin
     edited: bool
     weighted: bool
-    grouped: bool
+    answers: list[int]
+    """The rows given each class, and last those given none."""
     evidence: list[Evidence]
     untested: list[str]
     """The `always` rules that decide none of the rows."""
@@ -52,63 +74,96 @@ class Findings:
     cover: CoverPlot
     lists: RowLists
     values: RowValues | None
+    recordings: list[RecordingPlot]
     judgement: Judgement | None
-    chance: Chance | None
-    capacity: Capacity | None
+    retraining: Retraining
+    drift: Drift | None
+    """For rows that are not the training rows."""
 
 
-def findings(model: Classifier, table: Table, runner: Runner, include_rows: bool) -> Findings:
-    if not table.rows:
+def findings(
+    model: Classifier, source: Table, runner: Runner, include_rows: bool, by: str | None
+) -> Findings:
+    if not source.rows:
         raise KoraError("the data has no rows to report on")
-    origin, edited = origin_of(model, table), is_edited(model)
-    outcome = vote.decide(model, table, runner)
-    evidence, covered = recount(model, table, intervals=origin is Origin.NEW)
-    judgement = None if table.labels is None else _judge(model, table, outcome, origin, runner)
-    was_searched = model.trained is not None and isinstance(model.method, KoraMethod | CoralMethod)
+    cases = None if source.labels is None else cases_of(model, source, runner)[1]
+    table, outcome, recordings = _decided(model, source, cases, runner)
+    own = cases and evaluate_model(model, source, runner, by=by)
+    origin = (own and own.origin) or origin_of(model, table)
+    tally = cases.observations.tally_of(table) if cases else None
+    counts = np.ones(table.rows) if tally is None else tally
+    fresh = cases.observations if cases and origin is Origin.NEW else None
+    evidence, covered = recount(model, table, counts, fresh)
+    judgement, retraining = None, Retraining()
+    if cases and own:
+        if origin is not Origin.NEW:
+            retraining = _retrained(model, source, cases, runner, by)
+        headline = retraining.validation or own
+        bound = capacity_of(model, cases, own)
+        judgement = Judgement(
+            own, headline, verdicts(model, headline), grade_plots(model, table, counts), bound
+        )
+    width = len(model.classes) + 1
     return Findings(
-        rows=table.rows,
+        rows=int(counts.sum()),
         origin=origin,
-        edited=edited,
-        weighted=table.weights is not None,
-        grouped=table.groups is not None,
+        edited=is_edited(model),
+        weighted=table.weights is not None and tally is None,
+        answers=np.bincount(outcome.decisions % width, counts, width).astype(np.int64).tolist(),
         evidence=evidence,
         untested=untested_rules(model, table),
-        card=card_plot(model, table, outcome),
-        cover=cover_plot(model, table, evidence, covered),
+        card=card_plot(model, table, counts, outcome),
+        cover=cover_plot(model, table, evidence, covered, int(counts @ ~covered)),
         lists=row_lists(table, outcome.decisions, covered, len(evidence)),
         values=row_values(model, table, outcome.decisions, covered) if include_rows else None,
+        recordings=recordings,
         judgement=judgement,
-        chance=chance(model, table.without_weightless(), runner) if was_searched else None,
-        capacity=None if edited else _capacity(model, table, judgement, origin),
+        retraining=retraining,
+        drift=drift(model, source, runner)
+        if origin is Origin.NEW and model.trained and model.trained.rows
+        else None,
     )
 
 
-def _judge(
-    model: Classifier, table: Table, outcome: vote.Outcome, origin: Origin, runner: Runner
-) -> Judgement:
-    figures = score_model(model, table, outcome, origin)
-    validation, obstacle = None, ""
-    if origin is not Origin.NEW and any(feature.name not in table.columns for feature in model.features):
-        obstacle = "the data lacks some of the features that training looked at"
-    elif origin is not Origin.NEW:
-        try:
-            (validation,) = cross_validate([spec_of(model)], table, runner)
-        except KoraError as error:
-            obstacle = error.diagnostics[0].message
-    headline = validation.figures if validation else figures
-    notices = cautions(headline, validation.folds if validation else None, table)
-    return Judgement(figures, validation, obstacle, headline, notices, grade_plots(model, table))
+def _decided(
+    model: Classifier, source: Table, cases: Cases | None, runner: Runner
+) -> tuple[Table, vote.Outcome, list[RecordingPlot]]:
+    """The rows, or the windows that the figures count, and the answers to them."""
+    if not model.signals:
+        return source, vote.decide(model, source, runner), []
+    from kora_dsl.signals.windows import windows_of  # it loads numba
+
+    windows = cases.every_window if isinstance(cases, Windows) else windows_of(model, source, runner)
+    outcome = vote.decide(model, windows, runner)
+    plots = recording_plots(model, source, windows, outcome.decisions)
+    return (
+        (cases.table, outcome.take(cases.pure), plots)
+        if isinstance(cases, Windows)
+        else (windows, outcome, plots)
+    )
 
 
-def _capacity(
-    model: Classifier, table: Table, judgement: Judgement | None, origin: Origin
-) -> Capacity | None:
-    if model.trained is None or not isinstance(model.method, KoraMethod):
-        return None
-    if judgement and origin is Origin.TRAINING:
-        confusion = np.array(judgement.figures.confusion)
-        errors = confusion[~np.eye(*confusion.shape, dtype=np.bool_)].sum()
-        return capacity(model, table, independent_rows(table), float(errors / confusion.sum()))
-    if model.group is not None or model.weight is not None:
-        return None  # what the training rows were worth is not recorded
-    return capacity(model, table, max(1, model.trained.rows), None)
+def _retrained(model: Classifier, source: Table, seen: Cases, runner: Runner, by: str | None) -> Retraining:
+    from kora_dsl.audit.stability import DEFAULT_RESAMPLES, resampled  # it loads numba
+
+    spec, source = retrainable(model, source)
+    if any(feature.name not in source.columns for feature in spec.signals or spec.features):
+        return Retraining(obstacle="the data lacks some of the features that training looked at")
+    found, is_small = Retraining(), len(seen.observations) * len(model.classes) <= _SMALL_TABLE
+    try:
+        found = replace(found, validation=evaluate_spec(spec, source, runner, by=by))
+        returns = resampled(spec, source, runner, DEFAULT_RESAMPLES if is_small else _FEW_RESAMPLES)
+        found = replace(found, stability=_of_own_rules(returns, model))
+        if isinstance(model.method, KoraMethod | CoralMethod):
+            spec, cases = cases_of(spec, source, runner)
+            found = replace(found, chance=chance(model, seen.observations, spec, cases.observations, runner))
+    except KoraError as error:
+        return replace(found, obstacle=error.diagnostics[0].message)
+    return found
+
+
+def _of_own_rules(stability: Stability, model: Classifier) -> Stability:
+    """It is of a model trained afresh. After an edit, or on slightly other rows, that has other rules."""
+    by_conditions = {rule.conditions: stability.rules.get(rule.name) for rule in stability.model.rules}
+    counts = {rule.name: by_conditions.get(rule.conditions) for rule in model.rules}
+    return replace(stability, rules={name: count for name, count in counts.items() if count is not None})

@@ -16,6 +16,7 @@ from kora_dsl.audit.wording import band
 from kora_dsl.ir import Bound, Classifier, Condition, Cuts, Feature, Kind, OneOf
 from kora_dsl.ir.card import between, edges_of
 from kora_dsl.ir.regions import region_of
+from kora_dsl.table.observations import Floats
 from kora_dsl.table.table import Column, Table
 
 Grades = tuple[list[str], NDArray[np.intp]]
@@ -54,7 +55,7 @@ class GradePlots:
     """For want of room."""
 
 
-def grade_plots(model: Classifier, table: Table) -> GradePlots:
+def grade_plots(model: Classifier, table: Table, counts: Floats) -> GradePlots:
     conditions = {feature.name: model.conditions_on.get(feature.name, []) for feature in model.features}
     plots, shapes = GradePlots({}, [], []), 0
     for feature in sorted(model.testable_features, key=lambda feature: -len(conditions[feature.name])):
@@ -64,7 +65,7 @@ def grade_plots(model: Classifier, table: Table) -> GradePlots:
             plots.left_out.append(feature.name)
         elif grades := _grades(feature, conditions[feature.name], values := vote.values_of(feature, table)):
             gaps = np.isnan(values)
-            bars = plots.bars[feature.name] = list(_bars(*grades, gaps, table, len(model.classes)))
+            bars = plots.bars[feature.name] = list(_bars(*grades, gaps, table, counts, len(model.classes)))
             shapes += sum(2 + len(bar.parts) for bar in bars)
         else:
             plots.ungraded.append(feature.name)
@@ -106,12 +107,17 @@ def _categories(feature: Feature, values: Column, conditions: Sequence[Condition
 
 
 def _bars(
-    names: list[str], grades: NDArray[np.intp], gaps: NDArray[np.bool_], table: Table, class_count: int
+    names: list[str],
+    grades: NDArray[np.intp],
+    gaps: NDArray[np.bool_],
+    table: Table,
+    counts: Floats,
+    class_count: int,
 ) -> Iterator[Bar]:
     assert table.labels is not None
     cells = np.where(gaps, len(names), grades) * class_count + table.labels
     size = (len(names) + 1) * class_count
-    rows = np.bincount(cells, minlength=size).reshape(-1, class_count)
+    rows = np.bincount(cells, counts, size).reshape(-1, class_count)
     weights = rows if table.weights is None else np.bincount(cells, table.weights, size).reshape(rows.shape)
     for name, class_rows, class_weights in zip([*names, "(missing)"], rows, weights, strict=True):
         if class_rows.any():

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from kora_dsl import vote
 from kora_dsl.audit.explain import value_text
+from kora_dsl.audit.numbering import case_names, row_numbers
 from kora_dsl.ir import Classifier
 from kora_dsl.table.table import Table
 
@@ -44,7 +45,7 @@ def row_lists(table: Table, decisions: NDArray[np.int32], covered: NDArray[np.bo
     counts = [int(mask.sum()) for mask in masks]
     kept = min(1.0, (_MOST_NUMBERS - _NUMBERS_PER_RULE * rules) / max(1, sum(counts)))
     misjudged, uncovered, abstained = (
-        RowList(count, (np.flatnonzero(mask) + 1)[: max(1000, int(count * kept))].tolist())
+        RowList(count, row_numbers(table)[mask][: max(1000, int(count * kept))].tolist())
         for mask, count in zip(masks, counts, strict=True)
     )
     return RowLists(None if table.labels is None else misjudged, uncovered, abstained)
@@ -60,9 +61,10 @@ def row_values(
     features = (*model.needed_inputs, *model.needed_computed)
     listed = np.flatnonzero(np.any(_masks(table, decisions, covered), axis=0))
     rows = listed[: max(1, _MOST_CELLS // (len(features) + 4))]
-    columns = [("Row", [str(row + 1) for row in rows])]
-    if table.ids is not None:
-        columns.append((model.id or "", ["" if text is None else str(text) for text in table.ids[rows]]))
+    columns = [("Row", list(map(str, row_numbers(table)[rows])))]
+    columns += [
+        (name, [text or "" for text in texts[rows]]) for name, texts in case_names(model, table).items()
+    ]
     if table.labels is not None:
         columns.append(("True class", [model.classes[code] for code in table.labels[rows]]))
     answers = ["(no answer)" if code == vote.ABSTAIN else model.classes[code] for code in decisions[rows]]

@@ -1,0 +1,108 @@
+"""The report's calibration, cut-offs, groups, stability, drift and requirements, against plain recounts."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import brier_score_loss, roc_auc_score
+
+from tests.audit.labelled_files import noisy_steps, write_model
+from tests.audit.report_pages import text_of
+
+CARD = """format 2
+classifier m
+target y {good, bad}
+features { a, b: number }
+require { roc_auc >= 0.6; recall bad >= 99%; flash <= 900 }
+rule p: if a > 0 then bad +2
+rule q: if b > 0 then bad +1
+vote { cutoff bad 2; scale 1; shift bad 2 }
+"""
+
+
+def loans(count=2000):
+    """The card's risks are 12%, 27%, 50% and 73%, and the third is wrong."""
+    random = np.random.default_rng(0)
+    a, b = random.normal(size=(2, count)).round(4)
+    scores = 2 * (a > 0) + (b > 0)
+    is_bad = random.random(count) < np.array([0.12, 0.27, 0.8, 0.73])[scores]
+    columns = {"a": a, "b": b, "site": random.choice(["x", "z"], count), "y": np.where(is_bad, "bad", "good")}
+    return columns, scores, is_bad
+
+
+def test_a_risk_that_does_not_come_true_is_pointed_out(report):
+    columns, scores, is_bad = loans()
+    page, risks = report(CARD, columns), 1 / (1 + np.exp(2 - scores))
+    assert [line[:2] for line in page.table("calibration-bands")] == [
+        [f"{risks[scores == score][0]:.1%}", f"{is_bad[scores == score].mean():.1%}"] for score in range(4)
+    ]
+    assert page.text("miscalibrated").endswith(
+        f"1 band: 50.0% predicted against {is_bad[scores == 2].mean():.1%} observed."
+    )
+    assert page.text("brier") == f"{brier_score_loss(is_bad, risks):.3f}"
+    assert page.text("headline-auc") == f"{roc_auc_score(is_bad, scores):.3f}"
+
+
+def test_cutoffs_subgroups_and_requirements(report):
+    columns, scores, is_bad = loans()
+    page = report(CARD, columns, "--by", "site")
+    assert [line[2:4] for line in page.table("cutoffs")] == [
+        [f"{np.mean(scores[is_bad] >= cut):.1%}", f"{np.mean(scores[~is_bad] < cut):.1%}"] for cut in range(4)
+    ]
+    assert page.table("cutoffs")[2][0] == "2 (this model)"
+    for line, site in zip(page.table("subgroups"), "xz", strict=True):
+        rows = columns["site"] == site
+        assert line[0] == site and line[2].startswith(f"{np.mean((scores >= 2)[rows] == is_bad[rows]):.1%}")
+    assert [line[1:] for line in page.table("requirements")] == [
+        [f"{roc_auc_score(is_bad, scores):.4g}", "met"],
+        [f"{np.mean(scores[is_bad] >= 2):.1%}", "MISSED"],
+        ["-", "for kora verify to check"],
+    ]
+
+
+def width(cell):
+    low, high = (float(end.strip("%")) for end in cell.split()[-3::2])
+    return high - low
+
+
+def test_pasted_rows_do_not_narrow_a_rules_interval(report):
+    columns = loans(200)[0]
+    pasted = {name: np.tile(column, 8) for name, column in columns.items()}
+    once, often = (
+        [line[4] for line in report(CARD, one).table("scoring-rules")] for one in (columns, pasted)
+    )
+    assert once == often and width(once[0]) > 10
+
+
+def test_it_says_how_rows_were_split_and_gives_each_groups_figure(report, tmp_path):
+    columns = noisy_steps(400, noise=0) | {"ward": [f"Ward {row % 8}" for row in range(400)]}
+    columns["y"][::8] = np.where(columns["y"][::8] == "high", "low", "high")
+    model, data = write_model(tmp_path, "group ward\nrules weighted { budget 2 }", columns)
+    page = report(model, data)
+    assert page.text("split").startswith("Split by ward")
+    accuracies = [float(line[2].strip("%")) for line in page.table("group-figures")]
+    assert len(accuracies) == 8 and accuracies[0] < 20 < 80 < accuracies[1]
+    assert "Ward 0" not in page.html
+    assert report(model, data, "--include-rows").table("group-figures")[0][:2] == ["Ward 0", "50"]
+
+
+def test_a_true_rule_returns_and_one_that_fits_noise_does_not(report, tmp_path):
+    random = np.random.default_rng(0)
+    columns = {f"f{n}": random.integers(0, 2, 100) for n in range(40)}
+    columns["y"] = np.where(columns["f0"] & (random.random(100) < 0.9), "yes", "no")
+    page = report(*write_model(tmp_path, "rules kora { length 1..2; per_class 3 }", columns))
+    rules = {line[1]: (line[0], int(line[4].split()[-3])) for line in page.table("scoring-rules")}
+    rare = [name for name, count in rules.values() if count < 15]
+    assert rules["f0 is no"][1] == 30 and page.table("stability")[0] == ["f0", "yes", "30 of 30"]
+    assert [text_of(link) for link in page.element("unstable").iter("a")] == rare != []
+
+
+@pytest.mark.parametrize("shift", [0, 3])
+def test_new_rows_are_compared_with_the_training_rows(report, tmp_path, shift):
+    model, data = write_model(tmp_path, "rules weighted { budget 2 }", noisy_steps(1000))
+    columns = noisy_steps(500, seed=1)
+    columns["a"] += shift
+    del columns["y"]
+    page = report(model, columns)
+    assert ("Look first at a ," in page.text("drift-verdict")) == ("differ from" in page.text("summary"))
+    assert page.text("drift-verdict").startswith("Yes" if shift else "No")
+    assert sum(int(line[1]) for line in page.table("answers")) == 500
+    assert report(model, data).element("drift") is None
