@@ -6,16 +6,13 @@ So values cross over by DLPack and by buffers.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from kora_dsl.table import spelling
 from kora_dsl.table.cells import Cells, Numbers, categorical, cells_of_array, cells_of_items, coded
 from kora_dsl.table.numeric import Notation
 
@@ -28,7 +25,7 @@ def cells_of_arrow(column: Any, numbers: Notation | None = None) -> Cells:
         return cells_of_arrow(column.cast(pa.large_string()), numbers)
     if types.is_string(kind) or types.is_large_string(kind):
         if numbers and (parsed := _parsed(column, numbers)) is not None:
-            return Numbers(parsed)
+            return parsed
         if numbers and (moments := _timestamps(column)) is not None:
             return cells_of_arrow(moments)
         return coded(*_dictionary(column.dictionary_encode()))
@@ -55,10 +52,10 @@ def as_mask(column: Any) -> NDArray[np.bool_]:
     return _filled(column.cast(pa.uint8()), 0).view(np.bool_)
 
 
-def text_array(texts: Sequence[bytes]) -> pa.Array:
-    ends = np.cumsum([0, *map(len, texts)], dtype=np.int64)
-    buffers = [None, pa.py_buffer(ends), pa.py_buffer(b"".join(texts))]
-    return pa.Array.from_buffers(pa.large_binary(), len(texts), buffers)
+def one_value(content: pa.Buffer) -> pa.Array:
+    """An array with these bytes, uncopied, as its only value."""
+    ends = pa.py_buffer(np.array([0, content.size], np.int64))
+    return pa.Array.from_buffers(pa.large_binary(), 1, [None, ends, content])
 
 
 def _whole(column: Any) -> pa.Array:
@@ -70,13 +67,14 @@ def _whole(column: Any) -> pa.Array:
 
 
 def _filled(column: Any, gap: float) -> NDArray[Any]:
-    present = _whole(column.drop_null() if column.null_count else column)
-    values = np.from_dlpack(present)
     if not column.null_count:
-        return values
-    filled = np.full(len(column), gap, values.dtype)
-    filled[as_mask(column.is_valid())] = values
-    return filled
+        return np.from_dlpack(_whole(column))
+    return np.from_dlpack(_whole(column.fill_null(_scalar(gap, column.type))))
+
+
+def _scalar(value: float, kind: pa.DataType) -> pa.Scalar:
+    content = np.array([value], kind.to_pandas_dtype())
+    return pa.Array.from_buffers(kind, 1, [None, pa.py_buffer(content)])[0]
 
 
 def _dictionary(column: Any) -> tuple[list[Any], NDArray[Any]]:
@@ -84,23 +82,21 @@ def _dictionary(column: Any) -> tuple[list[Any], NDArray[Any]]:
     return whole.dictionary.to_pylist(), _filled(whole.indices, -1)
 
 
-def _parsed(column: Any, notation: Notation) -> NDArray[np.float64] | None:
-    """The usual column of text, which holds only gaps and numbers as a program writes them."""
-    if len(column) > _TRIAL_ROWS and _parsed(column[:_TRIAL_ROWS], notation) is None:
-        return None
+def _parsed(column: Any, notation: Notation) -> Numbers | None:
+    """The usual column of text, which holds only nulls and numbers as a program writes them."""
     if notation.mark == "," or notation.doubts_point:
-        if pc.any(pc.match_substring(column, ".")).as_py():
-            return None
-        if notation.mark == ",":
-            column = pc.replace_substring(column, ",", ".")
-    if (numbers := _cast(column)) is not None:
-        return numbers
-    column = pc.ascii_trim_whitespace(column)
-    words = text_array([word.encode(errors="replace") for word in spelling.GAP_WORDS | notation.gap_texts])
-    is_gap = pc.is_in(column, words.cast(column.type))
-    if not pc.any(pc.invert(is_gap)).as_py():  # NA and None may be its categories
         return None
-    return _cast(pc.if_else(is_gap, pa.nulls(len(column), column.type), column))
+    try:
+        column[:_TRIAL_ROWS].cast(pa.float64())  # a cast that fails is slow
+        return parsed_numbers(column.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+
+
+def parsed_numbers(column: Any) -> Numbers | None:
+    """None if Arrow took a word for NaN, as it does with any spelling of that."""
+    numbers = _filled(column, np.nan)
+    return Numbers(numbers) if np.count_nonzero(np.isnan(numbers)) == column.null_count else None
 
 
 def _timestamps(column: Any) -> Any:
@@ -110,12 +106,3 @@ def _timestamps(column: Any) -> Any:
             column[:_TRIAL_ROWS].cast(kind)
             return column.cast(kind) if column.null_count < len(column) else None
     return None
-
-
-def _cast(column: Any) -> NDArray[np.float64] | None:
-    try:
-        numbers = _filled(column.cast(pa.float64()), np.nan)
-    except pa.ArrowInvalid:
-        return None
-    # Arrow takes any spelling of NaN for a number.
-    return numbers if np.count_nonzero(np.isnan(numbers)) == column.null_count else None

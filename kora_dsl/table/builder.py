@@ -57,7 +57,7 @@ class TableBuilder:
         name = self.grid.header.names[position]
         if name and self.name_counts[name] > 1:
             raise self.grid.header.duplicate_error(name)
-        cells = cells_of(self.grid.column(position), numbers)
+        cells = cells_of((self.grid.values if numbers else self.grid.column)(position), numbers)
         self._repeats.see(name, cells)
         return cells
 
@@ -107,23 +107,26 @@ class TableBuilder:
                 hint="delete it; or if it is a case like the others, move it up",
             )
 
-    def add_role(self, field: str, column: str | None, read: Callable[[str], NDArray[Any]]) -> None:
+    def add_role(
+        self, field: str, column: str | None, read: Callable[[str], NDArray[Any]], fatal: bool = True
+    ) -> None:
         if column in self.positions:
-            with self.checking(column):
+            with self.checking(column, fatal):
                 self.roles[field] = read(column)
 
     def add_ids(self) -> None:
         self.add_role("ids", self.spec.id, lambda column: categories.row_names(self.cells(column)))
 
     def add_labels(self) -> None:
-        """Also the weights."""
         if not self.spec.target:  # all rows are normal
             self.roles["labels"] = np.zeros(self.grid.rows, np.int32)
         self.add_role("labels", self.spec.target or None, self._labels)
-        notation = self.notation
-        self.add_role(
-            "weights", self.spec.weight, lambda name: read_weights(self.cells(name, notation), notation)
-        )
+
+    def add_weights(self, fatal: bool = True) -> None:
+        def read(column: str) -> NDArray[np.float64]:
+            return read_weights(self.cells(column, self.notation), self.notation)
+
+        self.add_role("weights", self.spec.weight, read, fatal)
 
     def add_groups(self, gaps_allowed: bool) -> None:
         def read(column: str) -> NDArray[np.int32]:
@@ -131,7 +134,7 @@ class TableBuilder:
 
         self.add_role("groups", self.spec.group, read)
 
-    def add_times(self) -> None:
+    def add_times(self, fatal: bool = True) -> None:
         """Rows with no time come first, together. A sample with none keeps its gap."""
 
         def read(column: str) -> NDArray[np.float64]:
@@ -141,7 +144,7 @@ class TableBuilder:
                 return times
             return np.where(gaps, 0 if gaps.all() else np.nanmin(times), times)
 
-        self.add_role("times", self.spec.time, read)
+        self.add_role("times", self.spec.time, read, fatal)
 
     def add_extra(self, columns: Iterable[str]) -> None:
         for column in columns:

@@ -51,6 +51,12 @@ class Coded(NamedTuple):
         marked[list(positions)] = True
         return int(marked[self.codes].argmax())
 
+    def count_filled(self) -> int:
+        """How many rows have a value."""
+        if self.values.count("") == 1:
+            return int(np.count_nonzero((self.codes >= 0) & (self.codes < len(self.values) - 1)))
+        return int(self.totals()[[value != "" for value in self.values]].sum())
+
     def totals(self, weights: NDArray[np.float64] | None = None) -> NDArray[Any]:
         """How many rows, or how much weight, each value has."""
         totals = np.bincount(np.add(self.codes, 1, dtype=np.intp), weights, len(self.values))

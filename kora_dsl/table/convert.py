@@ -13,10 +13,10 @@ from kora_dsl.table.cells import (
     Coded,
     Numbers,
     Value,
-    as_coded,
     categorical,
     cells_of_array,
     cells_of_items,
+    value_of,
 )
 from kora_dsl.table.numeric import Notation
 
@@ -58,10 +58,12 @@ def some_values(column: Any, rows: slice) -> list[Value]:
     """The values of a few rows, without converting the rest. It gives none if one is no value."""
     if isinstance(column, Coded):
         return [column.values[code] for code in column.codes[rows]]
-    if isinstance(column, Numbers):
-        column = np.ma.array(column.array[rows], mask=False if column.gaps is None else column.gaps[rows])
-        rows = slice(None)
-    try:
-        return some_values(as_coded(cells_of(column[rows])), slice(None))
-    except CellError:
-        return []
+    if not isinstance(column, Numbers):
+        try:
+            return some_values(cells_of(column[rows]), slice(None))
+        except CellError:
+            return []
+    array = column.array[rows]
+    values = map(value_of, array) if array.dtype.kind == "M" else array.tolist()
+    gaps = array != array if column.gaps is None else column.gaps[rows]
+    return ["" if is_gap else value for value, is_gap in zip(values, gaps.tolist(), strict=True)]

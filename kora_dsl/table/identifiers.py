@@ -17,6 +17,7 @@ RUN = "a run of whole numbers"
 """One that starts where no count of rows does, as ages from 20 to 44 would."""
 
 _ENOUGH_ROWS = 10
+_SAMPLED_VALUES = 1_000
 _NO_ROW_NUMBERS_START = range(3, 100)
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__|\.\.\.1")
 _WORD = re.compile(r"[^\W\d_]+|[#№]")
@@ -78,14 +79,19 @@ def source_named(words: list[str]) -> Source | None:
     return Source.OTHER if _is_named_id(words) else None
 
 
+def is_source(name: str) -> bool:
+    return source_named(words_of(name)) is not None
+
+
 def count_sources(source: Source, cells: Cells) -> int:
     """How many people or things the column names; 0 if it holds measurements, or kinds such as "tablet"."""
-    names = {text_of(value) for value in as_coded(cells).values} - {""}
+    values = as_coded(cells).values
+    names = set(map(text_of, values[:_SAMPLED_VALUES])) - {""}
     if any(re.fullmatch(r"-?[0-9]*[.,][0-9]*[1-9][0-9]*", name) for name in names):
         return 0
     are_codes = all(len(name) == 1 or re.search("[0-9]", name) for name in names)
     least = 3 if are_codes and source < Source.OTHER else 5
-    return len(names) if len(names) >= least else 0
+    return len(names) + len(values[_SAMPLED_VALUES:-1]) if len(names) >= least else 0
 
 
 def role_of(words: list[str], kind: Kind, cells: Cells) -> str | None:
@@ -115,13 +121,7 @@ def _text_role(words: list[str], cells: Coded) -> str | None:
         return None
     distinct = len(set(cells.values)) - 1
     share = 0.25 if _is_named_id(words) else 0.9
-    return ID if distinct > max(2, share * _count_filled(cells)) else None
-
-
-def _count_filled(cells: Coded) -> int:
-    if cells.values.count("") == 1:
-        return int(np.count_nonzero((cells.codes >= 0) & (cells.codes < len(cells.values) - 1)))
-    return int(cells.totals()[[value != "" for value in cells.values]].sum())
+    return ID if distinct > max(2, share * cells.count_filled()) else None
 
 
 def _number_role(words: list[str], column: Column) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -40,6 +41,8 @@ def infer_kind(cells: Cells, notation: Notation) -> Inferred:
     if cells.kind is not None:
         return Inferred(cells.kind, cells)
     gaps = spelling.GAP_WORDS | notation.gap_texts
+    if _are_words(cells.values, gaps):
+        return Inferred(Kind.NOMINAL, cells)
     values = [value for value in cells.values if value not in gaps]
     if not values and any(not notation.is_gap(value) for value in cells.values):
         return Inferred(Kind.NOMINAL, cells)
@@ -47,8 +50,6 @@ def infer_kind(cells: Cells, notation: Notation) -> Inferred:
         return Inferred(Kind.FLAG, cells)
     if (bare := units.without_unit(cells, notation)).unit:
         return _of_numbers(read_numbers(bare, notation), bare.unit)
-    if all(map(_is_word, values)) and values:
-        return Inferred(Kind.NOMINAL, cells)
     try:
         numbers, words = parse_values(cells, notation)
     except CellError:
@@ -62,8 +63,14 @@ def infer_kind(cells: Cells, notation: Notation) -> Inferred:
     )
 
 
-def _is_word(value: Value) -> bool:
-    return isinstance(value, str) and value[0].isalpha() and value.lower() not in ("inf", "infinity")
+def _are_words(values: list[Value], gaps: frozenset[str]) -> bool:
+    """Do all start with a letter, and are the first few no flags or amounts? It spares IDs the parsing."""
+    first = [str(value) for value in values[:_MANY_WORDS] if value not in gaps]
+    if not first or any(
+        text.lower() in ("true", "false") or spelling.read_amount(text) is not None for text in first
+    ):
+        return False
+    return re.search(r"\n(?!\n)[\W\d_]", "\n".join(["", *map(str, values)])) is None
 
 
 def _check_mixture(cells: Coded, numbers: Column, words: list[int]) -> str:
@@ -74,8 +81,11 @@ def _check_mixture(cells: Coded, numbers: Column, words: list[int]) -> str:
     if not number_rows:
         return ""
     distinct = numbers[is_number]
-    are_codes = len(distinct) <= min(_FEW, number_rows / 2) and bool((np.floor(distinct) == distinct).all())
+    are_whole = bool((np.floor(distinct) == distinct).all())
+    are_codes = are_whole and len(distinct) <= min(_FEW, number_rows / 2)
+    are_measured = not are_whole and len(distinct) > 0.8 * number_rows
     words_belong = word_rows >= max(2, number_rows / 9) and (are_codes or len(words) > _MANY_WORDS)
+    words_belong &= not are_measured
     if not words_belong and (number_rows >= word_rows or len(distinct) > max(_FEW, len(words))):
         raise StrayWord(cells, words, "; or declare the feature `nominal`")
     word = shown(cells.values[cells.codes[cells.first_row(words)]])
@@ -100,12 +110,24 @@ def _only_flags(column: Column) -> bool:
 
 def _fits_float32(column: Column) -> bool:
     """Do 32 bits keep the values apart from each other, from zero and from the infinities?"""
-    if (to_float32(column) == column).all():  # spares whole numbers the sort
+    if _has_six_digits(column) or (to_float32(column) == column).all():  # these spare most columns the sort
         return True
     ordered = np.concatenate((column, (0.0, -np.inf, np.inf)))
     ordered.sort()
     rounded = to_float32(ordered)
     return not ((rounded[1:] == rounded[:-1]) & (ordered[1:] != ordered[:-1])).any()
+
+
+def _has_six_digits(column: Column) -> bool:
+    """Are all whole multiples of one power of ten, with six digits at most? A float32 holds that many."""
+    largest = max(np.fmax.reduce(column, initial=1), -np.fmin.reduce(column, initial=0))
+    if largest >= 1e6:
+        return False
+    scale = 10.0 ** (5 - int(np.log10(largest)))
+    rounded = column * scale
+    np.rint(rounded, out=rounded)
+    rounded /= scale
+    return not ((rounded != column) & (column == column)).any()
 
 
 def feature_of_dtype(name: str, column: Any) -> tuple[Feature, Any]:

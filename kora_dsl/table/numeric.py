@@ -232,7 +232,7 @@ def _ambiguous(cells: Coded, positions: list[int]) -> CellError:
 def _with_gaps(cells: Numbers, notation: Notation) -> Column:
     array, gaps, _ = cells
     if array.dtype not in (np.float32, np.float64):
-        array = array.astype(np.float64)
+        array = array.astype(np.float32 if array.dtype.itemsize <= 2 else np.float64)
     if notation.gap_numbers:
         with np.errstate(over="ignore"):
             listed = np.isin(array, np.array(notation.gap_numbers, array.dtype))

@@ -31,9 +31,14 @@ def read_training(
     The rows of a spec with signals are its samples. `extra` names further columns to read as text.
     """
     request = Request(spec, labelled=True, jobs=jobs)
-    builder = TableBuilder(request, open_grid(source, request), [*request.names, *extra], notify)
+    grid = open_grid(source, request)
+    # The files of a folder name its recordings.
+    named = grid.files is not None and "recording" in extra and "recording" not in grid.header.names
+    extra = [column for column in extra if not named or column != "recording"]
+    builder = TableBuilder(request, grid, [*request.names, *extra], notify)
     builder.add_ids()
     builder.add_labels()
+    builder.add_weights()
     builder.add_extra(extra)
     for column in set(extra) - set(request.names):  # it may still be a feature, the group or the time
         del builder.positions[column]
@@ -47,17 +52,17 @@ def read_training(
                 builder.add_for_training(feature, builder.cells_for(feature))
     if not spec.features and not spec.signals:
         Inference(builder).add_features()
-    return finish_training(builder)
+    return finish_training(builder, named)
 
 
-def finish_training(builder: TableBuilder) -> tuple[Classifier, Table]:
+def finish_training(builder: TableBuilder, named: bool = False) -> tuple[Classifier, Table]:
     spec, table = builder.spec, builder.finish()
     features = [builder.features.get(feature.name, feature) for feature in spec.features]
     typed = replace(spec, classes=builder.classes, features=tuple(features or builder.features.values()))
     _check_classes(builder, table)
     if spec.signals:
         typed = replace(typed, signals=tuple(builder.signals.get(s.name, s) for s in spec.signals))
-        return typed, recordings.with_recordings(builder, table, named=False)
+        return typed, recordings.with_recordings(builder, table, named=named)
     if not typed.features:
         hint = "declare the columns to use in a `features` block"
         raise KoraError(f"{builder.grid.name} has no column to use as a feature", hint=hint)
@@ -79,8 +84,9 @@ def read_rows(
 ) -> Table:
     """Read what the model needs, and its `id` if that is there. For a model with signals, give the samples.
 
-    `labelled` adds the labels, with any weights, groups and times; None adds them only if the source has any.
+    `labelled` adds the labels; None adds them only if the source has any.
     `every_feature` adds each other feature that is there and valid, since those cannot change a decision.
+    Either of those adds any weights, groups and times.
     `extra` names further columns to read as text.
     """
     request = Request(model, labelled is True, jobs)
@@ -89,13 +95,16 @@ def read_rows(
     builder = TableBuilder(request, open_grid(source, request), [*needed.values(), *targets, *extra], notify)
     builder.add_ids()
     builder.add_extra(extra)
+    is_audit = every_feature or labelled is None
     if labelled is None:
         labelled = builder.has_labels()
     if labelled:
         builder.add_labels()
-    if labelled or model.signals:  # a new group or a jump in time ends a recording
+    if labelled or is_audit:
+        builder.add_weights(fatal=labelled)
+    if labelled or is_audit or model.signals:  # a new group or a jump in time ends a recording
         builder.add_groups(gaps_allowed=True)
-        builder.add_times()
+        builder.add_times(fatal=labelled or bool(model.signals))
     for feature in model.signals or model.features:
         if feature.name in needed or (every_feature and not feature.formula and builder.has(feature.column)):
             with builder.checking(feature.column, fatal=feature.name in needed):

@@ -7,12 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kora_dsl.table import identifiers, spelling, timeline
 from kora_dsl.table.builder import TableBuilder
 from kora_dsl.table.categories import group_codes
-from kora_dsl.table.cells import CellError, Value, as_coded
+from kora_dsl.table.cells import CellError, Coded, Value, as_coded
 from kora_dsl.table.convert import cells_of, some_values
 from kora_dsl.table.identifiers import Source, name_order, words_of
 
@@ -56,7 +55,7 @@ def _best(builder: TableBuilder, found: list[tuple[tuple[int, ...], str, int]]) 
 
 
 def _find_group(builder: TableBuilder, loosest: Source) -> str | None:
-    found, labels = [], builder.roles.get("labels")
+    found = []
     for name, position in _free_columns(builder):
         source = identifiers.source_named(words_of(name))
         source = Source.OTHER if name == builder.spec.id and source in (None, Source.PLACE) else source
@@ -64,19 +63,21 @@ def _find_group(builder: TableBuilder, loosest: Source) -> str | None:
             continue
         with suppress(CellError):
             cells = as_coded(cells_of(builder.grid.column(position)))
-            groups = group_codes(cells, builder.notation, gaps_allowed=True)
-            filled = int(cells.totals()[[value != "" for value in cells.values]].sum())
-            count = identifiers.count_sources(source, cells)
-            # With one group for each class, the column is the label by another name.
-            is_label = labels is not None and _pairs(groups, labels) == len(np.unique(labels))
-            if 0 < count < filled and 2 * filled > len(groups) and not is_label:
+            count, filled = identifiers.count_sources(source, cells), cells.count_filled()
+            if 0 < count < filled and 2 * filled > builder.grid.rows and not _is_label(builder, cells):
                 found.append(((source, count), name, position))
     return _best(builder, found)
 
 
-def _pairs(groups: NDArray[np.int32], labels: NDArray[np.int32]) -> int:
-    changes = np.flatnonzero(np.diff(groups, prepend=-1) | np.diff(labels, prepend=-2))
-    return len(np.unique(groups[changes].astype(np.int64) << 32 | labels[changes] + 1))
+def _is_label(builder: TableBuilder, cells: Coded) -> bool:
+    """With one group for each class, the column is the label by another name."""
+    if (labels := builder.roles.get("labels")) is None:
+        return False
+    changes = np.flatnonzero(np.diff(cells.codes, prepend=-2) | np.diff(labels, prepend=-2))
+    groups = group_codes(cells._replace(codes=cells.codes[changes]), builder.notation, gaps_allowed=True)
+    return len(np.unique(groups.astype(np.int64) << 32 | labels[changes] + 1)) == len(
+        np.unique(labels[changes])
+    )
 
 
 def is_clock(words: list[str]) -> bool:
@@ -88,7 +89,7 @@ def _find_time(builder: TableBuilder) -> str | None:
     """Days come before times of day, and then the column with the fewest gaps and the most values."""
     found = []
     for name, position in _free_columns(builder):
-        words, column = words_of(name), builder.grid.column(position)
+        words, column = words_of(name), builder.grid.values(position)
         first = some_values(column, slice(_FIRST_ROWS))
         is_sure = (builder.spec.window and is_clock(words)) or timeline.are_dates(first)
         if _BIRTH_WORDS.intersection(words) or not (is_sure or _starts_like_dates(words, first)):

@@ -14,7 +14,8 @@ GAP_WORDS = frozenset(
 _SAMPLED_CELLS = 2_000
 _SPACES = " \u00a0\u202f\u2009'\u2019"
 _INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
-_TWO_WAYS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_OWED = re.compile(r"\((.+)\)|(.+)-")  # accounts show -5 as (5) or 5-
+_TWO_WAYS = re.compile(r"[(+-]?[1-9][0-9]{0,2}[.,][0-9]{3}[)-]?")
 CURRENCY = re.compile(r"[A-Z]{0,2}[$£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?")
 _DIGITS = rf"(?P<number>[-+\u2212]?[0-9.,](?:[0-9.,{_SPACES}]{{0,40}}[0-9])?)"
 _UNIT_FIRST = re.compile(  # accountants write -$5 as ($5)
@@ -51,6 +52,8 @@ def with_newlines(text: str) -> str:
 def read_number(text: str, mark: str) -> float | None:
     """The number that the text spells with this decimal mark, its thousands grouped or not."""
     text = text.replace("\u2212", "-")
+    if text.endswith((")", "-")) and (owed := _OWED.fullmatch(text)):
+        text = f"-{owed[1] or owed[2]}"
     if _NUMBER[mark].fullmatch(text):
         return float(text.translate(_PLAIN[mark]))
     return float(text) if _INFINITY.fullmatch(text) else None

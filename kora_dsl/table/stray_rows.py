@@ -50,7 +50,7 @@ class RepeatedHeader:
 
 def totals_problem(spec: Classifier, grid: Grid, amounts: Sequence[Column], found: Mapping[str, int]) -> str:
     """Why the last row looks like one of totals, if it does. Of a frame, only the label is looked at."""
-    if grid.rows < 3:
+    if grid.rows < 3 or (spec.window and not grid.is_sheet):
         return ""
     labels = [found[spec.target]] if spec.target in found else []
     if word := _totals_word(spec, grid, range(len(grid.header.names)) if grid.is_sheet else labels):
@@ -63,7 +63,7 @@ def totals_problem(spec: Classifier, grid: Grid, amounts: Sequence[Column], foun
 def _totals_word(spec: Classifier, grid: Grid, positions: Iterable[int]) -> str | None:
     """A word such as "Total" that only the last row has, and that the spec does not list."""
     for position in positions:
-        last = "".join(map(str, some_values(grid.column(position), slice(grid.rows - 1, None))))
+        last = "".join(map(str, some_values(grid.values(position), slice(grid.rows - 1, None))))
         if (
             _TOTALS.fullmatch(last)
             and last not in spec.classes

@@ -12,9 +12,8 @@ from kora_dsl.table.cells import CellError, Cells, Coded, Value, shown
 from kora_dsl.table.numeric import Notation, StrayWord
 
 _FEW = 10
-_DURATION = re.compile(
-    r"(-?\d{1,9}) days?,? \+?(\d\d?):(\d\d):(\d\d)(\.\d+)?"
-)  # as pandas and Python print one
+# as pandas and Python print one
+_DURATION = re.compile(r"(?:(-?\d{1,9}) days?,? \+?)?(\d{1,9}):(\d\d):(\d\d)(\.\d+)?")
 
 
 def without_unit(cells: Coded, notation: Notation, declared: str | None = None) -> Coded:
@@ -41,7 +40,7 @@ def _split(value: Value) -> tuple[Value, str]:
     if not isinstance(value, str):
         return value, ""
     if found := _DURATION.fullmatch(value):
-        days, hours, minutes, seconds = map(int, found.groups()[:4])
+        days, hours, minutes, seconds = map(int, found.groups("0")[:4])
         return ((days * 24 + hours) * 60 + minutes) * 60 + seconds + float(found[5] or 0), "s"
     return spelling.split_unit(value)
 

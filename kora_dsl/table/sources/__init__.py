@@ -27,6 +27,8 @@ def open_grid(source: Any, request: Request) -> Grid:
             from kora_dsl.table.sources.delimited import delimited_grid as read
         case Format.PARQUET:
             from kora_dsl.table.sources.parquet import parquet_grid as read
+        case Format.FEATHER:
+            from kora_dsl.table.sources.parquet import feather_grid as read
         case Format.WORKBOOK:
             from kora_dsl.table.sources.workbook import workbook_grid as read
         case Format.JSON:

@@ -1,13 +1,16 @@
 """CSV and TSV files, in every form that people save them.
 
-Arrow splits the rows, and leaves every cell as text: left to infer types, it would misread labels and codes.
+Arrow splits the rows. Left to infer types it would misread labels and codes, so it keeps every cell as text,
+except in the columns that are wanted as numbers and start with plain ones.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,27 +18,40 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from kora_dsl.diagnostics import FilePath, KoraError, counted
-from kora_dsl.table import spelling
-from kora_dsl.table.arrow import as_mask, text_array
-from kora_dsl.table.sources.files import read_text
-from kora_dsl.table.sources.grid import Grid, Request
+from kora_dsl.table import identifiers, spelling
+from kora_dsl.table.arrow import as_mask, one_value, parsed_numbers
+from kora_dsl.table.numeric import Notation, notation_of
+from kora_dsl.table.sources.files import Content, read_text, read_utf8
+from kora_dsl.table.sources.grid import Grid, Request, role_columns
 from kora_dsl.table.sources.layout import QUOTE_HINT, Layout, Record, find_layout, quote_error, records
 
 _BLOCK_BYTES = 1 << 22  # Arrow splits a block at a time, and no row may be longer than one
 _LONGEST_BLOCK = 2**31 - 1
+_TRIAL_ROWS = 30
 _CELLS_BY_CHANCE = 6  # a note of two lines may well have a comma or two in each
 
 
-def delimited_grid(path: FilePath, request: Request) -> Grid:
-    layout = find_layout(path, request)
-    width, keeps_empty = len(layout.header.names), request.keeps_empty_rows(layout.header.names)
+class _Body(NamedTuple):
+    """Rows that follow RFC 4180, as Arrow assumes. It would pass over a faulty quote in silence."""
 
-    def whole_text() -> str:
-        return read_text(path, request.spec.data.encoding).rstrip("\x1a\n")
+    content: pa.Buffer
+    separator: str
+    may_span_lines: bool
+    block_bytes: int = _BLOCK_BYTES
+
+
+def delimited_grid(path: FilePath, request: Request) -> Grid:
+    layout, options = find_layout(path, request), request.spec.data
+    width, keeps_empty = len(layout.header.names), request.keeps_empty_rows(layout.header.names)
+    mark = _shown_mark(layout)
+    notation = notation_of(options.missing, options.decimal, mark)
+
+    def text() -> str:
+        return read_text(path, options.encoding).rstrip("\x1a\n")
 
     def rows() -> Iterator[Record]:
         """Slow, but it knows the lines, and what is wrong with a row."""
-        for record in records(whole_text(), layout.separator, layout.start):
+        for record in records(text(), layout.separator, layout.start):
             if record.broken_at is not None:
                 raise quote_error(record, layout.header)
             if any(record.cells) and len(record.cells) != width:
@@ -43,79 +59,139 @@ def delimited_grid(path: FilePath, request: Request) -> Grid:
             if any(record.cells) or (keeps_empty and max(len(record.cells), 1) == width):
                 yield record
 
-    def place(row: int) -> str:
-        return f"line {next(islice(rows(), row, None)).line}"
+    def split(numeric: Sequence[int]) -> pa.Table | None:
+        return body and _split(body, width, request.jobs, numeric, notation)
 
-    body = whole_text()[layout.start :].encode()
-    if layout.separator == " " and b'"' not in body:
-        body = re.sub(rb"  +", b" ", body).replace(b" \n", b"\n").replace(b"\n ", b"\n").strip(b" ")
-    table = _split(body, layout.separator, width, request.jobs) if _is_standard(body, layout) else None
+    body = _body_as_saved(read_utf8(path, options.encoding), layout) or _tidied_body(text(), layout)
+    numeric = _numeric_positions(layout, request, notation)
+    if not numeric or (table := split(numeric)) is None:
+        numeric, table = [], split([])
     if table is None:
-        body = "\n".join(_standard_line(record.cells or [""]) for record in rows()).encode()
-        table = _split(body, ",", width, request.jobs, _LONGEST_BLOCK)
-        assert table is not None
-    if not keeps_empty:
-        table = _without_empty_rows(table)
-    grid = Grid(layout.header, len(table), table.column, place, _shown_mark(layout), is_sheet=True)
-    if b'"' in body and body.count(b"\n") >= len(table):
-        _refuse_swallowed_rows(table, layout.separator, grid)
+        lines = ('"' + '","'.join([cell.replace('"', '""') for cell in row.cells]) + '"' for row in rows())
+        body = _Body(pa.py_buffer("\n".join(lines).encode()), ",", True, _LONGEST_BLOCK)
+        table = split([])
+    assert body is not None and table is not None
+    texts = cache(lambda: split([]) if numeric else table)
+    filled = None if keeps_empty or _filled_rows(table) is None else _filled_rows(texts())
+
+    def kept(values: pa.ChunkedArray) -> pa.ChunkedArray:
+        return values if filled is None else values.filter(filled)
+
+    grid = Grid(
+        layout.header,
+        len(kept(table[0])),
+        lambda position: kept((texts() if position in numeric else table)[position]),
+        lambda row: f"line {next(islice(rows(), row, None)).line}",
+        mark,
+        is_sheet=True,
+        parsed={at: numbers for at in numeric if (numbers := parsed_numbers(kept(table[at])))},
+    )
+    if body.may_span_lines:
+        _refuse_swallowed_rows(layout.separator, grid)
     return grid
 
 
-def _is_standard(body: bytes, layout: Layout) -> bool:
-    """Does it follow RFC 4180, as Arrow assumes? Arrow would pass over a faulty quote in silence."""
-    if b'"' not in body or layout.separator == " " or not layout.separator.isascii():
-        return b'"' not in body and layout.separator.isascii()
-    edge = rf"\x{ord(layout.separator):02x}\n"
-    cell = rf'(?:"(?:[^"]|"")*"| *(?:[^ "{edge}][^{edge}]*)?)'
-    return bool(pc.match_substring_regex(text_array([body]), rf"^{cell}(?:[{edge}]{cell})*$")[0].as_py())
+def _body_as_saved(content: Content, layout: Layout) -> _Body | None:
+    """The usual file, in which each row is a line, needs no copy."""
+    if len(layout.header.names) == 1 or layout.separator == " " or not layout.separator.isascii():
+        return None
+    above = re.match(
+        rb"(?:\xef\xbb\xbf)*(?:[^\r\n]*+(?>\r\r\n|\r\n?|\n|\Z)){%d}" % layout.lines_above, content
+    )
+    assert above is not None
+    rows = pa.py_buffer(content)[above.end() :]
+    is_standard = content.find(b'"', above.end()) < 0 or _is_standard(rows, layout.separator, r'[^"\r\n]')
+    return _Body(rows, layout.separator, False) if is_standard and content[-1:] != b"\x1a" else None
 
 
-def _standard_line(cells: list[str]) -> str:
-    return '"' + '","'.join([cell.replace('"', '""') for cell in cells]) + '"'
+def _tidied_body(text: str, layout: Layout) -> _Body | None:
+    rows, separator = text[layout.start :].encode(), layout.separator
+    is_quoted = b'"' in rows
+    if not separator.isascii() or (is_quoted and separator == " "):
+        return None
+    if separator == " ":
+        rows = re.sub(rb"  +", b" ", rows).replace(b" \n", b"\n").replace(b"\n ", b"\n").strip(b" ")
+    content = pa.py_buffer(rows)
+    return (
+        _Body(content, separator, is_quoted)
+        if not is_quoted or _is_standard(content, separator, '[^"]')
+        else None
+    )
+
+
+def _is_standard(rows: pa.Buffer, separator: str, quotable: str) -> bool:
+    edge = rf"\x{ord(separator):02x}\r\n"
+    cell = rf'(?:"(?:{quotable}|"")*"| *(?:[^ "{edge}][^{edge}]*)?)'
+    return bool(pc.match_substring_regex(one_value(rows), rf"^{cell}(?:[{edge}]{cell})*$")[0].as_py())
+
+
+def _numeric_positions(layout: Layout, request: Request, notation: Notation) -> list[int]:
+    """Only a guess, for speed: the text of these columns can still be had."""
+    spec, header = request.spec, layout.header
+    found = header.locate(request.names)
+    if declared := spec.signals or (spec.needed_inputs if spec.is_model else spec.features):
+        names = [*(feature.column for feature in declared if feature.kind.is_numeric), spec.weight, spec.time]
+        wanted = {found[name] for name in names if name in found}
+    else:
+        wanted = {at for at, name in enumerate(header.names) if not identifiers.is_source(name)}
+        wanted -= {found.get(name) for name in role_columns(spec) if name not in (spec.weight, spec.time)}
+    first = [row for row in layout.sample[:_TRIAL_ROWS] if len(row) == len(header.names)]
+    plain = re.compile(rf"[-+]?[0-9]*[{notation.mark}]?[0-9]+([eE][-+]?[0-9]+)?")
+    gaps = spelling.GAP_WORDS | notation.gap_texts
+    filled = {at: {row[at] for row in first} - gaps for at in sorted(wanted) if not notation.doubts_point}
+    return [at for at, cells in filled.items() if cells and all(map(plain.fullmatch, cells))]
 
 
 def _split(
-    body: bytes, separator: str, width: int, jobs: int | None, block_bytes: int = _BLOCK_BYTES
+    body: _Body, width: int, jobs: int | None, numeric: Sequence[int], notation: Notation
 ) -> pa.Table | None:
-    """None if a row has too few or too many cells, or is longer than a block."""
+    """None if a row has too few or too many cells, or is longer than a block, or a cell is not of its type."""
     names = list(map(str, range(width)))
+    gaps = spelling.GAP_WORDS | notation.gap_texts
     try:
         return pyarrow.csv.read_csv(
-            pa.BufferReader(body or b"\n"),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=block_bytes, use_threads=jobs != 1),
+            pa.BufferReader(body.content if body.content.size else b"\n"),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=body.block_bytes, use_threads=jobs != 1),
             pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=b'"' in body, ignore_empty_lines=width > 1 or not body
+                delimiter=body.separator,
+                newlines_in_values=body.may_span_lines,
+                ignore_empty_lines=width > 1 or not body.content.size,
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.string()) | {names[at]: pa.float64() for at in numeric},
+                null_values=[space + gap for gap in gaps for space in ("", " ")] if numeric else [""],
+                strings_can_be_null=not numeric,
+                decimal_point=notation.mark,
             ),
         )
     except pa.ArrowInvalid:
         return None
 
 
-def _without_empty_rows(table: pa.Table) -> pa.Table:
+def _filled_rows(table: pa.Table) -> pa.ChunkedArray | None:
+    """Those that have something in some cell. None if all have."""
     empty = None
     for column in table.itercolumns():
-        blank = pc.or_kleene(column.is_null(), pc.utf8_is_space(column))
+        blank = column.is_null()
+        if column.type == pa.string():
+            blank = pc.or_kleene(
+                blank, pc.invert(pc.binary_length(pc.utf8_trim_whitespace(column)).cast(pa.bool_()))
+            )
         empty = blank if empty is None else pc.and_(empty, blank)
         if not pc.any(empty).as_py():
-            return table
-    return table.filter(pc.invert(empty))
+            return None
+    return pc.invert(empty)
 
 
-def _refuse_swallowed_rows(table: pa.Table, separator: str, grid: Grid) -> None:
+def _refuse_swallowed_rows(separator: str, grid: Grid) -> None:
     """Two stray quotes in one column, such as ditto marks, make one cell of the rows between them."""
-    width = table.num_columns
-    for name, column in zip(grid.header.names, table.itercolumns(), strict=True):
+    width = len(grid.header.names)
+    for position in sorted(set(range(width)) - grid.parsed.keys()):
+        name, column = grid.header.names[position], grid.column(position)
         for row in np.flatnonzero(as_mask(pc.match_substring(column, "\n"))).tolist():
             if column[row].as_py().count(separator) < max(1, width - 1):
                 continue
-            lines = separator.join(other[row].as_py() or "" for other in table.itercolumns()).split("\n")
+            lines = separator.join(grid.column(at)[row].as_py() or "" for at in range(width)).split("\n")
             if len(lines) * width > _CELLS_BY_CHANCE and all(x.count(separator) == width - 1 for x in lines):
                 problem = f"an unclosed quote makes one cell of {len(lines):,} rows"
                 raise KoraError(

@@ -52,7 +52,7 @@ def folder_grid(folder: FilePath, request: Request, open_file: Callable[[Path, R
         grid = open_file(Path(folder, path), request)
         for name, cells in _file_columns(grid, request).items():
             columns.setdefault(name, []).append(cells)
-        grids.append(grid._replace(column=list().__getitem__))  # noqa: C408
+        grids.append(grid._replace(column=list().__getitem__, parsed={}))  # noqa: C408
         sizes.append(grid.rows)
         if grid.rate != grids[0].rate:
             problem = f"{grid.name} has another sample rate or format than {grids[0].name}"
@@ -97,7 +97,11 @@ def _file_columns(grid: Grid, request: Request) -> dict[str, Cells]:
         if grid.header.names.count(written := grid.header.names[position]) > 1 and name in request.names:
             raise grid.header.duplicate_error(written)
         try:
-            columns[name] = cells_of(grid.column(position), None if name in texts else notation)
+            columns[name] = (
+                cells_of(grid.column(position))
+                if name in texts
+                else cells_of(grid.values(position), notation)
+            )
         except CellError as fault:
             if name in request.names:
                 place = f'{grid.name}, {grid.place(fault.row)}, column "{name}"'

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from kora_dsl.ir import Classifier
@@ -45,6 +45,12 @@ class Grid(NamedTuple):
     """Rows in a second, if the file states that."""
     files: Any = None
     """For a folder: each row's file, as `Coded` cells."""
+    parsed: Mapping[int, Any] = {}
+    """The columns of text that the reader has as numbers already. Their text takes longer to get."""
+
+    def values(self, position: int) -> Any:
+        """The column, for a caller to whom the spelling of a number does not matter."""
+        return self.parsed[position] if position in self.parsed else self.column(position)
 
     @property
     def name(self) -> str:

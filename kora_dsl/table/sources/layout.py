@@ -38,6 +38,7 @@ class Layout(NamedTuple):
     """Where in the text the rows of data start."""
     sample: list[list[str]]
     """The first few of them."""
+    lines_above: int
 
 
 def records(text: str, separator: str, start: int = 0) -> Iterator[Record]:
@@ -111,11 +112,12 @@ def find_layout(path: FilePath, request: Request) -> Layout:
     place = f", line {first.line}"
     if not top.is_header:
         header = given_header(request.spec, len(first.cells), request.labelled, name, place)
-        return Layout(separator, header, first.start, [row.cells for row in (first, *below)])
+        return Layout(separator, header, first.start, [row.cells for row in (first, *below)], first.line - 1)
     header = Header(_names(text, first, below, separator), name, place)
     if first.broken_at is not None:
         raise quote_error(first, header)
-    return Layout(separator, header, first.end, [row.cells for row in below])
+    lines_above = text.count("\n", 0, first.end - 1) + 1
+    return Layout(separator, header, first.end, [row.cells for row in below], lines_above)
 
 
 def _names(text: str, header: Record, below: Sequence[Record], separator: str) -> list[str]:

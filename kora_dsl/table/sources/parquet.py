@@ -1,4 +1,4 @@
-"""Parquet files. A column is decoded only when it is asked for."""
+"""Parquet and Feather files, which store their columns' types."""
 
 from __future__ import annotations
 
@@ -19,8 +19,9 @@ from kora_dsl.table.sources.header import Header
 
 
 def parquet_grid(path: FilePath, request: Request) -> Grid:
+    """A column is decoded only when it is asked for."""
     name = os.fspath(path)
-    with _explaining(name):
+    with _explaining(name, "Parquet"):
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(read_bytes(path)))
         names, rows = file.schema_arrow.names, file.metadata.num_rows
         stored = (file.metadata.metadata or {}).get(b"ARROW:schema")
@@ -30,7 +31,7 @@ def parquet_grid(path: FilePath, request: Request) -> Grid:
 
     @lru_cache(maxsize=1)
     def column(position: int) -> pa.ChunkedArray:
-        with _explaining(name):
+        with _explaining(name, "Parquet"):
             values = file.read([names[position]], use_threads=False).column(names[position])
             values.validate(full=True)
             if len(values) != rows:
@@ -42,6 +43,14 @@ def parquet_grid(path: FilePath, request: Request) -> Grid:
     return Grid(Header([text.strip() for text in names], name), rows, column)
 
 
+def feather_grid(path: FilePath, request: Request) -> Grid:
+    name = os.fspath(path)
+    with _explaining(name, "Feather"):
+        table = pa.ipc.open_file(pa.BufferReader(read_bytes(path)[:])).read_all()
+        table.validate(full=True)
+        return Grid(Header([text.strip() for text in table.column_names], name), len(table), table.column)
+
+
 def _categorical(values: pa.ChunkedArray, ordered: bool) -> pa.ChunkedArray:
     """Arrow restores the categories of a column of text, but of other values it keeps only the type."""
     levels = values.unique().drop_null().sort()
@@ -50,7 +59,7 @@ def _categorical(values: pa.ChunkedArray, ordered: bool) -> pa.ChunkedArray:
 
 
 @contextmanager
-def _explaining(name: str) -> Iterator[None]:
+def _explaining(name: str, kind: str) -> Iterator[None]:
     try:
         yield
     except KoraError:
@@ -58,5 +67,5 @@ def _explaining(name: str) -> Iterator[None]:
     except (pa.ArrowException, OSError, ValueError, LookupError) as error:
         cause = str(error).partition("\n")[0]
         raise KoraError(
-            f"cannot read {name} as Parquet: {cause}", hint="is it damaged or cut short?"
+            f"cannot read {name} as {kind}: {cause}", hint="is it damaged or cut short?"
         ) from None

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl.diagnostics import FilePath, KoraError
-from kora_dsl.table.sources.files import read_bytes
+from kora_dsl.table.sources.files import Content, read_bytes
 from kora_dsl.table.sources.grid import Grid, Request
 from kora_dsl.table.sources.header import Header
 
@@ -46,7 +46,7 @@ def wav_grid(path: FilePath, request: Request) -> Grid:
     return Grid(Header(names, name), rows, column, lambda row: f"sample {row + 1}", rate=rate)
 
 
-def _chunks(content: bytes) -> dict[bytes, memoryview]:
+def _chunks(content: Content) -> dict[bytes, memoryview]:
     chunks: dict[bytes, memoryview] = {}
     start = 12
     while start + 8 <= len(content):

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import io
 import os
+import zipfile
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 from python_calamine import (
     CalamineError,
@@ -22,6 +25,9 @@ from kora_dsl.table.sources.files import read_bytes
 from kora_dsl.table.sources.grid import Grid, Request
 from kora_dsl.table.sources.header import SEARCHED_ROWS, Header, Top, find_top, folded, given_header
 
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_Range = tuple[tuple[int, int], tuple[int, int]]
+
 
 class _Sheet(NamedTuple):
     sheet: CalamineSheet
@@ -34,11 +40,14 @@ class _Sheet(NamedTuple):
 def workbook_grid(path: FilePath, request: Request) -> Grid:
     name = os.fspath(path)
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
-        sheet, top, texts = _choose_sheet(book, request, name)
+        file = io.BytesIO(read_bytes(path))
+        is_ods = zipfile.is_zipfile(file) and "content.xml" in zipfile.ZipFile(file).namelist()
+        file.seek(0)
+        sheet, top, texts = _choose_sheet(CalamineWorkbook.from_filelike(file), request, name, is_ods)
+        merged = _merged_in_ods(file, sheet.name) if is_ods else sheet.merged_cell_ranges
         all_rows = _rows(sheet)
-        _fill_merged(all_rows, sheet, first := top.row + top.is_header)
-    except CalamineError as error:
+        _fill_merged(all_rows, merged, first := top.row + top.is_header)
+    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise KoraError(
             f"cannot read {name} as a workbook: {error}", hint="save it again as xlsx or CSV"
         ) from None
@@ -76,7 +85,7 @@ def _is_filled(row: list[Any]) -> bool:
     return any(cell is not None and value_of(cell) != "" for cell in row)
 
 
-def _choose_sheet(book: CalamineWorkbook, request: Request, name: str) -> _Sheet:
+def _choose_sheet(book: CalamineWorkbook, request: Request, name: str, is_ods: bool) -> _Sheet:
     """The one that the spec names, or else the only one that has its columns."""
     listed = [meta for meta in book.sheets_metadata if meta.typ == SheetTypeEnum.WorkSheet]
     names = [meta.name for meta in listed if meta.visible == SheetVisibleEnum.Visible]
@@ -88,7 +97,7 @@ def _choose_sheet(book: CalamineWorkbook, request: Request, name: str) -> _Sheet
     sheets = [
         found
         for title in names
-        if (found := _with_top(book.get_sheet_by_name(title, load_merged_cells=True), request))
+        if (found := _with_top(book.get_sheet_by_name(title, load_merged_cells=not is_ods), request))
     ]
     if not sheets:
         raise KoraError(f"{name} is empty: it has no header and no rows")
@@ -119,9 +128,29 @@ def _with_top(sheet: CalamineSheet, request: Request) -> _Sheet | None:
     return _Sheet(sheet, top._replace(row=index), texts[index])
 
 
-def _fill_merged(rows: list[list[Any]], sheet: CalamineSheet, first_row: int) -> None:
+def _merged_in_ods(file: io.BytesIO, title: str) -> Iterator[_Range]:
+    """calamine gives merged cells only for Excel's formats."""
+    content = zipfile.ZipFile(file).read("content.xml")
+    if b"number-rows-spanned" not in content:
+        return
+
+    def count(element: ElementTree.Element, what: str) -> int:
+        return int(element.get(f"{_ODS}number-{what}", "1"))
+
+    for sheet in ElementTree.fromstring(content).iter(f"{_ODS}table"):
+        top = 0
+        for row in sheet.iter(f"{_ODS}table-row") if sheet.get(f"{_ODS}name") == title else ():
+            left = 0
+            for cell in row:
+                if (height := count(cell, "rows-spanned")) > 1:
+                    yield (top, left), (top + height - 1, left)
+                left += count(cell, "columns-repeated")
+            top += count(row, "rows-repeated")
+
+
+def _fill_merged(rows: list[list[Any]], merged: Iterable[_Range], first_row: int) -> None:
     """A cell that is merged down a column shows one value for all its rows, but stores it in the first."""
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in merged:
         if first_row <= top < len(rows) and left < len(rows[top]):
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]

@@ -1,0 +1,117 @@
+"""Reading speed: CSV files against `pandas.read_csv`, and recordings of growing length.
+
+python benchmarks/reading.py [--rows N] [--samples N]
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+from benchmarks.common import made_up_table, print_table, time_and_memory
+
+import kora_dsl
+from kora_dsl.table.reading import read_training
+
+SPEC = "classifier c; target y"
+SIGNALS = (
+    f"{SPEC}; recording take; signals {{ x0, x1, x2: integer -2000..2000 }}; window {{ length 128; hop 64 }}"
+)
+TAKES = 100
+
+
+def csv_tables(rows):
+    """The name of each table, the table, and options for `to_csv`."""
+    random = np.random.default_rng(0)
+    numbers = pd.DataFrame(made_up_table(rows, numeric=20))
+    measured = numbers.drop(columns="y")
+    text = pd.DataFrame(made_up_table(rows, nominal=20))
+    words = np.array([f"{kind}, size {size}" for kind in ("bolt", "nut", "écrou") for size in range(100)])
+    yield "20 numbers of 3 decimals", numbers, {}
+    yield "20 numbers of 16 digits", (measured / 7 + random.random((rows, 1))).assign(y=numbers.y), {}
+    yield "20 whole numbers", (measured * 1000).astype(int).assign(y=numbers.y), {}
+    with_gaps = measured.mask(random.random(measured.shape) < 0.05).assign(y=numbers.y)
+    yield "20 numbers with `NA`, Windows line ends", with_gaps, {"na_rep": "NA", "lineterminator": "\r\n"}
+    yield "20 numbers with decimal commas", numbers, {"sep": ";", "decimal": ","}
+    yield "20 texts of 6 values", text, {}
+    yield (
+        "20 quoted texts of 300 values",
+        text.assign(**{c: random.choice(words, rows) for c in text.columns[:-1]}),
+        {},
+    )
+    mixed = pd.DataFrame(made_up_table(rows, numeric=10, nominal=8))
+    seen = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(rows), "min")
+    yield "10 numbers, 8 texts, an ID, a time", mixed.assign(id=[f"r{n}" for n in range(rows)], seen=seen), {}
+
+
+def cpu_seconds(work):
+    def once():
+        start = time.process_time()
+        work()
+        return time.process_time() - start
+
+    return min(once() for _ in range(3))
+
+
+def csv_rows(folder, rows):
+    path, spec = folder / "table.csv", kora_dsl.parse(SPEC).ir
+    for name, table, options in csv_tables(rows):
+        table.to_csv(path, index=False, **options)
+        told = {option: options[option] for option in ("sep", "decimal") if option in options}
+        ours = cpu_seconds(lambda: read_training(spec, path, id, jobs=1))
+        theirs = cpu_seconds(lambda told=told: pd.read_csv(path, **told))
+        yield name, f"{path.stat().st_size / 1e6:.0f}", f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}"
+
+
+def write_samples(path, samples):
+    random, size = np.random.default_rng(0), samples // TAKES
+    signals = {f"x{axis}": random.integers(-2000, 2000, size, np.int16) for axis in range(3)}
+    takes = (
+        pa.table(signals | {"take": pa.repeat(take, size), "y": pa.repeat(f"k{take % 4}", size)})
+        for take in range(TAKES)
+    )
+    first = next(takes)
+    with pyarrow.parquet.ParquetWriter(path, first.schema) as writer:
+        writer.write_table(first)
+        for take in takes:
+            writer.write_table(take)
+
+
+def sample_reader(path):
+    spec = kora_dsl.parse(SIGNALS).ir
+    return lambda: read_training(spec, path, id, jobs=1)
+
+
+def sample_rows(folder, most):
+    for samples in (most // 100, most // 10, most):
+        write_samples(path := folder / "samples.parquet", samples)
+        seconds, megabytes = time_and_memory(sample_reader, path)
+        yield (
+            f"{samples:,}",
+            f"{seconds:.1f}",
+            f"{seconds / samples * 1e9:.0f}",
+            f"{megabytes * 2**20 / samples:.0f}",
+        )
+
+
+def main(argv):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=500_000, help="of each CSV file; 0 skips them")
+    parser.add_argument("--samples", type=int, default=100_000_000, help="the most to read; 0 skips them")
+    arguments = parser.parse_args(argv)
+    with tempfile.TemporaryDirectory() as folder:
+        if arguments.rows:
+            header = ["Columns", "MB", "Kora, s", "pandas, s", "Times as fast"]
+            print_table(f"CSV, {arguments.rows:,} rows", header, csv_rows(Path(folder), arguments.rows))
+        if arguments.samples:
+            header = ["Samples", "Seconds", "ns for each", "Peak bytes for each"]
+            print_table("Three signals, from Parquet", header, sample_rows(Path(folder), arguments.samples))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
