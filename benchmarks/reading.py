@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
-from benchmarks.common import made_up_table, print_table, time_and_memory
 
 import kora_dsl
+from benchmarks.common import made_up_table, print_table, time_and_memory
 from kora_dsl.table.reading import read_training
 
 SPEC = "classifier c; target y"

@@ -58,3 +58,8 @@ def connect(address: str) -> Iterator[ClusterExecutor]:
         except KilledWorker:
             hint = "give the workers more memory, and the same version of Kora"
             raise KoraError(f"one piece of work killed several workers at {address}", hint=hint) from None
+        except Exception:  # dask reports a lost connection in many ways, by what the client was doing
+            if client.status == "running" and client.scheduler_comm and not client.scheduler_comm.closed():
+                raise
+            hint = "start it again, or leave out --cluster"
+            raise KoraError(f"lost the dask scheduler at {address}", hint=hint) from None

@@ -2,12 +2,15 @@
 
 import os
 import socket
+import subprocess
+import sys
+import time
 
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
 
-from kora_dsl import cluster
+from kora_dsl import KoraError, cluster
 
 
 class DieOnce(WorkerPlugin):
@@ -54,6 +57,24 @@ def test_evaluate_gives_the_same_figures(kora, address, spec):
     status, figures, _ = kora(*arguments)
     assert kora(*arguments, "--cluster", address)[:2] == (status, figures)
     assert status == 0
+
+
+def test_a_scheduler_that_dies_during_the_work_is_named(monkeypatch):
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 2)
+    script = """if True:
+        import distributed
+        options = dict(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None)
+        local = distributed.LocalCluster(n_workers=1, **options)
+        print(local.scheduler_address, flush=True)
+        input()"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as scheduler:
+        address = scheduler.stdout.readline().strip()
+        lost = pytest.raises(KoraError, match=f"lost the dask scheduler at {address}")
+        with lost, cluster.connect(address) as executor:
+            work = executor.submit(time.sleep, 60)
+            scheduler.kill()
+            work.result(timeout=30)
 
 
 def test_a_scheduler_that_does_not_answer_is_named(kora, spec, monkeypatch):

@@ -1,21 +1,31 @@
 import pickle
+import runpy
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kora_dsl
-from kora_dsl import KoraClassifier, KoraError
+from kora_dsl import KoraError
+from kora_dsl.estimator import KoraClassifier, KoraDetector
 from kora_dsl.ir import Kind
 
 
-@parametrize_with_checks([KoraClassifier(method=method) for method in ("weighted", "kora", "coral")])
+@pytest.mark.filterwarnings("ignore:row .* has a gap")
+@parametrize_with_checks(
+    [
+        KoraDetector(false_alarms=0.1),
+        *(KoraClassifier(method=m) for m in ("weighted", "scorecard", "kora", "coral")),
+    ]
+)
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
@@ -41,7 +51,7 @@ def labels(frame):
 
 def test_types_come_from_the_dtypes_and_labels_come_back_as_given(frame, labels):
     fitted = KoraClassifier().fit(frame, labels)
-    kinds = [feature.kind for feature in fitted.model_.ir.features]
+    kinds = [fitted.model_.ir.feature_named[name].kind for name in frame]
     assert kinds == [Kind.FLOAT32, Kind.NUMBER, Kind.FLAG, Kind.NOMINAL, Kind.ORDINAL]
     assert fitted.predict(frame).dtype == labels.dtype
     assert fitted.score(frame, labels) > 0.99
@@ -111,6 +121,85 @@ def test_one_call_each_for_a_table_a_file_code_and_a_report(frame, labels, tmp_p
 @pytest.mark.parametrize("method", ["kora", "coral"])
 def test_a_row_that_no_rule_covers_gets_the_most_frequent_class(method):
     X, y = np.repeat([[0.0], [1.0]], [20, 40], axis=0), np.repeat(["a", "b"], [20, 40])
-    fitted = KoraClassifier(method=method).fit(X, y)
+    fitted = KoraClassifier(method=method, spec="vote { otherwise best }").fit(X, y)
     assert fitted.predict([[np.nan]]) == ["b"]
     assert fitted.decision_function([[np.nan]]) == [0.5]
+
+
+def test_columns_with_numbers_for_names_are_matched_by_name():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["400", "410", "420"])
+    y = X["400"] > 0
+    for table in (X, X.rename(columns=int)):
+        assert KoraClassifier().fit(table, y).score(table.iloc[:, ::-1], y) > 0.98
+
+
+@pytest.mark.parametrize("method", ["weighted", "scorecard", "kora", "coral"])
+def test_a_gap_that_training_never_met_is_an_error_and_exported_code_abstains(tmp_path, method):
+    X = pd.DataFrame({"temp": np.arange(100.0)})
+    y, dead = np.where(X.temp > 69, "fault", "ok"), pd.DataFrame({"temp": [5, np.nan]})
+    fitted = KoraClassifier(method=method).fit(X, y)
+    with pytest.raises(KoraError, match=r'row 2 has a gap in "temp"(.|\n)*otherwise best'):
+        fitted.predict(dead)
+    exported = runpy.run_path(fitted.compile(tmp_path, "python")[0])["predict"]
+    assert [exported(row) for row in dead.to_dict("records")] == ["ok", None]
+    assert set(fitted.set_params(spec="vote { otherwise best }").fit(X, y).predict(dead)) <= {"fault", "ok"}
+    assert fitted.set_params(spec="vote { otherwise abstain }").fit(X, y).predict(dead).tolist() == [
+        "ok",
+        None,
+    ]
+
+
+def test_an_unseen_category_is_refused_like_a_gap():
+    X = pd.DataFrame({"valve": ["open", "shut"] * 50})
+    with pytest.raises(KoraError, match='the unseen value "stuck" in "valve"'):
+        KoraClassifier().fit(X, X.valve == "open").predict(pd.DataFrame({"valve": ["stuck"]}))
+
+
+def test_a_gap_that_training_met_once_gets_a_class_with_a_warning():
+    X = np.array([np.nan, *range(499)])[:, None]
+    fitted = KoraClassifier().fit(X, X[:, 0] > 400)
+    with pytest.warns(UserWarning, match='row 1 has a gap in "x0"'):
+        assert fitted.predict(X).dtype == bool
+    assert fitted.model_.predict({"x0": [None]}) == [None]
+
+
+def test_an_estimator_with_an_executor_clones_and_pickles(frame, labels):
+    with ThreadPoolExecutor(2) as executor:
+        fitted = clone(KoraClassifier(method="kora", executor=executor)).fit(frame, labels)
+        assert fitted.executor is executor
+        loaded = pickle.loads(pickle.dumps(fitted))
+    assert (loaded.executor, loaded.model_) == (None, fitted.model_)
+
+
+def test_importances_follow_the_columns_of_x_through_formulas():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 4)), columns=["noise", "b", "a", "c"])
+    weak = KoraClassifier(budget=8).fit(X, 3 * X.c + X.b > 0).feature_importances_
+    assert weak.sum() == pytest.approx(1)
+    assert weak.argsort()[2:].tolist() == [1, 3]
+    spec = "features { noise, c: number; a, b: number input; gap = a - b }"
+    shared = KoraClassifier(budget=1, spec=spec).fit(X, X.a > X.b).feature_importances_
+    assert shared.tolist() == [0, 0.5, 0.5, 0]
+
+
+def test_a_scorecard_takes_any_budget(frame, labels):
+    fitted = [KoraClassifier(method="scorecard", budget=budget).fit(frame, labels) for budget in (None, 30)]
+    assert [one.model_.ir.method.budget for one in fitted] == [10, 30]
+    assert fitted[0].score(frame, labels) > 0.85
+
+
+def test_groups_keep_repeated_measurements_from_looking_like_a_pattern():
+    random, groups = np.random.default_rng(0), np.arange(40).repeat(15)
+    X, y = random.normal(size=(40, 5))[groups] + random.normal(0, 0.05, (600, 5)), groups % 2
+    alone, grouped = KoraClassifier().fit(X, y), KoraClassifier().fit(X, y, groups=groups)
+    assert grouped.model_.ir.comparisons < alone.model_.ir.comparisons / 4
+
+
+def test_the_detector_finds_rows_unlike_those_of_training():
+    random = np.random.default_rng(0)
+    fitted = KoraDetector(false_alarms=0.05).fit(random.normal(size=(2_000, 3)))
+    new = random.normal(size=(2_000, 3))
+    assert np.mean(fitted.predict(new) == -1) < 0.07
+    assert (fitted.predict(np.add(new, [0, 12, 0])) == -1).all()
+    assert (
+        fitted.score_samples(new) == -fitted.model_.scores({f"x{n}": new[:, n] for n in range(3)})[:, 1]
+    ).all()

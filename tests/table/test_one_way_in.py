@@ -1,4 +1,4 @@
-"""One random table, written by real writers in every format and with its columns in any order, is one model."""
+"""A random table gives one model, in every format and with its columns in any order."""
 
 import gzip
 import json

@@ -145,7 +145,7 @@ def _numeric_positions(layout: Layout, request: Request, notation: Notation) -> 
 def _split(
     body: _Body, width: int, jobs: int | None, numeric: Sequence[int], notation: Notation
 ) -> pa.Table | None:
-    """None if a row has too few or too many cells, or is longer than a block, or a cell is not of its type."""
+    """None if a row has too few or too many cells or is longer than a block, or a cell is of another type."""
     names = list(map(str, range(width)))
     gaps = spelling.GAP_WORDS | notation.gap_texts
     try:
