@@ -76,6 +76,11 @@ class KoraClassifier(ClassifierMixin, KoraEstimator):  # type: ignore[misc]
             raise KoraError(f'the target "{spec.target}" is also a column of X', hint="pass it as y alone")
         classes, labels = _labels(y)
         texts = _texts(classes)
+        if isinstance(spec.method, ir.ScorecardMethod) and len(classes) > 2:
+            problem = (
+                f"Only binary classification is supported. A scorecard cannot have {len(classes)} classes"
+            )
+            raise KoraError(problem, hint='use method="weighted"')
         check_consistent_length(next(iter(columns.values())), labels)
         columns[spec.target] = Coded([*texts, ""], labels)
         # scikit-learn expects predict to be the first argmax of predict_proba. The other miners leave
@@ -117,6 +122,9 @@ class KoraClassifier(ClassifierMixin, KoraEstimator):  # type: ignore[misc]
         shares = vote.probabilities(self.model_.ir, outcome)
         overruled = np.flatnonzero(np.isnan(shares[:, 0]))
         shares[overruled] = np.arange(shares.shape[1]) == outcome.decisions[overruled, None]
+        # The answer to a tie must be the argmax, also where a cut-off gives it to the second class.
+        rows, answers = np.arange(len(shares)), outcome.decisions
+        shares[rows, answers] *= 1 + 1e-15 * (answers != vote.ABSTAIN)
         shares = shares[:, self._class_order()]
         shares[~shares.any(axis=1)] = 1
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
@@ -161,6 +169,11 @@ class KoraClassifier(ClassifierMixin, KoraEstimator):  # type: ignore[misc]
     def _class_order(self) -> list[int]:
         """The model's code of each of `classes_`."""
         return [self.model_.ir.class_codes[text] for text in _texts(self.classes_)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = self.method != "scorecard"
+        return tags
 
 
 def _labels(y: Any) -> tuple[NDArray[Any], NDArray[np.intp]]:

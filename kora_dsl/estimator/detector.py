@@ -58,7 +58,10 @@ class KoraDetector(OutlierMixin, KoraEstimator):  # type: ignore[misc]
             if not isinstance(share, float) or not 0 < share < 1:
                 raise KoraError(f"false_alarms cannot be {share!r}", hint="give a share, such as 0.01")
             spec = replace(spec, method=replace(spec.method, false_alarms=float(f"{100 * share:.12g}")))
-        self._train(spec, self._columns(X, fitting=True), sample_weight, groups)
+        columns = self._columns(X, fitting=True)
+        if len(next(iter(columns.values()))) == 1:
+            raise KoraError("X has one sample, which cannot show what is usual")
+        self._train(spec, columns, sample_weight, groups)
         self.offset_ = 0.5 - self.model_.ir.base_scores[0]  # the class `normal` has the cut-off as its points
         return self
 

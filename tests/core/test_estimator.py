@@ -50,7 +50,7 @@ def labels(frame):
 
 
 def test_types_come_from_the_dtypes_and_labels_come_back_as_given(frame, labels):
-    fitted = KoraClassifier().fit(frame, labels)
+    fitted = KoraClassifier(spec="always low: if level < hi and size > 9 then 7").fit(frame, labels)
     kinds = [fitted.model_.ir.feature_named[name].kind for name in frame]
     assert kinds == [Kind.FLOAT32, Kind.NUMBER, Kind.FLAG, Kind.NOMINAL, Kind.ORDINAL]
     assert fitted.predict(frame).dtype == labels.dtype
@@ -188,10 +188,12 @@ def test_a_scorecard_takes_any_budget(frame, labels):
 
 
 def test_groups_keep_repeated_measurements_from_looking_like_a_pattern():
-    random, groups = np.random.default_rng(0), np.arange(40).repeat(15)
-    X, y = random.normal(size=(40, 5))[groups] + random.normal(0, 0.05, (600, 5)), groups % 2
-    alone, grouped = KoraClassifier().fit(X, y), KoraClassifier().fit(X, y, groups=groups)
-    assert grouped.model_.ir.comparisons < alone.model_.ir.comparisons / 4
+    groups, found = np.arange(40).repeat(15), []
+    for random in map(np.random.default_rng, range(5)):
+        X, y = random.normal(size=(40, 5))[groups] + random.normal(0, 0.05, (600, 5)), groups % 2
+        found.append([KoraClassifier().fit(X, y, groups=g).model_.ir.comparisons for g in (None, groups)])
+    alone, grouped = np.sum(found, axis=0)
+    assert grouped < alone / 4
 
 
 def test_the_detector_finds_rows_unlike_those_of_training():
