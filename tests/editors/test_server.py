@@ -1,10 +1,8 @@
 """The language server, through a real client."""
 
 import asyncio
-import os
 import re
 import sys
-from pathlib import Path
 
 import pytest
 import pytest_lsp
@@ -151,7 +149,7 @@ async def test_a_missing_data_file_is_marked_at_its_path(opened):
 async def test_a_rule_that_cannot_fire_is_a_warning(opened):
     file = opened(
         "format 2; classifier m; target y {a, b}; features { x: float32 }\n"
-        "rule fine: if x > 0 then b +1\nrule never: if x > 2 and x < 1 then a +1"
+        "base a +1\nrule fine: if x > 0 then b +2\nrule never: if x > 2 and x < 1 then a +1"
     )
     (fault,) = await file.faults(1)
     assert (fault.severity, file.marked(fault.range)) == (types.DiagnosticSeverity.Warning, "never")
@@ -251,10 +249,9 @@ async def test_every_request_is_answered_at_every_stage_of_typing(opened):
     assert "Fires on 5" in await file.hover_with("rule h|ot", "Fires")
 
 
-@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a named pipe")
-async def test_a_read_that_does_not_end_blocks_no_request(opened, tmp_path):
-    os.mkfifo(pipe := Path(tmp_path / "slow.csv"))
-    file = opened(SPEC.replace("rows.csv", "slow.csv"))
-    with await asyncio.to_thread(pipe.open, "w"):  # opens once the server has begun to read
-        assert "float32" in await file.hover("if te|mp")
-        pipe.unlink()
+async def test_requests_are_answered_while_a_large_file_is_read(opened, tmp_path):
+    (tmp_path / "large.csv").write_text(ROWS + ROWS.partition("\n")[2] * 49_999)
+    file = opened(SPEC.replace("rows.csv", "large.csv"))
+    await file.faults(0)  # the read starts once these are out
+    assert await file.hover("if te|mp") == "temp: float32"
+    await file.hover_with("if te|mp", "in 2,000,000 rows")

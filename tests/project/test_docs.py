@@ -12,7 +12,7 @@ import pytest
 import kora_dsl
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # `kora verify` on a chip, and building a sketch, need tools that the tests need not have.
 OPTIONAL_TOOLS = {"cortex-m": ["arm-none-eabi-gcc", "qemu-system-arm"], "avr": ["avr-gcc", "simavr"]}
 
