@@ -26,7 +26,7 @@ from kora_dsl.lsp.document import Document
 from kora_dsl.lsp.profile import Profile, profile_of
 from kora_dsl.version import __version__
 
-_PAUSE = 0.02
+_PAUSE = 0.01
 """Seconds before each step of checking, in which a request or the next keystroke goes first."""
 
 
