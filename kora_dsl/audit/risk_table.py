@@ -7,9 +7,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from kora_dsl.ir import Classifier
-from kora_dsl.ir.card import Card, even_score, neutral_score, scaling_of, score_range
+from kora_dsl.ir.card import Card, choices, even_score, neutral_score, scaling_of
 
 _MOST_LINES = 50
+_WIDEST_LISTED = 1000
 _NEGLIGIBLE = 0.0005  # a smaller risk prints as <0.1%
 
 
@@ -25,10 +26,14 @@ class Scores(NamedTuple):
 
 
 def risk_table(model: Classifier, card: Card) -> list[Scores]:
-    """One line for each score. Scores whose risks print alike share one, as do neighbours in a long table."""
+    """One line for each score that the card's lines can add up to.
+
+    Scores whose risks print alike share one, as do neighbours in a long table.
+    """
     if (event := card.event) is None:
         return []
-    even, (least, greatest) = even_score(model, event), score_range(card)
+    even = even_score(model, event)
+    least, greatest = (card.start[0] + sum(map(end, choices(card))) for end in (min, max))
     code, threshold = model.class_codes[event], model.threshold
     neutral, scaling = neutral_score(model, event), scaling_of(model)
 
@@ -50,7 +55,13 @@ def risk_table(model: Classifier, card: Card) -> list[Scores]:
         first, last = (round(scaling[0] - scaling[1] * score) if scaling else 0 for score in ends)
         return Scores(*ends, answer, (risk(start, scale), risk(end, scale)), scaling and (first, last))
 
-    return [line(start, end - 1) for start, end in pairwise(sorted(starts))]
+    runs = [(start, end - 1) for start, end in pairwise(sorted(starts))]
+    if step == 1 and model.vote.smooth == 1 and greatest - least <= _WIDEST_LISTED:
+        sums = {card.start[0]}
+        for points in choices(card):
+            sums = {total + more for total in sums for more in points}
+        runs = [(start, end) for start, end in runs if not sums.isdisjoint(range(start, end + 1))]
+    return [line(*run) for run in runs]
 
 
 def _answer(model: Classifier, event: int, lead: int) -> str | None:

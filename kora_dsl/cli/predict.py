@@ -129,27 +129,28 @@ def _csv_results(model: Classifier, outcome: Outcome) -> Iterator[str]:
     return map(",".join, np.column_stack([labels, points, risks]).tolist())
 
 
+def _json_results(model: Classifier, outcome: Outcome) -> Iterator[str]:
+    labels, risks = [*map(json.dumps, model.classes), "null"], _risks(model, outcome)
+    by_class = "{" + ", ".join(label.replace("%", "%%") + ": %s" for label in labels[:-1]) + "}"
+    columns = {
+        "prediction": [labels[code] for code in outcome.decisions],
+        "margin": outcome.margins.tolist(),
+        "scores": [by_class % tuple(row) for row in _number_texts(outcome.scores, "%d").tolist()],
+    }
+    if model.scale is not None:
+        chances = _number_texts(risks[:, : len(model.classes)], "%r").tolist()
+        columns["probabilities"] = [by_class % tuple(row) if row[0] else "null" for row in chances]
+    if scaling_of(model):
+        columns["scaled_score"] = [text or "null" for text in _number_texts(risks[:, -1], "%d")]
+    record = ", ".join(f'"{name}": %s' for name in columns)
+    return (record % row for row in zip(*columns.values(), strict=True))
+
+
 def _number_texts(numbers: NDArray[Any], style: str) -> Texts:
+    """NaN is empty."""
     distinct, places = np.unique(numbers, return_inverse=True)
     texts = ["" if math.isnan(number) else style % number for number in distinct.tolist()]
     return np.array(texts, object)[places].reshape(numbers.shape)
-
-
-def _json_results(model: Classifier, outcome: Outcome) -> Iterator[str]:
-    labels, has_scaling = [*model.classes, None], bool(scaling_of(model))
-    arrays = outcome.decisions, outcome.margins, outcome.scores, _risks(model, outcome)
-    for code, margin, scores, risks in zip(*(array.tolist() for array in arrays), strict=True):
-        record = {
-            "prediction": labels[code],
-            "margin": margin,
-            "scores": dict(zip(labels, scores, strict=False)),
-        }
-        if risks:
-            is_known = not math.isnan(risks[0])
-            record["probabilities"] = dict(zip(model.classes, risks, strict=False)) if is_known else None
-            if has_scaling:
-                record["scaled_score"] = int(risks[-1]) if is_known else None
-        yield json.dumps(record)[1:-1]
 
 
 def _member(name: str, value: object) -> str:

@@ -94,11 +94,10 @@ def scaling_of(model: Classifier) -> tuple[float, float] | None:
     return at_even_odds + per_point * neutral_score(model, event), per_point
 
 
-def score_range(card: Card) -> tuple[int, int]:
-    """No row's single score lies outside it."""
-    choices = [[line.points[0] or 0 for line in bands] for bands in card.bands.values()]
-    choices += ([0, line.points[0] or 0] for line in card.joint)
-    return card.start[0] + sum(map(min, choices)), card.start[0] + sum(map(max, choices))
+def choices(card: Card) -> list[list[int]]:
+    """What each feature, and each joint rule, can add to a single score."""
+    alone = [[line.points[0] or 0 for line in bands] for bands in card.bands.values()]
+    return alone + [[0, line.points[0] or 0] for line in card.joint]
 
 
 def edges_of(feature: Feature, conditions: Iterable[Condition]) -> list[Edge]:

@@ -162,5 +162,5 @@ def test_scattered_rules_become_one_features_bands():
         ["Start", "-1"], ["x"], ["at most 4", "-3"], ["over 4 and at most 5", "0"], ["over 5", "+2"],
         ["missing", "+1"],
     ]  # fmt: skip
-    assert [line[0] for line in risks] == ["-4", "-3", "-2", "-1", "0", "1"]
+    assert [line[0] for line in risks] == ["-4", "-1", "0", "1"]
     assert span_of(risks[0][1])[0] == pytest.approx(100 / (1 + math.exp(2)), abs=0.05)

@@ -79,7 +79,11 @@ def test_the_form_agrees_with_the_reference_evaluator(show):
         shown = show(model, table, include_rows=True).evaluate(FILL_IN_CASES, cases)
         assert [answer for answer, _ in shown] == [labels[code] for code in outcome.decisions], seed
         tallies = [sorted(tally, key=lambda cells: labels.index(cells[0])) for _, tally in shown]
-        assert [[int(cells[1]) for cells in tally] for tally in tallies] == outcome.scores.tolist(), seed
+        scored = [
+            code for code, label in enumerate(model.classes) if label == (model.vote.cutoff or [label])[0]
+        ]
+        points = [[int(cells[1]) for cells in tally if cells[1]] for tally in tallies]
+        assert points == outcome.scores[:, scored].tolist(), seed
         if model.vote.scale:
             texts = [[cells[2].strip("<>%").replace("-", "nan") for cells in tally] for tally in tallies]
             expected = 100 * vote.probabilities(model, outcome)

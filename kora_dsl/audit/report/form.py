@@ -8,6 +8,7 @@ from typing import Any
 
 from kora_dsl.diagnostics import printable
 from kora_dsl.ir import Always, AnyRule, Classifier, Feature, Kind
+from kora_dsl.ir.card import scaling_of
 from kora_dsl.ir.formulas import Constant, Formula, Name, Operation, Statistic, nodes
 from kora_dsl.ir.regions import Region, box_of, domain, special_positions
 from kora_dsl.table.spelling import GAP_WORDS
@@ -82,6 +83,7 @@ def form_model(model: Classifier) -> dict[str, Any]:
         "fallback": None if vote.fallback is None else model.class_codes[vote.fallback],
         "scale": model.scale,
         "shift": model.shifts,
+        "scaling": scaling_of(model),
     }
 
 

@@ -74,7 +74,8 @@ function settle(values, scores, ranking, override) {
   const leadText = `The top class leads by ${lead} ${lead === 1 ? "point" : "points"}`;
   if (gaps.length === 0 && model.cutoff) {
     const [event, cutoff] = model.cutoff;
-    return [ranking[0], `The score is ${scores[event]}, and ${model.classes[event]} takes ${cutoff} or more.`, true];
+    const scaled = model.scaling ? ` (scaled: ${Math.round(model.scaling[0] - model.scaling[1] * scores[event])})` : "";
+    return [ranking[0], `The score is ${scores[event]}${scaled}, and ${model.classes[event]} takes ${cutoff} or more.`, true];
   }
   if (gaps.length === 0 && lead > model.threshold) return [ranking[0], `${leadText}.`, true];
   const answer = model.otherwiseBest ? ranking[0] : model.fallback;
@@ -147,7 +148,8 @@ function update() {
   const ranking = [...model.tieOrder].sort((first, second) => scores[second] - scores[first]);
   const [code, reason, hasProbabilities] = settle(values, scores, ranking, overrides[0]);
   const chances = model.scale === null ? null : probabilitiesOf(scores).map((one) => (hasProbabilities ? percent(one) : "-"));
-  const tally = ranking.map((one) => [model.classes[one], scores[one], ...(chances ? [chances[one]] : [])]);
+  const points = scores.map((score, one) => (model.cutoff && one !== model.cutoff[0] ? "" : score));
+  const tally = ranking.map((one) => [model.classes[one], points[one], ...(chances ? [chances[one]] : [])]);
   const names = [...overrides, ...firing].map((rule) => rule.name);
   const fired = names.length ? `Rules that hold: ${names.join(", ")}` : "No rule holds.";
   show(code === null ? "abstain" : "class", code === null ? "No answer" : model.classes[code], reason, tally, fired);
