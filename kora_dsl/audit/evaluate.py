@@ -99,7 +99,7 @@ def evaluate_spec(
         caution = (
             f"{_lies_together(spec, observations, unlearned)}, so the model that tests it never learns it"
         )
-        result = replace(result, cautions=(*result.cautions, caution))
+        result = replace(result, cautions=(caution, *result.cautions))
     repeats = 1 if observations.is_panel else len(splits)
     return replace(result, folds=len(splits[0]), repeats=repeats, split=_split_words(spec, cases, latest))
 

@@ -64,7 +64,7 @@ class Windows(Cases):
         shares = 1 / np.bincount(rows)[rows]
         members = (np.flatnonzero(numbers == number) for number in range(len(split)))
         return [
-            predictions_of(model, _taken(outcome, self.pure[own]), self.observations, rows[own], shares[own])
+            predictions_of(model, outcome.take(self.pure[own]), self.observations, rows[own], shares[own])
             for (model, _), own in zip(split, members, strict=True)
         ]
 
@@ -75,7 +75,7 @@ class Windows(Cases):
             windows = with_features(model, self.every_window.take(np.flatnonzero(numbers == number)))
             parts.append(vote.decide(with_smooth(model, 1), windows, runner))
         arrays = zip(*((p.decisions, p.scores, p.margins, p.reasons) for p in parts), strict=True)
-        return _taken(vote.Outcome(*map(np.concatenate, arrays)), numbers.argsort(kind="stable").argsort())
+        return vote.Outcome(*map(np.concatenate, arrays)).take(numbers.argsort(kind="stable").argsort())
 
     def smoothed(self, model: Classifier, alone: vote.Outcome) -> vote.Outcome:
         return vote.smoothed(model, self.every_window, alone) if model.vote.smooth > 1 else alone
@@ -130,8 +130,3 @@ def grouped_windows(model: Classifier, samples: Table, runner: Runner) -> Table:
 
 def with_smooth(model: Classifier, smooth: int) -> Classifier:
     return replace(model, vote=replace(model.vote, smooth=smooth))
-
-
-def _taken(outcome: vote.Outcome, rows: Indices) -> vote.Outcome:
-    arrays = {name: array[rows] for name, array in vars(outcome).items() if array is not None}
-    return vote.Outcome(**arrays)

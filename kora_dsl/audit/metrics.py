@@ -20,6 +20,7 @@ from kora_dsl.table.observations import Floats
 _COVERAGE_STEPS = (0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.35, 0.2, 0.1)
 _RISKS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 _MOST_CUTOFFS = 40
+_MIXED_FOLDS = 0.8
 _SETTLED = np.iinfo(np.int32).max
 """The margin of a row that an `always` rule decides: no threshold takes it away."""
 
@@ -165,22 +166,32 @@ def _class_figures(label: str, code: int, confusion: Floats, ranking: _Ranking |
 
 def _ranking(predictions: Predictions, code: int, influences: Floats | None) -> _Ranking | None:
     """Of one class against the rest. Adds each row's influence on the area, as DeLong has it."""
-    is_own = predictions.labels == code
+    is_own, chances = predictions.labels == code, predictions.probabilities
     if is_own.all() or not is_own.any():
         return None
-    chances = predictions.probabilities
-    levels = np.unique(
-        -(_leads(predictions, code) if chances is None else chances[:, code]), return_inverse=True
-    )[1]
-    own, foreign = (np.bincount(levels, predictions.weights * side) for side in (is_own, ~is_own))
-    own_above, foreign_above = own.cumsum(), foreign.cumsum()
-    beaten_by = (own_above - own / 2) / own_above[-1]
-    beats = 1 - (foreign_above - foreign / 2) / foreign_above[-1]
-    area = min(1.0, float(np.average(beaten_by, weights=foreign)))
+    strengths = _leads(predictions, code) if chances is None else chances[:, code]
+    levels = np.unique(-strengths, return_inverse=True)[1]
+    own, foreign = predictions.weights * is_own, predictions.weights * ~is_own
+    found = np.bincount(levels, own)
+    precisions = found.cumsum() / np.bincount(levels, predictions.weights).cumsum()
+    # A fold with more of the class was left out of a model that expects less of it. Comparing rows across
+    # folds would count that against the spec, so they are compared within folds wherever those allow it.
+    folds = predictions.folds
+    is_mixed = (np.bincount(folds, own) > 0) & (np.bincount(folds, foreign) > 0)
+    if is_mixed.mean() < _MIXED_FOLDS:
+        folds, is_mixed = np.zeros_like(folds), np.ones(1, np.bool_)
+    wins, pairs = np.zeros((2, len(levels)))  # of each row, against the other side of its fold
+    for fold in np.flatnonzero(is_mixed):
+        rows = np.flatnonzero(folds == fold)
+        at, total = levels[rows], predictions.weights[rows].sum()
+        own_at, foreign_at = np.bincount(at, own[rows] / total), np.bincount(at, foreign[rows] / total)
+        beats = foreign_at.sum() - foreign_at.cumsum() + foreign_at / 2
+        wins[rows] = np.where(is_own[rows], beats[at], (own_at.cumsum() - own_at / 2)[at])
+        pairs[rows] = np.where(is_own[rows], foreign_at.sum(), own_at.sum())
+    area = min(1.0, float(own @ wins / (own @ pairs)))
     if influences is not None:
-        of_own, of_foreign = (beats - area) / own_above[-1], (beaten_by - area) / foreign_above[-1]
-        influences += np.where(is_own, of_own[levels], of_foreign[levels])
-    return _Ranking(area, float(np.average(own_above / (own_above + foreign_above), weights=own)))
+        influences += (wins - area * pairs) / (own @ pairs)
+    return _Ranking(area, float(np.average(precisions, weights=found)))
 
 
 def _leads(predictions: Predictions, code: int) -> Floats:

@@ -23,6 +23,8 @@ class Predictions:
     """Positions in `observations`."""
     shares: Floats
     """Of the row's weight. Those of one row add up to 1 at most."""
+    folds: NDArray[np.int32]
+    """Entries of one model share a number."""
     decisions: NDArray[np.int32]
     reasons: NDArray[np.int8]
     margins: NDArray[np.int32]
@@ -65,6 +67,7 @@ def predictions_of(
         observations,
         rows,
         shares,
+        np.zeros(len(rows), np.int32),
         outcome.decisions,
         outcome.reasons,
         outcome.margins,
@@ -81,4 +84,7 @@ def pooled(parts: Sequence[Predictions]) -> Predictions:
         None if any(piece is None for piece in column) else np.concatenate(column) for column in columns
     )
     whole = Predictions(parts[0].observations, *arrays)  # type: ignore[arg-type]
-    return replace(whole, shares=whole.shares / np.bincount(whole.rows, whole.shares)[whole.rows])
+    folds = np.repeat(np.arange(len(parts), dtype=np.int32), [len(part.rows) for part in parts])
+    return replace(
+        whole, folds=folds, shares=whole.shares / np.bincount(whole.rows, whole.shares)[whole.rows]
+    )

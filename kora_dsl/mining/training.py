@@ -12,7 +12,9 @@ from kora_dsl.diagnostics import KoraError, quoted_list, raise_all
 from kora_dsl.language.checker import find_faults
 from kora_dsl.language.hashes import stamped
 from kora_dsl.language.printer import format_classifier
+from kora_dsl.mining.calibration import calibrated, may_be_overconfident
 from kora_dsl.mining.fitting import SomeRule, fit, make_task, with_features
+from kora_dsl.mining.fold_models import fold_models
 from kora_dsl.mining.operating_point import set_operating_point
 from kora_dsl.mining.task import Task
 from kora_dsl.mining.value_lists import without_unneeded_values
@@ -68,8 +70,13 @@ def recorded(model: ir.Classifier, given: ir.Classifier, task: Task, table: Tabl
 def learn(task: Task) -> ir.Classifier:
     """A model that decides as that of `train_table` does, without its `covers` and its `trained` block."""
     spec, model = task.spec, fit(task)
-    if spec.vote.recall or spec.vote.cost:
-        model = set_operating_point(model, task)
+    has_goals, is_doubtful = bool(spec.vote.recall or spec.vote.cost), may_be_overconfident(model, task)
+    if has_goals or is_doubtful:
+        folds = fold_models(task, whole=has_goals)
+        if is_doubtful:
+            model, folds = calibrated(model, folds, task)
+        if has_goals:
+            model = set_operating_point(model, folds, task)
     if spec.signals:
         from kora_dsl.signals.training import finished
 

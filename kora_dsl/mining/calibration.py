@@ -1,0 +1,83 @@
+"""Makes probabilities hold for new groups and later times, on which rules do worse than on their own.
+
+Each probability p becomes p^t * prior^(1 - t), normalised, for the t that suits held-out clusters best.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from kora_dsl import ir, vote
+from kora_dsl.mining.fitting import with_features
+from kora_dsl.mining.fold_models import FoldModel, moved, shifted
+from kora_dsl.mining.task import Task
+from kora_dsl.table.observations import Floats
+
+_DEPENDENT = 2.0  # the design effect from which clusters matter
+_CLUSTERS_FOR_RULE = 50  # with as many groups as this for each rule, the rules cannot fit single groups
+_POWERS = np.geomspace(1 / 16, 2, 51)
+
+
+def may_be_overconfident(model: ir.Classifier, task: Task) -> bool:
+    """Whether the rows of a group, or of a stretch of time, are alike in their classes or their scores."""
+    rows = task.observations
+    if model.vote.scale is None or not model.rules or rows.clusters is None:
+        return False
+    if np.count_nonzero(np.bincount(rows.clusters)) > _CLUSTERS_FOR_RULE * len(model.rules):
+        return False
+    scores = vote.decide(model, with_features(model, task.table), task.runner).scores[rows.rows]
+    leads = scores[np.arange(len(rows)), rows.labels] - scores.mean(axis=1)
+    totals = np.bincount(rows.labels, rows.weights)[rows.labels]
+    deviations = rows.weights * (leads - np.bincount(rows.labels, rows.weights * leads)[rows.labels] / totals)
+    together = np.square(np.bincount(rows.clusters * len(model.classes) + rows.labels, deviations)).sum()
+    is_alike = together > _DEPENDENT * (deviations * deviations / rows.counts).sum()
+    apart = replace(rows, groups=None, stretches=None)
+    return bool(is_alike or apart.effective_size() > _DEPENDENT * rows.effective_size())
+
+
+def calibrated(
+    model: ir.Classifier, folds: list[FoldModel], task: Task
+) -> tuple[ir.Classifier, list[FoldModel]]:
+    """The folds' models change in the same way."""
+    losses = sum((_losses(fold) for fold in folds), np.zeros(len(_POWERS)))
+    if np.allclose(losses, losses[0]):  # no fold could be held out, or none has a rule
+        return model, folds
+    power = float(_POWERS[losses.argmin()])
+    tempered = [fold._replace(model=_tempered(fold.model, fold.totals, power, task.spec)) for fold in folds]
+    return _tempered(model, task.table.class_totals(len(model.classes)), power, task.spec), tempered
+
+
+def _losses(fold: FoldModel) -> Floats:
+    """The log loss of each power, on the held-out rows of the classes that the fold has learned."""
+    model, rows, prior = fold.model, fold.held_out, _log_prior(fold.totals)
+    rows = rows.take(np.flatnonzero(fold.totals[rows.labels]))
+    alone = replace(model, vote=replace(model.vote, smooth=1))
+    logits = (vote.decide(alone, rows.table).scores[rows.rows] - model.shifts) * (
+        model.vote.scale or 0
+    ) - prior
+    truth = np.arange(len(rows)), rows.labels
+    tempered = (power * logits + prior for power in _POWERS)
+    return np.array([rows.weights @ (np.logaddexp.reduce(one, axis=1) - one[truth]) for one in tempered])
+
+
+def _log_prior(totals: Floats) -> Floats:
+    """0 for the commonest class, and very low for one without rows."""
+    prior: Floats = np.log(np.maximum(totals / totals.max(), 1e-9))
+    return prior
+
+
+def _tempered(model: ir.Classifier, totals: Floats, power: float, spec: ir.Classifier) -> ir.Classifier:
+    """The answers follow the probabilities, unless the spec balances the classes or gives the cut-off."""
+    if model.vote.scale is None:
+        return model
+    scale = float(f"{model.vote.scale * power:.4g}")
+    gains = (1 - power) * _log_prior(totals) / scale
+    gains[totals == 0] = min(0, gains.min())
+    points = dict(zip(model.classes, gains.tolist(), strict=True))
+    model = replace(model, vote=replace(model.vote, scale=scale))
+    if not spec.balance and not spec.vote.cutoff:
+        model = moved(model, {label: round(gain) for label, gain in points.items()})
+    is_in_base = not spec.balance and not model.vote.cutoff
+    return model if is_in_base else shifted(model, {label: -gain for label, gain in points.items()})
