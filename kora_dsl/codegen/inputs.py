@@ -68,17 +68,3 @@ def spellings_of(source: Input) -> dict[str | float, str]:
             spellings.setdefault(f"{category}.0", category)
     excluded = {"", *source.gap_texts, *source.gap_numbers}
     return {value: category for value, category in spellings.items() if value not in excluded}
-
-
-class Gaps(NamedTuple):
-    """What the model's `missing` option lists."""
-
-    texts: tuple[str, ...]
-    numbers: tuple[float, ...]
-
-    def numbers_as(self, kind: Kind) -> list[float]:
-        return sorted({to_float32(number) + 0 if kind is Kind.FLOAT32 else number for number in self.numbers})
-
-
-def gaps_of(model: Classifier) -> Gaps:
-    return Gaps(*gap_codes(model.data.missing, model))

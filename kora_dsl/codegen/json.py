@@ -6,7 +6,8 @@ import json
 import math
 
 from kora_dsl import ir
-from kora_dsl.codegen.inputs import gaps_of
+from kora_dsl.codegen.inputs import gap_codes
+from kora_dsl.codegen.lowering import Program
 from kora_dsl.codegen.rendering import Heading
 from kora_dsl.diagnostics import printable
 from kora_dsl.ir.regions import domain, position
@@ -16,9 +17,9 @@ from kora_dsl.seal import BLANK_SEAL
 Object = dict[str, object]
 
 
-def emit(program, heading: Heading) -> dict[str, str]:
-    model = program.model
-    vote, gaps = model.vote, gaps_of(model)
+def emit(program: Program, heading: Heading) -> dict[str, str]:
+    model, vote = program.model, program.vote
+    needed = {feature.name for feature in program.features}
     document = {
         "seal": BLANK_SEAL,
         "format": ir.FORMAT,
@@ -28,21 +29,28 @@ def emit(program, heading: Heading) -> dict[str, str]:
         "name": model.name,
         "target": model.target,
         "classes": model.classes,
-        "features": [_feature(feature, model) for feature in model.features],
-        "missing": {"texts": gaps.texts, "numbers": [_number(number) for number in gaps.numbers]},
-        "always": [_rule(rule, model) | {"class": rule.label} for rule in model.always],
-        "base": dict(zip(model.classes, model.base_scores, strict=True)),
+        "features": [_feature(feature, model, feature.name in needed) for feature in model.features],
+        "missing": _gap_codes(model.data.missing, model),
+        "always": [
+            _rule(rule, model) | {"class": rule.label if rule.label in model.classes else None}
+            for rule in model.always
+        ],
+        "base": dict(zip(model.classes, vote.base, strict=True)),
         "rules": [_rule(rule, model) | {"points": dict(rule.points)} for rule in model.rules],
         "vote": {
             "by": "strongest" if vote.strongest else "sum",
             "threshold": vote.threshold,
-            "otherwise": vote.otherwise,
-            "fallback": vote.fallback,
-            "ties": [model.classes[code] for code in model.tie_order],
-            "scale": vote.scale,
+            "otherwise": model.vote.otherwise,
+            "fallback": model.vote.fallback,
+            "ties": [model.classes[code] for code in vote.tie_order],
+            "scale": model.scale,
             "shift": dict(zip(model.classes, model.shifts, strict=True)),
         },
     }
+    if model.window:
+        from kora_dsl.codegen.stream.json import describe
+
+        document["stream"] = describe(program)
     members = (f"  {_dumped(key)}: {_laid_out(value)}" for key, value in document.items())
     return {"json": "{\n" + ",\n".join(members) + "\n}\n"}
 
@@ -59,19 +67,46 @@ def _dumped(value: object) -> str:
     return text if printable(text) == text else json.dumps(value)
 
 
-def _feature(feature: ir.Feature, model: ir.Classifier) -> Object:
+def _feature(feature: ir.Feature, model: ir.Classifier, is_needed: bool) -> Object:
     described: Object = {
         "name": feature.name,
         "column": feature.column,
         "type": feature.kind.value,
         "required": bool(feature.required),
         "used": feature.name in model.used_names,
+        "needed": is_needed,
     }
     if feature.kind is ir.Kind.INTEGER:
         described["range"] = domain(feature)
     elif feature.kind in (ir.Kind.NOMINAL, ir.Kind.ORDINAL):
         described["values"] = feature.values
+    if feature.kind is ir.Kind.NOMINAL:
+        described["closed"] = feature.is_closed
+    if feature.missing:
+        described["missing"] = _gap_codes(feature.missing, model)
+    if feature.special:
+        described["special"] = [_number(float(value)) for value in feature.special]
+    if feature.formula:
+        described |= {"column": None, "formula": _formula(feature.formula)}
     return described
+
+
+def _gap_codes(codes: tuple[str, ...], model: ir.Classifier) -> Object:
+    texts, numbers = gap_codes(codes, model)
+    return {"texts": texts, "numbers": list(map(_number, numbers))}
+
+
+def _formula(node: ir.Formula) -> Object:
+    described: Object = {"type": node.kind.value}
+    match node:
+        case ir.Name():
+            return described | {"feature": node.name}
+        case ir.Constant():
+            return described | {"constant": _number(float(node.text))}
+        case ir.Operation():
+            return described | {"operator": node.operator, "operands": list(map(_formula, node.operands))}
+        case ir.Statistic():
+            return described | {"statistic": node.name, "signals": node.signals, "parameters": node.parameters}
 
 
 def _rule(rule: ir.AnyRule, model: ir.Classifier) -> Object:

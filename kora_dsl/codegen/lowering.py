@@ -43,6 +43,13 @@ class Voting(NamedTuple):
     otherwise: int | None
     """The answer to a closer vote or a required gap: a class's code, `ABSTAIN`, or None for the top class."""
 
+    @property
+    def with_probabilities(self) -> tuple[str, ...]:
+        """What may have settled a row that has probabilities. On any other they could contradict it."""
+        if self.otherwise is None:
+            return "vote", "close", "gap"
+        return ("vote", "close") if self.otherwise == ABSTAIN else ("vote",)
+
 
 @dataclass(frozen=True)
 class Program:
@@ -59,6 +66,11 @@ class Program:
     @property
     def branches(self) -> list[Branch]:
         return self.always + self.rules
+
+    @property
+    def features(self) -> list[Feature]:
+        """Those that are read, then those that are computed."""
+        return [step.feature for step in self.inputs] + [step.feature for step in self.derived]
 
     @property
     def declared_inputs(self) -> list[Feature]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, TypeVar
 
-from kora_dsl.codegen.checks import Check
+from kora_dsl.codegen.checks import Check, Clause
 from kora_dsl.codegen.literals import last_double_rounding_to, sql_double, sql_string, wrapped
 from kora_dsl.ir import Kind
 from kora_dsl.ir.regions import next_below
@@ -14,6 +15,9 @@ from kora_dsl.ir.regions import next_below
 INDENT = 8
 """Of the later lines of a column's expression."""
 NEW_LINE = "\n" + " " * INDENT
+SQLITE_ONLY = "/* SQLite: /**/"
+
+_Item = TypeVar("_Item")
 
 _CHAIN = 40
 """The most terms that stand side by side without brackets. Engines limit an expression's depth."""
@@ -22,7 +26,12 @@ _LIST = 4
 """The most values after one IN. DuckDB plans a join for each longer list, which is slow by the hundred."""
 
 
-def comparison(name: str, check: Check) -> str:
+def holds(clauses: Iterable[Clause], names: Mapping[str, str]) -> str:
+    tests = ([_comparison(names[check.feature.name], check) for check in clause] for clause in clauses)
+    return chained(list(map(any_of, tests)), "AND")
+
+
+def _comparison(name: str, check: Check) -> str:
     """Of the column that holds the feature's value. On a gap it is false or NULL."""
     feature, operator, values = check
     match operator:
@@ -63,7 +72,7 @@ def _bound(name: str, kind: Kind, operator: str, cut: float) -> str:
 
 
 def among(name: str, values: Iterable[str]) -> str:
-    return any_of([f"{name} IN ({', '.join(group)})" for group in groups(list(values), _LIST)])
+    return any_of([f"{name} IN ({', '.join(group)})" for group in _groups(list(values), _LIST)])
 
 
 def any_of(tests: Sequence[str]) -> str:
@@ -72,19 +81,27 @@ def any_of(tests: Sequence[str]) -> str:
 
 def chained(tests: Sequence[str], operator: str) -> str:
     while len(tests) > _CHAIN:
-        tests = [f"({chained(group, operator)})" for group in groups(tests, _CHAIN)]
+        tests = [f"({chained(group, operator)})" for group in _groups(tests, _CHAIN)]
     return wrapped(tests, INDENT, f" {operator}")
 
 
-def summed(start: int, terms: Sequence[str]) -> str:
-    """Each term begins with its sign."""
+def summed(start: int, terms: Sequence[tuple[int, str]]) -> str:
+    """Each term has a factor."""
     while len(terms) > _CHAIN:
-        terms = [f"+ ({summed(0, group)})" for group in groups(terms, _CHAIN)]
-    return wrapped([str(start), *terms], INDENT, "")
+        terms = [(1, f"({summed(0, group)})") for group in _groups(terms, _CHAIN)]
+    signed = (f"{'-' if n < 0 else '+'} {f'{abs(n)} * ' * (abs(n) != 1)}{term}" for n, term in terms)
+    return wrapped([str(start), *signed], INDENT, "")
 
 
-def case(branches: Iterable[str], subject: str = "") -> str:
-    return NEW_LINE.join([f"CASE {subject}".rstrip(), *branches]) + " END"
+def case(branches: Iterable[tuple[str, str]]) -> str:
+    """Of (test, result). An empty test stands for ELSE."""
+    lines = (f"WHEN {test} THEN {result}" if test else f"ELSE {result}" for test, result in branches)
+    return NEW_LINE.join(["CASE", *lines]) + " END"
+
+
+def lookup(subject: str, results: Mapping[str, str], other: str) -> str:
+    branches = [f"WHEN {value} THEN {result}" for value, result in results.items()]
+    return f"CASE {subject} {wrapped(branches, INDENT, '')} ELSE {other} END" if results else other
 
 
 def one_if(test: str) -> str:
@@ -92,5 +109,25 @@ def one_if(test: str) -> str:
     return f"CASE WHEN {test} THEN 1 ELSE 0 END"
 
 
-def groups(items: Sequence[str], size: int) -> list[Sequence[str]]:
+def as_double(value: str) -> str:
+    return f"CAST({value} AS DOUBLE PRECISION)"
+
+
+def extreme(which: Literal["MIN", "MAX"], values: Sequence[str]) -> str:
+    if len(values) > _CHAIN:
+        return extreme(which, [extreme(which, group) for group in _groups(values, _CHAIN)])
+    function = by_engine(which, "LEAST" if which == "MIN" else "GREATEST")
+    return f"{function}({wrapped(values, INDENT)})" if len(values) > 1 else values[0]
+
+
+def by_engine(sqlite: str, others: str) -> str:
+    """For what the engines share no words for. Neither text may hold the user's, and `others` is one line.
+
+    Comments nest in DuckDB and PostgreSQL, so there the first one runs on into the second line. In SQLite it
+    ends before `sqlite`, and the second line is a comment.
+    """
+    return f"{SQLITE_ONLY} {sqlite}{NEW_LINE}-- others: */ {others}{NEW_LINE}"
+
+
+def _groups(items: Sequence[_Item], size: int) -> list[Sequence[_Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]

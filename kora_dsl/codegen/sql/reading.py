@@ -3,37 +3,81 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Mapping
+from typing import NamedTuple
 
-from kora_dsl.codegen.inputs import Gaps, Input, meaning_of, spellings_of
-from kora_dsl.codegen.literals import sql_name, sql_string, wrapped
-from kora_dsl.codegen.sql.expressions import INDENT, NEW_LINE, among, case, equals
+from kora_dsl.codegen.inputs import SPACES, Input, spellings_of
+from kora_dsl.codegen.literals import sql_double, sql_name, sql_string, wrapped
+from kora_dsl.codegen.lowering import Program, declaration_of
+from kora_dsl.codegen.names import identifier
+from kora_dsl.codegen.sql.arithmetic import derive_features
+from kora_dsl.codegen.sql.chain import Chain, named
+from kora_dsl.codegen.sql.expressions import (
+    INDENT,
+    NEW_LINE,
+    among,
+    as_double,
+    by_engine,
+    case,
+    equals,
+    lookup,
+)
 from kora_dsl.ir import Feature, Kind
-from kora_dsl.ir.features import FLAG_WORDS
-from kora_dsl.ir.regions import domain
+from kora_dsl.ir.regions import domain, special_positions
 from kora_dsl.table.spelling import GAP_WORDS
 
-_INVALID_CODE = -1
+_INVALID_CODE = "-1"
+_DECIMAL = "'^[-+]?([0-9]{1,99}([.][0-9]{0,99})?|[.][0-9]{1,99})([eE][-+]?[0-9]{1,2})?$'"
+_NUMBER_TYPES = """
+    boolean smallint integer bigint real double_precision numeric
+    tinyint hugeint utinyint usmallint uinteger ubigint uhugeint float double decimal
+"""
+"""As PostgreSQL names them, and then DuckDB."""
+_STORED_WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "infinity": math.inf}
+_STORED_WORDS |= {"-inf": -math.inf, "-infinity": -math.inf}
 
 
-def text_of(feature: Feature) -> str:
-    """For a feature that is not numeric: its cell as trimmed text, empty for NULL."""
-    text = f"COALESCE({_trimmed(feature)}, '')"
-    return f"LOWER({text})" if feature.kind is Kind.FLAG else text
+class _Cell(NamedTuple):
+    """The columns through which a flag or a category is read."""
+
+    raw: str
+    text: str
+    is_stored: str
+    """Whether it holds a number or a Boolean, which has no spelling of its own."""
+    number: str
 
 
-def value_of(feature: Feature, name: str, gaps: Gaps) -> str:
-    """`name` is the column that holds `text_of(feature)`."""
-    if feature.kind.is_numeric:
-        return _number(feature, gaps)
-    return _flag(name, gaps) if feature.kind is Kind.FLAG else _category(feature, name, gaps)
+def read_features(chain: Chain, program: Program) -> dict[str, str]:
+    """Add the steps that give each feature's value. Gives its column, by the feature's name."""
+    claimed = chain.columns.claim_all([feature.name for feature in program.features])
+    names = {name: sql_name(column) for name, column in claimed.items()}
+    worded = [source for source in program.inputs if not source.feature.kind.is_numeric]
+    cells = {s.feature.name: _cell(chain, s.feature, names[s.feature.name]) for s in worded}
+    source = chain.last or "source"
+    raw = [named(names[s.feature.name], f"{source}.{sql_name(s.feature.column)}") for s in program.inputs]
+    chain.add("cells", "", [*_constants(with_spaces=bool(worded)), *raw], is_stored=False)
+    if worded:
+        columns = [column for cell in cells.values() for column in _text_columns(cell)]
+        chain.add("texts", "A category is compared as bare text, whatever its collation.", ["*", *columns])
+    if numbered := [cells[source.feature.name] for source in worded if _has_numbers(source)]:
+        chain.add("numbers", "The number that a cell holds or spells.", ["*", *map(_number_column, numbered)])
+    values = [
+        named(names[s.feature.name], _value(s, names[s.feature.name], cells), declaration_of(s.feature))
+        for s in program.inputs
+    ]
+    comment = "Each feature's value, or NULL for a gap. A number takes the first WHEN, and NaN or a word the rest."
+    chain.add("inputs", comment, values or ["infinity"])
+    derive_features(chain, program, names)
+    return names
 
 
 def fault_of(feature: Feature, name: str) -> str:
     """Holds if the value in this column is invalid. Empty if it cannot be."""
     match feature.kind:
         case Kind.INTEGER:
-            return "{0} NOT BETWEEN {1} AND {2} OR {0} <> ROUND({0})".format(name, *domain(feature))
+            outside = "{} NOT BETWEEN {} AND {}".format(name, *domain(feature))
+            special = "".join(f" AND {name} <> {int(value)}" for value in special_positions(feature))
+            return f"{outside}{special} OR {name} <> ROUND({name})"
         case Kind.NUMBER | Kind.FLOAT32:
             return f"{name} <> {name} + 0"
         case Kind.FLAG | Kind.ORDINAL:
@@ -42,82 +86,101 @@ def fault_of(feature: Feature, name: str) -> str:
             return ""
 
 
-def _cell(feature: Feature) -> str:
-    return f"source.{sql_name(feature.column)}"
+def _constants(with_spaces: bool) -> list[str]:
+    comment = "Only in SQLite may a column mix numbers with words, and only there is '1' unequal to 1."
+    columns = [
+        named("has_types", "'1' = 1", comment),
+        named("infinity", as_double("CASE WHEN '1' = 1 THEN 'inf' ELSE '9e999' END")),
+    ]
+    if with_spaces:
+        spaces = by_engine(f"CHAR({wrapped(map(str, SPACES), INDENT)})", "||".join(f"CHR({c})" for c in SPACES))
+        columns.append(named("spaces", spaces))
+    return columns
 
 
-def _trimmed(feature: Feature) -> str:
-    return f"TRIM(CAST({_cell(feature)} AS TEXT))"
+def _cell(chain: Chain, feature: Feature, raw: str) -> _Cell:
+    stem = identifier(feature.name)
+    return _Cell(raw, *(chain.column(f"{stem}_{part}") for part in ("text", "stored", "number")))
 
 
-def _number(feature: Feature, gaps: Gaps) -> str:
+def _text_columns(cell: _Cell) -> list[str]:
+    text = f"CAST({cell.raw} AS TEXT)"
+    types = ", ".join(sql_string(name.replace("_", " ")) for name in _NUMBER_TYPES.split())
+    is_stored = by_engine(
+        f"typeof({cell.raw}) IN ('integer', 'real')",
+        f"SPLIT_PART(CAST(pg_typeof({cell.raw}) AS TEXT), '(', 1) IN ({types})",
+    )
+    trimmed = by_engine(f"COALESCE(TRIM({text}, spaces), '')", f"COALESCE(TRIM({text}, spaces), '') COLLATE \"C\"")
+    return [named(cell.text, trimmed), named(cell.is_stored, is_stored)]
+
+
+def _number_column(cell: _Cell) -> str:
+    """SQLite converts a text that spells a number as it compares it with one."""
+    number = as_double(cell.text)
+    sqlite = f"CASE WHEN {cell.is_stored} THEN {cell.raw} WHEN {cell.text} <= infinity THEN {number} END"
+    return named(cell.number, by_engine(sqlite, f"CASE WHEN {cell.text} ~ {_DECIMAL} THEN {number} END"))
+
+
+def _has_numbers(source: Input) -> bool:
+    is_text = (isinstance(value, str) for value in spellings_of(source))
+    return source.feature.kind is Kind.FLAG or bool(source.gap_numbers) or not all(is_text)
+
+
+def _value(source: Input, name: str, cells: Mapping[str, _Cell]) -> str:
+    if source.feature.kind.is_numeric:
+        return _number(source, name)
+    cell = cells[source.feature.name]
+    gaps = [among(cell.text, map(sql_string, ("", *source.gap_texts)))]
+    gaps.append(f"{cell.is_stored} AND {cell.text} IN ('NaN', 'nan', '-nan')")
+    gaps += [equals(cell.number, Kind.NUMBER, code) for code in source.gap_numbers]
+    branches = _flag(cell) if source.feature.kind is Kind.FLAG else _category(source, cell)
+    return case([(" OR ".join(gaps), "NULL"), *branches])
+
+
+def _number(source: Input, cell: str) -> str:
     """Only a number passes the first test: NaN is above infinity, and so in SQLite is a word.
 
     SQLite converts text that spells a number as it compares it with a CAST. A word that is no gap stays
     as it is, since a cast would make it 0, and `fault_of` finds it.
     """
-    cell, text = _cell(feature), _trimmed(feature)
-    number = f"CAST({cell} AS DOUBLE PRECISION)"
-    markers = gaps.numbers_as(feature.kind)
-    if markers:
-        listed = " OR ".join(equals(number, feature.kind, marker) for marker in markers)
-        number = f"CASE WHEN NOT ({listed}) THEN {number} END"
-    words = wrapped(map(sql_string, sorted({*GAP_WORDS, *gaps.texts})), INDENT + 2)
+    kind, codes = source.feature.kind, source.gap_numbers
+    number, text = as_double(cell), f"TRIM(CAST({cell} AS TEXT))"
+    if codes:
+        number = f"CASE WHEN NOT ({' OR '.join(equals(number, kind, code) for code in codes)}) THEN {number} END"
+    words = wrapped(map(sql_string, sorted({*GAP_WORDS, *source.gap_texts})), INDENT + 2)
     other = cell
-    if feature.kind is not Kind.INTEGER:
-        up, down = ("NULL" if float(end) in markers else end for end in ("infinity", "-infinity"))
+    if kind is not Kind.INTEGER:
+        up, down = ("NULL" if float(end) in codes else end for end in ("infinity", "-infinity"))
         other = (
             f"CASE REPLACE(LOWER({text}), 'infinity', 'inf'){NEW_LINE}"
             f"  WHEN 'inf' THEN {up} WHEN '+inf' THEN {up} WHEN '-inf' THEN {down} ELSE {cell} END"
         )
-    return case(
-        [
-            f"WHEN {cell} <= infinity THEN {number}",
-            f"WHEN has_types OR {text} IN ({NEW_LINE}  {words}) THEN NULL",
-            f"ELSE {other}",
-        ]
-    )
+    is_gap = f"has_types OR {text} IN ({NEW_LINE}  {words})"
+    return case([(f"{cell} <= infinity", number), (is_gap, "NULL"), ("", other)])
 
 
-def _flag(name: str, gaps: Gaps) -> str:
-    gap_texts = sorted({text.lower() for text in (*GAP_WORDS, *gaps.texts, *_number_texts(gaps.numbers))})
-    codes = FLAG_WORDS | {"0.0": 0, "1.0": 1}
-    branches = []
-    for code in (0, 1):
-        texts = sorted(text for text, meaning in codes.items() if meaning == code and text not in gap_texts)
-        branches += [f"WHEN {among(name, map(sql_string, texts))} THEN {code}"] if texts else []
-    return case([*branches, f"WHEN NOT {among(name, map(sql_string, gap_texts))} THEN {_INVALID_CODE}"])
+def _flag(cell: _Cell) -> list[tuple[str, str]]:
+    return [
+        (f"{cell.number} = 1 OR LOWER({cell.text}) IN ('true', 'yes')", "1"),
+        (f"{cell.number} = 0 OR LOWER({cell.text}) IN ('false', 'no')", "0"),
+        (f"NOT {among(cell.text, map(sql_string, sorted(GAP_WORDS)))}", _INVALID_CODE),
+    ]
 
 
-def _category(feature: Feature, name: str, gaps: Gaps) -> str:
+def _category(source: Input, cell: _Cell) -> list[tuple[str, str]]:
+    feature = source.feature
     is_nominal = feature.kind is Kind.NOMINAL
     results = {
-        text: "NULL" if to is None else sql_string(to) if is_nominal else str(feature.codes[to])
-        for text, to in _categories_by_text(feature, gaps).items()
-        if not (is_nominal and text == to)
+        value: sql_string(category) if is_nominal else str(feature.codes[category])
+        for value, category in spellings_of(source).items()
     }
-    branches = [f"WHEN {sql_string(text)} THEN {result}" for text, result in results.items()]
-    return f"CASE {name} {wrapped(branches, INDENT, '')} ELSE {name if is_nominal else _INVALID_CODE} END"
-
-
-def _categories_by_text(feature: Feature, gaps: Gaps) -> dict[str, str | None]:
-    """None for a gap."""
-    spellings = spellings_of(Input(feature, *gaps))
-    meanings: dict[str, str | None] = {text: to for text, to in spellings.items() if isinstance(text, str)}
-    meanings |= dict.fromkeys(("", *gaps.texts, *_number_texts(gaps.numbers)))
-    if any(isinstance(meaning_of(category), str) for category in feature.values):
-        return meanings
-    # The column may hold numbers or Booleans, which each engine spells in its own way.
-    for number, category in spellings.items():
-        if not isinstance(number, str):
-            words = [str(bool(number)).lower()] if number in (0, 1) else []
-            meanings |= {text: category for text in _number_texts([number]) + words if text not in meanings}
-    return meanings | {text: None for text in ("nan", "-nan", "NaN") if text not in meanings}
-
-
-def _number_texts(numbers: Iterable[float]) -> list[str]:
-    texts = []
-    for number in numbers:
-        is_whole = math.isfinite(number) and number % 1 == 0
-        texts += [f"{int(number)}", f"{int(number)}.0"] if is_whole else [repr(number)]
-    return texts
+    other = _INVALID_CODE if not is_nominal else "NULL" if feature.is_closed else cell.text
+    texts = {sql_string(value): result for value, result in results.items() if isinstance(value, str)}
+    as_text = lookup(cell.text, {t: to for t, to in texts.items() if t != to or other != cell.text}, other)
+    # Doubles cannot tell greater whole numbers apart, so those go by their digits.
+    numbers = {sql_double(n): to for n, to in results.items() if not isinstance(n, str) and abs(n) < 2**53}
+    words = {sql_string(word): results[number] for word, number in _STORED_WORDS.items() if number in results}
+    if not numbers and not words:
+        return [("", as_text)]
+    as_number = lookup(cell.number, numbers, lookup(f"LOWER({cell.text})", words, as_text))
+    return [(cell.is_stored, as_number), ("", as_text)]

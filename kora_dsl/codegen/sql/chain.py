@@ -1,0 +1,61 @@
+"""The steps of a query: named tables, each selected from the one before."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kora_dsl.codegen.literals import sql_name
+from kora_dsl.codegen.names import Scope
+from kora_dsl.codegen.sql.expressions import SQLITE_ONLY
+from kora_dsl.ir import Classifier
+
+_OWN_COLUMNS = ("has_types", "infinity", "spaces", "invalid", "gap", "forced", "top", "true", "false")
+"""SQLite renames a column that is called by one of the last two."""
+
+
+class Chain:
+    """With `is_numbered`, each step has a row for each of the table's, and carries its number."""
+
+    def __init__(self, model: Classifier, *, is_numbered: bool = False) -> None:
+        given = [model.target, model.id, model.group, model.weight, model.time]
+        given += [feature.column for feature in model.features if feature.formula is None]
+        self._outputs = Scope(column.lower() for column in given if column)
+        self._tables = Scope([model.name.lower()])
+        self._steps: list[str] = []
+        self.row = self.output("kora_row") if is_numbered else ""
+        self.columns = Scope([*_OWN_COLUMNS, self.row])
+        self.last = ""
+
+    @property
+    def text(self) -> str:
+        return ",\n".join(self._steps).lstrip()
+
+    @property
+    def differs_by_engine(self) -> bool:
+        return any(SQLITE_ONLY in step for step in self._steps)
+
+    def output(self, name: str) -> str:
+        """A name for a column of the result, apart from those that the user's table is known to have."""
+        return self._outputs.claim(name)
+
+    def column(self, name: str) -> str:
+        return sql_name(self.columns.claim(name))
+
+    def add(
+        self, name: str, comment: str, columns: Sequence[str], source: str = "", *, is_stored: bool = True
+    ) -> str:
+        """An engine computes a stored step once, where it would else copy it into each use."""
+        source = source or self.last
+        carried = [self.row] if self.row and "*" not in columns else []
+        select = "SELECT\n      " + ",\n      ".join([*carried, *columns])
+        return self.define(name, comment, select + f"\n    FROM {source}" * bool(source), is_stored=is_stored)
+
+    def define(self, name: str, comment: str, query: str, *, is_stored: bool = True, header: str = "") -> str:
+        self.last = self._tables.claim(name)
+        start = f"  -- {comment}\n" * bool(comment) + f"  {self.last}{header} AS {'MATERIALIZED ' * is_stored}"
+        self._steps.append(f"{start}(\n    {query}\n  )")
+        return self.last
+
+
+def named(name: str, expression: str, comment: str = "") -> str:
+    return f"-- {comment}\n      " * bool(comment) + f"{expression}{'' if expression.endswith(' ') else ' '}AS {name}"
