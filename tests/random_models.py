@@ -2,13 +2,16 @@
 
 import math
 import random
+from dataclasses import replace
 
 import numpy as np
 
 from kora_dsl import ir
-from kora_dsl.ir.regions import domain, next_above, next_below, position
+from kora_dsl.ir.formulas import computed
+from kora_dsl.ir.regions import domain, next_above, next_below, position, special_positions
 from kora_dsl.language.parser import parse
 from kora_dsl.language.printer import format_classifier
+from kora_dsl.table.derive import with_computed
 from kora_dsl.table.table import Table
 
 PLAIN_NAMES = [f"f{number}" for number in range(12)]
@@ -50,23 +53,36 @@ FLOAT_CUTS = [
 DOUBLE_CUTS = [*FLOAT_CUTS, "16777217", "0.30000000000000004", "-1e300", "1e-300"]
 INFINITIES = ["inf", "-inf"]
 UNLISTED = "never seen"
+CONSTANTS = ["2", "3", "0", "0.1", "1e30", "1e-30", "46341", "2147483647"]
 
 
-def random_model(seed, *, kinds=tuple(ir.Kind), awkward=True, name=None):
-    """A checked model, as the parser gives it. With `awkward`, its names break careless generators."""
+def random_model(seed, *, kinds=tuple(ir.Kind), awkward=True, name=None, full=False):
+    """A checked model, as the parser gives it. With `awkward`, its names break careless generators.
+
+    With `full`, it may have computed features, gap codes, special values, open nominals, words for reasons,
+    an `always` that abstains, and a cut-off.
+    """
     rng = random.Random(seed)
     texts = AWKWARD_TEXTS if awkward else [f"v{number}" for number in range(9)]
-    names = rng.sample(AWKWARD_NAMES if awkward else PLAIN_NAMES, rng.randint(1, 8))
+    pool = AWKWARD_NAMES if awkward else PLAIN_NAMES
+    names = rng.sample(pool, rng.randint(1, 8))
     features = [_feature(rng, feature_name, rng.choice(kinds), texts) for feature_name in names]
+    if full:
+        features = [_with_options(rng, feature, texts) for feature in features]
+        for computed_name in rng.sample([name for name in pool if name not in names], rng.randint(0, 3)):
+            features += _computed(rng, computed_name, features)
     classes = tuple(rng.sample(texts, rng.choice([2, 2, 3, 5])))
     rule_names = iter(rng.sample([*texts, *(f"r{number}" for number in range(20))], 20))
     largest = rng.choice([2, 2, 15, 1000, 10**7])
+    has_cutoff = full and len(classes) == 2 and rng.random() < 0.4
+    scored = classes[1:] if has_cutoff else classes
+    answers = (*classes, "" if "abstain" in classes else "abstain") if full else classes
 
     def conditions():
         return tuple(_condition(rng, rng.choice(features)) for _ in range(rng.choice([1, 1, 2, 2, 3])))
 
     def points():
-        labels = rng.sample(classes, rng.randint(1, len(classes)))
+        labels = rng.sample(scored, rng.randint(1, len(scored)))
         return tuple((label, rng.randint(-largest, largest)) for label in labels)
 
     model = ir.Classifier(
@@ -76,13 +92,16 @@ def random_model(seed, *, kinds=tuple(ir.Kind), awkward=True, name=None):
         format=ir.FORMAT,
         features=tuple(features),
         always=tuple(
-            ir.Always(next(rule_names), conditions() + conditions(), rng.choice(classes))
+            ir.Always(next(rule_names), conditions() + conditions(), rng.choice(answers))
             for _ in range(rng.choice([0, 0, 1, 2]))
         ),
         base=points() if rng.random() < 0.7 else (),
         rules=tuple(ir.Rule(next(rule_names), conditions(), points()) for _ in range(rng.randint(0, 12))),
         vote=_vote(rng, classes, largest),
     )
+    if has_cutoff:
+        cutoff = classes[1], rng.randint(-largest, largest)
+        model = replace(model, vote=replace(model.vote, cutoff=cutoff, threshold=0, strongest=False, ties=()))
     return parse(format_classifier(model))
 
 
@@ -90,7 +109,7 @@ def random_table(model, seed, rows=100):
     """Valid rows for every feature: gaps, each cut and its neighbours, extremes, and unlisted categories."""
     rng = random.Random(seed)
     columns, unlisted = {}, {}
-    for feature in model.features:
+    for feature in (feature for feature in model.features if feature.formula is None):
         values = _telling_values(model, feature)
         gap_share = 0.04 if feature.required else 0.15
         cells = [math.nan if rng.random() < gap_share else rng.choice(values) for _ in range(rows)]
@@ -100,13 +119,13 @@ def random_table(model, seed, rows=100):
             texts = [UNLISTED if cell == len(feature.values) else None for cell in cells]
             unlisted[feature.name] = np.array(texts, object)
     labels = np.array([rng.randrange(len(model.classes)) for _ in range(rows)], np.int32)
-    return Table(rows, columns, labels, unlisted=unlisted)
+    return with_computed(model, Table(rows, columns, labels, unlisted=unlisted))
 
 
 def rows_of(model, table):
     """The table as a user would pass it: one dict for each row, with None for a gap."""
     return [
-        {feature.name: _cell(feature, float(table.columns[feature.name][row])) for feature in model.features}
+        {f.name: _cell(f, float(table.columns[f.name][row])) for f in model.features if f.formula is None}
         for row in range(table.rows)
     ]
 
@@ -122,14 +141,15 @@ def _cell(feature, value):
 def _telling_values(model, feature):
     low, high = domain(feature)
     if not feature.kind.is_numeric:
-        return range(low, high + 1)
+        return range(low, high + 1 + feature.is_closed)
     values = [low, high, 0.0, -0.0, 1.0]
     for condition in (c for rule in model.all_rules for c in rule.conditions if c.feature == feature.name):
         texts = [getattr(condition, part) for part in ("cut", "low", "high") if hasattr(condition, part)]
         for cut in (position(feature, text) for text in [*texts, *getattr(condition, "values", ())]):
             values += [cut, next_above(feature.kind, cut), next_below(feature.kind, cut)]
     is_integer = feature.kind is ir.Kind.INTEGER
-    return [value for value in values if low <= value <= high and not (is_integer and value % 1)]
+    valid = [value for value in values if low <= value <= high and not (is_integer and value % 1)]
+    return valid + special_positions(feature)
 
 
 def _feature(rng, name, kind, texts):
@@ -138,7 +158,38 @@ def _feature(rng, name, kind, texts):
     return ir.Feature(name, kind, values, bounds, required=rng.choice([None, None, False, True]))
 
 
+def _with_options(rng, feature, texts):
+    """No cut is ever one of these gap codes, since a rule may not test one."""
+    if feature.kind.is_numeric:
+        special = rng.choice([(), (), ("-7", "-8"), ("0",), ("99999",)])
+        feature = replace(feature, special=special, missing=rng.choice([(), (), ("-12345", "n.a.")]))
+    elif rng.random() < 0.3:
+        feature = replace(feature, missing=("-99", "n.a."), open=feature.kind is ir.Kind.NOMINAL)
+    return replace(feature, reason=rng.choice([None, None, "too high", rng.choice(texts)]))
+
+
+def _computed(rng, name, features):
+    """One feature, or none if there is nothing to compute it from."""
+    known = {f.name: f for f in features if f.kind.is_numeric or f.kind is ir.Kind.FLAG}
+
+    def formula(depth, may_be_constant=False):
+        if may_be_constant and rng.random() < 0.3:
+            return ir.Constant(rng.choice(CONSTANTS))
+        if not depth or rng.random() < 0.15:
+            return ir.Name(rng.choice(list(known)))
+        operator = rng.choice(["+", "-", "*", "/", "+", "-", "*", "/", "neg", "abs", "min", "max"])
+        operands = [formula(depth - 1)] + [formula(depth - 1, True)] * (operator not in ("neg", "abs"))
+        return ir.Operation(operator, tuple(rng.sample(operands, len(operands))))
+
+    if not known:
+        return []
+    feature = computed(name, formula(rng.randint(1, 3)), known)
+    return [replace(feature, required=rng.choice([None, None, None, True]))]
+
+
 def _cut(rng, feature):
+    if feature.special and rng.random() < 0.3:
+        return rng.choice(feature.special)
     if feature.kind is ir.Kind.FLAG:
         return rng.choice(["true", "false", "1", "no"])
     if not feature.kind.is_numeric:

@@ -17,7 +17,11 @@ from kora_dsl.seal import has_seal
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL")
     parser.add_argument(
-        "--emit", type=_targets, default=(), metavar="c,python,sql,json", help="default: the model's `emit`"
+        "--emit",
+        type=_targets,
+        default=(),
+        metavar=",".join(EMIT_TARGETS),
+        help="default: the model's `emit`",
     )
     console.add_output_arguments(parser)
 
@@ -33,7 +37,7 @@ def run(arguments: Namespace) -> int:
 def announce_files(model: Classifier, written: list[Path]) -> None:
     """Say what was written, and name any code beside it that other rules produced."""
     console.wrote(written)
-    for suffix in ("c", "py", "sql", "json"):
+    for suffix in ("c", "py", "sql", "scores.sql", "json"):
         path = written[0].with_name(f"{model.name}.{suffix}")
         if path not in written and path.is_file():
             text = path.read_text(encoding="utf-8", errors="replace")

@@ -3,19 +3,32 @@
 from __future__ import annotations
 
 import math
+import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from kora_dsl.audit.verify.machines import HOST, MACHINES, Machine
+from kora_dsl.audit.verify.stream import verify_streams
 from kora_dsl.audit.verify.verification import Answer, Code, Mismatch, Result, Verification, find_code
 from kora_dsl.cli import console
+from kora_dsl.cli.requirements import verdict_records, verdict_table
 from kora_dsl.codegen.literals import shortest_repr
 from kora_dsl.diagnostics import printable, suggest
 from kora_dsl.ir import Classifier, Kind
+from kora_dsl.ir.figures import FIGURES, Verdict, check
 from kora_dsl.language.hashes import rules_hash
-from kora_dsl.language.printer import format_rule, quote
+from kora_dsl.language.printer import format_requirement, format_rule, quote
+from kora_dsl.table.reading import read_rows
 
 _RULES_SHOWN = 5
+_TITLES = {
+    "rows": "rows",
+    "flash": "flash (bytes)",
+    "ram": "RAM (bytes)",
+    "stack": "stack (bytes)",
+    "mean_cycles": "cycles (mean)",
+    "most_cycles": "cycles (most)",
+}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,32 +40,62 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--code", type=Path, metavar="DIR", help="where NAME.c and NAME.h are (default: beside the model)"
     )
+    parser.add_argument(
+        "--cflags",
+        type=_flags,
+        default=[],
+        metavar="FLAGS",
+        help="for the compiler, as in --cflags='-O2 -flto'",
+    )
     console.add_json_argument(parser)
 
 
 def run(arguments: Namespace) -> int:
     model = console.load_model(arguments.model)
-    for machine in arguments.on:
+    machines = [machine.with_flags(arguments.cflags) for machine in arguments.on]
+    for machine in machines:
         machine.check_tools()
     code = find_code(model, arguments.code or arguments.model.parent, must_exist=arguments.code is not None)
     for path in code.paths:
         if rules_hash(model).encode() not in code.files[path.name]:
             console.notice(f"{path} was generated from other rules than this model's; compile it again")
-    table = None
-    if arguments.data is not None:
-        from kora_dsl.table.reading import read_rows
-
-        table = read_rows(model, arguments.data, console.notice)
-    verification = Verification(model, code, table)
-    results = list(verification.results(arguments.on))
-    agrees = not any(result.mismatches for result in results)
+    has_rows = arguments.data is not None and not model.window
+    verification = Verification(
+        model, code, read_rows(model, arguments.data, console.notice) if has_rows else None
+    )
+    results = list(verification.results(machines))
+    if model.window:
+        # The streams' figures cover the whole pipeline, and so replace those of the rules alone.
+        results = [Result(f"{r.target} (rules)", r.rows, r.mismatches, r.first_mismatch) for r in results]
+        results[:0] = verify_streams(model, code, machines, arguments.data, console.notice)
+    verdicts = _verdicts(model, results)
+    is_ok = not any(result.mismatches for result in results) and all(verdict.is_met for verdict in verdicts)
     if arguments.json:
         rows = {"data_rows": verification.data_rows, "probes": verification.probes}
-        summary = {"ok": agrees, "rules_hash": rules_hash(model), "files": list(map(str, code.paths)), **rows}
-        console.print_json(summary | {"results": list(map(_as_json, results))})
+        summary = {"ok": is_ok, "rules_hash": rules_hash(model), "files": list(map(str, code.paths)), **rows}
+        details = {"results": list(map(_as_json, results)), "requirements": verdict_records(verdicts)}
+        console.print_json(summary | details)
     else:
         _print_results(model, code, verification, results)
-    return 0 if agrees else 1
+        if verdicts:
+            print(f"\n{verdict_table(verdicts)}")
+    return 0 if is_ok else 1
+
+
+def _verdicts(model: Classifier, results: list[Result]) -> list[Verdict]:
+    """A requirement must hold on every chip that was run. The host's figures count only if none was."""
+    on_chips = [result for result in results if result.target in MACHINES and MACHINES[result.target].chip]
+    verdicts = []
+    for requirement in model.requirements:
+        name = requirement.figure
+        if FIGURES[name].command == "verify":
+            values = [getattr(result, name) for result in (name != "mismatches" and on_chips) or results]
+            judged = [check([requirement], {name: v})[0] for v in sorted(set(values) - {None}, reverse=True)]
+            verdicts += sorted(judged, key=lambda verdict: verdict.is_met)[:1]
+            if not judged:
+                where = "avr" if name.endswith("cycles") else "cortex-m"
+                console.notice(f"`{format_requirement(requirement)}` was not checked; use --on {where}")
+    return verdicts
 
 
 def _print_results(model: Classifier, code: Code, verification: Verification, results: list[Result]) -> None:
@@ -60,15 +103,14 @@ def _print_results(model: Classifier, code: Code, verification: Verification, re
     suffixes = ["c", "h", "py"] if any(result.target == "python" for result in results) else ["c", "h"]
     names = (f"{model.name}.{suffix}" for suffix in suffixes)
     print("Code:", printable(", ".join(read.get(name, f"{name} (generated afresh)") for name in names)))
-    print(f"Rows: {verification.data_rows:,} of data, {verification.probes:,} around cuts, gaps and limits\n")
-    header = ("target", "result", "rows", "flash (bytes)", "stack (bytes)", "cycles (mean)", "cycles (most)")
-    lines: list[tuple[str, ...]] = [header]
+    given = "a window each in the streams" if model.window else f"{verification.data_rows:,} of data"
+    print(f"Rows: {given}, {verification.probes:,} around cuts, gaps and limits\n")
+    titles = {name: title for name, title in _TITLES.items() if name != "ram" or model.window}
+    lines: list[tuple[str, ...]] = [("target", "result", *titles.values())]
     for result in results:
-        figures = (result.rows, result.flash, result.stack, result.mean_cycles, result.most_cycles)
+        figures = (getattr(result, name) for name in titles)
         verdict = f"{result.mismatches:,} DIFFER" if result.mismatches else "agrees"
-        lines.append(
-            (result.target, verdict, *("" if figure is None else f"{figure:,}" for figure in figures))
-        )
+        lines.append((result.target, verdict, *("" if n is None else f"{n:,}" for n in figures)))
     columns = [column for column in zip(*lines, strict=True) if any(column[1:])]
     print(console.format_table(list(zip(*columns, strict=True)), "<<"))
     for result in results:
@@ -97,7 +139,8 @@ def _describe(model: Classifier, target: str, mismatch: Mismatch) -> list[str]:
 def _said(answer: Answer) -> str:
     verdict = answer.outcome if answer.label is None else quote(answer.label)
     scores = ", ".join(f"{quote(label)} {score}" for label, score in answer.scores.items())
-    return f"{verdict}, with scores {scores}" if scores else verdict
+    risk = "" if answer.risk is None else f", and a risk of {answer.risk:.2%}"
+    return f"{verdict}, with scores {scores}{risk}" if scores else verdict
 
 
 def _as_json(result: Result) -> dict[str, object]:
@@ -113,6 +156,13 @@ def _as_json(result: Result) -> dict[str, object]:
             "found": mismatch.found._asdict(),
         }
     return described
+
+
+def _flags(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError:
+        raise ArgumentTypeError(f"a quote is not closed in {text!r}") from None
 
 
 def _machines(text: str) -> list[Machine]:

@@ -106,7 +106,11 @@ def _formula(node: ir.Formula) -> Object:
         case ir.Operation():
             return described | {"operator": node.operator, "operands": list(map(_formula, node.operands))}
         case ir.Statistic():
-            return described | {"statistic": node.name, "signals": node.signals, "parameters": node.parameters}
+            return described | {
+                "statistic": node.name,
+                "signals": node.signals,
+                "parameters": node.parameters,
+            }
 
 
 def _rule(rule: ir.AnyRule, model: ir.Classifier) -> Object:

@@ -146,7 +146,9 @@ class _Module:
             f"{python_string(category) if feature.kind is Kind.NOMINAL else feature.codes[category]}"
             for value, category in spellings_of(source).items()
         )
-        return self._table(f"_VALUES_OF_{self._variable(feature).upper()}", f"{{\n    {wrapped(pairs, 4)}\n}}")
+        return self._table(
+            f"_VALUES_OF_{self._variable(feature).upper()}", f"{{\n    {wrapped(pairs, 4)}\n}}"
+        )
 
     def _table(self, name: str, text: str) -> str:
         if text not in self.tables:

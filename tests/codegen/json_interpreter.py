@@ -5,14 +5,22 @@ import operator
 import numpy as np
 
 BOUNDS = {"<=": operator.le, "<": operator.lt, ">": operator.gt, ">=": operator.ge}
+OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+OPERATIONS |= {"neg": operator.neg, "abs": abs, "min": min, "max": max}
+TYPES = {"integer": int, "float32": np.float32, "number": np.float64}
 
 
 def evaluate(model, row):
     """The prediction, scores and fired rules, or None for an invalid row."""
-    features = {f["name"]: f for f in model["features"] if f["used"] or f["required"]}
-    markers = model["missing"]["numbers"]
+    features, values = {f["name"]: f for f in model["features"] if f["needed"]}, {}
     try:
-        values = {name: _read(feature, row[name], markers) for name, feature in features.items()}
+        for name, feature in features.items():
+            if "formula" in feature:
+                value = _computed(feature["formula"], features, values)
+                values[name] = None if value is None else float(value)
+            else:
+                codes = model["missing"]["numbers"] + feature.get("missing", {}).get("numbers", [])
+                values[name] = _read(feature, row[name], codes)
     except ValueError:
         return None
 
@@ -57,6 +65,10 @@ def _read(feature, value, markers):
     is_numeric = feature["type"] in ("number", "float32", "integer")
     if value is None or (is_numeric and _scaled(feature, value) in [_scaled(feature, m) for m in markers]):
         return None
+    if _is_special(feature, value):
+        return _scaled(feature, value)
+    if feature.get("closed") and value not in feature["values"]:
+        return None
     if feature["type"] == "integer" and not feature["range"][0] <= value <= feature["range"][1]:
         raise ValueError
     if feature["type"] == "flag" and value not in (False, True):
@@ -64,10 +76,38 @@ def _read(feature, value, markers):
     return _scaled(feature, value)
 
 
+def _is_special(feature, value):
+    return any(_scaled(feature, value) == _scaled(feature, code) for code in feature.get("special", ()))
+
+
+@np.errstate(all="ignore")
+def _computed(node, features, values):
+    as_type = TYPES[node["type"]]
+    if "feature" in node:
+        result = values[node["feature"]]
+        if result is None or _is_special(features[node["feature"]], result):
+            return None
+    elif "constant" in node:
+        result = float(node["constant"])
+    else:
+        operands = [_computed(operand, features, values) for operand in node["operands"]]
+        if any(operand is None for operand in operands):
+            return None
+        result = OPERATIONS[node["operator"]](*map(as_type, operands))
+    result = as_type(result)
+    if as_type is int:
+        return result if abs(result) <= 2**31 - 1 else None
+    if not np.isfinite(result):
+        return None
+    return result if abs(result) > np.finfo(as_type).smallest_normal else as_type(0)
+
+
 def _holds(condition, feature, value):
     name = condition["operator"]
     if value is None or name in ("missing", "present"):
         return (value is None) == (name == "missing")
+    if not name.endswith("in") and _is_special(feature, value):
+        return False
     if name in BOUNDS:
         return BOUNDS[name](value, _scaled(feature, condition["value"]))
     if name.endswith("in"):

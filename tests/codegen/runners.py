@@ -16,11 +16,12 @@ from kora_dsl.audit.verify.python_code import expressible, row_of
 from kora_dsl.codegen import generate
 from kora_dsl.codegen.c.interface import interface_of
 from kora_dsl.codegen.literals import sql_name
-from kora_dsl.codegen.lowering import lower
-from kora_dsl.ir import Classifier, Kind
+from kora_dsl.codegen.lowering import Program, lower
+from kora_dsl.ir import Kind
 from kora_dsl.language.parser import parse
 from tests.random_models import random_model, random_table
 
+FORMS = ("c", "c-compact")
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 SQL_TYPES = {
@@ -32,17 +33,21 @@ SQL_TYPES = {
 
 
 class Case(NamedTuple):
-    model: Classifier
+    program: Program
     files: dict
     rows: np.ndarray
     expected: Answers
+
+    @property
+    def model(self):
+        return self.program.model
 
     def text(self, suffix):
         return self.files[f"{self.model.name}.{suffix}"]
 
     def as_dicts(self):
         """Each row that text can express, with its label, scores and fired rules; None for an invalid one."""
-        for index in np.flatnonzero(expressible(self.model, self.rows)):
+        for index in np.flatnonzero(expressible(self.program, self.rows)):
             decision = self.expected.decisions[index, 0]
             flags = np.unpackbits(self.expected.fired[index])
             answer = {
@@ -50,21 +55,23 @@ class Case(NamedTuple):
                 "scores": dict(zip(self.model.classes, self.expected.scores[index].tolist(), strict=True)),
                 "fired": [rule.name for rule, flag in zip(self.model.all_rules, flags, strict=False) if flag],
             }
-            yield row_of(self.model, self.rows[index]), None if decision == INVALID else answer
+            yield row_of(self.program, self.rows[index]), None if decision == INVALID else answer
 
 
-def case_of(model, most_probes=150, targets=("c", "python", "sql", "json")):
-    """Random rows, a share of the probes that `kora verify` makes, and the extremes that end those."""
-    table = random_table(model, 0, 40)
-    drawn = np.array([table.columns[f.name] for f in model.needed_features], np.float64).reshape(-1, 40).T
-    probes = probe_rows(model, interface_of(lower(model)))
-    rows = np.concatenate([drawn, probes[:: len(probes) // most_probes + 1], probes[-60:]])
-    return Case(model, generate(model, targets), rows, expected_answers(model, rows))
+def case_of(model, most_probes=150, rows=None):
+    """Unless given: random rows, a share of the probes of `kora verify`, and the extremes that end them."""
+    program = lower(model)
+    if rows is None:
+        table = random_table(model, 0, 40)
+        drawn = np.array([table.columns[f.name] for f in model.needed_inputs], np.float64).reshape(-1, 40).T
+        probes = probe_rows(program)
+        rows = np.concatenate([drawn, probes[:: len(probes) // most_probes + 1], probes[-60:]])
+    return Case(program, generate(model, ["python", "sql", "json"]), rows, expected_answers(program, rows))
 
 
 @cache
 def random_cases(count):
-    return [case_of(random_model(seed)) for seed in range(count)]
+    return [case_of(random_model(seed, full=True)) for seed in range(count)]
 
 
 def model_of(body, name="m", classes="a, b"):
@@ -89,22 +96,28 @@ def write(folder, *file_sets):
             (folder / name).write_text(text, encoding="utf-8")
 
 
-def assert_c_agrees(cases, folder, *compiler):
+@cache
+def c_files(model, form):
+    return generate(model, [form])
+
+
+def assert_c_agrees(cases, form, folder, *compiler):
     """All the models share one translation unit, and so one program."""
-    write(folder, *(case.files for case in cases))
+    write(folder, *(c_files(case.model, form) for case in cases))
     parts, stream = ['#include "rig.h"'], b""
-    for number, (model, _, rows, _) in enumerate(cases):
-        interface = interface_of(lower(model))
-        program = c_code.program_text(model, interface, f"{model.name}.c", window=0)
-        parts.append(program.replace("void RigRun(", f"static void Run{number}("))
-        stream += len(rows).to_bytes(4, "little") + c_code.packed_rows(model, interface, rows).tobytes()
+    for number, (program, _, rows, _) in enumerate(cases):
+        interface = interface_of(program)
+        text = c_code.program_text(program, interface, f"{program.model.name}.c", window=0)
+        parts.append(text.replace("void RigRun(", f"static void Run{number}("))
+        stream += len(rows).to_bytes(4, "little") + c_code.packed_rows(program, interface, rows).tobytes()
     parts.append(f"void RigRun(void) {{ {' '.join(f'Run{number}();' for number in range(len(cases)))} }}")
     write(folder, {"all.c": "\n".join(parts)})
     run(*compiler, "-std=c99", f"-I{RIG}", "all.c", RIG / "rig.c", "-o", "all", cwd=folder)
     output = answers_in(run(folder / "all", input=stream))
     for case in cases:
         records = np.frombuffer(output, c_code.record_type(output), len(case.rows), offset=8)
-        assert not len(disagreements(case.expected, c_code.answers_of(records))), case.model.name
+        wrong = disagreements(case.program, case.expected, c_code.answers_of(records))
+        assert not len(wrong), (case.model.name, case.rows[wrong[0]].tolist())
         output = output[8 + records.nbytes :]
 
 
@@ -158,29 +171,37 @@ def assert_micropython_agrees(cases, folder, program):
     assert [json.loads(line) for line in output.splitlines()] == expected
 
 
-def select(engine, model, types, rows, query=None):
-    """The predictions for rows that go into a fresh table with these column types, by column name."""
+def load(engine, model, types, rows):
+    """Put the rows into a fresh table with these column types, by column name."""
     table = sql_name(model.name)
     columns = "".join(f", {sql_name(column)} {sql_type}" for column, sql_type in types.items())
     engine.execute(f"DROP TABLE IF EXISTS {table}")
     engine.execute(f"CREATE TABLE {table} (row_number INTEGER{columns})")
     engine.insert(table, [(number, *row) for number, row in enumerate(rows)])
+
+
+def select(engine, model, types, rows, query=None):
+    load(engine, model, types, rows)
     found = engine.execute(query or generate(model, ["sql"])[f"{model.name}.sql"]).fetchall()
     assert [row[0] for row in found] == list(range(len(rows)))
     assert [len(row) for row in found] == [len(types) + 2] * len(rows)
     return [row[-1] for row in found]
 
 
-def assert_sql_agrees(case, engine):
-    features = case.model.needed_features
-    rows, answers = zip(*case.as_dicts(), strict=True)
+def sql_table(case):
+    """The column types and the cells for a case's rows. Half of the gaps in floats are NaN."""
+    features = case.model.needed_inputs
 
     def sent(feature, value, number):
         if value is None and feature.kind in (Kind.NUMBER, Kind.FLOAT32) and number % 2:
             return math.nan
         return int(value) if isinstance(value, bool) else value
 
-    cells = [[sent(f, row[f.name], number) for f in features] for number, row in enumerate(rows)]
-    types = {feature.column: SQL_TYPES.get(feature.kind, "TEXT") for feature in features}
-    found = select(engine, case.model, types, cells, case.text("sql"))
-    assert found == [answer and answer["prediction"] for answer in answers], case.model.name
+    cells = [[sent(f, row[f.name], n) for f in features] for n, (row, _) in enumerate(case.as_dicts())]
+    return {feature.column: SQL_TYPES.get(feature.kind, "TEXT") for feature in features}, cells
+
+
+def assert_sql_agrees(case, engine):
+    found = select(engine, case.model, *sql_table(case), case.text("sql"))
+    for label, (row, answer) in zip(found, case.as_dicts(), strict=True):
+        assert label == (answer and answer["prediction"]), (case.model.name, row)

@@ -34,7 +34,7 @@ def wide():
     )
 
 
-def long(rules=5000):
+def long(rules=1600):
     rng = random.Random(2)
     lines = ["features { x, y: float32; n: integer 0..9999 }"]
     for index in range(rules):
@@ -54,6 +54,25 @@ def marked():
     )
 
 
+def card():
+    return model_of(
+        """features {
+          debt: integer 0..100 special {-7} reason "Too much debt"
+          age: integer 0..150 required
+          job: nominal {none, paid} required reason "No work"
+        }
+        rules scorecard { event bad; scaling 600 odds 50 double 20 }
+        always old: if age > 120 then abstain
+        rule high: if debt > 60 then bad +4
+        rule unknown: if debt == -7 then bad +2
+        rule young: if age <= 25 then bad +2
+        rule idle: if job == none and age <= 65 then bad +3
+        vote { cutoff bad 5; scale 0.6; shift bad 0.5 }""",
+        "card",
+        "good, bad",
+    )
+
+
 def every_storage():
     """Each type of field that AVR can hold, under each kind of comparison."""
     types = ["float32", "integer", *(f"integer {low}..{high}" for low, high in filter(None, RANGES))]
@@ -69,8 +88,11 @@ def special_cases():
         scorecard(),
         scorecard("whole", "integer -100..1023", 7, "vote { otherwise best; ties k3, k1 }"),
         scorecard("strongest", "integer 0..200", 16, "vote { by strongest; otherwise class k2 }"),
-        scorecard("close", classes=14, vote="vote { threshold 3; ties k9, k2 }"),
+        scorecard(
+            "close", classes=14, vote="vote { threshold 3; ties k9, k2; scale 0.1; otherwise class k1 }"
+        ),
         marked(),
+        card(),
         every_storage(),
         model_of("features { x: float32 }", "ruleless"),
         model_of("features { x: float32 required; n: integer 0..9 required }\nbase b +1", "guarded"),

@@ -8,6 +8,7 @@ import pytest
 
 from kora_dsl import codegen
 from tests.codegen import json_interpreter, runners, shapes
+from tests.codegen.runners import FORMS
 
 
 @pytest.fixture(scope="module")
@@ -35,26 +36,14 @@ def test_micropython(cases, large, need, tmp_path):
     runners.assert_micropython_agrees(cases + large, tmp_path, need("micropython"))
 
 
-def test_micropython_takes_no_stray_text_for_a_number(need, tmp_path):
-    model = runners.model_of("features { x: float32 }\nrule r: if x <= 1 then a +1")
-    runners.write(tmp_path, codegen.generate(model, ["python"]))
-    script = """import m\nfor x in ("0.5", "", ".", "-", "1_0"):
-        try: print(m.predict({"x": x}))
-        except ValueError: print("no")"""
-    assert runners.run(need("micropython"), "-c", script, cwd=tmp_path).split() == b"a None no no no".split()
+@pytest.mark.parametrize("form", FORMS)
+def test_c_under_sanitizers(cases, large, need, tmp_path, form):
+    runners.assert_c_agrees(cases + large, form, tmp_path, need("gcc"), *runners.SANITIZERS)
 
 
-def test_c_as_a_table_under_sanitizers(cases, large, need, tmp_path):
-    runners.assert_c_agrees(cases + large, tmp_path, need("gcc"), *runners.SANITIZERS)
-
-
-def test_c_as_straight_code_under_sanitizers(cases, need, tmp_path):
-    runners.assert_c_agrees(cases[:16], tmp_path, need("gcc"), "-Og", *runners.SANITIZERS)
-
-
-@pytest.mark.parametrize(("compiler", "level"), [("gcc", "-O2"), ("clang", "-Os")])
-def test_c_under_fast_math(cases, need, tmp_path, compiler, level):
-    runners.assert_c_agrees(cases[16:], tmp_path, need(compiler), level, "-ffast-math")
+@pytest.mark.parametrize(("form", "compiler", "level"), [("c", "gcc", "-O2"), ("c-compact", "clang", "-Os")])
+def test_c_under_fast_math(cases, need, tmp_path, form, compiler, level):
+    runners.assert_c_agrees(cases[20:], form, tmp_path, need(compiler), level, "-ffast-math")
 
 
 def test_sql(cases, engine):

@@ -1,10 +1,10 @@
 """The sensor example, from its spec to a sketch that runs on a simulated Uno."""
 
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
+from kora_dsl.audit.verify.machines import AVR
 from tests.codegen.runners import run
 
 SPECS = Path(__file__).parents[2] / "specs"
@@ -54,6 +54,5 @@ def test_the_sketch_builds_and_reports_dead_sensors(kora, need, tmp_path):
     linking = ["-std=gnu++11", "-Wl,--gc-sections", "sketch.o", "pump.o", "-o", "sketch.elf"]
     run(*build, *sources, *linking, cwd=tmp_path)
 
-    simulator = [need("simavr"), "-m", "atmega328p", "-f", "16000000", tmp_path / "sketch.elf"]
-    result = subprocess.run(simulator, capture_output=True, timeout=120)
-    assert b"no answer: check the sensors" in result.stdout + result.stderr  # nothing is wired to the pins
+    need("simavr")
+    assert b"no answer: check the sensors" in AVR.execute(tmp_path, "sketch.elf")  # no pin is wired

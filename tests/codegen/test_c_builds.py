@@ -2,14 +2,16 @@
 
 import re
 import subprocess
+from pathlib import Path
 
+import numpy as np
 import pytest
 
+from kora_dsl.audit.verify.machines import AVR, CORTEX_M
 from kora_dsl.codegen import generate
-from kora_dsl.codegen.c.reserved import is_reserved
 from kora_dsl.ir import Kind
 from tests.codegen import shapes
-from tests.codegen.runners import WARNINGS, model_of, run, write
+from tests.codegen.runners import FORMS, WARNINGS, c_files, model_of, module_of, run, write
 from tests.random_models import random_model
 
 COMPILERS = {
@@ -18,36 +20,29 @@ COMPILERS = {
     "arm-none-eabi-gcc": ["-mcpu=cortex-m0plus", "-mthumb"],
     "avr-gcc": ["-mmcu=atmega328p"],
 }
+DEVICES = Path(__file__).parents[2] / "docs/devices.md"
+ADVISORY = """1.2 2.3 2.4 2.5 2.6 2.7 4.2 5.9 8.7 8.9 8.11 8.13 10.5 11.4 11.5 12.1 12.3 12.4 13.3 13.4 15.1 15.4 15.5
+    17.8 18.4 18.5 19.2 20.1 20.5 20.10 21.12"""
 SHORT_KINDS = tuple(kind for kind in Kind if kind is not Kind.NUMBER)
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """With `all.c`, which holds many models, and `few.c`, for builds that optimise and so take longer."""
+@pytest.fixture(scope="module", params=FORMS)
+def folder(tmp_path_factory, request):
+    """With `all.c`, which holds many models, and `few.c`, which holds some that compute nothing."""
     folder = tmp_path_factory.mktemp("c")
     special = [case.model for case in shapes.special_cases() if case.model.name != "marked"]
-    models = [random_model(seed, kinds=SHORT_KINDS) for seed in range(100, 116)] + special
-    write(folder, *(generate(model, ["c"]) for model in models))
+    models = [random_model(seed, kinds=SHORT_KINDS, full=True) for seed in range(100, 116)] + special
+    write(folder, *(c_files(model, request.param) for model in models))
     includes = [f'#include "{model.name}.c"\n' for model in models]
-    write(folder, {"all.c": "".join(includes), "few.c": "".join(includes[:2] + includes[-5:])})
-    write(folder, {"unrolled.h": "".join(f"#define {model.name.upper()}_UNROLL 1\n" for model in models)})
+    write(folder, {"all.c": "".join(includes), "few.c": "".join(includes[-6:])})
     return folder
 
 
-@pytest.mark.parametrize("language", [["-xc", "-std=c99"], ["-xc++", "-std=c++11"]], ids=["c99", "c++"])
+@pytest.mark.parametrize("standard", ["c99", "c++98", "c++11"])
 @pytest.mark.parametrize("compiler", COMPILERS)
-def test_it_compiles_without_a_warning(need, folder, compiler, language):
-    for form in ([], ["-include", "unrolled.h"]):
-        run(
-            need(compiler),
-            *COMPILERS[compiler],
-            *language,
-            *WARNINGS,
-            *form,
-            "-fsyntax-only",
-            "all.c",
-            cwd=folder,
-        )
+def test_it_compiles_without_a_warning(need, folder, compiler, standard):
+    language = ["-xc++" if "+" in standard else "-xc", f"-std={standard}"]
+    run(need(compiler), *COMPILERS[compiler], *language, *WARNINGS, "-fsyntax-only", "all.c", cwd=folder)
 
 
 @pytest.mark.parametrize("level", ["-Os", "-O2"])
@@ -60,6 +55,81 @@ def test_optimised_code_needs_no_library_and_no_ram(need, folder, tmp_path, comp
     sections = run(need(f"{tools}size"), "-A", tmp_path / "few.o").decode().splitlines()
     in_ram = (".data", ".bss", ".rodata") if compiler == "avr-gcc" else (".data", ".bss")
     assert [line for line in sections if line.startswith(in_ram) and line.split()[1] != "0"] == []
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_integer_formulas_need_no_floating_point_unit(need, tmp_path, form):
+    features = "features { t: float32; high, low: integer 0..300; area = abs(high - low) * high }"
+    write(tmp_path, generate(model_of(f"{features}\nrule r: if area > 9 and t > 0.5 then a +1"), [form]))
+    run(need("arm-none-eabi-gcc"), *COMPILERS["arm-none-eabi-gcc"], "-Os", "-c", "m.c", cwd=tmp_path)
+    assert run(need("arm-none-eabi-nm"), "--undefined-only", tmp_path / "m.o") == b""
+
+
+def test_it_has_no_macro_with_arguments_and_no_assembly(folder):
+    sources = "".join(path.read_text(encoding="utf-8") for path in folder.glob("*.[ch]"))
+    assert not re.search(r"^#define \w+\(|\b_*asm_*\b|__OPTIMIZE", sources, re.MULTILINE)
+
+
+def test_misra_finds_only_the_deviations_that_the_docs_list(need, folder):
+    listed = re.findall(r"^\| Rule (\d+\.\d+) ", DEVICES.read_text(encoding="utf-8"), re.MULTILINE)
+    assert len(listed) <= 3 and set(listed) <= set(ADVISORY.split())
+    names = [
+        "card",
+        "stored",
+        "guarded",
+        "ruleless",
+        "strongest",
+        "whole",
+        *(f"m{n}" for n in range(100, 106)),
+    ]
+    command = [
+        need("cppcheck"),
+        "--quiet",
+        "--addon=misra",
+        "--template={id} {file}:{line}",
+        "-D__CPPCHECK__",
+    ]
+    result = subprocess.run(
+        [*command, *(f"{n}.c" for n in names)], cwd=folder, capture_output=True, text=True
+    )
+    findings = dict(line.removeprefix("misra-c2012-").split(" ", 1) for line in result.stderr.splitlines())
+    assert findings and {rule: place for rule, place in findings.items() if rule not in listed} == {}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_full_16_bit_range_costs_little_more_than_a_narrower_one(need, tmp_path, form):
+    sizes = []
+    for declared in ("integer -32767..32767", "integer -32768..32767"):
+        write(tmp_path, generate(shapes.scorecard("m", declared, classes=3), [form]))
+        need("avr-gcc"), need("arm-none-eabi-gcc")
+        sizes.append(np.array([chip.flash_bytes(tmp_path, "m.c", "m_predict") for chip in (CORTEX_M, AVR)]))
+    assert (sizes[1] / sizes[0]).max() < 1.2
+
+
+def test_tables_stay_in_reach_beside_72_kb_of_other_data_in_flash(need, tmp_path):
+    """On an ATmega2560. The other data is linked first, and the user's names sort on either side of Kora's."""
+    need("simavr"), need("avr-gcc")
+    case = next(case for case in shapes.special_cases() if case.model.name == "card")
+    arrays = "".join(f"const char {name}[24000] PROGMEM = {{1}};\n" for name in ("aa", "mm", "zz"))
+    write(tmp_path, {"fonts.c": f"#include <avr/pgmspace.h>\n{arrays}"})
+    main = """#include <avr/pgmspace.h>
+        #include <avr/interrupt.h>
+        #include <avr/sleep.h>
+        #include "card.h"
+        static void print(const char *text) { while (pgm_read_byte(text)) UDR0 = pgm_read_byte(text++); }
+        int main(void) {
+            const card_input x = {90, 20, CARD_JOB_PAID};
+            print(card_label(card_predict(&x))), print(card_rule_name(1));
+            UDR0 = card_risk(&x) / 100;
+            cli(); sleep_mode();
+        }"""
+    write(tmp_path, c_files(case.model, "c-compact"), {"main.c": main})
+    run("avr-gcc", "-mmcu=atmega2560", "-Os", "fonts.c", "main.c", "card.c", "-o", "mega.elf", cwd=tmp_path)
+    assert (tmp_path / "mega.elf").stat().st_size > 72_000
+    risk = module_of(case.model)["probabilities"]({"debt": 90, "age": 20, "job": "paid"})["bad"]
+    assert AVR.with_flags(["-mmcu=atmega2560"]).execute(tmp_path, "mega.elf") == b"badhigh%c" % int(
+        100 * risk
+    )
 
 
 def test_a_number_feature_is_refused_where_double_is_short(need, tmp_path):
@@ -110,16 +180,9 @@ def test_names_keep_clear_of_the_standard_headers(need, tmp_path):
         run(need("gcc"), language, *WARNINGS, "-fsyntax-only", "all.c", cwd=tmp_path)
 
 
-def test_the_source_leaves_other_people_s_macros_alone(need, folder, tmp_path):
-    sources = "".join(path.read_text(encoding="utf-8") for path in folder.glob("*.c"))
-    macros = set(re.findall(r"^#(?:define|undef) (\w+)", sources, re.MULTILINE))
-    own = {macro for macro in macros if not macro.endswith("_UNROLL")}
-    assert all(macro.startswith("KORA_") and is_reserved(macro) for macro in own)
-
-    bare = sorted(macro.removeprefix("KORA_") for macro in own)
-    assert {"IF", "ABOVE", "FLOAT", "OPTIONAL"} <= set(bare)
-    lines = [*(f"#define {name} 7 + 7" for name in bare), '#include "all.c"']
-    lines += [f"#if {name} != 14\n#error {name}\n#endif" for name in bare]
-    write(tmp_path, {"user.c": "\n".join(lines) + "\n"})
-    for form in ([], ["-include", "unrolled.h"]):
-        run(need("gcc"), *WARNINGS, *form, "-I.", "-fsyntax-only", tmp_path / "user.c", cwd=folder)
+def test_every_macro_starts_with_the_model_s_name(folder):
+    for path in folder.glob("*.h"):
+        text = path.read_text(encoding="utf-8") + path.with_suffix(".c").read_text(encoding="utf-8")
+        assert {name.split("_")[0] for name in re.findall(r"^#define (\w+)", text, re.M)} == {
+            path.stem.upper()
+        }

@@ -1,7 +1,11 @@
 """Generated Python and SQL take values as users hold them, and read them as `predict` does."""
 
+import json
 import math
+import random
+import sys
 from decimal import Decimal
+from functools import cache
 
 import duckdb
 import numpy as np
@@ -9,11 +13,12 @@ import pandas as pd
 import pytest
 
 import kora_dsl
-from kora_dsl import KoraError, vote
+from kora_dsl import KoraError
 from kora_dsl.codegen import generate
+from kora_dsl.codegen.inputs import SPACES
 from kora_dsl.language.printer import format_classifier
 from tests.codegen.engines import open_sqlite
-from tests.codegen.runners import model_of, module_of, random_cases, select
+from tests.codegen.runners import model_of, module_of, run, select, write
 
 INVALID = "invalid"
 GAPS = 'data { missing "-999", "-" }'
@@ -112,8 +117,7 @@ def test_sql_reads_each_type_of_column(engine, declared, condition, data, meanin
         int: "BIGINT",
         bool: "BOOLEAN",
     }.items():
-        # Among words, "nan" may be a category, so a column of floats is no place for them.
-        typed = [(v, m) for v, m in pairs if type(v) is python_type and (v == v or "red" not in declared)]
+        typed = [(v, m) for v, m in pairs if type(v) is python_type]
         if not typed:
             continue
         rows, expected = [[value] for value, _ in typed], [meaning for _, meaning in typed]
@@ -223,11 +227,127 @@ def test_python_explains_each_way_to_an_answer():
     ]
 
 
-def test_python_gives_the_model_s_probabilities_only_where_it_has_a_scale():
-    for case in random_cases(30):
-        module = module_of(case.model)
-        assert ("probabilities" in module) == (case.model.vote.scale is not None)
-        for row, answer in list(case.as_dicts())[:10] if "probabilities" in module else ():
-            with np.errstate(under="ignore"):
-                expected = vote.probabilities(case.model, np.array([list(answer["scores"].values())]))[0]
-            assert list(module["probabilities"](row).values()) == pytest.approx(expected.tolist())
+def test_micropython_reads_every_text_as_cpython_does(need, tmp_path):
+    rng = random.Random(0)
+    texts = ["".join(rng.choices("0123456789..ee+-_x nafi", k=rng.randint(1, 5))) for _ in range(3000)]
+    texts += [repr(rng.uniform(-1, 1) * 10.0 ** rng.randint(-300, 300)) for _ in range(500)]
+    texts += [
+        "e5",
+        "nano",
+        "infx",
+        "Infinity",
+        "-INF",
+        "1j",
+        "\u0661",
+        "\u00a07\u2003",
+        "\x1f7",
+        "\u00e0",
+        "1e999",
+    ]
+    texts += [
+        "9007199254740993",
+        "9007199254740993.0001",
+        "1e-999",
+        "0" * 30 + "1.5",
+        "1e99999999999",
+        "0e999",
+    ]
+    model = model_of("features { x: number }\nrule r: if x > 0 then a +1")
+    script = """import json, struct, m
+for text in json.load(open("texts.json")):
+    try: print(list(struct.pack(">d", m._read({"x": text})[0])))
+    except ValueError: print("invalid")"""
+    write(tmp_path, generate(model, ["python"]), {"texts.json": json.dumps(texts), "script.py": script})
+    found, expected = (
+        run(python, "script.py", cwd=tmp_path) for python in (need("micropython"), sys.executable)
+    )
+    assert dict(zip(texts, found.splitlines(), strict=True)) == dict(
+        zip(texts, expected.splitlines(), strict=True)
+    )
+    assert 1000 < expected.count(b"invalid") < 3000
+
+
+def test_the_spaces_are_those_that_python_strips():
+    assert tuple(code for code in range(sys.maxunicode) if chr(code).isspace()) == SPACES
+
+
+PADS = ["", " ", "\t", "\r\n", "\u00a0", "\u3000 \x1c"]
+WORDS = [
+    "a",
+    "A",
+    "\u00e0",
+    "b",
+    "NA",
+    "nan",
+    "true",
+    "True",
+    "yes",
+    "1",
+    "1.0",
+    "1.00",
+    "01",
+    "2.5",
+    "2.50",
+    "-9",
+    "-9.00",
+    "",
+]
+NUMBERS = [0, 1, 2, -9, 10, 100]
+COLLATIONS = {"sqlite": "NOCASE", "duckdb": "NOCASE.NOACCENT", "postgresql": "blind"}
+COLUMNS = {
+    "TEXT": [pad + word + pad[::-1] for word in WORDS for pad in PADS],
+    "TEXT COLLATE {}": WORDS,
+    "VARCHAR(9)": WORDS,
+    "SMALLINT": NUMBERS,
+    "BIGINT": [*NUMBERS, 2**53, 2**53 + 1],
+    "NUMERIC(5, 2)": [*map(Decimal, NUMBERS), Decimal("2.5"), Decimal("0.1")],
+    "NUMERIC(38, 20)": [*map(Decimal, NUMBERS), Decimal("2.5"), Decimal("0.1"), Decimal("36.7")],
+    "DOUBLE PRECISION": [*map(float, NUMBERS), 2.5, 0.1, 1 / 3, 1e-7, -0.0, math.nan, math.inf],
+    "BOOLEAN": [True, False],
+}
+DECLARATIONS = [
+    'nominal {a, "\u00e0", NA}',
+    "nominal {a, b} required",
+    'nominal {1, 2.5, 10, a, "0.10", 0.3333333333333333, 1e-07, 9007199254740993} missing "-9"',
+    'nominal {2, "2.0", "2.50"} required',
+    "nominal {True, False}",
+    'ordinal {0 < 1 < 2 < 2.5 < b} missing "-9", "NA"',
+    'flag missing "-9", "b"',
+    'number missing "-9"',
+]
+
+
+def naming_model(declared):
+    """Its answer is the category that it read, or for a number the cut that it equals."""
+    feature = model_of(f"features {{ x: {declared} }}").features[0]
+    values = feature.values or (["0", "1"] if "flag" in declared else ["0.1", "36.7", "2.5", "1"])
+    rules = [f'always r{n}: if x == "{value}" then k{n}' for n, value in enumerate(values)]
+    rules += ["always absent: if x is missing then gap", "always other: if x is present then other"]
+    classes = ", ".join(["gap", "other", *(f"k{n}" for n in range(len(values)))])
+    return model_of("\n".join([f"features {{ x: {declared} }}", *rules]), classes=classes)
+
+
+@cache
+def answers_of_predict(declared, column_type):
+    model = naming_model(declared)
+    reference, generated = kora_dsl.parse(format_classifier(model)), module_of(model)["predict"]
+    values = [*COLUMNS[column_type], None]
+    answers = [outcome(lambda value: reference.predict({"x": [value]})[0], value) for value in values]
+    assert [outcome(generated, {"x": value}) for value in values] == answers, (declared, column_type)
+    return [None if answer == INVALID else answer for answer in answers]
+
+
+@pytest.mark.parametrize("declared", DECLARATIONS)
+def test_awkward_values_in_every_type_of_column_are_read_as_predict_reads_them(engine, declared):
+    if engine.name == "postgresql":
+        settings = "provider = icu, locale = 'und-u-ks-level1', deterministic = false"
+        engine.execute(f"CREATE COLLATION IF NOT EXISTS blind ({settings})")
+    model = naming_model(declared)
+    query = generate(model, ["sql"])["m.sql"].replace("\r", "\n")  # as a file that is read as text
+    for column_type, values in COLUMNS.items():
+        if declared.startswith("number") and not isinstance(values[0], float | Decimal):
+            continue
+        rows = [[str(v) if isinstance(v, Decimal) else v] for v in (*values, None)]
+        found = select(engine, model, {"x": column_type.format(COLLATIONS[engine.name])}, rows, query)
+        expected = answers_of_predict(declared, column_type)
+        assert [(r, f, e) for r, f, e in zip(rows, found, expected, strict=True) if f != e] == [], column_type

@@ -11,10 +11,11 @@ from kora_dsl import ir
 from kora_dsl.audit.verify.answers import disagreements, expected_answers
 from kora_dsl.audit.verify.machines import MACHINES
 from kora_dsl.audit.verify.probes import probe_rows
-from kora_dsl.codegen.c.interface import interface_of
+from kora_dsl.codegen.lowering import lower
 from kora_dsl.ir.regions import box_of, next_above, next_below, position
 from kora_dsl.language.printer import format_classifier
 from tests.codegen import shapes
+from tests.codegen.runners import model_of
 from tests.random_models import random_model
 
 MODEL = """format 1
@@ -80,15 +81,59 @@ def test_it_measures_every_machine_on_more_rows_than_fit_in_flash(kora, model, c
     assert 50 < results["avr"]["mean_cycles"] <= results["avr"]["most_cycles"] < 2000
 
 
-def test_a_table_with_packed_points_agrees_on_the_chips(kora, model, chips):
-    model.write_text(format_classifier(shapes.scorecard()))
-    assert kora("compile", model, "--emit", "c", "--out", model.parent)[0] == 0
-    edit(
-        model.with_name("scorecard.c"),
-        "#define KORA_STEPS ",
-        "#define SCORECARD_UNROLL 0\n#define KORA_STEPS ",
-    )
-    assert kora("verify", model, "--on", "cortex-m,avr")[0] == 0
+def test_the_compact_form_agrees_on_the_chips(kora, model, chips):
+    model.write_text(format_classifier(replace(shapes.scorecard(), emit=("c-compact",))))
+    status, output, _ = kora("verify", model, "--on", "cortex-m,avr", "--json")
+    assert status == 0 and results_of(output)["cortex-m"]["flash"] < 900
+
+
+def test_requirements_are_checked_on_every_chip_that_measures_them(kora, model, chips):
+    model.write_text(MODEL + "require { accuracy >= 99%; flash <= 2000; most_cycles < 50; mismatches <= 0 }")
+    status, output, error = kora("verify", model)
+    assert status == 0 and "`most_cycles < 50` was not checked" in error and "accuracy" not in output + error
+    status, output, _ = kora("verify", model, "--on", "cortex-m,avr", "--json")
+    results, verdicts = results_of(output), json.loads(output)["requirements"]
+    assert status == 1 and not json.loads(output)["ok"]
+    assert [(verdict["value"], verdict["met"]) for verdict in verdicts] == [
+        (max(results["avr"]["flash"], results["cortex-m"]["flash"]), True),
+        (results["avr"]["most_cycles"], False),
+        (0, True),
+    ]
+
+
+def test_the_user_s_flags_are_those_that_are_run_and_measured(kora, compiled, chips):
+    edit(compiled.with_name("pump 2.c"), "level_key > 102", "level_key > LIMIT")
+    flags = "--cflags=-mmcu=atmega2560 -Wall -Wextra -Werror -DLIMIT="
+    runs = [
+        kora("verify", compiled, "--on", "avr", "--json", flags + end) for end in ("102 -O0", "'101' -flto")
+    ]
+    assert [status for status, _, _ in runs] == [0, 1]
+    assert results_of(runs[0][1])["avr"]["flash"] > 1.5 * results_of(runs[1][1])["avr"]["flash"]
+    status, _, error = kora("verify", compiled, "--on", "avr", "--cflags=-mmcu=attiny85")
+    assert status == 1 and "no simulator for -mmcu=attiny85" in error and "atmega2560" in error
+
+
+@pytest.mark.parametrize(
+    ("machine", "fault", "message"),
+    [
+        ("avr", "((void (*)(void))0x3FF0)()", "crashed"),
+        ("avr", "((void (*)(void))0)()", "crashed, and started again"),
+        ("avr", "*(volatile char *)0x0A00 = 1", "crashed"),
+        ("cortex-m", "((void (*)(void))0x100)()", "crashed"),
+    ],
+)
+def test_a_crash_fails_at_once(kora, compiled, chips, machine, fault, message):
+    edit(compiled.with_name("pump 2.c"), "bool is_valid = true;", f"bool is_valid = true; {fault};")
+    status, _, error = kora("verify", compiled, "--on", machine)
+    assert status == 1 and f"on {machine}, the C failed when run: it {message}" in error
+
+
+def test_a_wrong_risk_fails(kora, model):
+    model.write_text(format_classifier(shapes.card()))
+    assert kora("compile", model, "--out", model.parent)[0] == kora("verify", model)[0] == 0
+    edit(model.with_name("card.c"), " 5744,", " 5745,")
+    status, output, _ = kora("verify", model)
+    assert status == 1 and "a risk of 57.44%" in output and "a risk of 57.45%" in output
 
 
 def test_it_says_which_code_it_built(kora, compiled, tmp_path_factory):
@@ -113,10 +158,10 @@ def test_a_cut_moved_by_one_step_fails_on_every_machine(kora, compiled, chips):
     ("old", "new"),
     [
         ("-0x40600000", "-0x40600001"),
-        ("level, AT_MOST, 9)", "level, AT_MOST, 10)"),  # changes a score, and never the decision
-        ("LOW_END, 1023", "LOW_END, 1024"),
-        ("KORA_REQUIRE(FLOAT, temp) \\", "\\"),
-        ("second <= 1", "second <= 8"),
+        ("level_key < 10)", "level_key < 11)"),  # changes a score, and never the decision
+        ("value > 1023", "value > 1024"),
+        ("has_gap = (temp_key == PUMP_2_GAP32) ||", "has_gap ="),
+        ("second) > 1", "second) > 8"),
     ],
 )
 def test_other_slips_in_the_c_fail(kora, compiled, old, new):
@@ -180,14 +225,35 @@ def moved(condition, feature):
             )
 
 
+def test_the_probes_expose_every_moved_cut_on_a_computed_feature():
+    model = model_of(
+        """features {
+          mass, height: float32; high, low: integer 0..300; flow: number; kind: nominal {u, v}
+          bmi = mass / (height * height)
+          pulse = high - low
+          load = abs(pulse) * high
+          drift = max(flow - 1000, 0) / bmi
+        }
+        rule r1: if bmi in (18.5, 30] and kind == v then a +1
+        rule r2: if pulse > 57 and bmi < 1e-3 and low <= 100 then b +1
+        rule r3: if load >= 2146 then b +1
+        rule r4: if drift <= 0.37 and height > 1.5 then a +2"""
+    )
+    assert_moved_cuts_show(model)
+
+
 @pytest.mark.parametrize("seed", range(16))
 def test_the_probes_expose_every_moved_cut_that_changes_a_rule(seed, monkeypatch):
     if seed % 2:  # as for a large model, and with no random rows to help
         monkeypatch.setattr("kora_dsl.audit.verify.probes._UNSHARED_PROBES", 0)
         monkeypatch.setattr("kora_dsl.audit.verify.probes._MIXED_ROWS", 1)
-    model = random_model(seed, kinds=[kind for kind in ir.Kind if kind.is_numeric])
-    rows = probe_rows(model, interface_of(model))
-    expected = expected_answers(model, rows)
+    assert_moved_cuts_show(random_model(seed, kinds=[kind for kind in ir.Kind if kind.is_numeric]))
+
+
+def assert_moved_cuts_show(model):
+    program = lower(model)
+    rows = probe_rows(program)
+    expected = expected_answers(program, rows)
 
     def meaning(conditions):
         box = box_of(conditions, model.feature_named)
@@ -204,5 +270,7 @@ def test_the_probes_expose_every_moved_cut_that_changes_a_rule(seed, monkeypatch
                     replace(rule, conditions=conditions),
                     *model.rules[index + 1 :],
                 )
-                found = disagreements(expected, expected_answers(replace(model, rules=rules), rows))
+                found = disagreements(
+                    program, expected, expected_answers(lower(replace(model, rules=rules)), rows)
+                )
                 assert bool(np.size(found)) == (meaning(conditions) != meaning(rule.conditions)), changed

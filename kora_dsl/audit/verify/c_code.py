@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from jinja2 import StrictUndefined, Template
 from numpy.typing import NDArray
 
 from kora_dsl.audit.verify.answers import Answers, Rows
 from kora_dsl.audit.verify.machines import RIG, Machine
-from kora_dsl.codegen.c.interface import Field, Interface
+from kora_dsl.codegen.c.interface import Field, Interface, interface_of
+from kora_dsl.codegen.lowering import Program
+from kora_dsl.codegen.rendering import render
 from kora_dsl.diagnostics import KoraError
-from kora_dsl.ir import Classifier
 
 _STACK_WINDOW = 256
-"""Bytes of stack to watch, besides the scores."""
+"""Bytes of stack to watch, besides the scores and the features."""
 
 
 class Run(NamedTuple):
@@ -26,16 +26,19 @@ class Run(NamedTuple):
     """For each row; 0 where the machine cannot count them."""
 
 
-def run_c(
-    model: Classifier, interface: Interface, machine: Machine, folder: Path, rows: Rows, *options: str
-) -> Run:
+def run_c(program: Program, machine: Machine, folder: Path, rows: Rows, *options: str) -> Run:
     """Build `code/NAME.c` in the folder with these options, and call each of its functions on each row."""
-    window = _STACK_WINDOW + interface.score_bits // 8 * len(model.classes)
-    program = program_text(model, interface, f"code/{model.name}.h", window)
-    (folder / "program.c").write_text(program, encoding="utf-8")
-    sources = [f"code/{model.name}.c", "program.c"]
+    name, interface = program.model.name, interface_of(program)
+    scores = interface.score_bits // 8 * len(interface.classes)
+    window = (
+        _STACK_WINDOW + scores + len(program.branches) + (4 if machine.chip else 16) * len(program.features)
+    )
+    window = min(window, 2**16 - 1)
+    text = program_text(program, interface, f"code/{name}.h", window)
+    (folder / "program.c").write_text(text, encoding="utf-8")
+    sources, packed = [f"code/{name}.c", "program.c"], packed_rows(program, interface, rows)
     batches = []
-    for count, output in machine.run(folder, sources, options, packed_rows(model, interface, rows), window):
+    for count, output in machine.run(folder, sources, options, packed, window):
         record = record_type(output)
         if len(output) != 8 + count * record.itemsize:
             raise KoraError(f"on {machine.name}, the C stopped before it had answered every row")
@@ -44,19 +47,19 @@ def run_c(
     return Run(answers_of(records), int(records["stack"].max()), records["cycles"])
 
 
-def program_text(model: Classifier, interface: Interface, header: str, window: int) -> str:
-    text = (RIG / "program.c.jinja").read_text(encoding="utf-8")
-    template: Template = Template(
-        text, trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined
-    )
-    fields = [interface.fields[feature.name] for feature in model.needed_features]
-    prefix = interface.prefix
-    return template.render(header=header, name=prefix, NAME=prefix.upper(), fields=fields, window=window)
+def program_text(program: Program, interface: Interface, header: str, window: int) -> str:
+    text, prefix = (RIG / "program.c.jinja").read_text(encoding="utf-8"), interface.prefix
+    fields = fields_read(program, interface)
+    return render(text, header=header, name=prefix, NAME=prefix.upper(), fields=fields, window=window)
 
 
-def packed_rows(model: Classifier, interface: Interface, rows: Rows) -> NDArray[np.void]:
+def fields_read(program: Program, interface: Interface) -> list[Field]:
+    return [interface.fields[source.feature.name] for source in program.inputs]
+
+
+def packed_rows(program: Program, interface: Interface, rows: Rows) -> NDArray[np.void]:
     """Each row as the bytes that the program takes."""
-    fields = [interface.fields[feature.name] for feature in model.needed_features]
+    fields = fields_read(program, interface)
     packed = np.zeros(len(rows), [(field.name, _sent_as(field)) for field in fields])
     for field, column in zip(fields, rows.T, strict=True):
         marker = field.storage.marker
@@ -72,11 +75,12 @@ def record_type(output: bytes) -> np.dtype[np.void]:
         ("scores", "<i4", (classes,)),
         ("fired", "u1", ((rules + 7) // 8,)),
     ]
-    return np.dtype([*answers, ("stack", "<u2", ()), ("cycles", "<u4", ())])
+    return np.dtype([*answers, ("risk", "<i2", ()), ("stack", "<u2", ()), ("cycles", "<u4", ())])
 
 
 def answers_of(records: NDArray[np.void]) -> Answers:
-    return Answers(records["decisions"].astype(np.int32), records["scores"], records["fired"])
+    decisions, risks = records["decisions"].astype(np.int32), records["risk"].astype(np.float64)
+    return Answers(decisions, records["scores"], records["fired"], risks)
 
 
 def _sent_as(field: Field) -> str:

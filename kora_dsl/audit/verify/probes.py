@@ -4,17 +4,30 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl import vote
-from kora_dsl.audit.verify.answers import Rows, table_of
-from kora_dsl.codegen.c.interface import Field, Interface
-from kora_dsl.codegen.inputs import gaps_of
-from kora_dsl.ir import AnyRule, Classifier, Feature, Kind
-from kora_dsl.ir.regions import Region, box_of, domain, next_above, next_below, region_of
+from kora_dsl.audit.verify.answers import Rows, outcome_of, table_of
+from kora_dsl.audit.verify.c_code import fields_read
+from kora_dsl.audit.verify.solving import computed_probes, value_in
+from kora_dsl.codegen.c.interface import Field, interface_of
+from kora_dsl.codegen.inputs import Input
+from kora_dsl.codegen.lowering import Program
+from kora_dsl.ir import Condition, Feature
+from kora_dsl.ir.formulas import LEAST_NORMAL
+from kora_dsl.ir.regions import (
+    Region,
+    box_of,
+    domain,
+    next_above,
+    next_below,
+    region_of,
+    special_positions,
+    valid_region,
+)
 
 _MIXED_ROWS = 300
 _UNSHARED_PROBES = 3_000
@@ -24,34 +37,40 @@ Setting = dict[str, float]
 """Values for some of a row's features."""
 
 
-def probe_rows(model: Classifier, interface: Interface) -> Rows:
+def probe_rows(program: Program) -> Rows:
     """The same rows on every run."""
-    landmarks = _landmarks(model)
-    witnesses = [_witness(rule, model) for rule in model.all_rules]
+    model, landmarks = program.model, _landmarks(program)
+    inputs = {source.feature.name: source.feature for source in program.inputs}
+    direct = [[c for c in rule.conditions if c.feature in inputs] for rule in model.all_rules]
+    witnesses = [_witness(conditions, inputs) for conditions in direct]
     settings = [
         setting
-        for rule, witness in zip(model.all_rules, witnesses, strict=True)
-        for setting in _around_rule(rule, witness, model)
+        for conditions, witness in zip(direct, witnesses, strict=True)
+        if conditions
+        for setting in _around_rule(conditions, witness, inputs)
     ]
     if len(settings) > _UNSHARED_PROBES:
         settings = _shared(settings)
-    mixed = _filled(model, _mixtures(landmarks, len(settings) + _MIXED_ROWS), settings)
+    mixed = _filled(program, _mixtures(landmarks, len(settings) + _MIXED_ROWS), settings)
+    mixed = np.concatenate([mixed, computed_probes(program)])
     # With gaps elsewhere, few other rules fire to mask this one's points or verdict.
-    alone = _filled(model, np.full((len(witnesses) + 1, len(landmarks)), np.nan), witnesses)
+    alone = _filled(program, np.full((len(witnesses) + 1, len(landmarks)), np.nan), witnesses)
     extremes = [
-        {feature.name: value}
-        for feature in model.needed_features
-        for value in _extremes(interface.fields[feature.name], model)
+        {source.feature.name: value}
+        for source, field in zip(program.inputs, fields_read(program, interface_of(program)), strict=True)
+        for value in _extremes(source, field)
     ]
-    decided = np.tile(_clearest_row(model, mixed), (len(extremes), 1))
-    return np.concatenate([mixed, alone, _filled(model, decided, extremes)])
+    decided = np.tile(_clearest_row(program, mixed), (len(extremes), 1))
+    return np.concatenate([mixed, alone, _filled(program, decided, extremes)])
 
 
-def _around_rule(rule: AnyRule, witness: Setting, model: Classifier) -> Iterator[Setting]:
+def _around_rule(
+    conditions: Sequence[Condition], witness: Setting, inputs: Mapping[str, Feature]
+) -> Iterator[Setting]:
     """Each condition at its edges while the others hold, so that it alone settles whether the rule fires."""
     changes: dict[tuple[str, float], None] = {}
-    for condition in rule.conditions:
-        feature = model.feature_named[condition.feature]
+    for condition in conditions:
+        feature = inputs[condition.feature]
         for value in (*_edges(region_of(condition, feature), feature), math.nan):
             changes[feature.name, value] = None
     yield witness
@@ -71,12 +90,8 @@ def _shared(settings: list[Setting]) -> list[Setting]:
     return rows
 
 
-def _witness(rule: AnyRule, model: Classifier) -> Setting:
-    """Values on which the rule fires, if it can. They are finite where possible."""
-    box = box_of(rule.conditions, model.feature_named)
-    return {
-        name: min(region.ranges[0], key=abs) if region.ranges else math.nan for name, region in box.items()
-    }
+def _witness(conditions: Sequence[Condition], inputs: Mapping[str, Feature]) -> Setting:
+    return {name: value_in(region) for name, region in box_of(conditions, inputs).items()}
 
 
 def _edges(region: Region, feature: Feature) -> list[float]:
@@ -86,16 +101,16 @@ def _edges(region: Region, feature: Feature) -> list[float]:
     for low, high in region.ranges:
         edges += [next_below(feature.kind, low), low] if low > least else []
         edges += [high, next_above(feature.kind, high)] if high < greatest else []
-    return edges or [least, greatest]
+    return [*filter(valid_region(feature).holds, edges or [least, greatest]), *special_positions(feature)]
 
 
-def _landmarks(model: Classifier) -> list[list[float]]:
-    """For each needed feature, the values at which some condition changes."""
-    found = {feature.name: set(domain(feature)) for feature in model.needed_features}
-    for condition in {condition for rule in model.all_rules for condition in rule.conditions}:
-        feature = model.feature_named[condition.feature]
-        found[feature.name].update(_edges(region_of(condition, feature), feature))
-    return [sorted(values) for values in found.values()]
+def _landmarks(program: Program) -> list[list[float]]:
+    """For each input, the values at which some condition changes."""
+    found = []
+    for feature, _, _ in program.inputs:
+        regions = {region_of(c, feature) for c in set(program.model.conditions_on.get(feature.name, ()))}
+        found.append(sorted({*domain(feature), *(edge for r in regions for edge in _edges(r, feature))}))
+    return found
 
 
 def _mixtures(landmarks: list[list[float]], count: int) -> Rows:
@@ -107,33 +122,40 @@ def _mixtures(landmarks: list[list[float]], count: int) -> Rows:
     return rows
 
 
-def _filled(model: Classifier, rows: Rows, settings: list[Setting]) -> Rows:
-    columns = {feature.name: column for column, feature in enumerate(model.needed_features)}
+def _filled(program: Program, rows: Rows, settings: list[Setting]) -> Rows:
+    columns = {source.feature.name: column for column, source in enumerate(program.inputs)}
     for row, setting in zip(rows, settings, strict=False):
         for name, value in setting.items():
             row[columns[name]] = value
     return rows
 
 
-def _clearest_row(model: Classifier, rows: Rows) -> NDArray[np.float64]:
+def _clearest_row(program: Program, rows: Rows) -> NDArray[np.float64]:
     """One that the vote decides, other than as `otherwise` would, so that a gap changes its answer."""
-    outcome = vote.decide(model, table_of(model, rows)[0])
-    is_voted = outcome.reasons == vote.Reason.VOTE
-    is_distinct = outcome.decisions != model.class_codes.get(model.vote.fallback or "", vote.ABSTAIN)
-    row: NDArray[np.float64] = rows[np.argmax(is_voted & is_distinct)]
+    outcome = outcome_of(program, table_of(program, rows)[0])
+    is_clear = (outcome.reasons == vote.Reason.VOTE) & (outcome.decisions != program.vote.otherwise)
+    row: NDArray[np.float64] = rows[np.argmax(is_clear)]
     return row
 
 
-def _extremes(field: Field, model: Classifier) -> list[float]:
+def _extremes(source: Input, field: Field) -> list[float]:
     """Gaps, the ends of the range, and the invalid values just past them that the field can hold."""
     feature, storage = field.feature, field.storage
     low, high = domain(feature)
     if field.members:
-        return [math.nan, low, high, high + 1, -2]
-    markers = gaps_of(model).numbers_as(feature.kind)
-    if feature.kind is not Kind.INTEGER:
-        return [math.nan, -math.nan, low, high, 0.0, -0.0, *markers]
-    assert storage.limits is not None
-    least, greatest = storage.limits
-    values = (low - 1, low, high, high + 1, least, greatest, *markers)
+        return [math.nan, low, high, high + 1, len(field.members), -2]
+    codes = [*source.gap_numbers, *special_positions(feature)]
+    if storage.limits is None:
+        tiny = [next_above(feature.kind, 0.0), LEAST_NORMAL[feature.kind]]
+        return [math.nan, -math.nan, low, high, 0.0, -0.0, *tiny, *codes]
+    least, greatest = storage.limits if feature.formula is None else (low, high)  # as a statistic always is
+    values = (
+        low - 1,
+        low,
+        high,
+        high + 1,
+        least,
+        greatest,
+        *(c + step for c in codes for step in (-1, 0, 1)),
+    )
     return [math.nan, *(v for v in values if least <= v <= greatest and v != storage.marker and v == int(v))]

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from kora_dsl import vote
 from kora_dsl.audit.verify.answers import INVALID, Answers, Rows
+from kora_dsl.codegen.c.risk import CERTAIN, NO_RISK, risk_table
+from kora_dsl.codegen.lowering import Program
 from kora_dsl.diagnostics import KoraError
 from kora_dsl.ir import Classifier, Feature, Kind
 
@@ -19,42 +21,48 @@ UNLISTED = "(a value that is not listed)"
 _CELLS_PER_BLOCK = 500_000
 
 
-def run_python(model: Classifier, source: bytes, rows: Rows) -> Answers:
+def run_python(program: Program, source: bytes, rows: Rows) -> Answers:
+    model = program.model
     try:
         module: dict[str, Any] = {}
         exec(compile(source, f"{model.name}.py", "exec"), module)
-        return _answers(model, module, rows)
+        return _answers(program, module, rows)
     except Exception as error:  # an edited file may fail in any way
         raise KoraError(f"{model.name}.py does not run: {type(error).__name__}: {error}") from None
 
 
-def expressible(model: Classifier, rows: Rows) -> NDArray[np.bool_]:
+def expressible(program: Program, rows: Rows) -> NDArray[np.bool_]:
     """All rows but those with a code outside a nominal's enum, which no text stands for."""
     result = np.ones(len(rows), np.bool_)
-    for feature, column in zip(model.needed_features, rows.T, strict=True):
+    for (feature, _, _), column in zip(program.inputs, rows.T, strict=True):
         if feature.kind is Kind.NOMINAL:
             result &= ~((column < 0) | (column > len(feature.values)))
     return result
 
 
-def _answers(model: Classifier, module: dict[str, Any], rows: Rows) -> Answers:
-    step = 1 + _CELLS_PER_BLOCK // (rows.shape[1] + len(model.all_rules) + len(model.classes))
+def _answers(program: Program, module: dict[str, Any], rows: Rows) -> Answers:
+    step = 1 + _CELLS_PER_BLOCK // (rows.shape[1] + len(program.branches) + len(program.vote.base))
     blocks = [
-        _block_answers(model, module, rows[start : start + step]) for start in range(0, len(rows) or 1, step)
+        _block_answers(program, module, rows[start : start + step])
+        for start in range(0, len(rows) or 1, step)
     ]
     return Answers(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
-def _block_answers(model: Classifier, module: dict[str, Any], rows: Rows) -> Answers:
+def _block_answers(program: Program, module: dict[str, Any], rows: Rows) -> Answers:
+    model, risk = program.model, risk_table(program)
+    risks = np.full(len(rows), float(NO_RISK))
     predict, explain, scores_of = module["predict"], module["explain"], itemgetter(*model.classes)
     valid, scores, fired = [], [], []
     labels: list[str | None] = []
-    for index, row in enumerate(_as_passed(model, rows)):
+    for index, row in enumerate(_as_passed(program, rows)):
         try:
             prediction, explanation = predict(row), explain(row)
         except ValueError:
             continue
         valid.append(index)
+        if risk and (shares := module["probabilities"](row)):
+            risks[index] = CERTAIN * shares[model.classes[risk.event]]
         labels += prediction, explanation["prediction"]
         scores.append(scores_of(explanation["scores"]))
         fired.append(explanation["fired"])
@@ -63,7 +71,7 @@ def _block_answers(model: Classifier, module: dict[str, Any], rows: Rows) -> Ans
     all_decisions[valid] = np.array([codes[label] for label in labels], np.int32).reshape(-1, 2)
     all_scores = np.zeros((len(rows), len(model.classes)), np.int32)
     all_scores[valid] = np.array(scores, np.int32).reshape(-1, len(model.classes))
-    return Answers(all_decisions, all_scores, _packed(model, fired, valid, len(rows)))
+    return Answers(all_decisions, all_scores, _packed(model, fired, valid, len(rows)), risks)
 
 
 def _packed(model: Classifier, fired: list[list[str]], rows: list[int], row_count: int) -> NDArray[np.uint8]:
@@ -75,14 +83,14 @@ def _packed(model: Classifier, fired: list[list[str]], rows: list[int], row_coun
     return np.packbits(flags, axis=1)[:, : (len(positions) + 7) // 8]
 
 
-def row_of(model: Classifier, values: NDArray[np.float64]) -> dict[str, object]:
+def row_of(program: Program, values: NDArray[np.float64]) -> dict[str, object]:
     """A row as a user would pass it."""
-    return _as_passed(model, values[None])[0]
+    return _as_passed(program, values[None])[0]
 
 
-def _as_passed(model: Classifier, rows: Rows) -> list[dict[str, object]]:
+def _as_passed(program: Program, rows: Rows) -> list[dict[str, object]]:
     passed: list[dict[str, object]] = [{} for _ in range(len(rows))]
-    for feature, column in zip(model.needed_features, rows.T, strict=True):
+    for (feature, _, _), column in zip(program.inputs, rows.T, strict=True):
         name = feature.name
         for row, cell in zip(passed, _cells(feature, column), strict=True):
             row[name] = cell

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import Any
 
 from kora_dsl.codegen.c.arithmetic import operations_of, with_callees
@@ -10,6 +9,7 @@ from kora_dsl.codegen.c.compact import compact_rules, table_of
 from kora_dsl.codegen.c.interface import interface_of, signed_bits
 from kora_dsl.codegen.c.plain import plain_rules
 from kora_dsl.codegen.c.reading import Reading
+from kora_dsl.codegen.c.risk import risk_table
 from kora_dsl.codegen.literals import c_comment, c_string, wrapped
 from kora_dsl.codegen.lowering import Program
 from kora_dsl.codegen.rendering import Heading
@@ -23,6 +23,8 @@ def emit(program: Program, heading: Heading, *, compact: bool = False) -> dict[s
     tables = rules.pop("tables", {})
     if (vote.otherwise is None or vote.threshold < 0) and list(vote.tie_order) != sorted(vote.tie_order):
         tables["tie_order"] = table_of("tie_order", [("", vote.tie_order)])
+    risk = risk_table(program)
+    fetchers = {table.reader: table.type for table in tables.values()}
     lowest, highest = interface.score_range
     longest = max(len(model.classes), len(reading.slots), *(table.length for table in tables.values()), 0)
     values = {
@@ -36,7 +38,10 @@ def emit(program: Program, heading: Heading, *, compact: bool = False) -> dict[s
         "operations": operations_of(reading.helpers),
         "doubles_refusal": _doubles_refusal(program),
         "tables": tables,
-        "fetchers": {table.reader: table.type for table in tables.values()},
+        "fetchers": fetchers | ({"fetch_int16": "int16_t"} if risk else {}),
+        "risk": risk,
+        "risks": wrapped(map(str, risk.risks if risk else ()), 8),
+        "risk_bits": max(16, signed_bits(0, max(2 * (highest - lowest), vote.threshold))),
         "sum_bits": max(16, signed_bits(lowest, max(highest - lowest, vote.threshold + 1))),
         "index_bits": signed_bits(0, max(longest, len(program.branches))),
         "vote_comment": c_comment(vote.text),
@@ -46,8 +51,10 @@ def emit(program: Program, heading: Heading, *, compact: bool = False) -> dict[s
     }
     stream = {"c": "", "h": ""}
     if model.window:
-        stream = import_module("kora_dsl.codegen.stream.c").emit(program, interface, compact)
-    steps = ("preamble", "keys", "arithmetic", "compact" if compact else "plain", "vote")
+        from kora_dsl.codegen.stream import c as stream_c
+
+        stream = stream_c.emit(program, interface, compact)
+    steps = ("preamble", "keys", "arithmetic", "compact" if compact else "plain", "vote", "risk")
     return {
         "c": "".join(interface.render(f"c/{step}.c", **values, **rules) for step in steps) + stream["c"],
         "h": interface.render("c/header.h", **values, stream=stream["h"]),

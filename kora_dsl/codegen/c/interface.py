@@ -19,11 +19,12 @@ from kora_dsl.language.printer import format_feature, quote
 ENUM_MISSING = -1
 
 _FIXED_NAMES = """
-    class clear fired flag input label predict rule_name score scores
-    ABSTAIN CLASS_COUNT FLAG_FALSE FLAG_MISSING FLAG_TRUE INVALID KORA_H RULE_COUNT RULES_HASH
+    class clear fired flag input label predict risk rule_name score scores
+    ABSTAIN CLASS_COUNT FLAG_FALSE FLAG_MISSING FLAG_TRUE INVALID INPUTS_READ KORA_H
+    NO_RISK RULE_COUNT RULES_HASH
 """
 """What the header declares after the prefix. No name of the user's may take one of these."""
-_STREAM_NAMES = "push reset sample state WAIT"
+_STREAM_NAMES = "push reset sample state totals HOP MILLIHERTZ WAIT WINDOW"
 
 
 class Storage(NamedTuple):

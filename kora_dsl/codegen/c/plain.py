@@ -47,7 +47,7 @@ def _test(rule: Branch, reading: Reading) -> str:
     tests = []
     for clause in rule.clauses:
         feature = clause[0].feature
-        if feature.name not in settled:
+        if feature.name not in settled and clause[0].operator != "missing":
             settled.add(feature.name)
             tests += _comparisons(Check(feature, "present"), reading)
         parts = [part for check in clause for part in _comparisons(check, reading)]
@@ -57,7 +57,7 @@ def _test(rule: Branch, reading: Reading) -> str:
 
 def _passes_gap(check: Check, reading: Reading) -> bool:
     is_least = reading.keys[check.feature.name].type.gap < 0
-    return check.operator in (("not in", "<", "<=") if is_least else ("not in", ">", ">="))
+    return check.operator in ("missing", "not in", *(("<", "<=") if is_least else (">", ">=")))
 
 
 def _comparisons(check: Check, reading: Reading) -> Iterator[str]:

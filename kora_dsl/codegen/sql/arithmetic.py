@@ -65,7 +65,7 @@ def _operand(feature: Feature, name: str) -> str:
     special = [equals(name, feature.kind, value) for value in special_positions(feature)]
     gaps = [(any_of(special), "NULL")] if special else []
     if feature.kind in LEAST_NORMAL:
-        return case([*gaps, ("", name)])
+        return case([*gaps, ("", name)]) if gaps else name
     low, high = domain(feature)
     return case([*gaps, (f"{name} BETWEEN {low} AND {high}", f"ROUND({as_double(name)})")])
 
@@ -94,7 +94,7 @@ def _result(operation: Apply, first: str, second: str = "") -> str:
 
 
 def _guards(operator: str, first: str, second: str) -> list[tuple[str, str]]:
-    """PostgreSQL raises an error where a double overflows, or underflows to 0. Scaled operands foretell both."""
+    """PostgreSQL fails where a double overflows, or underflows to 0. Scaled operands foretell both."""
     if operator in ("add", "subtract"):
         return [(f"ABS({first} / 2 {SYMBOLS[operator]} {second} / 2) >= {sql_double(2.0**1023)}", "NULL")]
     a, b = f"ABS({first})", f"ABS({second})"
@@ -104,4 +104,7 @@ def _guards(operator: str, first: str, second: str) -> list[tuple[str, str]]:
     else:
         large = f"{a} > 4 AND {b} < 1 AND {b} > 0", f"({a} * {_DOWN}) / ({b} * {_UP}) >= 1"
         small = f"{a} < 1 AND {b} > 1", f"({a} * {_UP}) / ({b} * {_DOWN}) < 2"
-    return [("CASE WHEN {} THEN {} END".format(*large), "NULL"), ("CASE WHEN {} THEN {} END".format(*small), "0")]
+    return [
+        ("CASE WHEN {} THEN {} END".format(*large), "NULL"),
+        ("CASE WHEN {} THEN {} END".format(*small), "0"),
+    ]

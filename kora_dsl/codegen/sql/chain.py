@@ -52,10 +52,15 @@ class Chain:
 
     def define(self, name: str, comment: str, query: str, *, is_stored: bool = True, header: str = "") -> str:
         self.last = self._tables.claim(name)
-        start = f"  -- {comment}\n" * bool(comment) + f"  {self.last}{header} AS {'MATERIALIZED ' * is_stored}"
+        start = (
+            f"  -- {comment}\n" * bool(comment) + f"  {self.last}{header} AS {'MATERIALIZED ' * is_stored}"
+        )
         self._steps.append(f"{start}(\n    {query}\n  )")
         return self.last
 
 
 def named(name: str, expression: str, comment: str = "") -> str:
-    return f"-- {comment}\n      " * bool(comment) + f"{expression}{'' if expression.endswith(' ') else ' '}AS {name}"
+    return (
+        f"-- {comment}\n      " * bool(comment)
+        + f"{expression}{'' if expression.endswith(' ') else ' '}AS {name}"
+    )

@@ -65,7 +65,9 @@ def read_features(chain: Chain, program: Program) -> dict[str, str]:
         named(names[s.feature.name], _value(s, names[s.feature.name], cells), declaration_of(s.feature))
         for s in program.inputs
     ]
-    comment = "Each feature's value, or NULL for a gap. A number takes the first WHEN, and NaN or a word the rest."
+    comment = (
+        "Each feature's value, or NULL for a gap. A number takes the first WHEN, and NaN or a word the rest."
+    )
     chain.add("inputs", comment, values or ["infinity"])
     derive_features(chain, program, names)
     return names
@@ -93,7 +95,9 @@ def _constants(with_spaces: bool) -> list[str]:
         named("infinity", as_double("CASE WHEN '1' = 1 THEN 'inf' ELSE '9e999' END")),
     ]
     if with_spaces:
-        spaces = by_engine(f"CHAR({wrapped(map(str, SPACES), INDENT)})", "||".join(f"CHR({c})" for c in SPACES))
+        spaces = by_engine(
+            f"CHAR({wrapped(map(str, SPACES), INDENT)})", "||".join(f"CHR({c})" for c in SPACES)
+        )
         columns.append(named("spaces", spaces))
     return columns
 
@@ -110,7 +114,9 @@ def _text_columns(cell: _Cell) -> list[str]:
         f"typeof({cell.raw}) IN ('integer', 'real')",
         f"SPLIT_PART(CAST(pg_typeof({cell.raw}) AS TEXT), '(', 1) IN ({types})",
     )
-    trimmed = by_engine(f"COALESCE(TRIM({text}, spaces), '')", f"COALESCE(TRIM({text}, spaces), '') COLLATE \"C\"")
+    trimmed = by_engine(
+        f"COALESCE(TRIM({text}, spaces), '')", f"COALESCE(TRIM({text}, spaces), '') COLLATE \"C\""
+    )
     return [named(cell.text, trimmed), named(cell.is_stored, is_stored)]
 
 
@@ -146,7 +152,9 @@ def _number(source: Input, cell: str) -> str:
     kind, codes = source.feature.kind, source.gap_numbers
     number, text = as_double(cell), f"TRIM(CAST({cell} AS TEXT))"
     if codes:
-        number = f"CASE WHEN NOT ({' OR '.join(equals(number, kind, code) for code in codes)}) THEN {number} END"
+        number = (
+            f"CASE WHEN NOT ({' OR '.join(equals(number, kind, code) for code in codes)}) THEN {number} END"
+        )
     words = wrapped(map(sql_string, sorted({*GAP_WORDS, *source.gap_texts})), INDENT + 2)
     other = cell
     if kind is not Kind.INTEGER:

@@ -46,7 +46,9 @@ def scores_query(program: Program, heading: Heading) -> str:
 
 def _results(chain: Chain, program: Program, vote: Vote) -> dict[str, str]:
     """The value of each column of the result but the reasons, by its name."""
-    outputs = {"prediction": f"-- {program.vote.text}\n      {case((e.test, e.answer) for e in vote.endings)}"}
+    outputs = {
+        "prediction": f"-- {program.vote.text}\n      {case((e.test, e.answer) for e in vote.endings)}"
+    }
     outputs |= {score: f"CASE WHEN invalid = 0 THEN {score} END" for score in vote.scores}
     single, scaled = single_score(program.model), {}
     if single:

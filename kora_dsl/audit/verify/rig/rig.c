@@ -1,4 +1,4 @@
-/* Input and output on the host, on QEMU's micro:bit and on simavr's ATmega328P.
+/* Input and output on the host, on a Cortex-M in QEMU and on an ATmega in simavr.
  * The host reads its rows from standard input, and a chip from its flash. Answers leave as lines of
  * hexadecimal that start with @, which tells them from what a simulator prints.
  */
@@ -78,6 +78,12 @@ void RigPut(uint32_t value, unsigned size)
 int main(void)
 {
 #ifdef __AVR__
+    /* A crash often jumps to address 0, which starts the program again but leaves this register as it was. */
+    if (GPIOR0++) {
+        print("\nerror: it crashed, and started again\n");
+        sei();
+        sleep_mode(); /* any sleep but the last one is a failure */
+    }
     UCSR0B = 1 << TXEN0;
 #endif
     RigRun();
@@ -91,8 +97,17 @@ int main(void)
 
 #ifdef RIG_CORTEX_M
 /* QEMU clears the RAM and loads its initial data, so there is nothing to set up. */
-static void reset(void) { main(), semihost(EXIT, NORMAL_END); }
-static void fault(void) { semihost(EXIT, RUNTIME_ERROR); }
+static void reset(void)
+{
+#ifdef __ARM_FP
+    *(volatile uint32_t *)0xE000ED88 |= 0xFu << 20; /* turns the floating-point unit on */
+    __asm__ volatile("dsb; isb" ::: "memory");
+#endif
+    int (*volatile start)(void) = main; /* not inlined, so that nothing uses that unit sooner */
+    start(), semihost(EXIT, NORMAL_END);
+}
+
+static void fault(void) { print("\nerror: it crashed\n"), semihost(EXIT, RUNTIME_ERROR); }
 
 __attribute__((section(".vectors"), used)) static void (*const vectors[])(void) = {
     (void (*)(void))0x20004000, reset, fault, fault
