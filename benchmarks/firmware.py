@@ -7,6 +7,7 @@ and data once linked with the predict function as the entry point, so library ro
 import argparse
 import csv
 import tempfile
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,12 +20,13 @@ from benchmarks.common import geometric_mean, print_table
 from kora_dsl.audit.verify.c_code import run_c
 from kora_dsl.audit.verify.machines import AVR, CORTEX_M
 from kora_dsl.codegen import generate
-from kora_dsl.codegen.c.interface import interface_of
+from kora_dsl.codegen.lowering import lower
 
 with np.errstate():  # importing emlearn makes every floating-point warning an error
     import emlearn
 
 TABLES = ("pima", "spambase", "vehicle", "segment", "pendigits")
+FORMS = ("c", "c-compact")
 INTEGER_LIMIT = 30_000
 TYPES = {"float": "float32", "int16_t": f"integer -{INTEGER_LIMIT}..{INTEGER_LIMIT}"}
 
@@ -82,17 +84,15 @@ def measure_kora(train, test, c_type, folder):
     features = f"features {{ {', '.join(columns)}: {TYPES[c_type]} }}"
     spec = kora_dsl.parse(f"classifier model; target y; {features}; rules weighted {{ budget 30 }}")
     model = kora_dsl.train(spec, columns | {"y": train.labels}).ir
-    (folder / "code").mkdir(exist_ok=True)
-    for name, text in generate(model, ["c"]).items():
-        (folder / "code" / name).write_text(text, encoding="utf-8")
-    rows = test.features[:, [int(feature.name[1:]) for feature in model.needed_features]].astype(np.float64)
+    rows = test.features[:, [int(feature.name[1:]) for feature in model.needed_inputs]].astype(np.float64)
     labels = np.array([model.class_codes[str(label)] for label in test.labels])
-    for name, options in (("Kora", []), ("Kora, as a table on AVR too", ["-DMODEL_UNROLL=0"])):
-        run = run_c(model, interface_of(model), AVR, folder, rows, "-Os", *options)
-        flash = (
-            chip.flash_bytes(folder, "code/model.c", "model_predict", options) for chip in (CORTEX_M, AVR)
-        )
-        yield name, Figures((run.answers.decisions[:, 0] == labels).mean(), *flash, run.cycles.mean())
+    (folder / "code").mkdir()
+    for form in FORMS:
+        for name, text in generate(model, [form]).items():
+            (folder / "code" / name).write_text(text, encoding="utf-8")
+        run = run_c(lower(model), AVR, folder, rows, "-Os")
+        flash = (chip.flash_bytes(folder, "code/model.c", "model_predict") for chip in (CORTEX_M, AVR))
+        yield form, Figures((run.answers.decisions[:, 0] == labels).mean(), *flash, run.cycles.mean())
 
 
 def measure_emlearn(train, test, c_type, folder):
@@ -141,12 +141,12 @@ def print_results(results, c_type):
         "AVR cycles, against the forest": ("avr_cycles", "emlearn forest"),
     }
     rows = []
-    for title, (figure, peer) in ratios.items():
+    for form, (title, (figure, peer)) in product(FORMS, ratios.items()):
         shares = [
-            getattr(models["Kora"], figure) / getattr(models[peer], figure) for models in results.values()
+            getattr(models[form], figure) / getattr(models[peer], figure) for models in results.values()
         ]
-        rows.append((title, *(f"{share:.2f}" for share in (*shares, geometric_mean(shares)))))
-    print_table(f"Kora's share, with {c_type} features", ["Figure", *results, "Geometric mean"], rows)
+        rows.append((form, title, *(f"{share:.2f}" for share in (*shares, geometric_mean(shares)))))
+    print_table(f"Kora's share, with {c_type} features", ["Form", "Figure", *results, "Geometric mean"], rows)
 
 
 def main(argv=None):

@@ -21,8 +21,10 @@ COMPILERS = {
     "avr-gcc": ["-mmcu=atmega328p"],
 }
 DEVICES = Path(__file__).parents[2] / "docs/devices.md"
-ADVISORY = """1.2 2.3 2.4 2.5 2.6 2.7 4.2 5.9 8.7 8.9 8.11 8.13 10.5 11.4 11.5 12.1 12.3 12.4 13.3 13.4 15.1 15.4 15.5
-    17.8 18.4 18.5 19.2 20.1 20.5 20.10 21.12"""
+ADVISORY = """
+    1.2 2.3 2.4 2.5 2.6 2.7 4.2 5.9 8.7 8.9 8.11 8.13 10.5 11.4 11.5 12.1 12.3 12.4 13.3 13.4 15.1 15.4 15.5
+    17.8 18.4 18.5 19.2 20.1 20.5 20.10 21.12
+"""
 SHORT_KINDS = tuple(kind for kind in Kind if kind is not Kind.NUMBER)
 
 
@@ -107,7 +109,7 @@ def test_a_full_16_bit_range_costs_little_more_than_a_narrower_one(need, tmp_pat
 
 
 def test_tables_stay_in_reach_beside_72_kb_of_other_data_in_flash(need, tmp_path):
-    """On an ATmega2560. The other data is linked first, and the user's names sort on either side of Kora's."""
+    """On an ATmega2560. The other data is linked first, and its names sort on either side of Kora's."""
     need("simavr"), need("avr-gcc")
     case = next(case for case in shapes.special_cases() if case.model.name == "card")
     arrays = "".join(f"const char {name}[24000] PROGMEM = {{1}};\n" for name in ("aa", "mm", "zz"))
