@@ -1,99 +1,107 @@
-"""Fits on some of the rows and tests on the others, so that a rate of alarms holds for new rows."""
+"""Learns the usual values on some rows and tries them on the others, so that a rate holds for new rows."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kora_dsl import ir
 from kora_dsl.diagnostics import KoraError
+from kora_dsl.ir.formulas import nodes
 from kora_dsl.mining.grading import on_scale
-from kora_dsl.mining.normal.ranges import Floats, exceeded_by
-from kora_dsl.mining.normal.selection import Correlations
-from kora_dsl.runner import Runner
+from kora_dsl.mining.normal.usual import Floats, Usual, exceeded_by
+from kora_dsl.mining.task import Task
 from kora_dsl.table.derive import with_computed
-from kora_dsl.table.observations import Observations
 from kora_dsl.table.table import Column, Table
 
-Fit = TypeVar("Fit")
-
 _FOLDS = 5
-_ROWS_FOR_RANGES, _ROWS_FOR_CORRELATIONS = 20_000, 2_000
+_FITTED_ROWS = 20_000
 
 
 class Rows:
-    """Some of the observations, with any feature's column on demand."""
+    """A share of each observation, or of the first so many: they come in a random order."""
 
-    def __init__(
-        self, spec: ir.Classifier, observations: Observations, shares: Floats, most: int | None = None
-    ):
-        chosen = np.flatnonzero(shares)[:most]  # they come in a random order
-        self.spec, self._table, self.places = spec, observations.table, observations.rows[chosen]
-        self.weights = (observations.weights * shares)[chosen]
-        self.count = float((observations.counts * shares)[chosen].sum())
+    def __init__(self, task: Task, shares: Floats, most: int | None = None) -> None:
+        observations, chosen = task.observations, np.flatnonzero(shares)[:most]
+        self.spec, self._columns, self.places = task.spec, task.table.columns, observations.rows[chosen]
+        self.weights = observations.weights[chosen] * shares[chosen]
+        self.counts = observations.counts[chosen] * shares[chosen]
 
     def column(self, feature: ir.Feature, most: int | None = None) -> Column:
+        """Of one of the spec's features or of a relation, with a gap for each `special` value."""
         places = self.places[:most]
+        columns = {name: self._columns[name][places] for name in operands_of(feature)}
         if feature.formula is None:
-            return on_scale(feature, self._table.columns[feature.name][places])
-        operands = tuple(self.spec.feature_named[name] for name in operands_of(feature))
-        table = Table(len(places), {f.name: self._table.columns[f.name][places] for f in operands})
-        return with_computed(replace(self.spec, features=(*operands, feature)), table).columns[feature.name]
+            return on_scale(feature, columns[feature.name])
+        alone = replace(self.spec, features=(*(self.spec.feature_named[name] for name in columns), feature))
+        return with_computed(alone, Table(len(places), columns)).columns[feature.name]
 
 
 def operands_of(feature: ir.Feature) -> list[str]:
     """The two features of a relation, or else the feature itself."""
-    if feature.formula is None:
-        return [feature.name]
-    return [node.name for node in ir.formulas.nodes(feature.formula) if isinstance(node, ir.Name)]
+    return [
+        node.name for node in nodes(feature.formula or ir.Name(feature.name)) if isinstance(node, ir.Name)
+    ]
 
 
-def correlations(rows: Rows, most: int | None, free: frozenset[str]) -> Correlations:
-    spec = rows.spec
-    features = sorted((f for f in spec.features if (f.name, f.name) not in spec.forbid), key=lambda f: f.name)
-    columns = {feature.name: rows.column(feature, _ROWS_FOR_CORRELATIONS) for feature in features}
-    return Correlations(features, columns, rows.weights[:_ROWS_FOR_CORRELATIONS], most, free)
+class Watch(NamedTuple):
+    """A feature that gets a rule at its limits."""
+
+    usual: Usual
+    scores: bool = False
+    """Whether another rule gives a point for any value outside the usual ones."""
 
 
 class HeldOut(NamedTuple):
-    """What each row scored under a fit that did not see it."""
+    """Each row, as seen by a fit to other rows."""
 
-    scores: Floats
-    """Shape (kinds of score, rows)."""
+    places: NDArray[np.intp]
     weights: Floats
-    count: float
-    """How many observations the rows are."""
+    counts: Floats
+    points: Floats
+    farthest: Floats
+    """The greatest excess."""
+    new_values: Floats
+    """In how many of the features with fixed limits it passes them."""
 
-    def bound(self, scores: Floats, rate: float) -> float:
+    def bound(self, values: Floats, rate: float) -> float:
         """What at most this share of new rows will exceed, with a margin of one standard error.
 
-        Too few rows to show such a share are taken to have an exponential tail.
+        Rows that are too few to show such a share are taken to have an exponential tail.
         """
-        if (expected := rate * self.count) >= 1:
-            return exceeded_by(scores, self.weights, rate * (1 - expected**-0.5))
-        return float(scores.max()) * math.log(1 / rate) / math.log(max(self.count, 2))
+        count = float(self.counts.sum())
+        if rate * count >= 1:
+            return exceeded_by(values, self.weights, rate - math.sqrt(rate / count))
+        return float(values.max()) * math.log(1 / rate) / math.log(max(count, 2))
 
 
-def cross_fit(
-    spec: ir.Classifier,
-    observations: Observations,
-    fit: Callable[[Rows], Fit],
-    score: Callable[[Fit, Rows], Floats],
-    runner: Runner,
-) -> tuple[Fit, HeldOut]:
-    """The fit to all rows, and the scores of each fold."""
-    if observations.most_folds() < 2:
-        raise KoraError("one observation cannot show what is usual", hint="give more rows, or more groups")
-    folds = [fold for fold in observations.folds(_FOLDS) if fold.train.any() and fold.test.any()]
-    tests = [Rows(spec, observations, fold.test) for fold in folds]
-    scores = []
-    with runner.reporter.stage("Learning what is usual", len(folds)) as advance:
-        for fold, test in zip(folds, tests, strict=True):
-            scores.append(score(fit(Rows(spec, observations, fold.train, _ROWS_FOR_RANGES)), test))
+def cross_fit(task: Task, fit: Callable[[Rows], list[Watch]]) -> tuple[list[Watch], HeldOut]:
+    """The fit to all observations, and how each fares under a fit to the other folds."""
+    observations = task.observations
+    folds = observations.folds(_FOLDS) if observations.most_folds() > 1 else []
+    if not (folds := [fold for fold in folds if fold.train.any() and fold.test.any()]):
+        raise KoraError("one observation cannot show what is usual", hint="train on more rows")
+    parts = []
+    with task.runner.reporter.stage("Learning what is usual", len(folds)) as advance:
+        for fold in folds:
+            parts.append(_tried(fit(Rows(task, fold.train, _FITTED_ROWS)), Rows(task, fold.test)))
             advance(1)
-    held_out = HeldOut(np.hstack(scores), np.hstack([t.weights for t in tests]), sum(t.count for t in tests))
-    return fit(Rows(spec, observations, np.ones(len(observations)), _ROWS_FOR_RANGES)), held_out
+    held_out = HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
+    return fit(Rows(task, np.ones(len(observations)), _FITTED_ROWS)), held_out
+
+
+def _tried(watches: list[Watch], rows: Rows) -> HeldOut:
+    points, farthest, new_values = np.zeros((3, len(rows.places)))
+    for usual, scores in watches:
+        excess = usual.excess(rows.column(usual.feature))
+        points += scores & (excess > 0)
+        if usual.is_fixed:
+            new_values += excess > 1
+        else:
+            np.maximum(farthest, excess, out=farthest)
+    return HeldOut(rows.places, rows.weights, rows.counts, points, farthest, new_values)

@@ -1,53 +1,48 @@
-"""`rules normal`: nested ranges that give points, and the cut-off that sets the rate of false alarms."""
+"""`rules normal`: a point for each unusual value, an alarm for one past its limit, and the cut-off."""
 
 from __future__ import annotations
 
 import math
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from kora_dsl import ir
+from kora_dsl.diagnostics import counted, name_list
 from kora_dsl.ir.rules import comparisons
-from kora_dsl.mining.normal.held_out import HeldOut, Rows, correlations, cross_fit
-from kora_dsl.mining.normal.ranges import Floats, Usual, exceeded_by, usual_values
+from kora_dsl.mining.normal.held_out import HeldOut, Rows, Watch, cross_fit, operands_of
+from kora_dsl.mining.normal.selection import Selection
+from kora_dsl.mining.normal.usual import Floats, Range, Usual, exceeded_by, usual_values
 from kora_dsl.mining.task import Mined, Task
+from kora_dsl.vote import fires
 
 _UNUSUAL = ir.NormalMethod.classes[1]
-_STEPS = ((0.0, 1),)  # (excess, points)
-_NEW_POINTS = 3
-_FAR_SHARE, _NEW_SHARE = 0.5, 0.25  # of the false alarms
-
-
-class Watch(NamedTuple):
-    """The rules on one feature: some steps, and an outer limit."""
-
-    usual: Usual
-    steps: tuple[tuple[float, int], ...]
-
-    def rules(self, stretch: float, outer_points: int) -> list[ir.Rule]:
-        points: dict[ir.Condition | None, int] = {}
-        for excess, gain in (*self.steps, (stretch * self.usual.reach, outer_points)):
-            condition = self.usual.condition(excess)
-            points[condition] = points.get(condition, 0) + gain
-        return [ir.Rule("", (c,), ((_UNUSUAL, gain),)) for c, gain in points.items() if c]
-
-    @property
-    def cost(self) -> int:
-        return sum(comparisons(rule.conditions) for rule in self.rules(1, 1))
+_FAR_SHARE, _NEW_SHARE = 0.5, 0.25  # of the false alarms: for values past a limit, and for new values
+_NEW_POINTS = 3  # for a new value, where those are too frequent to be alarms
+_RANGE_COST = 2
+_LARGEST_SHARE = 0.25  # of the budget, for the categories of one nominal
+_RESERVED_SHARE = 0.75  # of the budget: if a limit for every feature costs more, only the ranking counts
 
 
 def mine(task: Task) -> Mined:
-    spec, method = task.spec, _method(task.spec)
-    rate = method.false_alarms / 100
-    normal = task.observations.take(np.flatnonzero(task.observations.labels == 0))
-    watches, held_out = cross_fit(spec, normal, _watches, _scores, task.runner)
-    stretch, new_alarms, cutoff = _calibrated(held_out, rate)
-    rules = [r if r.has_points else replace(r, points=((r.points[0][0], cutoff),)) for r in spec.rules]
+    spec, rate = task.spec, _method(task.spec).false_alarms / 100
+    normal = replace(task, observations=task.observations.take(np.flatnonzero(task.observations.labels == 0)))
+    watches, held_out = cross_fit(normal, _watches)
+    stretch = max(1, exceeded_by(held_out.farthest, held_out.weights, _FAR_SHARE * rate))
+    new_alarms = not exceeded_by(held_out.new_values, held_out.weights, _NEW_SHARE * rate)
+    points = held_out.points + _NEW_POINTS * held_out.new_values + _written_points(task)[held_out.places]
+    alarms = (held_out.farthest > stretch) | (new_alarms & (held_out.new_values > 0))
+    points[alarms] = points[~alarms].max()
+    cutoff = max(0, math.floor(held_out.bound(points, rate))) + 1
+    alarm = max(cutoff, spec.vote.cutoff[1]) if spec.vote.cutoff else cutoff
+    rules = [r if r.has_points else replace(r, points=((r.favoured[0], alarm),)) for r in spec.rules]
     for watch in watches:
-        rules += watch.rules(stretch, _NEW_POINTS if watch.usual.is_fixed and not new_alarms else cutoff)
-    relations = tuple(watch.usual.feature for watch in watches if watch.usual.feature.formula)
+        rules += _rules(watch, stretch, _NEW_POINTS if watch.usual.is_fixed and not new_alarms else alarm)
+    for notice in _notices(spec, watches, held_out):
+        task.runner.reporter.notice(notice)
+    relations = tuple(usual.feature for usual, _ in watches if usual.feature.formula)
     return Mined(tuple(rules), cutoff=(_UNUSUAL, cutoff), features=relations)
 
 
@@ -57,43 +52,71 @@ def _method(spec: ir.Classifier) -> ir.NormalMethod:
 
 
 def _watches(rows: Rows) -> list[Watch]:
+    """Spend the budget down the ranking, but keep back enough for every feature to get a limit."""
     spec, method = rows.spec, _method(rows.spec)
-    room = method.budget - spec.comparisons
-    found = correlations(rows, method.features and method.features - len(spec.used_names), spec.used_names)
-    rate = _FAR_SHARE * method.false_alarms / 100 / max(1, room / 4)
+    selection, room = Selection(rows, spec.used_names, method.features), method.budget - spec.comparisons
+    rate = _FAR_SHARE * method.false_alarms / 100 / max(1, room / (2 * _RANGE_COST))
+    dearest = max(2 * _RANGE_COST, _LARGEST_SHARE * method.budget)
+    unbounded = {frozenset([feature.name]) for feature in selection.features}
+    if _RANGE_COST * len(unbounded) > _RESERVED_SHARE * room:
+        unbounded.clear()
     watches = []
-    for feature in found.ranked(spec):
-        if room < 2:
+    for feature in selection.ranked():
+        others = _still_unbounded(unbounded, operands_of(feature))
+        allowed = min(room - _RANGE_COST * len(others), dearest)
+        if allowed >= _RANGE_COST:
+            usual = usual_values(feature, rows.column(feature), rows.weights, rate)
+            options = [Watch(_one_sided(usual, spec), scores) for scores in (True, False)] if usual else []
+            if watch := next((watch for watch in options if 0 < _cost(watch) <= allowed), None):
+                watches.append(watch)
+                room -= _cost(watch)
+            unbounded = others
+        if room < _RANGE_COST:
             break
-        if usual := usual_values(feature, rows.column(feature), rows.weights, rate):
-            for watch in Watch(usual, _STEPS), Watch(usual, ()):
-                if (cost := watch.cost) <= room:
-                    watches.append(watch)
-                    room -= cost
-                    break
     return watches
 
 
-def _scores(watches: list[Watch], rows: Rows) -> Floats:
-    """Each row's points from the steps, its greatest excess in reaches, and its count of new values."""
-    points, farthest, new = scores = np.zeros((3, len(rows.places)))
-    for usual, steps in watches:
-        excess = usual.excess(rows.column(usual.feature))
-        for least, gain in steps:
-            points += gain * (excess > least)
-        if usual.is_fixed:
-            new += excess > usual.reach
-        else:
-            np.maximum(farthest, excess / usual.reach, out=farthest)
-    return scores
+def _still_unbounded(sets: set[frozenset[str]], watched: list[str]) -> set[frozenset[str]]:
+    """Features that only relations tie to each other can stray together, so each such set needs a limit."""
+    touched = [names for names in sets if not names.isdisjoint(watched)]
+    joined = frozenset().union(*touched)
+    return sets.difference(touched) | ({joined} if len(watched) > 1 and joined.issuperset(watched) else set())
 
 
-def _calibrated(held_out: HeldOut, rate: float) -> tuple[float, bool, int]:
-    """How far to stretch the outer limits, whether one new value is an alarm, and the cut-off."""
-    points, farthest, new = held_out.scores
-    stretch = max(1, exceeded_by(farthest, held_out.weights, _FAR_SHARE * rate))
-    new_alarms = not exceeded_by(new, held_out.weights, _NEW_SHARE * rate)
-    points = points + _NEW_POINTS * new
-    alarms = (farthest > stretch) | (new_alarms & (new > 0))
-    points[alarms] = points[~alarms].max()
-    return stretch, new_alarms, math.floor(held_out.bound(points, rate)) + 1
+def _cost(watch: Watch) -> int:
+    return sum(comparisons(rule.conditions) for rule in _rules(watch, 1, 1))
+
+
+def _one_sided(usual: Usual, spec: ir.Classifier) -> Usual:
+    for trend in spec.monotone:
+        if trend.feature == usual.feature.name and isinstance(usual, Range):
+            rises = trend.direction_for(_UNUSUAL) > 0
+            return replace(usual, low=-math.inf) if rises else replace(usual, high=math.inf)
+    return usual
+
+
+def _rules(watch: Watch, stretch: float, limit_points: int) -> list[ir.Rule]:
+    points = Counter({watch.usual.condition(0): 1} if watch.scores else {})
+    points[watch.usual.condition(stretch)] += limit_points
+    return [ir.Rule("", (condition,), ((_UNUSUAL, gain),)) for condition, gain in points.items() if condition]
+
+
+def _written_points(task: Task) -> Floats:
+    """For each row, the lead that the spec's own points give to `unusual`."""
+    lead = np.zeros(task.table.rows)
+    for rule in task.spec.rules:
+        gain = sum((points or 0) * (1 if label == _UNUSUAL else -1) for label, points in rule.points)
+        lead += gain * fires(rule.conditions, task.spec.feature_named, task.table)
+    return lead
+
+
+def _notices(spec: ir.Classifier, watches: list[Watch], held_out: HeldOut) -> Iterator[str]:
+    method, count = _method(spec), round(held_out.counts.sum())
+    if count * method.false_alarms < 100:
+        yield (
+            f"{counted(count, 'normal observation')} cannot confirm `false_alarms {method.false_alarms:g}%`, so "
+            f"the cut-off is set beyond them all; that rate needs {math.ceil(100 / method.false_alarms):,}"
+        )
+    watched = spec.used_names.union(*(operands_of(usual.feature) for usual, _ in watches))
+    if not method.features and (left := [f.name for f in spec.features if f.name not in watched]):
+        yield f"no rule watches {name_list(left)}; to watch more, raise `budget`"

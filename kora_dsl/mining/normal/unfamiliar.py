@@ -1,59 +1,58 @@
-"""`vote { unfamiliar P% }`: rules that abstain outside the ranges of the training rows."""
+"""`vote { unfamiliar P% }`: rules that abstain past the limits of the training rows."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from kora_dsl import ir
-from kora_dsl.mining.normal.held_out import Rows, correlations, cross_fit
-from kora_dsl.mining.normal.ranges import Floats, Range, usual_values
+from kora_dsl.mining.normal.held_out import Rows, Watch, cross_fit
+from kora_dsl.mining.normal.selection import Selection
+from kora_dsl.mining.normal.usual import Categories, Usual, exceeded_by, usual_values
 from kora_dsl.mining.task import Mined, Task
 
-_MORE = 8
-_ALL = False
+_FURTHER_RULES = 16  # beside one for each feature that the model tests
+_MOST_CATEGORIES = 12
+_NEW_SHARE = 0.5  # of the rate, for new categories and for constants that change
 
 
 def with_unfamiliar(task: Task, mined: Mined) -> Mined:
-    spec = task.spec
-    assert spec.vote.unfamiliar is not None
-    rate = spec.vote.unfamiliar / 100
-    tested = spec.used_names | replace(spec, rules=mined.rules).used_names
-    spec = replace(
-        spec,
-        features=tuple(
-            f for f in spec.features if f.kind is not ir.Kind.NOMINAL and (_ALL or f.name in tested)
-        ),
-    )
-    if not spec.features:
-        return mined
-    ranges, held_out = cross_fit(
-        spec, task.observations, partial(_ranges, tested, rate), _farthest, task.runner
-    )
-    stretch = held_out.bound(held_out.scores[0], rate)
-    limits = [(found.feature, found.condition(stretch * found.reach)) for found in ranges]
-    return replace(
-        mined,
-        features=(*mined.features, *(feature for feature, outside in limits if outside and feature.formula)),
-        always=tuple(ir.Always("", (outside,), spec.abstain_label) for _, outside in limits if outside),
-    )
+    spec, method = task.spec, task.spec.method
+    assert spec.vote.unfamiliar is not None and method is not None
+    rate, tested = spec.vote.unfamiliar / 100, replace(spec, rules=mined.rules).used_names
+    most = len(tested) if spec.signals and tested else method.features  # a statistic is costly on a device
+    watches, held_out = cross_fit(task, partial(_watches, tested, most, rate))
+    excesses = held_out.farthest
+    if exceeded_by(held_out.new_values, held_out.weights, _NEW_SHARE * rate):
+        watches = [watch for watch in watches if not watch.usual.is_fixed]
+    else:
+        excesses = np.where(held_out.new_values > 0, excesses.max(), excesses)
+    excess = held_out.bound(excesses, rate)
+    outside = {usual.feature: usual.condition(max(excess, usual.is_fixed)) for usual, _ in watches}
+    rules = [ir.Always("", (condition,), spec.abstain_label) for condition in outside.values() if condition]
+    if not rules:
+        task.runner.reporter.notice("`unfamiliar` adds no rule: the training rows span all that can be told")
+    relations = (feature for feature, condition in outside.items() if condition and feature.formula)
+    return replace(mined, features=(*mined.features, *relations), always=tuple(rules))
 
 
-def _ranges(tested, rate: float, rows: Rows) -> list[Range]:
-    from itertools import islice
-
-    features = [f for f in rows.spec.features if f.name in tested]
-    features += islice(
-        (f for f in correlations(rows, None, frozenset()).ranked(rows.spec) if f.name not in tested), _MORE
+def _watches(tested: frozenset[str], most: int | None, rate: float, rows: Rows) -> list[Watch]:
+    selection = Selection(rows, tested, most)
+    own = [feature for feature in selection.features if feature.name in tested]
+    further = islice(
+        (feature for feature in selection.ranked() if feature.name not in tested), _FURTHER_RULES
     )
+    features = [*own, *further]
     found = (usual_values(f, rows.column(f), rows.weights, rate / len(features)) for f in features)
-    return [each for each in found if isinstance(each, Range)]
+    return [Watch(usual) for usual in found if usual and _is_worth_a_rule(usual, tested)]
 
 
-def _farthest(ranges: list[Range], rows: Rows) -> Floats:
-    farthest = np.zeros((1, len(rows.places)))
-    for found in ranges:
-        np.maximum(farthest, found.excess(rows.column(found.feature)) / found.reach, out=farthest)
-    return farthest
+def _is_worth_a_rule(usual: Usual, tested: frozenset[str]) -> bool:
+    """In a nominal that the model tests, a value that is not listed is either a gap or expected."""
+    if not isinstance(usual, Categories):
+        return True
+    seen = len(usual.common + usual.rare)
+    return seen <= _MOST_CATEGORIES and (usual.feature.name not in tested or seen < len(usual.feature.values))
