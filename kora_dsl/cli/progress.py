@@ -18,8 +18,13 @@ _MOST_SECONDS_BETWEEN_LINES = 60.0
 
 
 class ConsoleReporter(Reporter):
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
     def notice(self, message: str) -> None:
-        notice(message)
+        if message not in self._said:
+            self._said.add(message)
+            notice(message)
 
     @contextmanager
     def stage(self, label: str, total: float) -> Iterator[Callable[[float], None]]:

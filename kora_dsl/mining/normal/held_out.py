@@ -21,6 +21,7 @@ from kora_dsl.table.table import Column, Table
 
 _FOLDS = 5
 _FITTED_ROWS = 20_000
+_NEW_SHARE = 0.4  # of the rate, for new categories and for constants that change
 
 
 class Rows:
@@ -56,6 +57,10 @@ class Watch(NamedTuple):
     scores: bool = False
     """Whether another rule gives a point for any value outside the usual ones."""
 
+    @property
+    def cost(self) -> int:
+        return self.usual.cost(self.scores)
+
 
 class HeldOut(NamedTuple):
     """Each row, as seen by a fit to other rows."""
@@ -78,6 +83,14 @@ class HeldOut(NamedTuple):
         if rate * count >= 1:
             return exceeded_by(values, self.weights, rate - math.sqrt(rate / count))
         return float(values.max()) * math.log(1 / rate) / math.log(max(count, 2))
+
+    def has_few_new_values(self, rate: float) -> bool:
+        return not exceeded_by(self.new_values, self.weights, _NEW_SHARE * rate)
+
+    def limit(self, spent: NDArray[np.bool_], rate: float) -> float:
+        """The excess that keeps to the rate, counting these rows too. Only many rows can move it inward."""
+        least = 1 / math.sqrt(max(1, rate * self.counts.sum()))
+        return max(least, self.bound(np.where(spent, self.farthest.max(), self.farthest), rate))
 
 
 def cross_fit(task: Task, fit: Callable[[Rows], list[Watch]]) -> tuple[list[Watch], HeldOut]:

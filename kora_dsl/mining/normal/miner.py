@@ -10,16 +10,15 @@ from dataclasses import replace
 import numpy as np
 
 from kora_dsl import ir
-from kora_dsl.diagnostics import counted, name_list
-from kora_dsl.ir.rules import comparisons
+from kora_dsl.diagnostics import name_list
 from kora_dsl.mining.normal.held_out import HeldOut, Rows, Watch, cross_fit, operands_of
 from kora_dsl.mining.normal.selection import Selection
-from kora_dsl.mining.normal.usual import Floats, Range, Usual, exceeded_by, usual_values
+from kora_dsl.mining.normal.usual import Floats, Range, Usual, usual_values
 from kora_dsl.mining.task import Mined, Task
 from kora_dsl.vote import fires
 
 _UNUSUAL = ir.NormalMethod.classes[1]
-_FAR_SHARE, _NEW_SHARE = 0.5, 0.25  # of the false alarms: for values past a limit, and for new values
+_POINTS_SHARE = 0.6  # of the false alarms; the rest are for values past a limit
 _NEW_POINTS = 3  # for a new value, where those are too frequent to be alarms
 _RANGE_COST = 2
 _LARGEST_SHARE = 0.25  # of the budget, for the categories of one nominal
@@ -30,16 +29,15 @@ def mine(task: Task) -> Mined:
     spec, rate = task.spec, _method(task.spec).false_alarms / 100
     normal = replace(task, observations=task.observations.take(np.flatnonzero(task.observations.labels == 0)))
     watches, held_out = cross_fit(normal, _watches)
-    stretch = max(1, exceeded_by(held_out.farthest, held_out.weights, _FAR_SHARE * rate))
-    new_alarms = not exceeded_by(held_out.new_values, held_out.weights, _NEW_SHARE * rate)
-    points = held_out.points + _NEW_POINTS * held_out.new_values + _written_points(task)[held_out.places]
-    alarms = (held_out.farthest > stretch) | (new_alarms & (held_out.new_values > 0))
-    points[alarms] = points[~alarms].max()
-    cutoff = max(0, math.floor(held_out.bound(points, rate))) + 1
+    new_alarms = held_out.has_few_new_values(rate)
+    points = held_out.points + _written_points(task)[held_out.places]
+    points += 0 if new_alarms else _NEW_POINTS * held_out.new_values
+    cutoff = max(0, math.floor(held_out.bound(points, _POINTS_SHARE * rate))) + 1
+    excess = held_out.limit((points >= cutoff) | (new_alarms & (held_out.new_values > 0)), rate)
     alarm = max(cutoff, spec.vote.cutoff[1]) if spec.vote.cutoff else cutoff
     rules = [r if r.has_points else replace(r, points=((r.favoured[0], alarm),)) for r in spec.rules]
     for watch in watches:
-        rules += _rules(watch, stretch, _NEW_POINTS if watch.usual.is_fixed and not new_alarms else alarm)
+        rules += _rules(watch, excess, _NEW_POINTS if watch.usual.is_fixed and not new_alarms else alarm)
     for notice in _notices(spec, watches, held_out):
         task.runner.reporter.notice(notice)
     relations = tuple(usual.feature for usual, _ in watches if usual.feature.formula)
@@ -55,7 +53,7 @@ def _watches(rows: Rows) -> list[Watch]:
     """Spend the budget down the ranking, but keep back enough for every feature to get a limit."""
     spec, method = rows.spec, _method(rows.spec)
     selection, room = Selection(rows, spec.used_names, method.features), method.budget - spec.comparisons
-    rate = _FAR_SHARE * method.false_alarms / 100 / max(1, room / (2 * _RANGE_COST))
+    rate = (1 - _POINTS_SHARE) * method.false_alarms / 100 / max(1, room / (2 * _RANGE_COST))
     dearest = max(2 * _RANGE_COST, _LARGEST_SHARE * method.budget)
     unbounded = {frozenset([feature.name]) for feature in selection.features}
     if _RANGE_COST * len(unbounded) > _RESERVED_SHARE * room:
@@ -67,9 +65,9 @@ def _watches(rows: Rows) -> list[Watch]:
         if allowed >= _RANGE_COST:
             usual = usual_values(feature, rows.column(feature), rows.weights, rate)
             options = [Watch(_one_sided(usual, spec), scores) for scores in (True, False)] if usual else []
-            if watch := next((watch for watch in options if 0 < _cost(watch) <= allowed), None):
+            if watch := next((watch for watch in options if 0 < watch.cost <= allowed), None):
                 watches.append(watch)
-                room -= _cost(watch)
+                room -= watch.cost
             unbounded = others
         if room < _RANGE_COST:
             break
@@ -83,10 +81,6 @@ def _still_unbounded(sets: set[frozenset[str]], watched: list[str]) -> set[froze
     return sets.difference(touched) | ({joined} if len(watched) > 1 and joined.issuperset(watched) else set())
 
 
-def _cost(watch: Watch) -> int:
-    return sum(comparisons(rule.conditions) for rule in _rules(watch, 1, 1))
-
-
 def _one_sided(usual: Usual, spec: ir.Classifier) -> Usual:
     for trend in spec.monotone:
         if trend.feature == usual.feature.name and isinstance(usual, Range):
@@ -95,9 +89,9 @@ def _one_sided(usual: Usual, spec: ir.Classifier) -> Usual:
     return usual
 
 
-def _rules(watch: Watch, stretch: float, limit_points: int) -> list[ir.Rule]:
+def _rules(watch: Watch, excess: float, limit_points: int) -> list[ir.Rule]:
     points = Counter({watch.usual.condition(0): 1} if watch.scores else {})
-    points[watch.usual.condition(stretch)] += limit_points
+    points[watch.usual.condition(excess)] += limit_points
     return [ir.Rule("", (condition,), ((_UNUSUAL, gain),)) for condition, gain in points.items() if condition]
 
 
@@ -114,8 +108,8 @@ def _notices(spec: ir.Classifier, watches: list[Watch], held_out: HeldOut) -> It
     method, count = _method(spec), round(held_out.counts.sum())
     if count * method.false_alarms < 100:
         yield (
-            f"{counted(count, 'normal observation')} cannot confirm `false_alarms {method.false_alarms:g}%`, so "
-            f"the cut-off is set beyond them all; that rate needs {math.ceil(100 / method.false_alarms):,}"
+            f"`false_alarms {method.false_alarms:g}%` takes {math.ceil(100 / method.false_alarms):,} normal "
+            f"observations to confirm, and the table has {count:,}; the cut-off is set beyond them all"
         )
     watched = spec.used_names.union(*(operands_of(usual.feature) for usual, _ in watches))
     if not method.features and (left := [f.name for f in spec.features if f.name not in watched]):

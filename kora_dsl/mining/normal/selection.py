@@ -17,6 +17,7 @@ from kora_dsl.mining.normal.usual import Floats
 
 _SAMPLED_ROWS = 2_000
 _MOST_FEATURES = 256  # whose pairs are all tried
+_PARTNERS = 8  # that one feature proposes
 _CLIPPED = 0.01  # at each end, so that no spike makes a correlation
 _LEAST_CORRELATION, _GREATEST_CORRELATION = 0.3, 0.999
 _STANDARD_ERRORS = 3
@@ -69,14 +70,13 @@ class Selection:
             f.kind not in (ir.Kind.NOMINAL, ir.Kind.ORDINAL) and f.name not in one_sided
             for f in self.features
         ]
-        related = abs(self._correlations) * np.outer(usable, usable) > max(
-            _LEAST_CORRELATION, self._by_chance
-        )
+        strengths = abs(self._correlations) * np.outer(usable, usable)
         places = {feature.name: place for place, feature in enumerate(self.features)}
         for a, b in self._spec.forbid:
             if a in places and b in places:
-                related[places[a], places[b]] = related[places[b], places[a]] = False
-        return np.triu(related, 1)
+                strengths[places[a], places[b]] = strengths[places[b], places[a]] = 0
+        is_near = strengths >= np.sort(strengths)[:, -_PARTNERS - 1 :][:, :1]
+        return np.triu((is_near | is_near.T) & (strengths > max(_LEAST_CORRELATION, self._by_chance)), 1)
 
     def _relation(self, a: int, b: int, correlation: float, taken: set[str]) -> ir.Feature:
         """In whole numbers if both features are, so that a device needs no floats."""

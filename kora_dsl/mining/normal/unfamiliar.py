@@ -6,17 +6,14 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-import numpy as np
-
 from kora_dsl import ir
 from kora_dsl.mining.normal.held_out import Rows, Watch, cross_fit
 from kora_dsl.mining.normal.selection import Selection
-from kora_dsl.mining.normal.usual import Categories, Usual, exceeded_by, usual_values
+from kora_dsl.mining.normal.usual import Categories, Usual, usual_values
 from kora_dsl.mining.task import Mined, Task
 
 _FURTHER_RULES = 16  # beside one for each feature that the model tests
 _MOST_CATEGORIES = 12
-_NEW_SHARE = 0.5  # of the rate, for new categories and for constants that change
 
 
 def with_unfamiliar(task: Task, mined: Mined) -> Mined:
@@ -25,13 +22,9 @@ def with_unfamiliar(task: Task, mined: Mined) -> Mined:
     rate, tested = spec.vote.unfamiliar / 100, replace(spec, rules=mined.rules).used_names
     most = len(tested) if spec.signals and tested else method.features  # a statistic is costly on a device
     watches, held_out = cross_fit(task, partial(_watches, tested, most, rate))
-    excesses = held_out.farthest
-    if exceeded_by(held_out.new_values, held_out.weights, _NEW_SHARE * rate):
-        watches = [watch for watch in watches if not watch.usual.is_fixed]
-    else:
-        excesses = np.where(held_out.new_values > 0, excesses.max(), excesses)
-    excess = held_out.bound(excesses, rate)
-    outside = {usual.feature: usual.condition(max(excess, usual.is_fixed)) for usual, _ in watches}
+    takes_fixed = held_out.has_few_new_values(rate)
+    excess = held_out.limit(takes_fixed & (held_out.new_values > 0), rate)
+    outside = {u.feature: u.condition(excess) for u, _ in watches if takes_fixed or not u.is_fixed}
     rules = [ir.Always("", (condition,), spec.abstain_label) for condition in outside.values() if condition]
     if not rules:
         task.runner.reporter.notice("`unfamiliar` adds no rule: the training rows span all that can be told")

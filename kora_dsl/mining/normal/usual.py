@@ -22,7 +22,7 @@ _TAIL = 0.05  # the share of the rows beyond each end of a range
 _LEAST_SPAN = 0.3  # of the range's width
 _MARGIN = 1.25
 _ROUNDING = 0.05  # of a span: how far a cut may move outward to become a short number
-_RARE = 0.5  # the excess of a rare category
+_RARE = 1e-9  # the excess of a rare category
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,12 @@ class Range:
     def is_fixed(self) -> bool:
         """Whether the limits stay where they are at any excess."""
         return not (self.low_span or self.high_span)
+
+    def cost(self, scores: bool) -> int:
+        """The most comparisons that its limits take, with or without the rule for its ends."""
+        least, greatest = domain(self.feature)
+        has_two_rules = scores and not self.is_fixed and self.feature.kind is not Kind.FLAG
+        return ((self.low > least) + (self.high < greatest)) * (1 + has_two_rules)
 
     @np.errstate(all="ignore")
     def excess(self, column: Column) -> Floats:
@@ -72,6 +78,9 @@ class Categories:
     rare: tuple[int, ...]
     is_fixed = True
 
+    def cost(self, scores: bool) -> int:
+        return len(self.common + self.rare) + len(self.common) * bool(scores and self.rare)
+
     def excess(self, column: Column) -> Floats:
         """0 for a gap, and infinite for a new value."""
         by_code = np.append(np.full(len(self.feature.values) + 1, np.inf), 0)
@@ -94,7 +103,7 @@ def usual_values(feature: Feature, column: Column, weights: Floats, rate: float)
     if not len(values):
         return None
     if feature.kind is Kind.NOMINAL:
-        totals = np.bincount(values.astype(np.intp), weights)
+        totals = np.bincount(values.astype(np.intp), weights).astype(np.float64)
         is_common = totals >= -exceeded_by(-totals, totals, 2 * _TAIL)
         common, rare = (np.flatnonzero(chosen).tolist() for chosen in (is_common, (totals > 0) & ~is_common))
         return Categories(feature, tuple(common), tuple(rare))
