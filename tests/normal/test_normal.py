@@ -114,7 +114,8 @@ def test_relations_are_recorded_and_the_model_reads_back(model):
 
 def test_a_relation_of_integers_needs_no_floats():
     data = machine(2000)
-    model = train({"a": (10 * data["load"]).astype(int), "b": (100 * data["current"]).astype(int)})
+    counts = {"a": (10 * data["load"]).astype(int), "b": (100 * data["current"]).astype(int)}
+    model = train(counts, statements="features { a, b: integer }")
     assert {node.kind for node in nodes(model.ir.feature_named["a_vs_b"].formula)} == {ir.Kind.INTEGER}
 
 
