@@ -1,7 +1,7 @@
 """`rules normal` beside IsolationForest and the Mahalanobis distance, and `vote { unfamiliar }`.
 
-Each class in turn is the normal one, or the one left out. Folds 2 to 4 train, and folds 0 and 1 test. A figure
-is the mean over the classes. Everything runs on one thread.
+Each class in turn is the normal one, or the one left out. Folds 2 to 4 train, and folds 0 and 1 test.
+A figure is the mean over the classes. Everything runs on one thread.
 """
 
 import argparse
@@ -72,7 +72,8 @@ def on_recordings(path, length, hop, group):
     samples = pd.read_parquet(path)
     signals = samples.drop(columns=["class", "fold", "recording", group])
     ranges = "; ".join(f"{name}: integer {own.min()}..{own.max()}" for name, own in signals.items())
-    text = f"classifier t\nrecording recording\nsignals {{ {ranges} }}\nwindow {{ length {length}; hop {hop} }}\n"
+    text = f"classifier t\nrecording recording\nsignals {{ {ranges} }}\n"
+    text += f"window {{ length {length}; hop {hop} }}\n"
     text += f"group {group}\n" * (group != "recording")
     spec = kora_dsl.parse(f"{text}rules normal")
 
