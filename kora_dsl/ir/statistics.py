@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import TYPE_CHECKING
 
 from kora_dsl import limits
@@ -25,7 +25,7 @@ _LARGEST_RATIO = 10_000
 @dataclass(frozen=True)
 class Definition:
     build: Callable[..., Term]
-    """Takes the window's length, then each signal's sample, then the parameters."""
+    """Takes the number of samples, then each signal's sample, then the edges of any band."""
     words: str
     """{0} and {1} are signals, {all} lists them all, {worst} is any, and {band} is a range of frequencies."""
     unit: str | None = None
@@ -88,7 +88,8 @@ def _steps(n: int, x: Term) -> Term:
 
 def _band_levels(n: int, x: Term, low: int, high: int) -> Term:
     """Twice their sum."""
-    passed = terms.band_pass(x, low / BAND_SCALE, high / BAND_SCALE).called(f"band_{low}_{high}")
+    edges = (edge * x.stride / BAND_SCALE for edge in (low, high))
+    passed = terms.band_pass(x, *edges).called(f"band_{low}_{high}")
     return total(abs(passed).called(f"level_{low}_{high}"), n)
 
 
@@ -219,28 +220,46 @@ STATISTICS = {
 Ranges = Sequence[tuple[int, int]]
 
 
+def band_and_stride(name: str, parameters: Sequence[int]) -> tuple[tuple[int, ...], int]:
+    """The parameters are the edges of any band, and then a stride, unless that is 1."""
+    edges = 2 * STATISTICS[name].has_band
+    return tuple(parameters[:edges]), parameters[edges] if len(parameters) > edges else 1
+
+
 def term_of(statistic: Statistic, classifier: Classifier) -> Term:
     assert classifier.window is not None
-    signals = (classifier.signal_named[name] for name in statistic.signals)
-    samples = (terms.sample(signal.name, *signal.bounds or limits.INTEGER_RANGE) for signal in signals)
-    return STATISTICS[statistic.name].build(classifier.window.length, *samples, *statistic.parameters)
+    ranges = tuple(classifier.signal_named[name].bounds or limits.INTEGER_RANGE for name in statistic.signals)
+    return _term(statistic.name, statistic.signals, ranges, statistic.parameters, classifier.window.length)
+
+
+@lru_cache(maxsize=8192)
+def _term(name: str, signals: Sequence[str], ranges: Ranges, parameters: Sequence[int], length: int) -> Term:
+    band, stride = band_and_stride(name, parameters)
+    samples = (terms.sample(signal, *ends, stride) for signal, ends in zip(signals, ranges, strict=True))
+    return STATISTICS[name].build(length // stride, *samples, *band)
 
 
 def fault(name: str, signal_count: int, parameters: Sequence[int], length: int) -> str:
     """Why a known statistic cannot be written so, or else nothing."""
-    definition = STATISTICS[name]
+    definition, (band, stride) = STATISTICS[name], band_and_stride(name, parameters)
     wanted = max(definition.signal_count, signal_count * definition.takes_more)
-    if signal_count != wanted or len(parameters) != 2 * definition.has_band:
-        signals = ("one signal", "two signals")[
-            definition.signal_count - 1
-        ] + " or more" * definition.takes_more
-        edges = f" and the two edges of a band, as in {name}(x, 50, 100)" if definition.has_band else ""
-        return f"`{name}` takes {signals}{edges}"
-    if definition.has_band and not 0 < parameters[0] < parameters[1] < BAND_SCALE // 2:
-        return "a band's edges are thousandths of the rate, from 1 to 499, with the lower one first"
+    if signal_count != wanted or len(parameters) - 2 * definition.has_band not in (0, 1):
+        signals = ("one signal", "two signals")[definition.signal_count - 1]
+        edges = f" and the two edges of a band, as in {name}(x, 50, 100)" * definition.has_band
+        return f"`{name}` takes {signals}{' or more' * definition.takes_more}{edges}, and then any stride"
     if not 2 <= length <= LONGEST_WINDOW:
         return f"a window holds from 2 to {LONGEST_WINDOW:,} samples"
+    if stride.bit_count() != 1 or length < 2 * stride:
+        return "a stride is 2, 4, 8 or another power of two, and at most half of the window"
+    if band and not 0 < band[0] < band[1] <= (top := (BAND_SCALE // 2 - 1) // stride):
+        return f"a band's edges are thousandths of the rate, from 1 to {top}, with the lower one first"
     return ""
+
+
+def hop_fault(name: str, parameters: Sequence[int], hop: int) -> str:
+    """Why a statistic that has no `fault` cannot be computed with this hop, or else nothing."""
+    stride = band_and_stride(name, parameters)[1]
+    return f"the stride {stride} does not divide the window's hop, {hop}" if hop % stride else ""
 
 
 def range_fault(name: str, ranges: Ranges, parameters: Sequence[int], length: int) -> str:
@@ -262,19 +281,19 @@ def bounds(name: str, ranges: Ranges, parameters: Sequence[int], length: int) ->
 
 
 def _unnamed(name: str, ranges: Ranges, parameters: Sequence[int], length: int) -> Term:
-    samples = (terms.sample(str(number), *ends) for number, ends in enumerate(ranges))
-    return STATISTICS[name].build(length, *samples, *parameters)
+    return _term(name, tuple(map(str, range(len(ranges)))), tuple(ranges), tuple(parameters), length)
 
 
 def words(name: str, signals: Sequence[str], parameters: Sequence[int], rate: float | None) -> str:
     """Such as "the mean level of ax between 2.5 and 5 Hz"."""
-    band = ""
-    if STATISTICS[name].has_band:
-        low, high = (float(f"{edge / BAND_SCALE * (rate or 1):.3g}") for edge in parameters)
+    band, (edges, stride) = "", band_and_stride(name, parameters)
+    if edges:
+        low, high = (float(f"{edge / BAND_SCALE * (rate or 1):.3g}") for edge in edges)
         band = f"between {low:g} and {high:g} {'Hz' if rate else 'cycles a sample'}"
     every = " and ".join(filter(None, [", ".join(signals[:-1]), signals[-1]]))
     worst = every if len(signals) == 1 else f"the worst of {every}"
-    return STATISTICS[name].words.format(*signals, all=every, worst=worst, band=band)
+    taken = f", from one sample in {stride}" * (stride > 1)
+    return STATISTICS[name].words.format(*signals, all=every, worst=worst, band=band) + taken
 
 
 def unit(name: str, signal_unit: str | None, step: float | None = None) -> str:

@@ -29,7 +29,7 @@ class Term:
     signal: str = ""
     """The name of a `sample`."""
     coefficients: tuple[int, ...] = ()
-    """Of a `deviation` or a `band`. The last is the number of fractional bits in the others."""
+    """A `sample`'s stride, or a filter's factors and then the number of fractional bits in those."""
     label: str = field(default="", compare=False)
     """What generated code calls it, after its signals' names."""
 
@@ -45,6 +45,13 @@ class Term:
     def signals(self) -> tuple[str, ...]:
         below = (name for operand in self.operands for name in operand.signals)
         return (self.signal,) if self.operator == "sample" else tuple(dict.fromkeys(below))
+
+    @cached_property
+    def stride(self) -> int:
+        """It takes in the last of every so many samples, and skips the others."""
+        if self.operator == "sample":
+            return self.coefficients[0]
+        return max((operand.stride for operand in self.operands), default=1)
 
     @cached_property
     def is_per_sample(self) -> bool:
@@ -110,8 +117,8 @@ def _term(value: Term | int) -> Term:
     return value if isinstance(value, Term) else Term("constant", (), value, value)
 
 
-def sample(signal: str, low: int, high: int) -> Term:
-    return Term("sample", (), low, high, signal)
+def sample(signal: str, low: int, high: int, stride: int = 1) -> Term:
+    return Term("sample", (), low, high, signal, (stride,))
 
 
 def holds(left: Term, operator: str, right: Term | int) -> Term:

@@ -16,4 +16,4 @@ def cost(term: Term, hop: int) -> float:
     # The processor has no registers to spare for 64 bits, so those cost double again.
     size = 1 if term.peak < 2**8 else 2 if term.peak < 2**15 else 4 if term.peak < 2**31 else 16
     cycles = size * _CYCLES_PER_BYTE.get(term.operator, _PLAIN_CYCLES_PER_BYTE)
-    return cycles if term.is_per_sample or term.operator in TOTALS else cycles / hop
+    return cycles / term.stride if term.is_per_sample or term.operator in TOTALS else cycles / hop

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
-from itertools import combinations, count, pairwise
+from itertools import combinations, count, pairwise, product
 
 from kora_dsl import ir
 from kora_dsl.ir.statistics import BAND_SCALE, STATISTICS, fits, term_of
@@ -13,6 +13,8 @@ GUARDS = {"repeats": "stuck", "clipped": "saturated"}
 
 _TOP_EDGE = 490
 _OCTAVES = 7
+_STRIDES = (2, 4)
+_FEWEST_SAMPLES = 24  # that a stride must leave in a window
 _FEW_SIGNALS = 3  # get half octaves too
 _PAIR_REACH = 8  # in the order of declaration, which keeps the number of pairs linear
 
@@ -46,15 +48,21 @@ def _statistics(spec: ir.Classifier) -> Iterator[ir.Statistic]:
     names = list(spec.signal_named)
     pairs = [(a, b) for (i, a), (j, b) in combinations(enumerate(names), 2) if j - i < _PAIR_REACH]
     bands = _bands(spec.window.length, 1) + _bands(spec.window.length, 2) * (len(names) <= _FEW_SIGNALS)
-    for name, definition in STATISTICS.items():
+    for stride, (name, definition) in product(_strides(spec.window), STATISTICS.items()):
         if name in GUARDS:
             continue
         operands: list[tuple[str, ...]] = [*pairs] if definition.signal_count == 2 else [(n,) for n in names]
         if definition.takes_more:
             operands += _each_among_its_like(spec.signals)
-        for signals in operands:
-            for parameters in dict.fromkeys(bands) if definition.has_band else [()]:
-                yield ir.Statistic(name, signals, parameters)
+        passable = [band for band in dict.fromkeys(bands) if band[1] * stride <= _TOP_EDGE]
+        for signals, band in product(operands, passable if definition.has_band else [()]):
+            yield ir.Statistic(name, signals, (*band, stride) if stride > 1 else band)
+
+
+def _strides(window: ir.Window) -> list[int]:
+    """A slow signal loses nothing when samples are skipped, and its steps then stand out from noise."""
+    fitting = [s for s in _STRIDES if window.hop % s == 0 and window.length >= s * _FEWEST_SAMPLES]
+    return sorted({1, *fitting[-1:]})
 
 
 def _bands(length: int, per_octave: int) -> list[tuple[int, ...]]:

@@ -48,8 +48,8 @@ class _Chunk:
 
     samples: dict[str, NDArray[np.int32]]
     gaps: dict[str, Mask]
-    restarts: dict[str, Mask]
-    """Where a signal's filters start anew: at a recording's first sample, and after a gap."""
+    restarts: dict[tuple[str, int], Mask]
+    """By signal and stride, where the filters start anew: at a recording's first sample, and after a gap."""
     states: dict[Term, Integers]
     """Those of the filters before the first sample."""
 
@@ -115,6 +115,7 @@ def _chunks(
     terms = in_order(totals)
     filtered = in_order(term for term in terms if term.operator in FILTERS)
     signals = {term.signal: term for term in terms if term.operator == "sample"}
+    strides = {term.stride for term in terms}
     firsts = np.append(np.flatnonzero(hop_numbers == 0), len(hop_starts))
     size, start = max(_CHUNK_SAMPLES // hop, 1), 0
     states: dict[Term, Integers] = {}
@@ -130,7 +131,10 @@ def _chunks(
             restarts = np.concatenate([[ended_in_gap[name]], gaps[:-1]])
             restarts[::hop] |= hop_numbers[start:end] == 0
             chunk.samples[name] = np.where(gaps, signal.low, values).astype(np.int32)
-            chunk.gaps[name], chunk.restarts[name], ended_in_gap[name] = gaps, restarts, gaps[-1]
+            chunk.gaps[name], ended_in_gap[name] = gaps, gaps[-1]
+            for stride in strides:
+                chunk.restarts[name, stride] = np.zeros(len(rows) // stride, np.bool_)
+                chunk.restarts[name, stride][np.flatnonzero(restarts) // stride] = True
         yield chunk
         start, states = end, {}
         if end != next_first:
@@ -144,7 +148,9 @@ def _hop_totals(shared: tuple[list[Term], list[str], int], chunk: _Chunk) -> Int
     found = {}
     for term, values in _series([t for t in in_order(totals) if t.operator != "constant"], chunk, {}):
         if term.operator in TOTALS:
-            found[term] = _COMBINATIONS[term.operator].reduce(values.reshape(-1, hop), 1, np.int64)
+            found[term] = _COMBINATIONS[term.operator].reduce(
+                values.reshape(-1, hop // term.stride), 1, np.int64
+            )
     gaps = [chunk.gaps[name].reshape(-1, hop).any(axis=1) for name in signals]
     return np.vstack([*(found[term] for term in totals), *gaps])
 
@@ -157,10 +163,10 @@ def _series(
     values: dict[Term, NDArray[Any]] = {}
     for term in terms:
         if term.operator == "sample":
-            values[term] = chunk.samples[term.signal].astype(np.int64)
+            values[term] = chunk.samples[term.signal][term.stride - 1 :: term.stride].astype(np.int64)
         elif term.operator in FILTERS:
             states[term] = chunk.states.get(term, np.zeros(2, np.int64)).copy()
-            restarts = chunk.restarts[term.signals[0]]
+            restarts = chunk.restarts[term.signals[0], term.stride]
             values[term] = _filtered(term, values[term.operands[0]], restarts, states[term])
         else:
             values[term] = values[term.operands[0]] if term.operator in TOTALS else _apply(term, values)

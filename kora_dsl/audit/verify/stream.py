@@ -114,7 +114,7 @@ class _Check:
         return replace(result, mean_cycles=round(float(mean)), most_cycles=int(records["cycles"].max()))
 
     def _run(self, machine: Machine, folder: Path, hops: Hops, options: Sequence[str]) -> _Run:
-        sample = np.dtype([(field.name, field.type.removesuffix("_t")) for field in self._signals])
+        sample = np.dtype([(field.name, field.storage.type.removesuffix("_t")) for field in self._signals])
         packed = np.zeros(len(hops), [("starts", "u1"), ("samples", sample, hops.samples.shape[1:2])])
         packed["starts"] = hops.starts
         for place, field in enumerate(self._signals):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from kora_dsl import vote
 from kora_dsl.codegen.c.interface import integer_storage
 from kora_dsl.codegen.stream.pipeline import Pipeline
-from kora_dsl.ir.statistics import BAND_SCALE
+from kora_dsl.ir.statistics import BAND_SCALE, band_and_stride
 from kora_dsl.runner import Runner
 from kora_dsl.signals.windows import hops_of, windows_of
 from kora_dsl.table.fingerprint import scramble
@@ -84,8 +85,9 @@ def _cases(pipeline: Pipeline, name: str, size: int) -> Iterator[NDArray[np.int6
     # Not numpy's generator, whose stream may change from one release to the next.
     noise = (scramble((time + size * number).astype(np.uint64)) >> np.uint64(8)).astype(np.int64)
     # A filter swings furthest on a square wave in the middle of its band.
-    edges = dict.fromkeys(node.parameters for node in pipeline.model.needed_statistics if node.parameters)
-    half_periods = [1, 2, pipeline.window.length, *(BAND_SCALE / 2 / (a * b) ** 0.5 for a, b in edges)]
+    bands = dict.fromkeys(band_and_stride(s.name, s.parameters)[0] for s in pipeline.model.needed_statistics)
+    half_periods: list[float] = [*pipeline.strides, pipeline.window.length]
+    half_periods += [BAND_SCALE / 2 / math.sqrt(low * high) for low, high in filter(None, bands)]
     for is_high in (
         time < 0,
         time >= 0,

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from kora_dsl.codegen.inputs import input_of
 from kora_dsl.codegen.lowering import Program
@@ -14,12 +15,20 @@ from kora_dsl.codegen.names import Scope, identifier
 from kora_dsl.ir import Feature
 from kora_dsl.ir.regions import domain
 from kora_dsl.ir.statistics import term_of, unit, words
-from kora_dsl.ir.terms import FILTERS, TOTALS, Term, in_order
+from kora_dsl.ir.terms import FILTERS, TOTALS, Term, in_order, sample
 
 _WORDS = {
     "sample": "now", "+": "plus", "-": "minus", "*": "times", "//": "quotient", "abs": "size",
 }  # fmt: skip
 _LONGEST_STEM = 20  # so that C tells every two names apart
+
+
+class Step(NamedTuple):
+    sample: Term
+    filters: list[Term]
+    """Those that a gap in this signal restarts."""
+    totals: list[Term]
+    """Those that can be brought up to date once this signal is read."""
 
 
 class Pipeline:
@@ -32,8 +41,10 @@ class Pipeline:
         self.features = list(program.statistics.values())
         self._statistics = {feature.name: node for node, feature in program.statistics.items()}
         terms = [term for term in in_order(self.results.values()) if term.operator != "constant"]
-        self.samples = {term.signal: term for term in terms if term.operator == "sample"}
-        self.samples = {signal.name: self.samples[signal.name] for signal in model.needed_signals}
+        self.samples = {s.name: sample(s.name, *map(int, domain(s))) for s in model.needed_signals}
+        """Of the signals that are read, before any stride."""
+        self.strides = sorted({1, *(term.stride for term in terms)})
+        self._taken = [term for term in terms if term.operator == "sample"]
         self.filters = [term for term in terms if term.operator in FILTERS]
         self.totals = [term for term in terms if term.operator in TOTALS]
         self.readers = Counter(operand for term in terms for operand in term.operands)
@@ -45,20 +56,27 @@ class Pipeline:
         if term not in self._names:
             stem = "_".join(map(identifier, term.signals[: 1 if len(term.signals) > 2 else 2]))
             stem = stem[:_LONGEST_STEM].rstrip("_")
-            name = f"{stem}_{_word(term)}"
+            name = f"{stem}_{_word(term)}" + f"_by_{term.stride}" * (term.stride > 1)
             self._names[term] = self._scope.claim(
                 f"of_{name}" if self._prefix and name.startswith(f"{self._prefix}_") else name
             )
         return self._names[term]
 
-    def filters_of(self, signal: str) -> list[Term]:
-        return [term for term in self.filters if term.signals == (signal,)]
-
-    def totals_by_signal(self) -> Iterator[tuple[str, list[Term]]]:
-        """Each signal, with the totals that can be brought up to date once it is read."""
+    def steps(self, stride: int) -> Iterator[Step]:
+        """Signal by signal, so that few values are alive at once."""
         order = list(self.samples)
+        taken = {term.signal: term for term in self._taken if term.stride == stride}
         for signal in order:
-            yield signal, [term for term in self.totals if max(term.signals, key=order.index) == signal]
+            if stride == 1 or signal in taken:
+                yield Step(
+                    taken.get(signal, self.samples[signal]),
+                    [t for t in self.filters if t.stride == stride and t.signals == (signal,)],
+                    [
+                        t
+                        for t in self.totals
+                        if t.stride == stride and max(t.signals, key=order.index) == signal
+                    ],
+                )
 
     def gap_codes(self, signal: Feature) -> list[int]:
         """The samples within its range that mark a gap."""
@@ -70,9 +88,8 @@ class Pipeline:
         node = self._statistics[feature]
         signal = self.model.signal_named[node.signals[0]]
         measure = unit(node.name, signal.unit, float(signal.step) if signal.step else None)
-        return words(node.name, node.signals, node.parameters, self.window.rate) + f" ({measure})" * bool(
-            measure
-        )
+        meaning = words(node.name, node.signals, node.parameters, self.window.rate)
+        return f"{meaning} ({measure})" if measure else meaning
 
 
 def empty_total(total: Term) -> int:

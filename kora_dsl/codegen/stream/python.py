@@ -28,7 +28,7 @@ def emit(program: Program) -> str:
             for name, term in pipeline.samples.items()
         ],
         totals=[(pipeline.name(t), empty_total(t), _MERGERS[t.operator]) for t in pipeline.totals],
-        per_sample=writer.per_sample(),
+        passes={stride: writer.per_sample(stride) for stride in pipeline.strides},
         per_window=writer.per_window(),
         has_root=any(term.operator == "root" for term in pipeline.readers),
     )
@@ -38,19 +38,15 @@ class _Writer:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self._lines: list[str] = []
-        self._known = {term: pipeline.name(term) for term in pipeline.samples.values()}
+        self._known: dict[Term, str] = {}
 
-    def per_sample(self) -> list[str]:
+    def per_sample(self, stride: int) -> list[str]:
         self._lines = []
-        for signal, totals in self._pipeline.totals_by_signal():
-            sample = self._pipeline.samples[signal]
-            now, bit = self._known[sample], self._mask(sample)
-            self._lines += ["", f"if {now} is None:", f"    {now} = {sample.low}", f"    gaps |= {bit}"]
-            if filters := self._pipeline.filters_of(signal):
-                self._lines += [
-                    f"if self._restarts & {bit}:",
-                    *(f"    {self._start(f, now)}" for f in filters),
-                ]
+        for sample, filters, totals in self._pipeline.steps(stride):
+            now = self._known[sample] = self._pipeline.name(self._pipeline.samples[sample.signal])
+            if filters:
+                starts = (f"    {self._start(term, now)}" for term in filters)
+                self._lines += [f"if self._restarts_{stride} & {self._mask(sample)}:", *starts]
             for total in totals:
                 target, value = self._text(total), self._text(total.operands[0])
                 merger = _MERGERS[total.operator]

@@ -1,0 +1,196 @@
+"""Terms as C statements that MISRA C allows: no operands of mixed types, and no widened expression.
+
+Each term is computed in the narrowest signed type that holds it and its operands. Only a filter's state is
+unsigned, with an offset, since C leaves the shift of a negative number to the compiler.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from kora_dsl.codegen.c.interface import Field, Interface, signed_bits
+from kora_dsl.codegen.stream.pipeline import Pipeline
+from kora_dsl.ir.terms import FILTERS, TOTALS, Term
+
+
+class _Value(NamedTuple):
+    text: str
+    bits: int
+    """0 for a test or a constant, which takes the type of what it meets."""
+    is_composite: bool = False
+
+    @property
+    def bracketed(self) -> str:
+        return f"({self.text})" if self.is_composite else self.text
+
+
+class Statements:
+    def __init__(self, pipeline: Pipeline, interface: Interface) -> None:
+        self._pipeline, self._interface = pipeline, interface
+        self._lines: list[str] = []
+        self._known: dict[Term, _Value] = {}
+        self.helpers: dict[str, tuple[str, int, int]] = {}
+        """By name: (what it does, its width, a filter's fractional bits)."""
+
+    def finished(self) -> list[str]:
+        """Those that were written since the last call."""
+        lines, self._lines = self._lines, []
+        return lines
+
+    def write(self, *lines: str) -> None:
+        self._lines += lines
+
+    def write_if(self, test: str, statements: list[str]) -> None:
+        self.write(*block(test, statements))
+
+    def take(self, sample: Term, source: str, qualifier: str = "const ") -> str:
+        name, bits = self._pipeline.name(sample), _bits(sample)
+        self.write("", f"{qualifier}int{bits}_t {name} = (int{bits}_t){source};")
+        self._known[sample] = _Value(name, bits)
+        return name
+
+    def assign(self, field: Field, term: Term) -> None:
+        value = self._value(term) if field.type.startswith("int") else self._simple(term)
+        if value.is_composite and value.bits < 8 * field.storage.size:
+            value = self._simple(term)
+        self.write(f"x->{field.name} = ({field.type}){value.bracketed};")
+
+    def start(self, term: Term, sample: Term) -> list[str]:
+        """The state of a filter that has only ever seen this sample."""
+        state, now = f"state->{self._pipeline.name(term)}", self._known[sample].text
+        if term.operator == "previous":
+            return [f"{state} = {'false' if term.is_test else now};"]
+        bits, shift = _filter_bits(term), term.coefficients[-1]
+        if term.operator == "deviation":
+            return [f"{state} = ((uint{bits}_t){now} + {_offset(term)}u) << {shift}u;"]
+        middle = f"0x{1 << bits - 1:X}u"
+        return [f"{state}[0] = ((uint{bits}_t){now} << {shift + 1}u) + {middle};", f"{state}[1] = {middle};"]
+
+    def add(self, total: Term) -> None:
+        target, source = f"state->hop.{self._pipeline.name(total)}", total.operands[0]
+        if source.is_test:
+            self.write_if(self._value(source).text, [f"{target}++;"])
+        elif total.operator == "sum":
+            addend = self._at(source, _bits(total))
+            self.write(f"{target} += {addend.text};")
+        else:
+            value = self._simple(source).text
+            self.write_if(
+                f"{value} {'<' if total.operator == 'least' else '>'} {target}", [f"{target} = {value};"]
+            )
+
+    def _value(self, term: Term) -> _Value:
+        if term in self._known:
+            return self._known[term]
+        if term.operator == "constant":
+            return _Value(literal(term.low), 0)
+        if term.operator in TOTALS:
+            cast = "(int16_t)" * (total_type(term) == "uint8_t")
+            return _Value(f"{cast}totals->{self._pipeline.name(term)}", _bits(term))
+        if term.operator in FILTERS:
+            return self._filter(term)
+        value = self._operation(term)
+        is_narrower = not term.is_test and _bits(term) < value.bits
+        return self._declare(term, value) if is_narrower or self._pipeline.readers[term] > 1 else value
+
+    def _simple(self, term: Term) -> _Value:
+        """One that may be written twice, or cast."""
+        value = self._value(term)
+        return self._declare(term, value) if value.is_composite or value.text.endswith(")") else value
+
+    def _at(self, term: Term, bits: int, simple: bool = False) -> _Value:
+        if term.operator == "constant" or _bits(term) == bits:
+            return self._simple(term) if simple and term.operator != "constant" else self._value(term)
+        value = self._value(term)
+        value = self._declare(term, value) if simple or value.is_composite else value
+        return _Value(f"(int{bits}_t){value.text.removeprefix('(int16_t)')}", bits)
+
+    def _declare(self, term: Term, value: _Value) -> _Value:
+        if term not in self._known:
+            name, bits = self._pipeline.name(term), 0 if term.is_test else _bits(term)
+            text = f"(int{bits}_t){value.bracketed}" if bits < value.bits else value.text
+            self.write(f"const {f'int{bits}_t' if bits else 'bool'} {name} = {text};")
+            self._known[term] = _Value(name, bits)
+        return self._known[term]
+
+    def _operation(self, term: Term) -> _Value:
+        operator, operands = term.operator, term.operands
+        bits = max(map(_bits, (term, *operands)))
+        if operator in ("//", "root"):
+            bits, divisor = max(bits, 32), operands[-1]
+            if operator == "//" and divisor.operator == "constant" and divisor.low.bit_count() == 1:
+                arguments = [self._at(operands[0], bits).text, f"{divisor.low.bit_length() - 1}u"]
+                return self._call("shift", bits, arguments)
+            arguments = [self._at(operand, bits).text for operand in operands]
+            return self._call("divide" if operator == "//" else "root", bits, arguments)
+        if operator == "at_limit":
+            now, ends = self._value(operands[0]).text, (operands[0].low, operands[0].high)
+            return _Value(" || ".join(f"({now} == {literal(end)})" for end in ends), 0, True)
+        if operands[0].is_test:
+            left, right = (self._value(operand).bracketed for operand in operands)
+            return _Value(f"{left} {operator} {right}", 0, True)
+        texts = [self._at(operand, bits, operator in ("abs", "min", "max")).bracketed for operand in operands]
+        if operator == "abs":
+            return _Value("({0} < 0) ? -{0} : {0}".format(*texts), bits, True)
+        if operator in ("min", "max"):
+            return _Value("({0} {2} {1}) ? {0} : {1}".format(*texts, "<>"[operator == "max"]), bits, True)
+        return _Value(f" {operator} ".join(texts), 0 if term.is_test else bits, True)
+
+    def _call(self, helper: str, bits: int, arguments: list[str], shift: int = 0) -> _Value:
+        name = self._interface.own(f"{helper}{bits}" + f"_{shift}" * bool(shift))
+        self.helpers[name] = helper, bits, shift
+        return _Value(f"{name}({', '.join(arguments)})", bits)
+
+    def _filter(self, term: Term) -> _Value:
+        name, source = self._pipeline.name(term), term.operands[0]
+        if term.operator == "previous":
+            now = self._simple(source)
+            value = self._declare(term, now._replace(text=f"state->{name}"))
+            self.write(f"state->{name} = {now.text};")
+            return value
+        bits, (*factors, shift) = _filter_bits(term), term.coefficients
+        if term.operator == "band":
+            arguments = [f"state->{name}", self._at(source, bits).text, *(f"{factor}u" for factor in factors)]
+            return self._declare(term, self._call("band", bits, arguments, shift))
+        level = f"{name}_level"
+        now = self._simple(source).text
+        self.write(f"const uint{bits}_t {level} = state->{name} >> {shift}u;")
+        difference = f"((int{bits}_t){now} + {_offset(term)}) - (int{bits}_t){level}"
+        value = self._declare(term, _Value(difference, bits, True))
+        self.write(f"state->{name} += (uint{bits}_t){value.text} * {factors[0]}u;")
+        return value
+
+
+def block(test: str, statements: list[str], otherwise: list[str] | None = None) -> list[str]:
+    lines = [f"if ({test}) {{", *(f"    {statement}" for statement in statements)]
+    return [*lines, "} else {", *(f"    {line}" for line in otherwise), "}"] if otherwise else [*lines, "}"]
+
+
+def _bits(term: Term) -> int:
+    return max(16, signed_bits(term.low, term.high))
+
+
+def _filter_bits(term: Term) -> int:
+    peak = max(term.peak, term.operands[0].magnitude << term.coefficients[-1])
+    return max(32, signed_bits(-peak, peak))
+
+
+def _offset(deviation: Term) -> int:
+    """What keeps its level from being negative."""
+    return max(0, -deviation.operands[0].low)
+
+
+def total_type(total: Term) -> str:
+    return "uint8_t" if total.operands[0].is_test and total.high < 256 else f"int{_bits(total)}_t"
+
+
+def state_type(term: Term) -> tuple[int, str, str]:
+    """Its alignment, its type, and any dimension."""
+    if term.operator == "previous":
+        return (8, "bool", "") if term.is_test else (_bits(term), f"int{_bits(term)}_t", "")
+    return _filter_bits(term), f"uint{_filter_bits(term)}_t", "[2]" * (term.operator == "band")
+
+
+def literal(value: int) -> str:
+    """The least value of a type has no literal of its own."""
+    return f"({value + 1} - 1)" if value in (-(2**15), -(2**31)) else str(value)
