@@ -78,6 +78,10 @@ def _changes(n: int, condition: Term) -> Term:
     return total(holds(condition, "!=", previous(condition)).called(f"{condition.label}_changes"), n)
 
 
+def _levels(n: int, x: Term) -> Term:
+    return total(abs(x), n)
+
+
 def _swings(n: int, x: Term) -> Term:
     return total(abs(_deviation(n, x)).called("swing"), n)
 
@@ -122,11 +126,16 @@ def _most_often(n: int, conditions: Sequence[Term]) -> Term:
     return reduce(larger, [total(condition, n) for condition in conditions]) * 100 // n
 
 
+def _is_at_limit(x: Term) -> Term:
+    return holds(holds(x, "==", x.low), "or", holds(x, "==", x.high)).called("at_limit")
+
+
 STATISTICS = {
     "mean": Definition(_mean, "the mean of {0}"),
     "rms": Definition(
         lambda n, x: root(total((x * x).called("square"), n) // n), "the root mean square of {0}"
     ),
+    "level": Definition(lambda n, x: _per_sample(_levels(n, x), n), "the mean distance of {0} from zero"),
     "std": Definition(lambda n, x: root(_squares(n, x) // n), "the standard deviation of {0}"),
     "swing": Definition(
         lambda n, x: _per_sample(_swings(n, x), n), "the mean distance of {0} from its slow average"
@@ -189,6 +198,13 @@ STATISTICS = {
         "%",
         2,
     ),
+    "level_share": Definition(
+        lambda n, *xs: _share([_levels(n, x) for x in xs]),
+        "the share of {0} in the levels of {all}",
+        "%",
+        2,
+        takes_more=True,
+    ),
     "swing_share": Definition(
         lambda n, *xs: _share([_swings(n, x) for x in xs]),
         "the share of {0} in the swings of {all}",
@@ -210,7 +226,7 @@ STATISTICS = {
         takes_more=True,
     ),
     "clipped": Definition(
-        lambda n, *xs: _most_often(n, [terms.at_limit(x) for x in xs]),
+        lambda n, *xs: _most_often(n, [_is_at_limit(x) for x in xs]),
         "the time that {worst} is at an end of its range",
         "%",
         takes_more=True,

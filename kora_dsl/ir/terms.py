@@ -13,7 +13,7 @@ from functools import cache, cached_property
 
 FILTERS = ("previous", "deviation", "band")
 """The operators that remember earlier samples. Each starts as if its first input had always been there."""
-TESTS = (">", "==", "!=", "at_limit")
+TESTS = (">", "==", "!=", "or")
 TOTALS = ("sum", "least", "greatest")
 
 _LEAST_BITS = 8  # of a filter's fractions; an 8-bit processor shifts by whole bytes at no cost
@@ -124,11 +124,6 @@ def sample(signal: str, low: int, high: int, stride: int = 1) -> Term:
 def holds(left: Term, operator: str, right: Term | int) -> Term:
     """1 where the comparison holds, and otherwise 0."""
     return Term(operator, (left, _term(right)), 0, 1)
-
-
-def at_limit(term: Term) -> Term:
-    """1 where a sample is at an end of its range."""
-    return Term("at_limit", (term,), 0, 1, label="at_limit")
 
 
 def smaller(left: Term, other: Term | int) -> Term:

@@ -7,21 +7,21 @@ from dataclasses import replace
 import numpy as np
 
 from kora_dsl import ir
-from kora_dsl.signals.menu import GUARDS, feature_of, free_name
+from kora_dsl.signals.menu import GUARDS, feature_of, free_name, stride_for
 from kora_dsl.table.table import Table
 
 
 def signal_guards(spec: ir.Classifier) -> tuple[ir.Feature, ...]:
     """Each guard's statistic for each signal alone. Training keeps these beside the features."""
-    statistics = (ir.Statistic(name, (signal.name,)) for name in GUARDS for signal in spec.signals)
-    features = (feature_of(_column(s.name, s.signals[0]), s, spec) for s in statistics)
-    return tuple(filter(None, features))
+    pairs = ((name, signal.name) for name in GUARDS for signal in spec.signals)
+    features = (_guard(_column(name, signal), name, (signal,), spec) for name, signal in pairs)
+    return tuple(features)
 
 
 def guarded(model: ir.Classifier, windows: Table) -> ir.Classifier:
     """With a rule for each fault, over the signals that the model reads and that never had it in training."""
     assert model.window is not None
-    length = model.window.length
+    length = model.window.length // stride_for(model.window)
     always_faulty = 100 * (length - 1) // length  # the first sample of a stuck window may still be a step
     taken = {*model.feature_named, *model.signal_named, model.target, *windows.columns}
     features, rules = [], []
@@ -30,8 +30,7 @@ def guarded(model: ir.Classifier, windows: Table) -> ir.Classifier:
         worst = {signal: int(np.nanmax(column, initial=0)) for signal, column in columns.items()}
         sound = {signal: percent for signal, percent in worst.items() if percent < always_faulty}
         if sound:
-            feature = feature_of(free_name(name, taken), ir.Statistic(name, tuple(sound)), model)
-            assert feature is not None
+            feature = _guard(free_name(name, taken), name, tuple(sound), model)
             seen = max(sound.values())
             # A quiet sensor repeats itself often, whereas a sound one has no reason to reach its limits.
             cut = min((seen + 100) // 2, always_faulty - 1, 100 if name == "repeats" else 2 * seen + 20)
@@ -51,6 +50,14 @@ def with_guards(model: ir.Classifier, windows: Table) -> Table:
                 [columns[_column(statistic.name, s)] for s in statistic.signals], 0
             )
     return replace(windows, columns=columns)
+
+
+def _guard(name: str, statistic: str, signals: tuple[str, ...], spec: ir.Classifier) -> ir.Feature:
+    assert spec.window is not None
+    stride = stride_for(spec.window)
+    feature = feature_of(name, ir.Statistic(statistic, signals, (stride,) * (stride > 1)), spec)
+    assert feature is not None
+    return feature
 
 
 def _column(statistic: str, signal: str) -> str:

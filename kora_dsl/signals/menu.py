@@ -13,7 +13,7 @@ GUARDS = {"repeats": "stuck", "clipped": "saturated"}
 
 _TOP_EDGE = 490
 _OCTAVES = 7
-_STRIDES = (2, 4)
+_STRIDES = (1, 2, 4)
 _FEWEST_SAMPLES = 24  # that a stride must leave in a window
 _FEW_SIGNALS = 3  # get half octaves too
 _PAIR_REACH = 8  # in the order of declaration, which keeps the number of pairs linear
@@ -48,7 +48,7 @@ def _statistics(spec: ir.Classifier) -> Iterator[ir.Statistic]:
     names = list(spec.signal_named)
     pairs = [(a, b) for (i, a), (j, b) in combinations(enumerate(names), 2) if j - i < _PAIR_REACH]
     bands = _bands(spec.window.length, 1) + _bands(spec.window.length, 2) * (len(names) <= _FEW_SIGNALS)
-    for stride, (name, definition) in product(_strides(spec.window), STATISTICS.items()):
+    for stride, (name, definition) in product(sorted({1, stride_for(spec.window)}), STATISTICS.items()):
         if name in GUARDS:
             continue
         operands: list[tuple[str, ...]] = [*pairs] if definition.signal_count == 2 else [(n,) for n in names]
@@ -59,10 +59,11 @@ def _statistics(spec: ir.Classifier) -> Iterator[ir.Statistic]:
             yield ir.Statistic(name, signals, (*band, stride) if stride > 1 else band)
 
 
-def _strides(window: ir.Window) -> list[int]:
+def stride_for(window: ir.Window) -> int:
     """A slow signal loses nothing when samples are skipped, and its steps then stand out from noise."""
-    fitting = [s for s in _STRIDES if window.hop % s == 0 and window.length >= s * _FEWEST_SAMPLES]
-    return sorted({1, *fitting[-1:]})
+    return max(
+        s for s in _STRIDES if s == 1 or (window.hop % s == 0 and window.length >= s * _FEWEST_SAMPLES)
+    )
 
 
 def _bands(length: int, per_octave: int) -> list[tuple[int, ...]]:

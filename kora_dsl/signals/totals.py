@@ -38,6 +38,7 @@ _OPERATIONS: dict[str, Callable[..., NDArray[Any]]] = {
     ">": np.greater,
     "==": np.equal,
     "!=": np.not_equal,
+    "or": np.logical_or,
 }
 _COMBINATIONS: dict[str, np.ufunc] = {"sum": np.add, "least": np.minimum, "greatest": np.maximum}
 
@@ -189,8 +190,5 @@ def _filtered(term: Term, inputs: NDArray[Any], restarts: Mask, state: Integers)
 def _apply(term: Term, values: Mapping[Term, NDArray[Any]]) -> NDArray[Any]:
     if term.operator == "constant":
         return np.array(term.low)
-    if term.operator == "at_limit":
-        (sample,) = term.operands
-        return np.logical_or(values[sample] == sample.low, values[sample] == sample.high)
     operands = (part.low if part.operator == "constant" else values[part] for part in term.operands)
     return _OPERATIONS[term.operator](*operands)

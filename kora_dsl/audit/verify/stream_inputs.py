@@ -103,7 +103,7 @@ def _cases(pipeline: Pipeline, name: str, size: int) -> Iterator[NDArray[np.int6
     storage = integer_storage(low, high)
     assert storage.limits is not None
     beyond = np.clip([low - 1, high + 1], *storage.limits)
-    faults = np.array([storage.marker, *beyond, *pipeline.gap_codes(pipeline.model.signal_named[name])])
+    faults = np.array([storage.marker, *beyond, *pipeline.gap_codes(name)])
     lively = low + noise % (high - low + 1)
     for has_gap in (time == number % size, time == pipeline.window.hop - 1, noise % 7 == 0):
         yield np.where(has_gap, faults[(time + number) % len(faults)], lively)
@@ -120,9 +120,7 @@ def expected_decisions(pipeline: Pipeline, hops: Hops) -> Decisions:
     columns = {}
     for place, name in enumerate(pipeline.samples):
         values = hops.samples[..., place].ravel()
-        columns[name] = np.where(
-            np.isin(values, pipeline.gap_codes(model.signal_named[name])), np.nan, values
-        )
+        columns[name] = np.where(np.isin(values, pipeline.gap_codes(name)), np.nan, values)
     samples = Table(len(hops) * window.hop, columns, recordings=recordings.repeat(window.hop))
     features = {feature.name: feature for feature in (*model.needed_computed, *pipeline.features)}
     windows = windows_of(replace(model, features=tuple(features.values())), samples, Runner())

@@ -1,4 +1,4 @@
-"""Streaming C: the state, and what happens at each sample and each window. Both forms of the rules share it."""
+"""Streaming C, for both forms of the rules: the state, and the work at each sample and each window."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from kora_dsl.codegen.c.reserved import is_reserved
 from kora_dsl.codegen.literals import c_comment
 from kora_dsl.codegen.lowering import Program, declaration_of
 from kora_dsl.codegen.names import Scope
-from kora_dsl.codegen.stream.c_terms import Statements, block, literal, state_type, total_type
+from kora_dsl.codegen.stream.c_terms import Statements, literal, state_type, total_arrays
 from kora_dsl.codegen.stream.pipeline import Pipeline, Step, empty_total
 from kora_dsl.ir import Feature
 from kora_dsl.ir.regions import domain
-from kora_dsl.ir.terms import Term, previous
+from kora_dsl.ir.terms import previous
 
 
 class SampleField(NamedTuple):
@@ -42,7 +42,6 @@ def emit(program: Program, interface: Interface, compact: bool) -> dict[str, str
     """What the header and the source gain."""
     pipeline, fields = Pipeline(program, interface.prefix), sample_fields(program, interface)
     writer = _Writer(pipeline, interface, fields)
-    totals = [(total_type(term), pipeline.name(term), term) for term in pipeline.totals]
     values = {
         "program": program,
         "compact": compact,
@@ -54,8 +53,7 @@ def emit(program: Program, interface: Interface, compact: bool) -> dict[str, str
         "literal": literal,
         "empty_total": empty_total,
         "masks": writer.masks(pipeline.samples),
-        # The smallest first, which a processor reaches with the shortest instructions.
-        "totals": sorted(totals, key=lambda total: int(total[0].strip("uint_"))),
+        "arrays": total_arrays(pipeline, interface),
         "states": sorted((*state_type(term), pipeline.name(term)) for term in writer.remembered),
         "passes": {stride: writer.per_sample(stride) for stride in pipeline.strides},
         "restarts": writer.restarts,
@@ -94,7 +92,7 @@ class _Writer:
         for step in self._pipeline.steps(stride):
             signal = step.sample.signal
             if stride == 1:
-                step = self._read(step)
+                self._read(step)
             else:
                 self.code.take(step.sample, f"state->{self._pipeline.name(self._latest[signal])}")
             if step.filters:
@@ -124,29 +122,17 @@ class _Writer:
             self.code.write_if(test, statements)
         return self.code.finished()
 
-    def _read(self, step: Step) -> Step:
-        """Gives what is left to do. One test finds both a gap and a sample at a limit, since both are rare."""
+    def _read(self, step: Step) -> None:
         sample, field = step.sample, self._fields[step.sample.signal]
+        assert field.storage.limits is not None
+        ends = zip("<>", (sample.low, sample.high), field.storage.limits, strict=True)
+        faults = [(sign, end) for sign, end, limit in ends if end != limit]
+        faults += [("==", code) for code in self._pipeline.gap_codes(sample.signal)]
+        unsigned = "u" * field.storage.type.startswith("u")
+        test = any_of([f"sample->{field.name} {sign} {literal(cut)}{unsigned}" for sign, cut in faults])
         ((byte, bit),) = self.masks([sample.signal]).items()
         name = self.code.take(sample, f"sample->{field.name}", "")
         harmless = literal(min(max(0, sample.low), sample.high))
-        gap = self._is_beyond(sample, "<", ">"), [f"{byte} |= {bit};", f"{name} = {harmless};"]
-        at_limit = [total for total in step.totals if total.operands[0].operator == "at_limit"]
-        lines = block(*gap, [f"state->hop.{self._pipeline.name(total)}++;" for total in at_limit])
-        self.code.write(*block(self._is_beyond(sample, "<=", ">="), lines) if at_limit else lines)
+        self.code.write_if(test, [f"{byte} |= {bit};", f"{name} = {harmless};"])
         if (latest := self._latest.get(sample.signal)) and latest not in step.filters:
             self.code.write(f"state->{self._pipeline.name(latest)} = {name};")
-        return step._replace(totals=[total for total in step.totals if total not in at_limit])
-
-    def _is_beyond(self, sample: Term, below: str, above: str) -> str:
-        """Or a gap code. A comparison that the field's type cannot meet is left out."""
-        field = self._fields[sample.signal]
-        assert field.storage.limits is not None
-        ends = zip((below, above), (sample.low, sample.high), field.storage.limits, strict=True)
-        tests = [(sign, end) for sign, end, limit in ends if end != limit or sign.endswith("=")]
-        tests += [
-            ("==", code)
-            for code in self._pipeline.gap_codes(self._pipeline.model.signal_named[sample.signal])
-        ]
-        unsigned = "u" * field.storage.type.startswith("u")
-        return any_of([f"sample->{field.name} {sign} {literal(cut)}{unsigned}" for sign, cut in tests])

@@ -24,11 +24,23 @@ class _Value(NamedTuple):
         return f"({self.text})" if self.is_composite else self.text
 
 
+class TotalArray(NamedTuple):
+    """The totals of one kind and type, which one loop merges."""
+
+    name: str
+    type: str
+    operator: str
+    places: dict[Term, str]
+    """The constant for each one's index."""
+
+
 class Statements:
     def __init__(self, pipeline: Pipeline, interface: Interface) -> None:
         self._pipeline, self._interface = pipeline, interface
         self._lines: list[str] = []
         self._known: dict[Term, _Value] = {}
+        arrays = total_arrays(pipeline, interface)
+        self._totals = {t: f"{array.name}[{place}]" for array in arrays for t, place in array.places.items()}
         self.helpers: dict[str, tuple[str, int, int]] = {}
         """By name: (what it does, its width, a filter's fractional bits)."""
 
@@ -41,7 +53,7 @@ class Statements:
         self._lines += lines
 
     def write_if(self, test: str, statements: list[str]) -> None:
-        self.write(*block(test, statements))
+        self.write(f"if ({test}) {{", *(f"    {statement}" for statement in statements), "}")
 
     def take(self, sample: Term, source: str, qualifier: str = "const ") -> str:
         name, bits = self._pipeline.name(sample), _bits(sample)
@@ -59,7 +71,7 @@ class Statements:
         """The state of a filter that has only ever seen this sample."""
         state, now = f"state->{self._pipeline.name(term)}", self._known[sample].text
         if term.operator == "previous":
-            return [f"{state} = {'false' if term.is_test else now};"]
+            return [f"{state} = {'0u' if term.is_test else now};"]
         bits, shift = _filter_bits(term), term.coefficients[-1]
         if term.operator == "deviation":
             return [f"{state} = ((uint{bits}_t){now} + {_offset(term)}u) << {shift}u;"]
@@ -67,7 +79,7 @@ class Statements:
         return [f"{state}[0] = ((uint{bits}_t){now} << {shift + 1}u) + {middle};", f"{state}[1] = {middle};"]
 
     def add(self, total: Term) -> None:
-        target, source = f"state->hop.{self._pipeline.name(total)}", total.operands[0]
+        target, source = f"state->hop.{self._totals[total]}", total.operands[0]
         if source.is_test:
             self.write_if(self._value(source).text, [f"{target}++;"])
         elif total.operator == "sum":
@@ -85,8 +97,8 @@ class Statements:
         if term.operator == "constant":
             return _Value(literal(term.low), 0)
         if term.operator in TOTALS:
-            cast = "(int16_t)" * (total_type(term) == "uint8_t")
-            return _Value(f"{cast}totals->{self._pipeline.name(term)}", _bits(term))
+            cast = "(int16_t)" * (_total_bits(term) == 8)
+            return _Value(f"{cast}totals->{self._totals[term]}", _bits(term))
         if term.operator in FILTERS:
             return self._filter(term)
         value = self._operation(term)
@@ -123,12 +135,9 @@ class Statements:
                 return self._call("shift", bits, arguments)
             arguments = [self._at(operand, bits).text for operand in operands]
             return self._call("divide" if operator == "//" else "root", bits, arguments)
-        if operator == "at_limit":
-            now, ends = self._value(operands[0]).text, (operands[0].low, operands[0].high)
-            return _Value(" || ".join(f"({now} == {literal(end)})" for end in ends), 0, True)
         if operands[0].is_test:
             left, right = (self._value(operand).bracketed for operand in operands)
-            return _Value(f"{left} {operator} {right}", 0, True)
+            return _Value(f"{left} {'||' if operator == 'or' else operator} {right}", 0, True)
         texts = [self._at(operand, bits, operator in ("abs", "min", "max")).bracketed for operand in operands]
         if operator == "abs":
             return _Value("({0} < 0) ? -{0} : {0}".format(*texts), bits, True)
@@ -145,8 +154,8 @@ class Statements:
         name, source = self._pipeline.name(term), term.operands[0]
         if term.operator == "previous":
             now = self._simple(source)
-            value = self._declare(term, now._replace(text=f"state->{name}"))
-            self.write(f"state->{name} = {now.text};")
+            value = self._declare(term, now._replace(text=f"state->{name}" + " != 0u" * term.is_test))
+            self.write(f"state->{name} = {now.text}{' ? 1u : 0u' * term.is_test};")
             return value
         bits, (*factors, shift) = _filter_bits(term), term.coefficients
         if term.operator == "band":
@@ -161,9 +170,15 @@ class Statements:
         return value
 
 
-def block(test: str, statements: list[str], otherwise: list[str] | None = None) -> list[str]:
-    lines = [f"if ({test}) {{", *(f"    {statement}" for statement in statements)]
-    return [*lines, "} else {", *(f"    {line}" for line in otherwise), "}"] if otherwise else [*lines, "}"]
+def total_arrays(pipeline: Pipeline, interface: Interface) -> list[TotalArray]:
+    """The smallest types first, which a processor reaches with the shortest instructions."""
+    arrays: dict[str, TotalArray] = {}
+    for total in sorted(pipeline.totals, key=_total_bits):
+        bits = _total_bits(total)
+        name, type_ = ("counts", "uint8_t") if bits == 8 else (f"{total.operator}{bits}", f"int{bits}_t")
+        array = arrays.setdefault(name, TotalArray(name, type_, total.operator, {}))
+        array.places[total] = interface.own(pipeline.name(total).upper())
+    return list(arrays.values())
 
 
 def _bits(term: Term) -> int:
@@ -180,14 +195,14 @@ def _offset(deviation: Term) -> int:
     return max(0, -deviation.operands[0].low)
 
 
-def total_type(total: Term) -> str:
-    return "uint8_t" if total.operands[0].is_test and total.high < 256 else f"int{_bits(total)}_t"
+def _total_bits(total: Term) -> int:
+    return 8 if total.operands[0].is_test and total.high < 256 else _bits(total)
 
 
 def state_type(term: Term) -> tuple[int, str, str]:
     """Its alignment, its type, and any dimension."""
     if term.operator == "previous":
-        return (8, "bool", "") if term.is_test else (_bits(term), f"int{_bits(term)}_t", "")
+        return (8, "uint8_t", "") if term.is_test else (_bits(term), f"int{_bits(term)}_t", "")
     return _filter_bits(term), f"uint{_filter_bits(term)}_t", "[2]" * (term.operator == "band")
 
 

@@ -33,7 +33,7 @@ def describe(program: Program) -> dict[str, object]:
                 "range": domain(signal),
                 "unit": signal.unit,
                 "step": float(signal.step) if signal.step else None,
-                "missing": pipeline.gap_codes(signal),
+                "missing": pipeline.gap_codes(signal.name),
                 "used": signal.name in pipeline.samples,
             }
             for signal in model.signals

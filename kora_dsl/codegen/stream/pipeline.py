@@ -12,7 +12,6 @@ from typing import NamedTuple
 from kora_dsl.codegen.inputs import input_of
 from kora_dsl.codegen.lowering import Program
 from kora_dsl.codegen.names import Scope, identifier
-from kora_dsl.ir import Feature
 from kora_dsl.ir.regions import domain
 from kora_dsl.ir.statistics import term_of, unit, words
 from kora_dsl.ir.terms import FILTERS, TOTALS, Term, in_order, sample
@@ -78,8 +77,9 @@ class Pipeline:
                     ],
                 )
 
-    def gap_codes(self, signal: Feature) -> list[int]:
+    def gap_codes(self, name: str) -> list[int]:
         """The samples within its range that mark a gap."""
+        signal = self.model.signal_named[name]
         low, high = domain(signal)
         codes = () if signal.step else input_of(signal, self.model).gap_numbers
         return [int(code) for code in codes if low <= code <= high and code % 1 == 0]

@@ -17,14 +17,13 @@ def emit(program: Program) -> str:
     """What the module gains."""
     pipeline = Pipeline(program)
     writer = _Writer(pipeline)
-    signals = program.model.signal_named
     return render(
         template_text("stream/module.py"),
         window=pipeline.window,
         smooth=program.model.vote.smooth,
         voids=bool(program.voiding),
         samples=[
-            (pipeline.name(term), python_string(name), term, pipeline.gap_codes(signals[name]))
+            (pipeline.name(term), python_string(name), term, pipeline.gap_codes(name))
             for name, term in pipeline.samples.items()
         ],
         totals=[(pipeline.name(t), empty_total(t), _MERGERS[t.operator]) for t in pipeline.totals],
@@ -91,8 +90,6 @@ class _Writer:
         operands = [self._text(operand, operator not in _CALLS) for operand in term.operands]
         if operator in _CALLS:
             text = f"{_CALLS[operator]}({', '.join(operands)})"
-        elif operator == "at_limit":
-            text = f"{operands[0]} in {term.operands[0].low, term.operands[0].high}"
         else:
             text = f" {operator} ".join(operands)
         if self._pipeline.readers[term] > 1:
