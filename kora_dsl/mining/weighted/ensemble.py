@@ -14,6 +14,7 @@ from kora_dsl.mining.weighted.newton import (
     BASE_RIDGE,
     ROUGH,
     Precision,
+    cell_sums,
     evaluate,
     fit_points,
     hessians,
@@ -30,6 +31,8 @@ class WrittenRule(NamedTuple):
     fires: Mask
     lowest: Floats
     highest: Floats
+    least: Floats
+    """1 or -1 where the points must favour a class, and so may not round to 0."""
 
 
 class Ensemble:
@@ -41,6 +44,7 @@ class Ensemble:
         """`reach` bounds the size of mined points."""
         totals, rows = targets.class_totals(), len(targets.labels)
         self.targets, self.cells, self.size = targets, one_cell(rows, totals), 1 + len(written)
+        self.written = written
         self.mined: dict[int, Conjunction] = {}
         """By rule number."""
         self.cost = 0
@@ -96,15 +100,9 @@ class Ensemble:
         """Without the penalty."""
         return evaluate(self.cells, self.targets.class_count, self._by_class(points), np.zeros(self.size))[0]
 
-    def base_for(self, points: Floats, class_factors: Floats) -> Floats:
-        """The base that would suit these points, were the classes' weights multiplied by these factors."""
-        moved, masses = self._by_class(points), self.cells.masses.copy()
-        bounds = np.stack([moved, moved], axis=1)
-        bounds[0] = self._bounds[0]
-        masses[:, : len(class_factors)] *= class_factors
-        cells = self.cells._replace(masses=masses, sizes=masses.sum(axis=1))
-        fit_points(cells, len(class_factors), moved, bounds, self._ridges[: self.size], Precision(1e-4, 1e-9))
-        return moved[0, self.logits]
+    def scores_with(self, points: Floats) -> Floats:
+        """By cell and class."""
+        return cell_sums(self.cells, self._by_class(points))[:, : self.targets.class_count]
 
     def add(self, rule: Conjunction, covered: Bits, space: SearchSpace) -> bool:
         """Add the rule, unless it lacks support or parts the rows as another does. The caller must refit."""
@@ -119,6 +117,13 @@ class Ensemble:
         points, ridges = self._points[: self.size], self._ridges[: self.size]
         _, self.probabilities = evaluate(self.cells, self.targets.class_count, points, ridges)
         return True
+
+    def restart(self, number: int, rule: Conjunction, space: SearchSpace) -> bool:
+        """The same in place of a removed rule or another, and refit."""
+        if placed := self._place(number, rule, space.grid.cover(rule), space):
+            self._points[number] = 0
+            self.refit()
+        return placed
 
     def remove(self, number: int) -> None:
         self.cost -= len(self.mined.pop(number))

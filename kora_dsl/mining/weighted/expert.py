@@ -36,7 +36,7 @@ def written_rules(problem: Problem, rows: Observations, unit: float | None) -> l
             lowest, highest = np.where(points != 0, -np.inf, 0), np.where(points != 0, np.inf, 0)
         else:
             lowest = highest = points * unit
-        rules.append(WrittenRule(covered, lowest, highest))
+        rules.append(WrittenRule(covered, lowest, highest, points * (not rule.has_points)))
     return rules
 
 
@@ -60,12 +60,3 @@ def unit_for(problem: Problem, trial: Ensemble) -> float:
     finest = others.max() / most
     coarsest = max(3 * finest, _COARSEST_UNIT) if finest else np.inf
     return float(np.clip(agreement / size, max(finest, FINEST_UNIT / most), coarsest))
-
-
-def least_sizes(spec: Classifier, shape: tuple[int, ...]) -> Floats:
-    """1 or -1 where training sets a written rule's points, which must favour the class that it names."""
-    sizes = np.zeros(shape)
-    for column, rule in enumerate(spec.rules, 1):
-        if not rule.has_points:
-            sizes[:, column] = written_points(spec, rule)
-    return sizes

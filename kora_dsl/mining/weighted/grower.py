@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from kora_dsl.mining.weighted.arrays import Bits
-from kora_dsl.mining.weighted.beam import Goal, beam_search
+from kora_dsl.mining.weighted.arrays import Bits, Floats, Unsigned
+from kora_dsl.mining.weighted.beam import Found, Goal, beam_search
 from kora_dsl.mining.weighted.binning import NO_SLOT
-from kora_dsl.mining.weighted.conjunctions import Conjunction, joined
+from kora_dsl.mining.weighted.boosting import Booster
+from kora_dsl.mining.weighted.conjunctions import joined
 from kora_dsl.mining.weighted.ensemble import Ensemble
 from kora_dsl.mining.weighted.gain import gains_of
 from kora_dsl.mining.weighted.histogram import Histograms, new_histograms
@@ -21,7 +23,6 @@ from kora_dsl.mining.weighted.sampling import draw_sample, interacting_halves
 
 _LEAST_WORTH = 0.1
 _GOLDEN_RATIO = 0.6180339887498949  # its multiples spread most evenly
-_RULES_PER_KEPT = 16  # a large ensemble takes several rules from one search, so it needs more to choose from
 _BREADTH_HANDICAP = 0.02  # of `x <= 5` and `x > 5`, which say the same, take the one that fires less often
 _LONG_TABLE = 10_000
 _SEARCHES_PER_PAIR = 3
@@ -29,6 +30,8 @@ _STRONG_SHARE = 0.1  # of the objective. Unless such a rule has exact cuts, late
 _BATCH_WORTH = 0.7  # what a further rule from one search must be worth, against the first
 _ALIKE = 0.1  # a squared correlation
 _FEW_RULES = 30
+_BOOSTED_FROM, _BOOSTED_SHARE = 30, 0.25  # this share of the rules beyond so many are added between refits
+_BOOSTED_BEAM, _BOOSTED_KEPT = 3, 2
 
 
 class Effort(NamedTuple):
@@ -46,6 +49,8 @@ class Candidate(NamedTuple):
     """What it would take off the objective, for each of its comparisons."""
     slots: list[int]
     covered: Bits
+    place: int
+    """Among the covers that were scored with it."""
 
 
 class Grower:
@@ -66,25 +71,16 @@ class Grower:
         return bool((right >= cells.sizes).all())
 
     def grow(self, budget: int, significant_only: bool = False) -> bool:
-        """Add the best rules of one search, or only such as stand out from chance. Say whether any came."""
+        """Add some rules, or only such as stand out from chance, and refit. Say whether any came."""
         ensemble, space, first = self.ensemble, self.space, self.ensemble.size
-        longest = min(space.longest, budget - ensemble.cost)
-        if longest < space.shortest or self.is_exact:
-            return False
         least = space.chance_gain if significant_only else 0
-        most = 1 + len(ensemble.mined) // self._effort.rules_per_extra
-        taken: list[Bits] = []
-        for worth, slots, covered in sorted(self._search(longest), key=attrgetter("worth"), reverse=True):
-            if worth < least or len(taken) == most:
-                break
-            if ensemble.cost + len(slots) > budget or any(self._are_alike(covered, other) for other in taken):
-                continue
-            if ensemble.add(joined(map(space.grid.comparison, slots)), covered, space):
-                if not taken:
-                    self.price, least = worth, _BATCH_WORTH * worth
-                taken.append(covered)
-                self._insignificant_rules += worth < space.chance_gain
-        if not taken:
+        if self.is_exact:
+            return False
+        if (count := int(_BOOSTED_SHARE * (len(ensemble.mined) - _BOOSTED_FROM))) > 1:
+            self._boost(count, budget, least)
+        if ensemble.size == first:
+            self._take(self.search(budget), budget, least)
+        if ensemble.size == first:
             return False
         ensemble.refit()
         changed = False
@@ -96,45 +92,79 @@ class Grower:
             ensemble.refit()
         return True
 
-    def _search(self, longest: int) -> list[Candidate]:
-        """A beam from no condition, and at times a second from a pair of features.
+    def search(self, budget: int) -> list[Candidate]:
+        """The best first: a beam from no condition, and at times a second from a pair of features.
 
         That is when the first begins to find little, and now and then on a long table, where it never does.
         """
-        space, effort, rows = self.space, self._effort, len(self.ensemble.targets.labels)
-        self._searches += 1
-        size = max(effort.least_sample, int(rows * effort.sampled_share))
-        drawn, statistics = draw_sample(self.ensemble, size, self._searches * _GOLDEN_RATIO % 1)
-        histograms = new_histograms(space.grid, statistics, drawn, effort.beam * (longest - 1))
-        candidates = self._candidates(histograms, [()], longest, effort.beam)
-        if longest == 1:
-            return candidates
+        ensemble, space, (beam, kept, *_) = self.ensemble, self.space, self._effort
+        longest = min(space.longest, budget - ensemble.cost)
+        if longest < space.shortest:
+            return []
+        histograms = self._histograms(ensemble.cells.of_row, ensemble.probabilities, beam * (longest - 1))
+        goal, score = Goal(ensemble.logit_ridge), partial(gains_of, ensemble)
+        candidates = self._candidates(beam_search(space, histograms, goal, [()], longest, beam, kept), score)
         found_little = all(candidate.worth < 2 * space.chance_gain for candidate in candidates)
-        is_routine = rows >= _LONG_TABLE and self._searches % _SEARCHES_PER_PAIR == 0
+        is_routine = len(ensemble.targets.labels) >= _LONG_TABLE and self._searches % _SEARCHES_PER_PAIR == 0
         is_due, self._found_little = not self._found_little if found_little else is_routine, found_little
-        if is_due and (halves := interacting_halves(space, histograms)):
-            candidates += self._candidates(histograms, halves, longest, max(effort.beam, 4))
-        return candidates
+        if is_due and longest > 1 and (halves := interacting_halves(space, histograms)):
+            found = beam_search(space, histograms, goal, halves, longest, max(beam, 4), kept)
+            candidates += self._candidates(found, score)
+        return sorted(candidates, key=attrgetter("worth"), reverse=True)
 
-    def _candidates(
-        self, histograms: Histograms, stems: Sequence[Conjunction], longest: int, beam: int
-    ) -> list[Candidate]:
-        """The beam's conjunctions that are worth something on all rows, and would suit `monotone`."""
-        ensemble, space = self.ensemble, self.space
-        kept = self._effort.kept + len(ensemble.mined) // _RULES_PER_KEPT
-        lines, covers, _ = beam_search(
-            space, histograms, Goal(ensemble.logit_ridge), stems, longest, beam, kept
-        )
-        signs = np.add.reduce(space.grid.slots.signs[lines], axis=1).tolist()  # the last slot has no sign
-        candidates = []
-        for line, sign, covered, gain, gradient, support in zip(
-            lines.tolist(), signs, covers, *gains_of(ensemble, covers).tolist(), strict=True
-        ):
-            length = longest - line.count(NO_SLOT)
+    def _take(self, candidates: list[Candidate], budget: int, least: float) -> None:
+        """Add the best candidate, and to a larger ensemble a few more that are unlike it."""
+        most = 1 + len(self.ensemble.mined) // self._effort.rules_per_extra
+        taken: list[Bits] = []
+        for candidate in candidates:
+            if candidate.worth < least or len(taken) == most:
+                break
+            is_new = not any(self._are_alike(candidate.covered, other) for other in taken)
+            if is_new and self._add(candidate, budget):
+                if not taken:
+                    self.price, least = candidate.worth, _BATCH_WORTH * candidate.worth
+                taken.append(candidate.covered)
+
+    def _boost(self, count: int, budget: int, least: float) -> None:
+        ensemble, space, booster = self.ensemble, self.space, Booster(self.ensemble)
+        goal, beam = Goal(ensemble.logit_ridge), min(self._effort.beam, _BOOSTED_BEAM)
+        for _ in range(count):
+            if (longest := min(space.longest, budget - ensemble.cost)) < space.shortest:
+                return
+            histograms = self._histograms(booster.of_row, booster.probabilities, beam * (longest - 1))
+            found = beam_search(space, histograms, goal, [()], longest, beam, max(beam, _BOOSTED_KEPT))
+            ranked = sorted(self._candidates(found, booster.gains_of), key=attrgetter("worth"), reverse=True)
+            best = next((each for each in ranked if each.worth >= least and self._add(each, budget)), None)
+            if best is None:
+                return
+            booster.advance(best.place)
+            self.price = best.worth
+
+    def _add(self, candidate: Candidate, budget: int) -> bool:
+        ensemble, rule = self.ensemble, joined(map(self.space.grid.comparison, candidate.slots))
+        added = ensemble.cost + len(rule) <= budget and ensemble.add(rule, candidate.covered, self.space)
+        self._insignificant_rules += added and candidate.worth < self.space.chance_gain
+        return added
+
+    def _histograms(self, of_row: Unsigned, probabilities: Floats, subsets: int) -> Histograms:
+        """Of a new sample."""
+        self._searches += 1
+        size = max(self._effort.least_sample, int(len(of_row) * self._effort.sampled_share))
+        phase = self._searches * _GOLDEN_RATIO % 1
+        drawn, statistics = draw_sample(self.ensemble, of_row, probabilities, size, phase)
+        return new_histograms(self.space.grid, statistics, drawn, subsets)
+
+    def _candidates(self, found: Found, score: Callable[[Bits], Floats]) -> list[Candidate]:
+        """The conjunctions that are worth something on all rows, and would suit `monotone`."""
+        space, candidates = self.space, []
+        signs = np.add.reduce(space.grid.slots.signs[found.lines], axis=1)  # the last slot has no sign
+        figures = zip(found.lines.tolist(), signs.tolist(), *score(found.covers).tolist(), strict=True)
+        for place, (line, sign, gain, gradient, support) in enumerate(figures):
+            length = len(line) - line.count(NO_SLOT)
             if length >= space.shortest and sign * gradient <= 0:
                 worth = gain / length * (1 - _BREADTH_HANDICAP * support / space.rows)
                 if worth > _LEAST_WORTH:
-                    candidates.append(Candidate(worth, line[:length], covered))
+                    candidates.append(Candidate(worth, line[:length], found.covers[place], place))
         return candidates
 
     def _are_alike(self, first: Bits, second: Bits) -> bool:

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from kora_dsl.ir import ScorecardMethod
 from kora_dsl.mining.bits import as_bits
 from kora_dsl.mining.task import Mined, Task
 from kora_dsl.mining.weighted.chance import NO_PATTERN, beats_chance, why_no_rule
 from kora_dsl.mining.weighted.ensemble import Ensemble
 from kora_dsl.mining.weighted.expert import unit_for, written_rules
 from kora_dsl.mining.weighted.grower import Effort, Grower
-from kora_dsl.mining.weighted.penalty import SMALL_BUDGET, run_pilot
+from kora_dsl.mining.weighted.penalty import SMALL_BUDGET, Findings, run_pilot
+from kora_dsl.mining.weighted.points import with_points
 from kora_dsl.mining.weighted.problem import Problem, Targets, pose
 from kora_dsl.mining.weighted.revise import revise
-from kora_dsl.mining.weighted.scorecard import as_scorecard
+from kora_dsl.mining.weighted.scorecard import centre_bands, exchange_rules, round_cuts
 from kora_dsl.mining.weighted.selection import with_few_features
-from kora_dsl.mining.weighted.wording import Wording, write_rules
+from kora_dsl.mining.weighted.wording import Wording
 from kora_dsl.table.observations import Observations
 from kora_dsl.vote import fires
 
@@ -29,31 +30,36 @@ _SIGNIFICANT_SHARE = 0.4  # of the budget
 _CLEAN_SHARE = 0.15  # of the loss
 _RULES_THAT_PROVE = 5  # noise gives one significant rule now and then, but not this many
 _CLEAR_SKILL = 2.5  # in standard errors
-_FEW_ROWS = 500
+_FEW_ROWS = 100
 _UNPROVEN_RULES = 2
 
 
 def mine(task: Task) -> Mined:
     problem = with_few_features(pose(task))
-    ensemble, unit, proven = grow_ensemble(problem)
+    ensemble, unit, proven, confidence = grow_ensemble(problem)
     rules = ensemble.mined.values()
     is_noise = bool(rules) and not proven and not any(beats_chance(problem, rule) for rule in rules)
     if is_noise:
         _discard_noise(problem, ensemble)
-    wording = Wording(problem, list(rules))
+    texts = {}
+    if problem.is_scorecard:
+        texts = round_cuts(problem, ensemble)
+        centre_bands(ensemble, problem.space)
+    wording = Wording(problem, list(rules), texts)
     if problem.rows is not problem.all_rows:
         ensemble = _on_all_rows(problem, ensemble, wording, unit)
-    mined = write_rules(problem, ensemble, wording, unit)
+    conditions = {number: wording.conditions(rule) for number, rule in ensemble.mined.items()}
+    mined = with_points(problem, ensemble, conditions, unit, confidence)
     if len(mined.rules) == len(task.spec.rules):
         task.runner.reporter.notice(why_no_rule(problem))
     elif is_noise:
         task.runner.reporter.notice(NO_PATTERN)
-    return as_scorecard(task, mined) if isinstance(task.spec.method, ScorecardMethod) else mined
+    return replace(mined, cuts=wording.listed_cuts(mined.rules))
 
 
 def _discard_noise(problem: Problem, ensemble: Ensemble) -> None:
     """A few rows cannot prove even a true pattern, so there the first rules stay."""
-    kept = _UNPROVEN_RULES if problem.rows.effective_size() < _FEW_ROWS else 0
+    kept = _UNPROVEN_RULES if problem.rows.counts.sum() < _FEW_ROWS else 0
     for number in list(ensemble.mined)[kept:]:
         ensemble.remove(number)
 
@@ -79,6 +85,7 @@ class Grown(NamedTuple):
     """The logit that a point stands for, where the expert's points have settled it."""
     proven: bool
     """Whether growing it has shown that the table holds a pattern."""
+    confidence: float
 
 
 def grow_ensemble(problem: Problem) -> Grown:
@@ -87,21 +94,23 @@ def grow_ensemble(problem: Problem) -> Grown:
     If they leave room for many more, those would be partly noise, and a pilot must say how far to shrink
     them all, or that the significant ones suffice.
     """
-    grower, significant_only = _grower(problem, _LIGHT_RIDGE, None), False
+    grower = _grower(problem, _LIGHT_RIDGE, None)
     _fill(problem, grower, significant_only=True)
+    findings = Findings(_LIGHT_RIDGE, 0, significant_suffice=False, joins_pay=True, confidence=1)
     proven = len(grower.ensemble.mined) >= _RULES_THAT_PROVE
-    if not _leaves_little_to_chance(grower, problem.budget):
-        findings = run_pilot(problem)
+    if problem.is_calibrated or not _leaves_little_to_chance(grower, problem.budget):
+        findings = run_pilot(problem, written_rules(problem, problem.rows, None))
         proven = findings.skill > _CLEAR_SKILL
-        if not (significant_only := findings.significant_suffice and bool(grower.ensemble.mined)):
+        if not (findings.significant_suffice and grower.ensemble.mined):
+            findings = findings._replace(significant_suffice=False)
             grower = _grower(problem, findings.ridge, None)
-    _finish(problem, grower, significant_only)
+    _finish(problem, grower, findings)
     unit = None
     if any(rule.has_points for rule in problem.task.spec.rules):
         unit = unit_for(problem, grower.ensemble)
         grower = _grower(problem, grower.ensemble.ridge, unit)
-        _finish(problem, grower, significant_only)
-    return Grown(grower.ensemble, unit, proven)
+        _finish(problem, grower, findings)
+    return Grown(grower.ensemble, unit, proven, findings.confidence)
 
 
 def bare_ensemble(problem: Problem, rows: Observations, ridge: float, unit: float | None) -> Ensemble:
@@ -140,12 +149,15 @@ def _revisions(budget: int, ridge: float) -> int:
     """Very many rules that are much shrunk act as an average, and revising each would only fit noise."""
     if budget <= SMALL_BUDGET:
         return 1
-    return 0 if budget > _LARGE_BUDGET and ridge >= _HEAVY_RIDGE else 2
+    return 2 if budget <= _LARGE_BUDGET else int(ridge < _HEAVY_RIDGE)
 
 
-def _finish(problem: Problem, grower: Grower, significant_only: bool) -> None:
+def _finish(problem: Problem, grower: Grower, findings: Findings) -> None:
     """Fill the budget, revise each rule, and spend whatever that frees."""
-    ensemble = grower.ensemble
+    ensemble, significant_only = grower.ensemble, findings.significant_suffice
+    if not findings.joins_pay:
+        _fill(problem, grower, significant_only=True)
+        grower.space = grower.space._replace(longest=1)
     _fill(problem, grower, significant_only)
     price = grower.price
     if significant_only or grower.is_exact:
@@ -153,7 +165,9 @@ def _finish(problem: Problem, grower: Grower, significant_only: bool) -> None:
     for _ in range(_revisions(problem.budget, ensemble.ridge)):
         with problem.task.runner.reporter.stage("Revising rules", len(ensemble.mined)) as advance:
             for number in list(ensemble.mined):
-                revise(ensemble, problem.space, number, problem.budget, price)
+                revise(ensemble, grower.space, number, problem.budget, price)
                 advance(1)
         ensemble.refit()
         _fill(problem, grower, significant_only)
+    if problem.is_scorecard:
+        exchange_rules(ensemble, grower.space, problem.budget)

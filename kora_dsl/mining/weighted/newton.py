@@ -160,8 +160,7 @@ def _newton_step(
         if len(factors) == 1:
             return direction
         previous, enough = product, max(enough, 0.03 * product)
-        moves, curved = np.empty(probabilities.shape), direction * ridges[:, None]
-        _gather(cells.starts, cells.rules, direction, moves)
+        moves, curved = cell_sums(cells, direction), direction * ridges[:, None]
         _add_curvature(cells.starts, cells.rules, cells.sizes, probabilities, moves, curved)
         length = product / ((direction * curved).sum() + 1e-300)
         step, residual = step + length * direction, residual - length * curved
@@ -183,14 +182,19 @@ def _move(start: Floats, step: Floats, stride: float, bounds: Floats, points: Fl
 
 def evaluate(cells: Cells, classes: int, points: Floats, ridges: Floats) -> tuple[float, Floats]:
     """The objective, and each cell's probability of each class."""
-    probabilities = np.empty(cells.masses.shape)
-    _gather(cells.starts, cells.rules, points, probabilities)
+    probabilities = cell_sums(cells, points)
     return _objective(probabilities, classes, cells.masses, points, ridges), probabilities
+
+
+def cell_sums(cells: Cells, by_rule: Floats) -> Floats:
+    """For each cell, the sum of the lines of the rules that fire on it."""
+    by_cell = np.empty(cells.masses.shape)
+    _gather(cells.starts, cells.rules, by_rule, by_cell)
+    return by_cell
 
 
 @kernel
 def _gather(starts: Unsigned, rules: Unsigned, by_rule: Floats, by_cell: Floats) -> None:
-    """OUT: for each cell, the sum of the lines of the rules that fire on it."""
     width = by_cell.shape[1]
     for cell in range(len(by_cell)):
         for lane in range(0, width, LANES):

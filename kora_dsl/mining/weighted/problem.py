@@ -82,6 +82,15 @@ class Problem:
     space: SearchSpace
 
     @property
+    def is_scorecard(self) -> bool:
+        return isinstance(self.task.spec.method, ScorecardMethod)
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether held-out rows must set the scale: risks are the product, or new groups differ from old."""
+        return self.rows.clusters is not None or self.is_scorecard
+
+    @property
     def most_points(self) -> int:
         method = self.task.spec.method
         return method.points if isinstance(method, ScorecardMethod) else _MOST_POINTS

@@ -72,7 +72,7 @@ def widen_sets(ensemble: Ensemble, space: SearchSpace, number: int, budget: int,
         if operator not in (EQUAL, UNEQUAL) or not grid.takes_sets[feature]:
             continue
         rule = ensemble.mined[number]
-        _, by_value = _costs_by_rank(grid, without(rule, term), feature, firing_costs(ensemble, number))
+        _, by_value = costs_by_rank(grid, without(rule, term), feature, firing_costs(ensemble, number))
         savings = -by_value if operator == EQUAL else by_value
         paying = sorted(np.flatnonzero(savings > price).tolist(), key=savings.__getitem__, reverse=True)
         more = [Comparison(feature, operator, rank) for rank in paying]
@@ -108,7 +108,7 @@ def _options(
                 yield -savings.item(1), joined(stem, grid.comparison(lines.item(1, -1)))
 
 
-def _costs_by_rank(grid: Grid, stem: Conjunction, feature: int, costs: Floats) -> tuple[Indices, Floats]:
+def costs_by_rank(grid: Grid, stem: Conjunction, feature: int, costs: Floats) -> tuple[Indices, Floats]:
     """The ranks of the stem's rows that have a value, and those rows' costs summed by rank."""
     (rows,) = unpack(grid.cover((*stem, Comparison(feature, PRESENT, GAP)))).nonzero()
     ranks = grid.ranks[feature].take(rows).astype(np.int64)
@@ -120,7 +120,7 @@ def _with_best_cuts(grid: Grid, rule: Conjunction, costs: Floats) -> Conjunction
         feature, operator, rank = comparison
         if operator in (ABOVE, AT_MOST) and grid.is_coarse[feature]:
             stem = without(rule, (comparison,))
-            ranks, by_rank = _costs_by_rank(grid, stem, feature, costs)
+            ranks, by_rank = costs_by_rank(grid, stem, feature, costs)
             rank = _likeliest_cut(by_rank.cumsum() * (1 if operator == ABOVE else -1), ranks, rank)
             rule = joined(stem, Comparison(feature, operator, rank))
     return rule

@@ -6,6 +6,9 @@ Arrays have shape (logits, rules), the base first.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from functools import reduce
+
 import numpy as np
 
 from kora_dsl.mining.jit import kernel
@@ -16,6 +19,7 @@ from kora_dsl.mining.weighted.newton import FINE, factorise
 FINEST_UNIT = 0.02
 """In logits. Finer points would only dress up effects that are too small to matter."""
 _UNITS_TRIED = np.geomspace(1, 0.3, 8)  # a finer unit caps the largest points, but suits the others
+_CARD_UNITS_TRIED = np.geomspace(1.5, 0.6, 20)
 _LOST_SHARE, _LOST_PER_ROW = 0.05, 0.002  # more than rounding should cost: of the rules' gain, and of loss
 _RIDGE_STEP = 10
 
@@ -26,18 +30,16 @@ _SPARING_OF_GAIN = 0.01
 _FULLY_SPARED_RULES = 30  # a larger model is chosen for its accuracy, so it gives up less
 
 
-def whole_points(
-    ensemble: Ensemble, unit: float | None, least_sizes: Floats, most: int
-) -> tuple[Indices, float]:
+def whole_points(ensemble: Ensemble, unit: float | None, most: int) -> tuple[Indices, float]:
     """The points after a last fit, and the logit that one stands for, unless `unit` gives that.
 
-    Where `least_sizes` is 1 or -1, a point may not round to zero. Very heavy rows that the rules separate
-    leave the objective flat near the fit and steep beyond, and then the points are shrunk and rounded anew.
+    Very heavy rows that the rules separate leave the objective flat near the fit and steep beyond, and then
+    the points are shrunk and rounded anew.
     """
     weight, tries = ensemble.cells.sizes.sum(), list[tuple[float, Indices, float]]()
     while True:
         ensemble.refit(FINE)
-        wholes, own_unit = _by_quadratic(ensemble, unit, least_sizes, most)
+        wholes, own_unit = _by_quadratic(ensemble, unit, most)
         loss, fitted = ensemble.loss_with(wholes.astype(np.float64) * own_unit), ensemble.fit.objective
         tries.append((loss, wholes, own_unit))
         harmless = _LOST_SHARE * (ensemble.bare_objective - fitted) + _LOST_PER_ROW * weight + 1
@@ -46,9 +48,7 @@ def whole_points(
         ensemble.penalise(ensemble.ridge * _RIDGE_STEP)
 
 
-def _by_quadratic(
-    ensemble: Ensemble, unit: float | None, least_sizes: Floats, most: int
-) -> tuple[Indices, float]:
+def _by_quadratic(ensemble: Ensemble, unit: float | None, most: int) -> tuple[Indices, float]:
     hessians = ensemble.hessians()
     points, lowest, highest = (array.copy() for array in (ensemble.points, *ensemble.bounds))
     if len(points) > 1:
@@ -57,17 +57,53 @@ def _by_quadratic(
         _centre(points, mined & (lowest < highest))
         zeroed = _least_useful(points, hessians, mined, _allowance(ensemble))
         lowest[zeroed] = highest[zeroed] = 0
-    fixed = lowest == highest
+    largest = np.abs(points[:, 1:]).max(initial=0) or np.abs(points).max()
+    units = _units(unit, largest / most * _UNITS_TRIED)
+    wholes, errors = _rounded(*_in_units(ensemble, points, lowest, highest, units, most), hessians)
+    best = (np.square(errors).sum(axis=(1, 2)) * units**2).argmin()
+    return wholes[best].astype(np.int64), float(units[best])
+
+
+def card_points(
+    ensemble: Ensemble, unit: float | None, most: int, by_feature: Iterable[list[int]]
+) -> tuple[Indices, float]:
+    """The same for a scorecard, whose base need not be whole.
+
+    `by_feature` lists the rules that share a feature's bands. Their sum, too, is kept within `most`.
+    """
+    ensemble.refit(FINE)
+    firing = [(own, np.array([*map(ensemble.fires, own)])) for own in by_feature if len(own) > 1]
+
+    def reach(points: Floats) -> Floats:
+        sums = (np.abs(points[..., 0, own] @ fires).max(axis=-1) for own, fires in firing)
+        return reduce(np.maximum, sums, np.abs(points[..., 0, 1:]).max(axis=-1, initial=0))
+
+    units = _units(unit, reach(ensemble.points) / most * _CARD_UNITS_TRIED)
+    wholes, errors = _rounded(
+        *_in_units(ensemble, ensemble.points, *ensemble.bounds, units, most), ensemble.hessians()
+    )
+    best = np.lexsort((np.square(errors[:, 0, 1:]).sum(axis=1) * units**2, np.maximum(reach(wholes), most)))[
+        0
+    ]
+    return wholes[best].astype(np.int64), float(units[best])
+
+
+def _units(given: float | None, tried: Floats) -> Floats:
+    return np.maximum(tried, FINEST_UNIT) if given is None else np.array([given])
+
+
+def _in_units(
+    ensemble: Ensemble, points: Floats, lowest: Floats, highest: Floats, units: Floats, most: int
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """In each unit: the points and their bounds. Last comes how urgent it is to round each well."""
+    fixed, units, least = lowest == highest, units[:, None, None], np.zeros(points.shape)
     limits = np.where(fixed, np.inf, most)
     limits[:, 0] = np.inf
-    largest = np.abs(points[:, 1:]).max(initial=0) or np.abs(points).max()
-    trials = np.maximum(largest / most * _UNITS_TRIED, FINEST_UNIT) if unit is None else np.array([unit])
-    units = trials[:, None, None]
-    low = np.where(least_sizes > 0, least_sizes, np.maximum(np.round(lowest / units), -limits))
-    high = np.where(least_sizes < 0, least_sizes, np.minimum(np.round(highest / units), limits))
-    wholes, rises = _rounded(points / units, low, high, hessians, np.where(fixed, np.inf, np.abs(points)))
-    best = (rises * trials**2).argmin()
-    return wholes[best].astype(np.int64), float(trials[best])
+    for number, rule in enumerate(ensemble.written, 1):
+        least[:, number] = rule.least
+    low = np.where(least > 0, least, np.maximum(np.round(lowest / units), -limits))
+    high = np.where(least < 0, least, np.minimum(np.round(highest / units), limits))
+    return points / units, low, high, np.where(fixed, np.inf, np.abs(points))
 
 
 def _allowance(ensemble: Ensemble) -> float:
@@ -129,11 +165,12 @@ def _sweep(matrices: Floats, pivots: Indices) -> None:
 
 
 def _rounded(
-    trials: Floats, lowest: Floats, highest: Floats, hessians: Floats, urgency: Floats
+    trials: Floats, lowest: Floats, highest: Floats, urgency: Floats, hessians: Floats
 ) -> tuple[Floats, Floats]:
-    """Round each of several sets of points, the most urgent first and the base last, and say what it cost.
+    """Round each of several sets of points, the most urgent first and the base last.
 
-    Each point makes up for the errors of those before it. This is Babai's nearest-plane method.
+    Each point makes up for the errors of those before it. This is Babai's nearest-plane method. The
+    errors that are left come second, the base's first: the objective rises by half the sum of their squares.
     """
     urgency[:, 0] = -1
     logits, order = np.arange(len(urgency))[:, None], np.argsort(urgency, axis=1, kind="stable")
@@ -150,4 +187,4 @@ def _rounded(
             factors[:, place, : place + 1] * (wholes[..., place] - exact[..., place])[..., None]
         )
     trials[:, logits, order] = wholes
-    return trials, np.square(pulls).sum(axis=(1, 2)) / 2
+    return trials, pulls

@@ -18,13 +18,15 @@ _PAIR_ROWS = 4096
 _PAIR_BITS = 1e10  # counted in one search for a pair, which is quadratic in the features
 
 
-def draw_sample(ensemble: Ensemble, size: int, phase: float) -> tuple[Bits, Singles]:
+def draw_sample(
+    ensemble: Ensemble, of_row: Unsigned, probabilities: Floats, size: int, phase: float
+) -> tuple[Bits, Singles]:
     """About `size` rows, the misjudged and the doubtful first, and their statistics, weighted back.
 
-    Other rows' statistics are left unwritten. Another `phase`, from 0 to 1, draws other rows.
+    `probabilities` is by cell. Other rows' statistics are left unwritten. Another `phase`, from 0 to 1, draws other rows.
     """
     labels, classes, weights, counts, _ = ensemble.targets
-    of_row, probabilities, first = ensemble.cells.of_row, ensemble.probabilities, ensemble.logits.start
+    first = ensemble.logits.start
     shares, drawn = np.empty(len(labels)), np.empty(len(labels), np.bool_)
     _draw(labels, weights, of_row, probabilities, size, phase, drawn, shares)
     statistics = np.empty((len(labels), padded(GRADIENT + 2 * (classes - first), SINGLE_LANES)), np.float32)

@@ -1,33 +1,177 @@
-"""What `rules scorecard` does beyond `rules weighted`: one signed score, and a cut-off."""
+"""What `rules scorecard` adds: rules chosen for how they rank the rows, round cuts, and one signed score."""
 
 from __future__ import annotations
 
 import math
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
+from decimal import Decimal
 
 import numpy as np
 
-from kora_dsl.ir import Classifier, ScorecardMethod
+from kora_dsl.ir import Feature, Kind, ScorecardMethod
 from kora_dsl.ir.card import net_points
+from kora_dsl.ir.regions import position
 from kora_dsl.mining.task import Mined, Task
+from kora_dsl.mining.weighted.arrays import Floats
+from kora_dsl.mining.weighted.binning import Grid
+from kora_dsl.mining.weighted.conjunctions import (
+    ABOVE,
+    AT_MOST,
+    GAP,
+    Comparison,
+    Conjunction,
+    joined,
+    without,
+)
+from kora_dsl.mining.weighted.ensemble import Ensemble
+from kora_dsl.mining.weighted.gain import gains_of
+from kora_dsl.mining.weighted.grower import Effort, Grower
+from kora_dsl.mining.weighted.problem import Problem, SearchSpace
+from kora_dsl.mining.weighted.revise import costs_by_rank, firing_costs
+
+_EFFORT = Effort(beam=4, kept=16, least_sample=2000, sampled_share=1 / 4, rules_per_extra=1)
+_FEW_RULES = 12  # with more, few rows tie, and the loss ranks the rows as well as anything
+_PASSES = 2
+_RIVAL_WORTH = 0.4  # of the best candidate's
+_CLEAR_GAIN = 0.0
+_RIVALS, _VARIED = 8, 6
+_MOVES = np.array([-6, -4, -2, -1, 1, 2, 4, 6])
+_HARMLESS_LOSS, _HARMLESS_SHARE = 1.0, 0.002  # a log-likelihood that is noise, and a share of the rules' gain
+_DIGITS = 6
+
+
+def exchange_rules(ensemble: Ensemble, space: SearchSpace, budget: int) -> None:
+    """Take out each rule in turn, and put in whichever of the best candidates gives the greatest ROC AUC.
+
+    The loss likes a rule that is sure of a few rows. But a short card leaves most rows tied, and there a
+    rule that parts many of them ranks better.
+    """
+    grower, unchanged = Grower(ensemble, space, _EFFORT), 0
+    for number in [*ensemble.mined] * _PASSES if len(ensemble.mined) <= _FEW_RULES else ():
+        held = best = ensemble.mined[number]
+        top = _area_under_curve(ensemble) + _CLEAR_GAIN
+        ensemble.remove(number)
+        ensemble.refit()
+        found = [joined(map(space.grid.comparison, each.slots)) for each in grower.search(budget)]
+        for rule in _rivals(ensemble, space.grid, [held, *found]):
+            if ensemble.restart(number, rule, space) and (area := _area_under_curve(ensemble)) > top:
+                best, top = rule, area
+        ensemble.restart(number, best, space)
+        unchanged = unchanged + 1 if best == held else 1
+        if unchanged == len(ensemble.mined):
+            return
+
+
+def _rivals(ensemble: Ensemble, grid: Grid, rules: list[Conjunction]) -> list[Conjunction]:
+    """The few that gain most, of these rules and of the first ones with a cut moved by some bins."""
+    for rule in rules[:_VARIED]:
+        for comparison in (each for each in rule if each.operator in (ABOVE, AT_MOST)):
+            slots = (grid.slot_of(comparison) + 2 * _MOVES).clip(0, len(grid.slots.offered) - 1)
+            moved = map(grid.comparison, slots[grid.slots.offered[slots]].tolist())
+            rules += (
+                joined(without(rule, (comparison,)), each) for each in moved if each[:2] == comparison[:2]
+            )
+    gains = gains_of(ensemble, np.array([*map(grid.cover, rules)]))[0] / [*map(len, rules)]
+    # A rule and its opposite gain the same, and only the first is tried.
+    by_gain = {f"{gain:.4g}": rule for gain, rule in zip(gains[::-1], rules[::-1], strict=True)}
+    best = sorted(by_gain, key=float, reverse=True)[:_RIVALS]
+    return [by_gain[gain] for gain in best if float(gain) >= _RIVAL_WORTH * gains.max()]
+
+
+def _area_under_curve(ensemble: Ensemble) -> float:
+    first, second = ensemble.cells.masses[ensemble.probabilities[:, 1].argsort(), :2].T
+    return float((second * (first.cumsum() - first / 2)).sum() / (first.sum() * second.sum() + 1e-300))
+
+
+def round_cuts(problem: Problem, ensemble: Ensemble) -> dict[tuple[int, int], str]:
+    """Move each cut to the roundest number that loses nothing measurable. Give those by feature and rank."""
+    grid, texts = problem.space.grid, dict[tuple[int, int], str]()
+    gain = (ensemble.bare_objective - ensemble.fit.objective) / max(1, len(ensemble.mined))
+    for number, comparison in [(number, each) for number, rule in ensemble.mined.items() for each in rule]:
+        axis, operator, rank = comparison
+        feature = grid.features[axis]
+        if (
+            operator not in (ABOVE, AT_MOST)
+            or not feature.kind.is_numeric
+            or feature.name in problem.given_cuts
+        ):
+            continue
+        ranks = grid.ranks[axis, : len(problem.rows)]
+        values = np.empty(ranks[ranks != GAP].max() + 1)
+        values[ranks[ranks != GAP]] = problem.task.table.columns[feature.name][
+            problem.rows.rows[ranks != GAP]
+        ]
+        stem = without(ensemble.mined[number], (comparison,))
+        _, by_rank = costs_by_rank(grid, stem, axis, firing_costs(ensemble, number))
+        losses = np.append(by_rank, np.zeros(len(values))).cumsum() * (1 if operator == AT_MOST else -1)
+        for text in _round_numbers(feature, values, rank):
+            moved = int(values.searchsorted(position(feature, text), "right")) - 1
+            if (
+                not 0 <= moved < len(values) - 1
+                or abs(losses[moved] - losses[rank]) > _HARMLESS_LOSS + _HARMLESS_SHARE * gain
+            ):
+                continue
+            if moved == rank or ensemble.replace(
+                number, joined(stem, Comparison(axis, operator, moved)), problem.space
+            ):
+                texts.setdefault((axis, moved), text)
+                break
+    return texts
+
+
+def _round_numbers(feature: Feature, values: Floats, rank: int) -> Iterator[str]:
+    """On either side of the cut above this rank: the nearest multiples of ..., 100, 50, 10, 5, 1, 0.5, ..."""
+    middle = values[rank] / 2 + values[rank + 1] / 2
+    size = max(abs(values[rank]), abs(values[rank + 1]))
+    if not 1e-5 < size < 1e15:
+        return
+    for halves in range(2 * _DIGITS):
+        step = Decimal(5 if halves % 2 else 10).scaleb(math.floor(math.log10(size)) - halves // 2)
+        if feature.kind is Kind.INTEGER and step < 1:
+            return
+        below = math.floor(middle / float(step)) * step
+        for number in sorted((below, below + step), key=lambda number: abs(float(number) - middle)):
+            yield f"{number.normalize():f}"
+
+
+def centre_bands(ensemble: Ensemble, space: SearchSpace) -> None:
+    """Turn the cuts of a feature to face away from its middle band, so that its points lie on both sides of 0.
+
+    That changes no row's risk, unless the feature has values off its scale.
+    """
+    cuts: dict[int, list[tuple[int, int, float]]] = defaultdict(list)
+    for number, ((axis, operator, rank), *more) in ensemble.mined.items():
+        if not more and operator in (ABOVE, AT_MOST) and space.grid.ranks[axis].max() != GAP:
+            cuts[axis].append((rank, number, ensemble.points[0, number] * (1 if operator == ABOVE else -1)))
+    for axis, steps in cuts.items():
+        levels = np.cumsum([0, *(rise for _, _, rise in sorted(steps))])
+        middle = np.abs(levels[:, None] - levels).max(axis=1).argmin()
+        for place, (rank, number, _) in enumerate(sorted(steps) if len(steps) > 1 else ()):
+            rule = (Comparison(axis, AT_MOST if place < middle else ABOVE, rank),)
+            if rule != ensemble.mined[number]:
+                ensemble.restart(number, rule, space)
 
 
 def event_of(task: Task) -> str:
     """The class that the spec names, or else the rarer."""
-    spec: Classifier = task.spec
-    assert isinstance(spec.method, ScorecardMethod)
+    spec = task.spec
     totals = np.bincount(task.observations.labels, task.observations.weights, 2)
-    named = spec.vote.cutoff[0] if spec.vote.cutoff else spec.method.event
-    return named or spec.classes[int(totals[1] <= totals[0])]
+    named = spec.method.event if isinstance(spec.method, ScorecardMethod) else None
+    return spec.vote.cutoff[0] if spec.vote.cutoff else named or spec.classes[int(totals[1] <= totals[0])]
 
 
-def as_scorecard(task: Task, mined: Mined) -> Mined:
-    """The score starts at 0, and what the base did is done by the cut-off and the shift."""
+def as_scorecard(task: Task, mined: Mined, deciding_base: Floats, true_base: Floats) -> Mined:
+    """The score starts at 0. The bases, which are by class and need not be whole, become a cut-off and a shift."""
     event = event_of(task)
-    (rival,) = set(task.spec.classes) - {event}
+    code = task.spec.class_codes[event]
+    even, neutral = (round(float(base[1 - code] - base[code]), 2) for base in (deciding_base, true_base))
     rules = tuple(replace(rule, points=((event, net_points(rule.points, event)),)) for rule in mined.rules)
-    even = -net_points(mined.base, event)
-    shift = dict(mined.shift)
-    neutral = round(even + shift.get(event, 0) - shift.get(rival, 0), 2)
-    shifts = ((event if neutral > 0 else rival, abs(neutral)),) if neutral else ()
-    return replace(mined, rules=rules, base=(), shift=shifts, cutoff=(event, math.ceil(even)))
+    return replace(
+        mined,
+        rules=rules,
+        base=(),
+        shift=((event, neutral),) * bool(neutral),
+        cutoff=(event, math.ceil(even)),
+    )
