@@ -30,6 +30,10 @@ _SIGNIFICANT_SHARE = 0.4  # of the budget
 _CLEAN_SHARE = 0.15  # of the loss
 _RULES_THAT_PROVE = 5  # noise gives one significant rule now and then, but not this many
 _CLEAR_SKILL = 2.5  # in standard errors
+_PASSES = 1
+_FORWARD = 1
+_CARD_RIDGE = 0
+_REV = 1
 _FEW_ROWS = 100
 _UNPROVEN_RULES = 2
 
@@ -103,7 +107,7 @@ def grow_ensemble(problem: Problem) -> Grown:
         proven = findings.skill > _CLEAR_SKILL
         if not (findings.significant_suffice and grower.ensemble.mined):
             findings = findings._replace(significant_suffice=False)
-            grower = _grower(problem, findings.ridge, None)
+            grower = _grower(problem, max(findings.ridge, _CARD_RIDGE), None)
     _finish(problem, grower, findings)
     unit = None
     if any(rule.has_points for rule in problem.task.spec.rules):
@@ -141,6 +145,8 @@ def _fill(problem: Problem, grower: Grower, significant_only: bool) -> None:
             going = True
             while going:
                 going = grower.grow(problem.budget, significant_only)
+                if going and problem.is_scorecard and _FORWARD and grower.ensemble.ridge > _LIGHT_RIDGE:
+                    exchange_rules(ensemble, grower.space, problem.budget, [ensemble.size - 1])
                 advance(ensemble.cost - spent)
                 spent = ensemble.cost
 
@@ -148,7 +154,7 @@ def _fill(problem: Problem, grower: Grower, significant_only: bool) -> None:
 def _revisions(budget: int, ridge: float) -> int:
     """Very many rules that are much shrunk act as an average, and revising each would only fit noise."""
     if budget <= SMALL_BUDGET:
-        return 1
+        return _REV
     return 2 if budget <= _LARGE_BUDGET else int(ridge < _HEAVY_RIDGE)
 
 
@@ -170,4 +176,4 @@ def _finish(problem: Problem, grower: Grower, findings: Findings) -> None:
         ensemble.refit()
         _fill(problem, grower, significant_only)
     if problem.is_scorecard:
-        exchange_rules(ensemble, grower.space, problem.budget)
+        exchange_rules(ensemble, grower.space, problem.budget, [*ensemble.mined] * _PASSES)

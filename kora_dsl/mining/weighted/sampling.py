@@ -23,7 +23,8 @@ def draw_sample(
 ) -> tuple[Bits, Singles]:
     """About `size` rows, the misjudged and the doubtful first, and their statistics, weighted back.
 
-    `probabilities` is by cell. Other rows' statistics are left unwritten. Another `phase`, from 0 to 1, draws other rows.
+    `probabilities` is by cell. Other rows' statistics are left unwritten.
+    Another `phase`, from 0 to 1, draws other rows.
     """
     labels, classes, weights, counts, _ = ensemble.targets
     first = ensemble.logits.start

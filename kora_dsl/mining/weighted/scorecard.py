@@ -32,8 +32,7 @@ from kora_dsl.mining.weighted.problem import Problem, SearchSpace
 from kora_dsl.mining.weighted.revise import costs_by_rank, firing_costs
 
 _EFFORT = Effort(beam=4, kept=16, least_sample=2000, sampled_share=1 / 4, rules_per_extra=1)
-_FEW_RULES = 12  # with more, few rows tie, and the loss ranks the rows as well as anything
-_PASSES = 2
+_SHORT_CARD = 12  # with more, few rows tie, and the loss ranks the rows as well as anything
 _RIVAL_WORTH = 0.4  # of the best candidate's
 _CLEAR_GAIN = 0.0
 _RIVALS, _VARIED = 8, 6
@@ -42,26 +41,27 @@ _HARMLESS_LOSS, _HARMLESS_SHARE = 1.0, 0.002  # a log-likelihood that is noise, 
 _DIGITS = 6
 
 
-def exchange_rules(ensemble: Ensemble, space: SearchSpace, budget: int) -> None:
-    """Take out each rule in turn, and put in whichever of the best candidates gives the greatest ROC AUC.
+def exchange_rules(ensemble: Ensemble, space: SearchSpace, budget: int, numbers: list[int]) -> None:
+    """Take out these rules in turn, and put in whichever of the best candidates gives the greatest ROC AUC.
 
     The loss likes a rule that is sure of a few rows. But a short card leaves most rows tied, and there a
     rule that parts many of them ranks better.
     """
-    grower, unchanged = Grower(ensemble, space, _EFFORT), 0
-    for number in [*ensemble.mined] * _PASSES if len(ensemble.mined) <= _FEW_RULES else ():
+    grower = Grower(ensemble, space, _EFFORT)
+    for number in numbers if budget <= _SHORT_CARD else ():
         held = best = ensemble.mined[number]
-        top = _area_under_curve(ensemble) + _CLEAR_GAIN
+        top = _area_under_curve(ensemble) + _CLEAR_GAIN / math.sqrt(space.rows)
         ensemble.remove(number)
         ensemble.refit()
         found = [joined(map(space.grid.comparison, each.slots)) for each in grower.search(budget)]
         for rule in _rivals(ensemble, space.grid, [held, *found]):
-            if ensemble.restart(number, rule, space) and (area := _area_under_curve(ensemble)) > top:
+            if (
+                rule != held
+                and ensemble.restart(number, rule, space)
+                and (area := _area_under_curve(ensemble)) > top
+            ):
                 best, top = rule, area
         ensemble.restart(number, best, space)
-        unchanged = unchanged + 1 if best == held else 1
-        if unchanged == len(ensemble.mined):
-            return
 
 
 def _rivals(ensemble: Ensemble, grid: Grid, rules: list[Conjunction]) -> list[Conjunction]:
@@ -137,7 +137,7 @@ def _round_numbers(feature: Feature, values: Floats, rank: int) -> Iterator[str]
 
 
 def centre_bands(ensemble: Ensemble, space: SearchSpace) -> None:
-    """Turn the cuts of a feature to face away from its middle band, so that its points lie on both sides of 0.
+    """Turn a feature's cuts to face away from its middle band, so that its points lie on both sides of 0.
 
     That changes no row's risk, unless the feature has values off its scale.
     """
@@ -163,7 +163,7 @@ def event_of(task: Task) -> str:
 
 
 def as_scorecard(task: Task, mined: Mined, deciding_base: Floats, true_base: Floats) -> Mined:
-    """The score starts at 0. The bases, which are by class and need not be whole, become a cut-off and a shift."""
+    """The score starts at 0. The bases, by class and not yet whole, become a cut-off and a shift."""
     event = event_of(task)
     code = task.spec.class_codes[event]
     even, neutral = (round(float(base[1 - code] - base[code]), 2) for base in (deciding_base, true_base))
