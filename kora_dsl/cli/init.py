@@ -18,7 +18,7 @@ from kora_dsl.language.parser import parse
 from kora_dsl.language.printer import format_feature, format_window
 from kora_dsl.language.words import quote, string_literal
 from kora_dsl.table import identifiers
-from kora_dsl.table.draft import DRAFT_WINDOW, Draft, are_samples, draft, likely_gap_code
+from kora_dsl.table.draft import DRAFT_WINDOW, Draft, are_samples, draft, folder_target, likely_gap_code
 from kora_dsl.table.sources.files import Format, file_format
 from kora_dsl.table.table import Column
 
@@ -83,6 +83,8 @@ def run(arguments: Namespace) -> int:
     ignore = [f"ignore {quote(column)}" for column in dict.fromkeys(arguments.ignore)]
     try:
         spec = parse("\n".join([*heading, aim, *ignore]), "<options>")
+        if is_folder and not (arguments.target or arguments.normal):
+            spec = replace(spec, target=folder_target(spec, arguments.data))
         found = _draft(spec, arguments)
     except KoraError as error:
         raise _with_options_named(error) from None
@@ -93,7 +95,7 @@ def run(arguments: Namespace) -> int:
         heading[0],
         "",
         _commented(heading[1], "a relative path starts at this file's folder"),
-        *([_commented(aim, _class_counts(found))] if spec.target else []),
+        *([_commented(f"target {quote(spec.target)}", _class_counts(found))] if spec.target else []),
         *_role_lines(found),
         *ignore,
         "",

@@ -148,7 +148,7 @@ class KoraClassifier(ClassifierMixin, KoraEstimator):  # type: ignore[misc]
                 columns = [f.column for f in model.needed_inputs if f.name in model.sources[name]]
                 for column in moved.keys() & columns:
                     moved[column] += np.ptp(points) * share * (1 - share) / len(tested) / len(columns)
-        return np.array(list(moved.values())) / (sum(moved.values()) or 1)
+        return np.fromiter(moved.values(), np.float64) / float(sum(moved.values()) or 1)
 
     def report(
         self, X: Any, y: Any, out: FilePath, *, include_rows: bool = False, force: bool = False

@@ -177,7 +177,7 @@ class TableBuilder:
         cells = self.cells(feature.column, notation)
         if isinstance(cells, Coded) and feature.kind.is_numeric:
             cells = units.without_unit(cells, notation, feature.unit)
-        units.check_unit(self.spec, feature, cells)
+        units.check_unit(self.spec, feature, cells, self.grid.is_workbook)
         return cells
 
     def add_for_training(self, feature: Feature, cells: Cells) -> None:
@@ -193,7 +193,7 @@ class TableBuilder:
                 self.notify(
                     f'"{feature.name}" has {count:,} values; only the {len(values):,} most frequent are used'
                 )
-        self.add(replace(feature, unit=cells.unit) if cells.unit else feature, cells)
+        self.add(replace(feature, unit=feature.unit or cells.unit) if cells.unit else feature, cells)
         if np.isnan((column := self.columns[feature.name])[:1]).any() and np.isnan(column).all():
             self.notify(f'"{feature.name}" has no value in any row')
 
@@ -242,6 +242,7 @@ class TableBuilder:
 def _named_classes(spec: Classifier) -> list[str]:
     vote = spec.vote
     pairs = (*spec.base, *vote.recall, *vote.cost, *(pair for rule in spec.rules for pair in rule.points))
-    labels = [label for label, _ in pairs] + [rule.label for rule in (*spec.always, *spec.monotone)]
+    labels = [label for label, _ in pairs] + [rule.label for rule in spec.always]
+    labels += [monotone.label for monotone in spec.monotone]
     labels += [*vote.ties, vote.fallback or "", getattr(spec.method, "event", None) or ""]
     return [label for label in dict.fromkeys(labels) if label not in ("", "abstain")]

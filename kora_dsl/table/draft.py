@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -20,13 +21,15 @@ from kora_dsl.table.numeric import StrayWord, signal_range
 from kora_dsl.table.reading import finish_training
 from kora_dsl.table.roles import add_group_and_time, is_clock
 from kora_dsl.table.sources import open_grid
-from kora_dsl.table.sources.folder import SUBFOLDER
+from kora_dsl.table.sources.file_names import labels_come_from_names
+from kora_dsl.table.sources.folder import SUBFOLDER, SUBJECT, recording_files
 from kora_dsl.table.sources.grid import Request
 from kora_dsl.table.table import Column, Table
 
 DRAFT_WINDOW = Window(128, 64)
 """Marks a spec as one for recordings, until the data shows a better window."""
 
+_LABEL_NAMES = {"class", "label", "activity", "gesture", "target"}
 _MOST_GAP_WORDS = 3
 _MOST_CODES = 100
 _USUAL_GAP_CODE = re.compile(r"-?9+(\.9+)?|-9+[0-8]|-[125]0+|-[1-8]|0|255|65535|-?3276[78]|-127")
@@ -56,7 +59,7 @@ def draft(spec: Classifier, source: FilePath, notify: Notify) -> Draft:
     builder = TableBuilder(request, open_grid(source, request), request.names, notify)
     builder.add_labels()
     if spec.window:
-        _add_recording(builder)
+        _add_recording(builder, source)
     add_group_and_time(builder, Source.OTHER if spec.window else Source.PLACE)
     inference = _Signals(builder) if spec.window else _Features(builder)
     inference.add_features()
@@ -68,6 +71,13 @@ def draft(spec: Classifier, source: FilePath, notify: Notify) -> Draft:
     names = as_coded(builder.cells(typed.group)) if typed.group else Coded([""], np.zeros(0, np.int32))
     is_gap = [builder.notation.is_gap(name) for name in names.values]
     return Draft(typed, table, inference.left_out, inference.remarks, bool(names.totals()[is_gap].any()))
+
+
+def folder_target(spec: Classifier, folder: FilePath) -> str:
+    """The files' own column of labels, or else a name for the classes that their paths tell."""
+    request = Request(replace(spec, target="", ignore=()), labelled=False)
+    names = open_grid(Path(folder, recording_files(folder)[0]), request).header.names
+    return next((name for name in names if name.lower() in _LABEL_NAMES and not spec.data.labels), "class")
 
 
 @dataclass
@@ -137,7 +147,7 @@ def likely_gap_code(column: Column) -> str | None:
     return None
 
 
-def _add_recording(builder: TableBuilder) -> None:
+def _add_recording(builder: TableBuilder, data: FilePath) -> None:
     """In one table a column names the recordings. In a folder, subfolders that are no classes are groups."""
     spec, header = builder.spec, builder.grid.header
     if builder.grid.files is None:
@@ -148,16 +158,17 @@ def _add_recording(builder: TableBuilder) -> None:
             ):
                 builder.spec, builder.positions[name] = replace(spec, recording=name), position
                 return
-    elif SUBFOLDER in header.names and spec.data.labels != "folder":
+    elif SUBFOLDER in header.names and SUBJECT not in header.names:
         builder.positions[SUBFOLDER] = header.names.index(SUBFOLDER)
-        if len(set(as_coded(builder.cells(SUBFOLDER)).values)) > 3:
+        are_many = len(set(as_coded(builder.cells(SUBFOLDER)).values)) > 3
+        if are_many and labels_come_from_names(recording_files(data), spec):
             builder.spec = replace(spec, group=SUBFOLDER)
 
 
 @dataclass
 class _Signals(_Features):
     def consider(self, name: str, position: int, is_only: bool) -> None:
-        if name != SUBFOLDER or self.builder.grid.files is None:
+        if name not in (SUBFOLDER, SUBJECT) or self.builder.grid.files is None:
             super().consider(name, position, is_only)
 
     def add_signals(self) -> None:
@@ -184,7 +195,10 @@ class _Signals(_Features):
 def _is_setting(readings: Column) -> bool:
     """Such as a fold's number or a load, which changes only between recordings."""
     present = readings[~np.isnan(readings)]
-    return np.count_nonzero(np.diff(present)) <= len(present) / 100 and len(np.unique(present)) <= _MOST_CODES
+    return (
+        int(np.count_nonzero(np.diff(present))) <= len(present) / 100
+        and len(np.unique(present)) <= _MOST_CODES
+    )
 
 
 def _signal(feature: Feature, readings: Column, taken: set[str], rate: float | None) -> Feature:
@@ -265,7 +279,7 @@ def are_samples(found: Draft) -> bool:
     """Long runs of one class, in a table of readings that names its recordings or is timed to the sample."""
     spec, table = found.spec, found.table
     assert table.labels is not None
-    runs = np.count_nonzero(np.diff(table.labels)) + 1
+    runs = int(np.count_nonzero(np.diff(table.labels))) + 1
     if table.rows < _SAMPLES_IN_A_RUN * max(runs, 5) or not any(f.kind.is_numeric for f in spec.features):
         return False
     names = [*found.left_out, spec.group or ""]

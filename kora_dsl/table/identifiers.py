@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import re
+from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
 
 from kora_dsl.ir import Kind
 from kora_dsl.table import timeline
-from kora_dsl.table.cells import Cells, Coded, as_coded, text_of
+from kora_dsl.table.cells import Cells, Coded, Value, as_coded, text_of
 from kora_dsl.table.table import Column
 
 ROW_NUMBER, ID, DATE = "a row number", "an ID", "a date or time"
@@ -43,12 +45,19 @@ class Source(IntEnum):
 
 _SOURCES = {
     Source.PERSON: "patient|subject|subj|participant|person|individual|customer|client|user|account|member"
-    "|volunteer|speaker|student|employee|driver|household|animal|email",
+    "|volunteer|speaker|student|employee|driver|household|animal|email|respondent|player|athlete"
+    "|writer|donor|borrower",
     Source.DEVICE: "device|machine|serial|asset|turbine",
     Source.RECORDING: "recording|rec|session|file",
     Source.PLACE: "site|hospital|clinic|centre|center|school|farm|station|batch|lot|run|trial|experiment"
     "|sensor|unit|engine|vehicle|operator",
 }
+_ALSO_KINDS = re.compile(
+    "subject|animal|account|member|device|machine|asset|session|sensor|unit|engine|vehicle"
+)
+"""Such a column may hold kinds, as "tablet", rather than names."""
+_CODE = re.compile(r"([^\W\d]+[- ]?)[0-9]+|()[0-9a-fA-F-]{16,}")
+_MANY_CODES = 20
 _NAMING = "id|no|nr|nbr|num|number|code|name|key|address|[#№]"
 
 
@@ -83,14 +92,25 @@ def is_source(name: str) -> bool:
     return source_named(words_of(name)) is not None
 
 
-def count_sources(source: Source, cells: Cells) -> int:
-    """How many people or things the column names; 0 if it holds measurements, or kinds such as "tablet"."""
+def are_codes(values: Sequence[Value]) -> bool:
+    """Are they all like P01 and P02, or like hashes? Many of those are IDs, under any name."""
+    found = [_CODE.fullmatch(value) if isinstance(value, str) else None for value in values if value != ""]
+    return all(found) and len({code[1] for code in found if code}) == 1
+
+
+def count_sources(words: list[str], cells: Cells) -> int:
+    """How many people or things the column names; 0 if it holds measurements or kinds."""
     values = as_coded(cells).values
     names = set(map(text_of, values[:_SAMPLED_VALUES])) - {""}
     if any(re.fullmatch(r"-?[0-9]*[.,][0-9]*[1-9][0-9]*", name) for name in names):
         return 0
-    are_codes = all(len(name) == 1 or re.search("[0-9]", name) for name in names)
-    least = 3 if are_codes and source < Source.OTHER else 5
+    source = source_named(words)
+    if source is None:
+        least = _MANY_CODES if are_codes(list(names)) else math.inf
+    elif all(len(name) == 1 or re.search("[0-9]", name) for name in names):
+        least = 3 if source < Source.OTHER else 5
+    else:
+        least = math.inf if _ALSO_KINDS.fullmatch(" ".join(words)) else 5
     return len(names) + len(values[_SAMPLED_VALUES:-1]) if len(names) >= least else 0
 
 
@@ -106,7 +126,13 @@ def role_of(words: list[str], kind: Kind, cells: Cells) -> str | None:
 
 def names_sources(words: list[str], cells: Cells) -> bool:
     source = source_named(words)
-    return source is not None and source is not Source.PLACE and count_sources(source, cells) > 0
+    if source in (None, Source.PLACE):
+        return (
+            isinstance(cells, Coded)
+            and len(cells.values) > _MANY_CODES
+            and are_codes(cells.values[:_SAMPLED_VALUES])
+        )
+    return count_sources(words, cells) > 0
 
 
 def _is_counter(words: list[str]) -> bool:

@@ -145,6 +145,8 @@ class StrayWord(CellError):
 
 def parse_values(cells: Coded, notation: Notation) -> tuple[NDArray[np.float64], list[int]]:
     """The number that each distinct value spells, and the positions of those that are words."""
+    if spelling.CURRENCY.fullmatch(cells.unit or "") and not cells.is_price and not notation.declared_mark:
+        notation = notation._replace(doubts_point=notation.mark == ".")  # 1.200 € may well be a thousand
     numbers = np.full(len(cells.values), np.nan)
     gaps = spelling.GAP_WORDS | notation.gap_texts
     filled = [position for position, value in enumerate(cells.values) if value not in gaps]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -46,7 +46,7 @@ def _free_columns(builder: TableBuilder) -> Iterator[tuple[str, int]]:
             yield kept.get(position, name), position
 
 
-def _best(builder: TableBuilder, found: list[tuple[tuple[int, ...], str, int]]) -> str | None:
+def _best(builder: TableBuilder, found: Sequence[tuple[tuple[int, ...], str, int]]) -> str | None:
     if not found:
         return None
     _, name, position = min(found, key=lambda candidate: (candidate[0], name_order(candidate[1])))
@@ -57,13 +57,17 @@ def _best(builder: TableBuilder, found: list[tuple[tuple[int, ...], str, int]]) 
 def _find_group(builder: TableBuilder, loosest: Source) -> str | None:
     found = []
     for name, position in _free_columns(builder):
-        source = identifiers.source_named(words_of(name))
-        source = Source.OTHER if name == builder.spec.id and source in (None, Source.PLACE) else source
+        words = words_of(name)
+        source = identifiers.source_named(words)
+        if name == builder.spec.id and source in (None, Source.PLACE):
+            words, source = ["id"], Source.OTHER
         if source is None or source > loosest:
-            continue
+            if not identifiers.are_codes(some_values(builder.grid.values(position), slice(_FIRST_ROWS))):
+                continue
+            words, source = [], Source.OTHER
         with suppress(CellError):
             cells = as_coded(cells_of(builder.grid.column(position)))
-            count, filled = identifiers.count_sources(source, cells), cells.count_filled()
+            count, filled = identifiers.count_sources(words, cells), cells.count_filled()
             if 0 < count < filled and 2 * filled > builder.grid.rows and not _is_label(builder, cells):
                 found.append(((source, count), name, position))
     return _best(builder, found)

@@ -16,14 +16,14 @@ _SPACES = " \u00a0\u202f\u2009'\u2019"
 _INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
 _OWED = re.compile(r"\((.+)\)|(.+)-")  # accounts show -5 as (5) or 5-
 _TWO_WAYS = re.compile(r"[(+-]?[1-9][0-9]{0,2}[.,][0-9]{3}[)-]?")
-CURRENCY = re.compile(r"[A-Z]{0,2}[$£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?")
+CURRENCY = re.compile(r"[A-Z]{0,2}[$£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?|kr\.?|zł")
 _DIGITS = rf"(?P<number>[-+\u2212]?[0-9.,](?:[0-9.,{_SPACES}]{{0,40}}[0-9])?)"
-_UNIT_FIRST = re.compile(  # accountants write -$5 as ($5)
-    rf"(?P<open>\()?(?P<sign>[-+\u2212]?)(?P<unit>{CURRENCY.pattern})\s?{_DIGITS}(?(open)\))"
+_UNIT_FIRST = re.compile(  # accountants write -$5 as ($5), and $0 as $-
+    rf"(?P<open>\()?(?P<sign>[-+\u2212]?)(?P<unit>{CURRENCY.pattern})\s*(?:{_DIGITS}|-)(?(open)\))"
 )
 _UNIT_LAST = re.compile(
     rf"{_DIGITS}\s?(?!(?:st|nd|rd|th|[eE]|[ap]m|[AP]M)$)"
-    rf"(?P<unit>[%‰°]|{CURRENCY.pattern}|°?[^\W\d_]{{1,7}}(?:/[^\W\d_]{{1,4}}[23]?)?)"
+    rf"(?P<unit>[%‰°℃℉]|{CURRENCY.pattern}|°?[^\W\d_]{{1,12}}(?:/[^\W\d_]{{1,4}}[23]?)?)"
 )
 
 
@@ -62,7 +62,7 @@ def read_number(text: str, mark: str) -> float | None:
 def split_unit(text: str) -> tuple[str, str]:
     """The number and the unit of a text such as `8.9%`, `-$5` or `12 kg`. Any other text has no unit."""
     if found := _UNIT_FIRST.fullmatch(text):
-        sign, unit, number = "-" * bool(found["open"]) + found["sign"], found["unit"], found["number"]
+        sign, unit, number = "-" * bool(found["open"]) + found["sign"], found["unit"], found["number"] or "0"
     elif found := _UNIT_LAST.fullmatch(text):
         sign, unit, number = "", found["unit"], found["number"]
     return (sign + number, unit) if found and is_number(sign + number) else (text, "")

@@ -18,7 +18,19 @@ Times = NDArray[np.float64]
 
 _DAY_SECONDS = 86_400
 _TIME_WORDS = {"date", "time", "timestamp", "datetime", "day", "t", "ts", "epoch", "created", "updated"}
-_SERIAL_WORDS = {"date", "datetime", "timestamp", "dt", "dob", "day", "datum", "fecha", "at", "on", "when"}
+_SERIAL_WORDS = {
+    "date",
+    "datetime",
+    "timestamp",
+    "dt",
+    "dob",
+    "day",
+    "datum",
+    "fecha",
+    "at",
+    "on",
+    "when",
+}
 _UNIX_TIMES = [(6e8 * scale, 4e9 * scale) for scale in (1, 1e3, 1e6, 1e9)]
 _SERIAL_DAYS = (10_000, 73_000)  # a spreadsheet's days, from 1927 to 2099
 _LIKELY_SERIAL_DAYS = (25_569, 54_789)  # from 1970 to 2050
@@ -28,7 +40,8 @@ _DAY = rf"""
     (?:[a-z]{{3,9}},?\ )?
     (?P<day> [12]\d{{3}}([-/.])\d\d?\2\d\d? | \d\d?([-/.])\d\d?\3(?:[12]\d)?\d\d
       | \d\d?(?:st|nd|rd|th|\.)?[-/\ ]?{_MONTH}[-/,\ ]*\d{{2,4}} | {_MONTH}\ \d\d?(?:st|nd|rd|th)?,?\ \d{{4}}
-      | (?:19|20)\d\d-(?:0\d|1[0-2]) | \d{{4}}年\d\d?月\d\d?日 | (?:19|20)\d{{6}}(?=T) )
+      | (?:19|20)\d\d(?:-(?:0\d|1[0-2]) | [-\ ]?(?:Q[1-4]|W[0-5]\d)) | {_MONTH}[-\ ](?:19|20)\d\d
+      | \d{{4}}年\d\d?月\d\d?日 | (?:19|20)\d{{6}}(?=T) )
 """
 _CLOCK = r"""
     (?P<hour>\d\d?) (?: (?::|(?=\d)) (?P<minute>\d\d) (?: :? (?P<second>\d\d(?:[.,]\d+)?) )? )?
@@ -138,7 +151,11 @@ def _seconds(text: str, day_first: bool) -> float:
 def _days(text: str, day_first: bool) -> int:
     parts = re.findall(r"\d+", text)
     if named := re.search("|".join(_MONTHS), text):
-        day, month, year = parts[0], str(_MONTHS.index(named[0]) + 1), parts[-1]
+        day, month, year = parts[0] if parts[1:] else "1", str(_MONTHS.index(named[0]) + 1), parts[-1]
+    elif "w" in text:
+        year, month, day = str(datetime.date.fromisocalendar(int(parts[0]), int(parts[1]), 1)).split("-")
+    elif "q" in text:
+        year, month, day = parts[0], str(3 * int(parts[1]) - 2), "1"
     elif len(parts[0]) == 8:
         year, month, day = text[:4], text[4:6], text[6:]
     elif len(parts[0]) == 4:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from collections import Counter
 
+import numpy as np
+
 from kora_dsl.ir import Classifier, Feature
 from kora_dsl.ir.rules import Bound, Interval
 from kora_dsl.table import spelling
-from kora_dsl.table.cells import CellError, Cells, Coded, Value, shown
+from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, Value, shown
 from kora_dsl.table.numeric import Notation, StrayWord
 
 _FEW = 10
@@ -28,12 +30,18 @@ def without_unit(cells: Coded, notation: Notation, declared: str | None = None) 
         bare, own = (value, "") if value in gaps else _split(value)
         if own:
             is_price = not unit or is_price
-            is_price &= str(value).rstrip(")")[-1].isdigit() and own != "s"
-            unit = unit or own
-        if (own and own != unit) or not (own or value in gaps or declared or value in (0, "0")):
+            is_price &= bool(spelling.CURRENCY.match(str(value).lstrip("(+-\u2212")))
+            unit = max(unit or own, own, key=len) if _singular(own) == _singular(unit or own) else unit
+        if (own and _singular(own) != _singular(unit)) or not (
+            own or value in gaps or declared or value in (0, "0")
+        ):
             return cells
         values.append(bare)
     return cells._replace(values=values, unit=unit, is_price=is_price) if unit else cells
+
+
+def _singular(unit: str | None) -> str | None:
+    return unit.removesuffix("s") if unit and len(unit) > 3 else unit
 
 
 def _split(value: Value) -> tuple[Value, str]:
@@ -45,19 +53,28 @@ def _split(value: Value) -> tuple[Value, str]:
     return spelling.split_unit(value)
 
 
-def check_unit(classifier: Classifier, feature: Feature, cells: Cells) -> None:
+def check_unit(classifier: Classifier, feature: Feature, cells: Cells, is_workbook: bool) -> None:
     """Refuse numbers in another unit than the feature's."""
-    if cells.unit is None or cells.unit == feature.unit:
-        return
-    if feature.unit is not None:
+    if cells.unit and feature.unit and _singular(cells.unit) != _singular(feature.unit):
         problem = f'the numbers are in "{cells.unit}", and the feature\'s unit is "{feature.unit}"'
         raise CellError(0, problem, "convert them, or correct the feature's `unit`")
-    conditions = classifier.conditions_on.get(feature.name, []) if classifier.is_model else []
+    if {cells.unit, feature.unit} != {"%", None} or not classifier.is_model:
+        return
+    conditions = classifier.conditions_on.get(feature.name, [])
     cuts = [c.cut for c in conditions if isinstance(c, Bound)]
     cuts += [cut for c in conditions if isinstance(c, Interval) for cut in (c.low, c.high)]
-    if cells.unit == "%" and cuts and all(abs(float(cut)) <= 1 for cut in cuts):
+    largest = max((abs(float(cut)) for cut in cuts), default=np.nan)
+    if cells.unit and largest <= 1:
         problem = "the numbers are percentages, and the model may have learned from fractions"
         raise CellError(0, problem, 'save them as in training; or if 5% is 5, give the feature `unit "%"`')
+    if (
+        is_workbook
+        and largest > 1
+        and isinstance(cells, Numbers)
+        and 0 < np.fmax.reduce(abs(cells.array), initial=0) <= 1
+    ):
+        problem = "the model learned from percentages, and a workbook stores 5% as 0.05"
+        raise CellError(0, problem, "save the sheet as CSV")
 
 
 def check_mixture(cells: Coded, words: list[int]) -> str:

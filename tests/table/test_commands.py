@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from kora_dsl.language.parser import parse
+from kora_dsl.table.reading import read_training
 from kora_dsl.table.sources import check_columns
 from tests.table.helpers import CLEAN, csv_text, refusal, spec, write
 from tests.table.test_formats import parquet
@@ -100,3 +101,61 @@ def test_check_columns_opens_parquet_too(tmp_path):
     path = parquet(tmp_path, CLEAN, "data.parquet")
     check_columns(spec("features { temp: number }"), path)
     assert 'did you mean "temp"?' in refusal(check_columns, spec("features { tmep: number }"), path)
+
+
+def starter(kora, tmp_path, columns, *options):
+    status, text, notices = kora("init", write(tmp_path, csv_text(columns)), "--target", "state", *options)
+    assert status == 0, notices
+    spec = parse(text)
+    read_training(spec, tmp_path / "data.csv", id)
+    return spec, notices
+
+
+MEASURED = [round(5 + (row * 7 % 23) / 3, 2) for row in range(ROWS)]
+BASE = {"x": MEASURED, "state": ["ok", "ill"] * (ROWS // 2)}
+
+
+def test_init_settles_for_a_spec_that_trains_where_training_would_stop(kora, tmp_path):
+    columns = {
+        "berth": [*range(1, 19), *range(1, 19), "A", "B", "A", "C"],
+        "dose": [*MEASURED[:-1], "n.d."],
+        "mixed": [f"{value} {'kg' if row % 3 else 'lb'}" for row, value in enumerate(MEASURED)],
+        "rate": [f"{value}%" for value in MEASURED],
+    }
+    spec, _ = starter(kora, tmp_path, BASE | columns)
+    found = {feature.name: (feature.kind, feature.missing, feature.unit) for feature in spec.features}
+    assert found["berth"] == ("nominal", (), None)
+    assert found["dose"] == ("float32", ("n.d.",), None)
+    assert found["rate"] == ("float32", (), "%")
+    assert spec.ignore == ("mixed",)
+
+
+@pytest.mark.parametrize("code", [-200, -9, 999, 0])
+def test_init_points_out_a_likely_gap_code(kora, tmp_path, code):
+    columns = {
+        "chol": [code if row % 9 == 0 else 150 + row for row in range(ROWS)],
+        "kids": [0, 1, 2, 3, 4] * 8,
+    }
+    _, notices = starter(kora, tmp_path, BASE | columns)
+    assert f'"chol" has {code} far from its other values' in notices
+    assert "kids" not in notices
+
+
+@pytest.mark.parametrize("name", ["subject", "Device", "recording", "site"])
+def test_init_proposes_a_group_and_makes_it_no_feature(kora, tmp_path, name):
+    spec, _ = starter(kora, tmp_path, BASE | {name: [row // 5 for row in range(ROWS)]})
+    assert (spec.group, list(spec.feature_named)) == (name, ["x"])
+
+
+def test_init_leaves_out_a_counter_that_stutters(kora, tmp_path):
+    spec, notices = starter(kora, tmp_path, BASE | {"RECORD": [0, *range(ROWS - 1)]})
+    assert list(spec.feature_named) == ["x"]
+    assert "row number" in notices
+
+
+def test_init_names_the_columns_of_a_file_with_no_header(kora, tmp_path):
+    path = write(tmp_path, csv_text(BASE).partition("\n")[2])
+    status, _, message = kora("init", path, "--target", "ok")
+    assert (status, "--columns" in message) == (1, True)
+    spec = parse(kora("init", path, "--target", "state", "--columns", "x,state")[1])
+    assert read_training(spec, path, id)[1].rows == ROWS

@@ -1,7 +1,11 @@
 """Parquet, workbooks, frames and dicts give the same table as the clean CSV."""
 
+import bz2
 import datetime
 import decimal
+import gzip
+import lzma
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -255,6 +259,68 @@ def test_an_error_cell_is_no_silent_gap(tmp_path):
     assert plain(train(workbook(tmp_path, Data=rows))[1].columns["x"]) == [1.5, None, 2.5]
     message = refusal(train, workbook(tmp_path, Data=[*rows, ["#DIV/0!", "b"]]))
     assert 'sheet "Data", row 6, column "x": "#DIV/0!" is not a number' in message
+
+
+def test_merged_cells_fill_their_rows_in_ods_too(tmp_path):
+    table = pd.DataFrame({"x": [5, 5, 7], "w": [1, 2, 3], "state": list("abb")})
+    table.set_index(["x", "w"]).to_excel(tmp_path / "d.ods", sheet_name="Data", startrow=2, startcol=1)
+    assert b"number-rows-spanned" in zipfile.ZipFile(tmp_path / "d.ods").read("content.xml")
+    assert summary(train(tmp_path / "d.ods")) == summary(train(table))
+
+
+def test_a_workbooks_fractions_are_not_taken_for_percentages(tmp_path):
+    path = workbook(tmp_path, Data=[["x"], [0.089], [0.12]])
+    assert "stores 5% as 0.05" in refusal(predict, model('x: number unit "%"', "x > 9"), path)
+
+
+SMALL = {"x": [1.5, 0, None], "colour": ["dark red", "blue", "dark red"], "state": ["a", "b", "a"]}
+ATTRIBUTES = "@attribute x real\n@attribute colour {'dark red', blue}\n@attribute state {a, b}\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"% note\n@RELATION r\n{ATTRIBUTES}@DATA\n1.5,'dark red',a % first\n0, blue, b\n?,\"dark red\",a\n",
+        f"@relation r\n{ATTRIBUTES}@data\n{{0 1.5}}\n{{1 blue, 2 b}}\n{{0 ?, 1 'dark red'}}\n",
+        f"@relation r\n{ATTRIBUTES}@inputs x, colour\n@outputs state\n@data\n1.5,dark red,a\n0,blue,b\n<null>,dark red,a",
+        pd.DataFrame(SMALL).to_json(orient="records", indent=2),
+        '{"x":1.5,"colour":"dark red","state":"a"}\r\n\n{"state":"b","colour":"blue","x":0}\n'
+        '{"colour":"dark red","state":"a"}',
+    ],
+    ids=["arff", "sparse arff", "keel", "json list", "json lines"],
+)
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress])
+def test_text_formats_plain_and_compressed(tmp_path, text, pack):
+    assert summary(train(write(tmp_path, pack(text.encode())))) == summary(train(SMALL))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"@relation r\n{ATTRIBUTES}@data\n1,blue\n", "line 6: the row does not fit"),
+        (f"@relation r\n{ATTRIBUTES}@data\n1,blue,a,{{3}}\n", "ends in a weight"),
+        ('{"x":1,"state":"a"}\n{"x":2,}\n', "line 2, character 8: not valid JSON"),
+        ('// rows\n{"x":1,"state":"a"}\n', "line 1, character 1: not valid JSON"),
+        ('{"x":1,"state":"a"}\n\n{"x":[2],"state":"b"}\n', 'line 3, column "x": the cell holds a list'),
+        (pd.DataFrame(SMALL).to_json(), "an object of columns"),
+    ],
+)
+def test_their_faults_name_the_line(tmp_path, text, cause):
+    assert cause in refusal(train, write(tmp_path, text))
+
+
+def test_an_archive_of_several_files_is_named(tmp_path):
+    with zipfile.ZipFile(tmp_path / "d.zip", "w") as archive:
+        for name in ("a.csv", "b.csv"):
+            archive.writestr(name, csv_text())
+    assert "an archive of 2 files" in refusal(train, tmp_path / "d.zip")
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_a_duration_is_seconds_whatever_its_unit(tmp_path, unit):
+    waits = pa.array([90, 200_000, None], pa.duration("s")).cast(pa.duration(unit))
+    typed, table = train(parquet(tmp_path, {"wait": waits, "state": list("aba")}))
+    assert (typed.features[0].unit, plain(table.columns["wait"])) == ("s", [90, 200_000, None])
 
 
 def test_merged_cells_fill_their_rows(tmp_path):

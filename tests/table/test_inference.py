@@ -63,6 +63,7 @@ def test_codes_among_words_are_nominal_with_a_notice():
         ([f"{row}.5" if row < 11 else "low" for row in range(ROWS)], '"low" is not a number'),
         ([f"{row}%" if row % 4 else f"0.{row}1" for row in range(ROWS)], "others have none"),
         ([f"${row}.50" if row else "ask" for row in range(ROWS)], '"ask" is not a number'),
+        ([f"{row}.5" if row % 2 else f"<{row}.1" for row in range(ROWS)], '"<0.1" is not a number'),
         ([f"{row} kg" if row else "9 lb" for row in range(ROWS)], 'others are in "kg"'),
     ],
 )

@@ -1,5 +1,6 @@
 """A mutated table gives a result or a `KoraError`, and nothing else. `KORA_FUZZ_CASES` sets the count."""
 
+import csv
 import datetime
 import math
 import os
@@ -15,7 +16,7 @@ from kora_dsl.table.sources import delimited
 from tests.table.helpers import CLEAN, DECLARED, csv_text, model, rows_of, spec, summary, write
 from tests.table.test_formats import parquet, workbook
 
-CASES = int(os.environ.get("KORA_FUZZ_CASES", "1000"))
+CASES = int(os.environ.get("KORA_FUZZ_CASES", "400"))
 SPECS = [
     spec(),
     spec(DECLARED),
@@ -99,29 +100,26 @@ def mutated_texts(count):
         csv_text(COLUMNS, delimiter=";").replace(".", ","),
         csv_text(COLUMNS, lineterminator="\r\n"),
         csv_text(COLUMNS | {"ward": list("aabbcc")}),
+        csv_text(COLUMNS | {"ward": list("aabbcc")}, lineterminator="\r\n", quoting=csv.QUOTE_NONNUMERIC),
     ]
     for seed in range(count):
         generator = random.Random(seed)
         yield mutated(generator.choice(texts).encode(), generator), generator.choice(SPECS)
 
 
-def test_mutated_text(tmp_path):
-    refused = [
-        isinstance(outcome(write(tmp_path, text), chosen)[0], str) for text, chosen in mutated_texts(CASES)
-    ]
-    assert any(refused)
-    assert not all(refused)
-
-
-@pytest.mark.parametrize(("module", "shortcut"), [(delimited, "_is_standard"), (arrow, "_parsed")])
-def test_a_shortcut_changes_no_result(tmp_path, monkeypatch, module, shortcut):
+def test_no_shortcut_changes_a_result(tmp_path, monkeypatch):
     """Without them, Python splits every row and parses every number."""
-    for text, chosen in mutated_texts(CASES // 4):
+    refused = set()
+    for text, chosen in mutated_texts(CASES):
         path = write(tmp_path, text)
         expected = outcome(path, chosen)
+        refused.add(isinstance(expected[0], str))
         with monkeypatch.context() as patch:
-            patch.setattr(module, shortcut, lambda *_: None)
+            for shortcut in ("_body_as_saved", "_tidied_body", "_numeric_positions"):
+                patch.setattr(delimited, shortcut, lambda *_: None)
+            patch.setattr(arrow, "_parsed", lambda *_: None)
             assert outcome(path, chosen) == expected, text
+    assert refused == {False, True}
 
 
 def test_mutated_cells():

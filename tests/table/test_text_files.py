@@ -262,3 +262,84 @@ def test_whole_numbers_saved_as_floats_are_the_listed_categories(tmp_path):
     _, table = train(path, features, target="state {0, 1}")
     assert (plain(table.columns["x"]), plain(table.columns["o"])) == ([0, None, 2], [1, 0, None])
     assert table.labels.tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers", "unit"),
+    [
+        (["8.5%", "12 %", "NA"], [8.5, 12, None], "%"),
+        (["$67,349", "($1,200.50)", "$ -"], [67_349, -1200.5, 0], "$"),
+        (["1.200,50 €", "-3 €", "0"], [1200.5, -3, 0], "€"),
+        (["1 year", "10 years", ""], [1, 10, None], "years"),
+        (["36.5 °C", "40°C", ""], [36.5, 40, None], "°C"),
+        (["1 day, 0:00:05", "0:01:30.5", "2 days 00:00:00"], [86_405, 90.5, 172_800], "s"),
+        (["(2.5)", "4-", "7"], [-2.5, -4, 7], None),
+    ],
+)
+def test_amounts_are_numbers_with_a_unit(tmp_path, cells, numbers, unit):
+    path = write(tmp_path, csv_text({"x": cells, "state": list("aba")}))
+    for statements in ("", "features { x: number }"):
+        typed, table = train(path, statements)
+        assert (plain(table.columns["x"]), typed.features[0].unit) == (numbers, unit)
+
+
+def test_doubtful_amounts_are_refused(tmp_path):
+    assert "ambiguous" in refusal(train, write(tmp_path, "x,state\n1.200 €,a\n950 €,b\n"))
+    stored = model('x: number unit "kg"', "x > 1")
+    assert 'in "lb"' in refusal(predict, stored, write(tmp_path, "x\n5 lb\n"))
+    assert "fractions" in refusal(predict, model("x: number", "x > 0.5"), write(tmp_path, "x\n5%\n"))
+
+
+@pytest.mark.parametrize(
+    ("body", "label"),
+    [
+        (GOOD.partition("\n")[2] * 3, "ok"),
+        ("0,0,ok\n2.5,7,ill\n1.5,3,ok\n", "ok"),
+        ("p,x,p\ne,x,s\np,b,p\ne,b,s\n" * 5, "p"),
+        ("1.5 4 1\n2.5 3 0\n0.5 9 1\n", "1"),
+    ],
+)
+def test_a_row_of_data_is_never_the_header(tmp_path, body, label):
+    path = write(tmp_path, body)
+    for target in (label, "state"):
+        assert "seems to have no header" in refusal(train, path, target=target)
+    assert train(path, "data { columns x, y, state }")[1].rows == body.count("\n")
+    assert "`columns` names 2" in refusal(train, path, "data { columns x, state }")
+
+
+def test_a_model_with_columns_reads_new_cases_with_or_without_a_header(tmp_path):
+    stored = model("x, y: number", "x > 1 and y > 1", "data { columns state, x, y }")
+    for text in ("ok,1,2\n", "1,2\n", "y,x\n2,1\n"):
+        table = predict(stored, write(tmp_path, text))
+        assert [column.tolist() for column in table.columns.values()] == [[1], [2]]
+
+
+def test_a_duplicate_header_matters_only_if_it_is_used(tmp_path):
+    path = write(tmp_path, "x,note,note,state\n1,p,q,a\n5,r,s,b\n")
+    for statements in ("features { x: number }", "ignore note"):
+        assert list(train(path, statements)[1].columns) == ["x"]
+    assert predict(model("x: number", "x > 1"), path).rows == 2
+
+
+@pytest.mark.parametrize("name", ["Total", ""])
+def test_prediction_refuses_a_row_of_totals(tmp_path, name):
+    rows = "".join(f"case {n},{n},{n * n}\n" for n in range(1, 9))
+    path = write(tmp_path, f"name,x,y\n{rows}{name},36,204\n")
+    assert "line 10" in refusal(predict, model("x, y: number", "x > 1 and y > 1"), path)
+
+
+def test_gap_codes_and_special_values_belong_to_one_feature(tmp_path):
+    path = write(tmp_path, "chol,kids,debt,state\n0,0,-7,a\n150,2,30,b\n")
+    features = (
+        "chol: integer 99..400 missing {0}; kids: integer; debt: integer 0..99 special {-7}; x = debt + kids"
+    )
+    _, table = train(path, f"features {{ {features} }}")
+    assert list(map(plain, table.columns.values())) == [[None, 150], [0, 2], [-7, 30], [None, 32]]
+
+
+def test_a_file_of_many_blocks_keeps_its_text_where_that_is_wanted(tmp_path):
+    path = write(tmp_path, "x,code,state\r\n" + '1.5,007,ok\r\nNA,7,"ill"\r\n2.5000000,7.0,ok\r\n' * 220_000)
+    assert path.stat().st_size > 2**23
+    table = predict(model("x, code: number", "x > 1 and code > 1"), path, extra=["code"])
+    assert plain(table.columns["x"][-3:]) == [1.5, None, 2.5]
+    assert (set(table.columns["code"]), table.extra["code"][-3:].tolist()) == ({7}, ["007", "7", "7.0"])

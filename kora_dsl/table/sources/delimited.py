@@ -7,7 +7,7 @@ except in the columns that are wanted as numbers and start with plain ones.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import chain, islice
 from typing import NamedTuple
@@ -71,7 +71,7 @@ def delimited_grid(path: FilePath, request: Request) -> Grid:
         body = _Body(pa.py_buffer("\n".join(lines).encode()), ",", True, _LONGEST_BLOCK)
         table = split([])
     assert body is not None and table is not None
-    texts = cache(lambda: split([]) if numeric else table)
+    texts: Callable[[], pa.Table] = cache(lambda: split([]) if numeric else table)
     filled = None if keeps_empty or _filled_rows(table) is None else _filled_rows(texts())
 
     def kept(values: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 
 from kora_dsl.diagnostics import FilePath, KoraError, span_of
-from kora_dsl.ir import Classifier
-from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, as_coded
+from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, Value, as_coded
 from kora_dsl.table.convert import cells_of
 from kora_dsl.table.identifiers import name_order
 from kora_dsl.table.numeric import notation_of
+from kora_dsl.table.sources import file_names
 from kora_dsl.table.sources.grid import Grid, Request, role_columns
 from kora_dsl.table.sources.header import Header
 
-SUBFOLDER = "folder"
-"""The name of a column that holds each file's subfolder, unless the files have such a column."""
+SUBFOLDER, SUBJECT = "folder", "subject"
+"""Columns made from the files' paths, unless the files have columns of these names."""
 
 _DATA_FILE = re.compile(
     r"(?!readme|licen[cs]e|notes\.|~\$).*\.(csv|tsv|tab|txt|dat|data|log|parquet|xlsx?|ods|jsonl?|ndjson|arff|wav)"
@@ -62,12 +62,16 @@ def folder_grid(folder: FilePath, request: Request, open_file: Callable[[Path, R
             for grid in grids:
                 grid.header.require([name], grid.header.locate(request.names))
     joined = {name: _joined(columns.pop(name)) for name in list(columns) if len(columns[name]) == len(files)}
+    if not joined and not spec.signals:
+        usual = max(columns, key=lambda name: len(columns[name]), default="")
+        odd = next((grid for grid in grids if usual not in grid.header.names), grids[0])
+        raise KoraError(f'no column "{usual}" in {odd.name}', hint="keep only recordings in the folder")
     ends = np.cumsum(sizes)
 
     def for_each_file(texts: Sequence[str]) -> Coded:
         filled = np.flatnonzero(sizes)
         codes = np.repeat(np.arange(len(filled), dtype=np.int32), np.take(sizes, filled))
-        return Coded([*(texts[index] for index in filled), ""], codes)
+        return Coded([*(texts[index] for index in filled.tolist()), ""], codes)
 
     def place(row: int) -> str:
         index = int(np.searchsorted(ends, row, "right"))
@@ -75,8 +79,10 @@ def folder_grid(folder: FilePath, request: Request, open_file: Callable[[Path, R
 
     if any(path.parent.name for path in files):
         joined.setdefault(SUBFOLDER, for_each_file([path.parent.as_posix() for path in files]))
+    if subjects := file_names.subjects_of(files):
+        joined.setdefault(SUBJECT, for_each_file(subjects))
     if spec.target and (spec.data.labels or spec.target not in joined):
-        labels = file_labels(files, spec, label_source(files, spec), Path(folder).resolve().name)
+        labels = file_names.labels_of(files, spec, Path(folder).resolve().name)
         if request.labelled or set(labels) <= set(spec.classes):
             joined[spec.target] = for_each_file(labels)
     names = for_each_file([path.as_posix() for path in files])
@@ -120,54 +126,10 @@ def _joined(parts: list[Cells]) -> Cells:
             return Numbers(array, unit=numbers[0].unit)
         gaps = [np.zeros(len(part.array), np.bool_) if part.gaps is None else part.gaps for part in numbers]
         return Numbers(array, np.concatenate(gaps), numbers[0].unit)
-    values, codes = [], []
+    values: list[Value] = []
+    codes = []
     for cells in map(as_coded, parts):
         is_gap = (cells.codes < 0) | (cells.codes == len(cells.values) - 1)
         codes.append(np.where(is_gap, -1, cells.codes.astype(np.int32) + len(values)))
         values += cells.values[:-1]
     return Coded([*values, ""], np.concatenate(codes))
-
-
-def label_source(files: Sequence[Path], spec: Classifier) -> str:
-    """Subfolders such as subject1 and subject2 tell no class."""
-    if spec.data.labels:
-        return spec.data.labels
-    folders = {path.parent.name for path in files}
-    if spec.classes:
-        return (
-            "name"
-            if all(_class_in(path.name, spec.classes) for path in files) and not folders <= {*spec.classes}
-            else "folder"
-        )
-    names = {_without_numbers(path.name) for path in files}
-    are_numbered = len(set(map(_without_numbers, folders))) == 1
-    return (
-        "name"
-        if "" in folders or len(folders) == 1 or (are_numbered and 1 < len(names) < len(files))
-        else "folder"
-    )
-
-
-def file_labels(files: Sequence[Path], spec: Classifier, source: str, outer: str) -> list[str]:
-    """`outer` is the name of the whole folder."""
-    if source == "folder":
-        return [path.parent.name or outer for path in files]
-    return [_class_in(path.name, spec.classes) or _without_numbers(path.name) for path in files]
-
-
-def _without_numbers(name: str) -> str:
-    """`walk_02.csv`, `walk (2).csv`, `2-walk.csv` and `walk2.a1f.csv` are all `walk`."""
-    stem = name.partition(".")[0]
-    words = [word.rstrip("0123456789") for word in re.split(r"[-_ ()]+", stem)]
-    return "_".join(filter(None, words)) or stem
-
-
-def _class_in(name: str, classes: Sequence[str]) -> str:
-    """The longest class that the name has as a whole word, or before a number; of two, the earlier."""
-    stem = re.sub(r"[- ]", "_", name.rpartition(".")[0])
-    found = []
-    for label in classes:
-        after = r"[^\W_]" if label[-1].isdigit() else r"[^\W\d_]"
-        if match := re.search(rf"(?<![^\W_]){re.escape(re.sub('[- ]', '_', label))}(?!{after})", stem):
-            found.append((-len(label), match.start(), label))
-    return min(found)[2] if found else ""

@@ -41,6 +41,7 @@ class Grid(NamedTuple):
     """The decimal mark that the file's first rows show, or `spelling.EITHER_MARK`."""
     is_sheet: bool = False
     """Whether a spreadsheet may have saved it, with rows that are not data."""
+    is_workbook: bool = False
     rate: float | None = None
     """Rows in a second, if the file states that."""
     files: Any = None

@@ -118,7 +118,11 @@ def _is_data(rows: Rows, wanted: set[str]) -> bool:
     top = rows[0]
     below = [row for row in rows[1:] if len(row) == len(top) and row[1:] != top[1:]]  # no header again
     named = [folded(cell) in wanted for cell in top]
-    if not below or sum(named) > 1 or [cell for cell in top if cell] == _counting(top):
+    if (
+        not below
+        or len(wanted.intersection(map(folded, top))) > 1
+        or [cell for cell in top if cell] == _counting(top)
+    ):
         return False
     alike, numbers = [], []
     for cell, column in zip(top, zip(*below, strict=True), strict=True):
@@ -132,9 +136,8 @@ def _is_data(rows: Rows, wanted: set[str]) -> bool:
     # Wavelengths or years in a header come in order.
     if len(numbers) > 3 and numbers not in (sorted(set(numbers)), sorted(set(numbers), reverse=True)):
         return True
-    return (
-        alike[named.index(True)] if any(named) else 2 * sum(alike) > len(alike) and _has_no_name(top, below)
-    )
+    is_alike = alike[named.index(True)] if any(named) else 2 * sum(alike) > len(alike)
+    return is_alike and _has_no_name(top, below)
 
 
 def _counting(top: Sequence[str]) -> list[str]:

@@ -25,6 +25,9 @@ def json_grid(path: FilePath, request: Request) -> Grid:
     for place, row in rows.items():
         if not isinstance(row, dict):
             raise KoraError(f"{name}, {place}: the row is not a JSON object", hint=_HINT)
+        if len(rows) == 1 and row and all(isinstance(value, dict | list) for value in row.values()):
+            hint = f'{_HINT}; in pandas, `to_json(orient="records", lines=True)`'
+            raise KoraError(f"{name} holds an object of columns, not of rows", hint=hint)
     keys = list(dict.fromkeys(chain.from_iterable(rows.values())))
     return Grid(
         Header([key.strip() for key in keys], name),

@@ -35,7 +35,7 @@ def wav_grid(path: FilePath, request: Request) -> Grid:
     def column(channel: int) -> NDArray[Any]:
         samples = frames[:, channel]
         if coding == _FLOATS:
-            return np.floor(np.clip(samples.view(f"<f{size}")[:, 0] * 32768, -32768, 32767))
+            return np.asarray(np.floor(np.clip(samples.view(f"<f{size}")[:, 0] * 32768, -32768, 32767)))
         if size == 1:  # these alone have no sign
             return (samples[:, 0].astype(np.int16) - 128) * 256
         return samples[:, -2:].view("<i2")[:, 0]

@@ -68,6 +68,7 @@ def workbook_grid(path: FilePath, request: Request) -> Grid:
         lambda row: f"row {kept[row] + 1}",
         mark,
         is_sheet=True,
+        is_workbook=True,
     )
 
 
