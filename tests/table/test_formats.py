@@ -263,7 +263,7 @@ def test_an_error_cell_is_no_silent_gap(tmp_path):
 
 def test_merged_cells_fill_their_rows_in_ods_too(tmp_path):
     table = pd.DataFrame({"x": [5, 5, 7], "w": [1, 2, 3], "state": list("abb")})
-    table.set_index(["x", "w"]).to_excel(tmp_path / "d.ods", sheet_name="Data", startrow=2, startcol=1)
+    table.set_index(["x", "w"]).to_excel(tmp_path / "d.ods", engine="odf", startrow=2, startcol=1)
     assert b"number-rows-spanned" in zipfile.ZipFile(tmp_path / "d.ods").read("content.xml")
     assert summary(train(tmp_path / "d.ods")) == summary(train(table))
 
@@ -282,7 +282,8 @@ ATTRIBUTES = "@attribute x real\n@attribute colour {'dark red', blue}\n@attribut
     [
         f"% note\n@RELATION r\n{ATTRIBUTES}@DATA\n1.5,'dark red',a % first\n0, blue, b\n?,\"dark red\",a\n",
         f"@relation r\n{ATTRIBUTES}@data\n{{0 1.5}}\n{{1 blue, 2 b}}\n{{0 ?, 1 'dark red'}}\n",
-        f"@relation r\n{ATTRIBUTES}@inputs x, colour\n@outputs state\n@data\n1.5,dark red,a\n0,blue,b\n<null>,dark red,a",
+        f"@relation r\n{ATTRIBUTES}@inputs x, colour\n@outputs state\n"
+        "@data\n1.5,dark red,a\n0,blue,b\n<null>,dark red,a",
         pd.DataFrame(SMALL).to_json(orient="records", indent=2),
         '{"x":1.5,"colour":"dark red","state":"a"}\r\n\n{"state":"b","colour":"blue","x":0}\n'
         '{"colour":"dark red","state":"a"}',

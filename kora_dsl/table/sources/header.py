@@ -116,7 +116,8 @@ def find_top(rows: Rows, names: Iterable[str], given: Sequence[str]) -> Top:
 def _is_data(rows: Rows, wanted: set[str]) -> bool:
     """Is the first row like those below it? A header may hold numbers, and a column its own name."""
     top = rows[0]
-    below = [row for row in rows[1:] if len(row) == len(top) and row[1:] != top[1:]]  # no header again
+    again = (list(top), [f"\ufeff{top[0]}", *top[1:]])  # joining files repeats the header
+    below = [row for row in rows[1:] if len(row) == len(top) and row not in again]
     named = [folded(cell) in wanted for cell in top]
     if (
         not below
