@@ -50,7 +50,10 @@ def cost_of(code: ReasonCode, model: Classifier, table: Table) -> NDArray[np.int
         return vote.fires(conditions, model.feature_named, table) if conditions else True
 
     def total(terms: Terms) -> NDArray[np.int64]:
-        return sum((term.points * holds(term.conditions) for term in terms), np.zeros(table.rows, np.int64))
+        points = np.zeros(table.rows, np.int64)
+        for term in terms:
+            points += term.points * holds(term.conditions)
+        return points
 
     best = reduce(np.minimum, map(total, code.alternatives))
-    return np.maximum(total(code.own) - best, 0) * holds(code.when)
+    return np.where(holds(code.when), np.maximum(total(code.own) - best, 0), 0)

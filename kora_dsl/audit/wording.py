@@ -49,6 +49,8 @@ def band(condition: ir.Condition) -> str:
     match condition:
         case ir.Bound(operator=">=", cut="-inf"):
             return "any number"
+        case ir.Interval(low_closed=True, high_closed=True):
+            return span(condition.low, condition.high)
         case ir.OneOf(negated=True):
             return "any other value" if condition.values else "any value"
         case ir.OneOf():
@@ -141,7 +143,10 @@ def card_steps(model: ir.Classifier, event: str | None) -> list[str]:
             steps.append(f"Each point multiplies a class's odds against any other by {odds:.3g}.")
     required = [feature.name for feature in model.needed_features if feature.required]
     if required and model.vote.otherwise != "best":
-        steps.append(f"If any of these is missing, {fallback(model)}: {', '.join(required)}.")
+        names = " or ".join(required)
+        if len(optional := [f.name for f in model.needed_features if not f.required]) < len(required):
+            names = "any feature" + f" other than {' or '.join(optional)}" * bool(optional)
+        steps.append(f"If {names} is missing, {fallback(model)}.")
     return steps
 
 

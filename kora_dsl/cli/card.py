@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 from kora_dsl.audit import wording
@@ -64,6 +65,9 @@ def _point_tables(model: Classifier, card: Card) -> Iterator[list[list[str]]]:
 
 def _risk_text(model: Classifier, card: Card) -> str:
     lines = risk_table(model, card)
+    if model.scale is None:
+        runs = (list(run) for _, run in groupby(lines, key=lambda line: line.answer))
+        lines = [run[0]._replace(high=run[-1].high) for run in runs]
     columns = {"Score": [wording.span(line.low, line.high) for line in lines]}
     if any(line.scaled for line in lines):
         columns["scaled"] = [wording.span(*line.scaled) if line.scaled else "-" for line in lines]

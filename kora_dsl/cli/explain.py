@@ -91,8 +91,11 @@ def _why(model: Classifier, explanation: Explanation) -> str:
         case Reason.VOTE:
             return f"{lead}, which is more than the threshold of {threshold}."
         case Reason.ALWAYS:
-            first = quote(explanation.fired[0].rule.name)
-            return f"The rule {first} is the first `always` rule that fired, and it decides before any vote."
+            rule = explanation.fired[0].rule
+            why = f"The first `always` rule to fire, {quote(rule.name)}, decides before any vote: "
+            why += f"{wording.conjunction(rule.conditions)}."
+            is_added = model.trained and rule.name in model.trained.added_rules
+            return why + " Training added this rule, for cases unlike those that it saw." * bool(is_added)
         case Reason.GAP:
             names = explanation.missing_required
             cause = (

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from pathlib import Path
 
+from kora_dsl.audit.wording import definition
 from kora_dsl.cli import console
 from kora_dsl.cli.card import card_text
 from kora_dsl.cli.compile import announce_files
-from kora_dsl.diagnostics import KoraError, counted
+from kora_dsl.diagnostics import KoraError, counted, printable
 from kora_dsl.files import code_files, data_path, model_path
-from kora_dsl.ir import Classifier, ScorecardMethod
+from kora_dsl.ir import Classifier, ScorecardMethod, Statistic
 from kora_dsl.language.parser import load
-from kora_dsl.language.printer import format_classifier, format_rules, format_vote
+from kora_dsl.language.printer import format_classifier, format_formula, format_rules, format_vote
+from kora_dsl.language.words import quote
 from kora_dsl.output import check_destinations, write_files
 
 
@@ -56,7 +59,14 @@ def _print_rules(model: Classifier, files: list[Path], as_json: bool) -> None:
         f"# {model.name}: {counted(len(model.all_rules), 'rule')} "
         f"with {counted(model.comparisons, 'comparison')}, "
         f"from {model.trained.rows:,} rows",
-        *([card_text(model)] if is_card else [*format_rules(model), format_vote(model)]),
+        *([card_text(model)] if is_card else [*_formulas(model), *format_rules(model), format_vote(model)]),
         sep="\n",
         flush=True,
     )
+
+
+def _formulas(model: Classifier) -> Iterator[str]:
+    for feature in model.needed_computed:
+        assert feature.formula is not None
+        words = f"  # {printable(definition(model, feature))}" * isinstance(feature.formula, Statistic)
+        yield f"{quote(feature.name)} = {format_formula(feature.formula)}{words}"

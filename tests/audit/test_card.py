@@ -40,7 +40,7 @@ def says(words, feature, value):
     if listed := re.findall("“(.*?)”", words):
         return (place(value) in map(place, listed)) != words.startswith(("not ", "none of"))
     tests = re.findall(rf"({'|'.join(COMPARISONS)}) (\S+)", words)
-    if whole := re.fullmatch(r"(-?\d+)(?: to (-?\d+)| or (less|more))?", words):
+    if whole := re.fullmatch(r"([-+\d.]\S*|inf)(?: to (\S+)| or (less|more))?", words):
         tests = [("at least", whole[1])] * (whole[3] != "less")
         tests += [("at most", whole[2] or whole[1])] * (whole[3] != "more")
     if place(value) in map(place, feature.special) and (tests or words == "any number"):
@@ -146,7 +146,7 @@ def test_the_report_shows_the_card_that_the_terminal_does():
         assert [list(filter(None, line)) for line in page.table("card-points")] == lines
         if risks:
             shown = page.table("card-scores")
-            assert [line[0] for line in shown] == [line[0] for line in risks[0]]
+            assert [line[0] for line in shown] == [line[0] for line in risks[0]] or model.scale is None
             scored = np.isin(vote.decide(model, table).reasons, (vote.Reason.VOTE, vote.Reason.CLOSE))
             assert sum(int(line[-2]) for line in shown) == scored.sum()
 

@@ -93,7 +93,7 @@ def test_a_vote_shows_the_rules_the_values_and_the_tally(ask):
         ),
         (3, "abstain", "temp is required but missing. The model then abstains."),
         (3, "best", "home temp is required but missing. The model then takes the top score."),
-        (4, "abstain", "refer The rule hypoxia is the first `always` rule that fired"),
+        (4, "abstain", "refer The first `always` rule to fire, hypoxia, decides"),
     ],
 )
 def test_the_reason_is_given(ask, row, otherwise, expected):
@@ -176,6 +176,7 @@ def body(kora, tmp_path):
         (3, "ward is required but missing (the model does not list this value of ward)"),
         (3, "NO ward != east (ward = Stuck, which the model does not list, so it counts as missing)"),
         (5, "dead: always no answer"),
+        (5, "The first `always` rule to fire, dead, decides before any vote: bmi is over 200."),
     ],
 )
 def test_computed_features_and_unlisted_values_are_explained(body, row, expected):
@@ -194,6 +195,18 @@ def test_probabilities_stand_only_where_the_points_decided(body, otherwise, rows
         bool(row["probabilities"]) for row in json.loads(body("predict", "--json", model=model))
     ] == expected
     assert ["%" in body("explain", "--row", row, model=model) for row in range(1, 7)] == expected
+
+
+def test_it_says_what_was_unusual(body):
+    model = (
+        "format 2\nclassifier m\nrules normal\nfeatures { mass, height: number }\n"
+        "rule a: if mass not in [50, 120] then unusual +1\nrule b: if mass > 300 then unusual +2\n"
+        "rule c: if height not in [1, 2] then unusual +1\nvote { cutoff unusual 2 }"
+    )
+    assert (
+        "unusual takes 2 or more. What was unusual +3 mass (mass = 400; usual is 50 to 120) Rules"
+        in words(body("explain", "--row", 4, model=model))
+    )
 
 
 def test_edited_points_give_no_probabilities(body, tmp_path):

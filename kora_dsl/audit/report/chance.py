@@ -126,9 +126,9 @@ def _strengths(model: Classifier, observations: Observations) -> Iterator[_Stren
         favoured = favoured_classes(model, rule)
         fired = vote.fires(rule.conditions, model.feature_named, table)[observations.rows]
         is_own = np.isin(observations.labels, favoured)
-        sums = (float(evidence @ rows) for rows in (fired & is_own, fired, is_own))
-        own = round(observations.counts @ (fired & is_own))
-        yield _Strength(rule.name, favoured, own, surprise(*sums, total=float(evidence.sum())))
+        sums = (float(evidence[rows].sum()) for rows in (fired & is_own, fired, is_own, slice(None)))
+        own = round(float(observations.counts[fired & is_own].sum()))
+        yield _Strength(rule.name, favoured, own, surprise(*sums))
 
 
 def _best_rules(strengths: Sequence[_Strength], class_count: int) -> list[tuple[str | None, int]]:

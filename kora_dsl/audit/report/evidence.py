@@ -69,7 +69,7 @@ def _evidence(
     interval = None
     if fresh is not None and fresh.of_source is not None:
         fired = fresh.take(np.flatnonzero(np.bincount(fresh.of_source[rows] + 1)[1:]))
-        interval = share_interval(fired, 1.0 * np.isin(fired.labels, favoured))
+        interval = share_interval(fired, np.isin(fired.labels, favoured).astype(np.float64))
     precision = float(weights[list(favoured)].sum() / weights.sum())
     return Evidence(rule, favoured, int(by_class.sum()), class_rows, precision, interval)
 
