@@ -134,10 +134,8 @@ def has_probabilities(model: Classifier, reasons: NDArray[np.int8]) -> Mask:
     return np.array([reason not in (Reason.ALWAYS, *overruled) for reason in Reason])[reasons]
 
 
-def probabilities(model: Classifier, outcome: Any) -> NDArray[np.float64]:
+def probabilities(model: Classifier, outcome: Outcome) -> NDArray[np.float64]:
     """Shape (rows, classes), with NaN for a row that has none."""
-    if not isinstance(outcome, Outcome):
-        return softmax(model, outcome)
     shares = softmax(
         model, outcome.scores if outcome.summed is None else outcome.scores / outcome.summed[:, None]
     )

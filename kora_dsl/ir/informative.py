@@ -18,6 +18,9 @@ def informative_features(model: Classifier) -> dict[str, tuple[str, ...]]:
         for label, points in rule.points:
             if points and points > 0:
                 earned[label].update({condition.feature: points for condition in rule.conditions})
+            elif points and len(model.classes) == 2:  # points against one class speak for the other
+                other = model.classes[1 - model.class_codes[label]]
+                earned[other].update({condition.feature: -points for condition in rule.conditions})
     return {
         label: tuple(dict.fromkeys([*decisive[label], *(name for name, _ in earned[label].most_common())]))
         for label in model.classes

@@ -107,7 +107,7 @@ class _FormulaReader:
         window: ir.Window | None,
     ) -> None:
         self._reader, self._known, self._signals = reader, known, signals
-        self._length = window.length if window else 2
+        self._length, self._hop = (window.length, window.hop) if window else (2, 2)
 
     def feature(self, name: Token, term: Node | Token) -> ir.Feature:
         faults = len(self._reader.faults)
@@ -193,8 +193,12 @@ class _FormulaReader:
         else:
             parameters = tuple(map(int, words[count:]))
             ranges = [self._signals[word].bounds or (0, 1) for word in words[:count]]
-            fault = statistics.fault(name, count, parameters, self._length)
-            if not (fault := fault or statistics.range_fault(name, ranges, parameters, self._length)):
+            fault = (
+                statistics.fault(name, count, parameters, self._length)
+                or statistics.hop_fault(name, parameters, self._hop)
+                or statistics.range_fault(name, ranges, parameters, self._length)
+            )
+            if not fault:
                 return ir.Statistic(name, tuple(words[:count]), parameters)
             self._reader.fault(token, fault)
         return _ZERO

@@ -111,6 +111,7 @@ def test_one_run_reports_faults_of_syntax_and_meaning_and_no_echoes_of_them():
         (SIGNALS + "window { length 8; hop 3 }", "3", "must divide"),
         (WINDOWS.replace(" -9..9", ""), "ax", "with a range"),
         (WINDOWS + "features { d = ax + 1 }", "ax", "mean(ax)"),
+        (SIGNALS + "window { length 64; hop 2 }; features { d = std(ax, 4) }", "std", "does not divide"),
         (WINDOWS + "features { x: float32 }", "x", "move it to `signals`"),
     ],
 )
