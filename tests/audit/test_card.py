@@ -89,7 +89,11 @@ def span_of(text):
 def check_card(model, table):
     """Gives whether the card has a single score."""
     outcome, (lines, *risks) = vote.decide(model, table), printed_tables(model)
-    totals = np.array([add_up(model, lines, row) for row in rows_of(model, table)])
+    rows = rows_of(model, table)
+    for name in (feature.name for feature in model.needed_computed):
+        for row, value in zip(rows, table.columns[name].tolist(), strict=True):
+            row[name] = None if math.isnan(value) else value
+    totals = np.array([add_up(model, lines, row) for row in rows])
     if not risks:
         assert totals.tolist() == outcome.scores.tolist()
         return False
@@ -113,7 +117,7 @@ def check_card(model, table):
 
 
 def test_the_printed_card_adds_up_to_the_models_score_on_every_row():
-    models = [random_model(seed, awkward=False) for seed in range(120)]
+    models = [random_model(seed, awkward=False, full=True) for seed in range(120)]
     single = [check_card(model, random_table(model, 0, 40)) for model in models]
     assert 20 < sum(single) < 100
 
@@ -140,7 +144,7 @@ def test_the_scaled_score_doubles_the_odds_as_asked(kora, tmp_path):
 
 def test_the_report_shows_the_card_that_the_terminal_does():
     for seed in range(12):
-        model = random_model(seed, awkward=False)
+        model = random_model(seed, awkward=False, full=True)
         table, (lines, *risks) = random_table(model, seed), printed_tables(model)
         page = Page(render_report(model, table, Runner(1)))
         assert [list(filter(None, line)) for line in page.table("card-points")] == lines

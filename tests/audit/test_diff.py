@@ -26,7 +26,7 @@ def differences(old, new):
 
 def test_names_and_order_of_rules_and_conditions_mean_nothing():
     for seed in range(60):
-        model = random_model(seed)
+        model = random_model(seed, full=True)
         shuffled = random.Random(seed).sample(model.rules, len(model.rules))
         rules = (
             replace(r, name=f"r{100 + at}", conditions=r.conditions[::-1], points=r.points[::-1])

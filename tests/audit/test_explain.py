@@ -54,7 +54,7 @@ def words(text):
 
 def test_an_explanation_agrees_with_the_vote_on_random_models():
     for seed in range(40):
-        model = random_model(seed)
+        model = random_model(seed, full=True)
         table = random_table(model, seed, rows=10)
         outcome, fired = vote.decide(model, table), np.array(list(vote.firings(model, table)))
         for row in range(table.rows):

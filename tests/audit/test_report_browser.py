@@ -67,7 +67,7 @@ def as_typed(feature, value):
 def test_the_form_agrees_with_the_reference_evaluator(show):
     reasons = set()
     for seed in range(20):
-        model = random_model(seed)
+        model = random_model(seed, full=True)
         table = random_table(model, seed, 60)
         filled = [~np.isnan(table.columns[feature.name]) for feature in model.needed_inputs]
         table = table.take(np.flatnonzero(np.any(filled, axis=0))) if filled else table
