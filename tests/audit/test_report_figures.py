@@ -95,6 +95,11 @@ def test_a_true_rule_returns_and_one_that_fits_noise_does_not(report, tmp_path):
     assert [text_of(link) for link in page.element("unstable").iter("a")] == rare != []
 
 
+def test_a_model_that_found_no_pattern_is_said_to_be_no_better_than_a_guess(report, tmp_path):
+    page = report(*write_model(tmp_path, "", noisy_steps(300, noise=0.5)))
+    assert "no pattern" in page.text("chance") and "do not show" in page.text("no-better")
+
+
 @pytest.mark.parametrize("shift", [0, 3])
 def test_new_rows_are_compared_with_the_training_rows(report, tmp_path, shift):
     model, data = write_model(tmp_path, "rules weighted { budget 2 }", noisy_steps(1000))

@@ -152,8 +152,9 @@ def _retrained(model: Classifier, source: Table, seen: Cases, runner: Runner, by
     found, is_small = Retraining(), len(seen.observations) * len(model.classes) <= _SMALL_TABLE
     try:
         found = replace(found, validation=evaluate_spec(spec, source, runner, by=by))
-        returns = resampled(spec, source, runner, DEFAULT_RESAMPLES if is_small else _FEW_RESAMPLES)
-        found = replace(found, stability=_of_own_rules(returns, model))
+        if len(model.rules) > len(spec.rules):
+            returns = resampled(spec, source, runner, DEFAULT_RESAMPLES if is_small else _FEW_RESAMPLES)
+            found = replace(found, stability=_of_own_rules(returns, model))
         if isinstance(model.method, KoraMethod | CoralMethod):
             spec, cases = cases_of(spec, source, runner)
             found = replace(found, chance=chance(model, seen.observations, spec, cases.observations, runner))
