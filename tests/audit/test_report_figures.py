@@ -73,15 +73,15 @@ def test_pasted_rows_do_not_narrow_a_rules_interval(report):
 
 
 def test_it_says_how_rows_were_split_and_gives_each_groups_figure(report, tmp_path):
-    columns = noisy_steps(400, noise=0) | {"ward": [f"Ward {row % 8}" for row in range(400)]}
-    columns["y"][::8] = np.where(columns["y"][::8] == "high", "low", "high")
+    columns = noisy_steps(400, noise=0) | {"ward": [f"Ward {row % 20}" for row in range(400)]}
+    columns["y"][::20] = np.where(columns["y"][::20] == "high", "low", "high")
     model, data = write_model(tmp_path, "group ward\nrules weighted { budget 2 }", columns)
     page = report(model, data)
     assert page.text("split").startswith("Split by ward")
     accuracies = [float(line[2].strip("%")) for line in page.table("group-figures")]
-    assert len(accuracies) == 8 and accuracies[0] < 20 < 80 < accuracies[1]
+    assert len(accuracies) == 20 and accuracies[0] < 20 < 80 < accuracies[1]
     assert "Ward 0" not in page.html
-    assert report(model, data, "--include-rows").table("group-figures")[0][:2] == ["Ward 0", "50"]
+    assert report(model, data, "--include-rows").table("group-figures")[0][:2] == ["Ward 0", "20"]
 
 
 def test_a_true_rule_returns_and_one_that_fits_noise_does_not(report, tmp_path):
