@@ -13,7 +13,6 @@ import numpy as np
 
 from kora_dsl import ir, vote
 from kora_dsl.audit.held_out import grouped_windows
-from kora_dsl.audit.intervals import variances
 from kora_dsl.diagnostics import KoraError
 from kora_dsl.language.hashes import is_edited
 from kora_dsl.language.printer import format_conditions
@@ -80,17 +79,15 @@ def drift(model: ir.Classifier, table: Table, runner: Runner) -> Drift:
     shares = list(_shares(model, trained, table, runner))
     bar = NormalDist().inv_cdf(1 - _FALSE_ALARMS / (2 * max(1, len(shares))))
     rows_per_observation = max(1.0, trained.rows / (trained.observations or trained.rows))
-    changes = []
+    changes, is_clustered = [], bool(model.group or model.time or model.window)
     for kind, name, count, holds in shares:
         then, hits = min(1.0, count / trained.rows), np.zeros(len(rows) + 1)
         hits[rows.of_source] = holds  # the last place takes the rows of weight 0
         now = float(np.average(hits[:-1], weights=rows.weights))
-        independent, spread = variances(rows, (hits[:-1] - now) / rows.weights.sum())
-        # Training's rows are taken to depend on each other as much as these do.
-        design_effect = spread / independent if independent else 1.0
-        sizes = trained.rows / max(design_effect, rows_per_observation), rows.effective_size() / design_effect
-        if model.group or model.time or model.window:
-            sizes = sizes[0], min(sizes[1], rows.counts.sum() / rows_per_observation)
+        factor = max([1.0, *(factor for factor, _ in rows.clustering(hits[:-1]))])
+        # Rows that depend on each other on one side are taken to do so on the other.
+        worth = rows.effective_size() / max(factor, rows_per_observation if is_clustered else 1)
+        sizes = trained.rows / max(factor, rows_per_observation), max(1.0, worth)
         size = abs(2 * math.asin(math.sqrt(now)) - 2 * math.asin(math.sqrt(then)))
         changes.append(Change(kind, name, then, now, size, _g_statistic((then, now), sizes) > bar**2))
     changes.sort(key=lambda change: (not change.is_drift, -change.size))

@@ -12,7 +12,7 @@ import numpy as np
 from kora_dsl import ir, limits
 from kora_dsl.audit.held_out import Cases, Split, Windows, cases_of
 from kora_dsl.audit.metrics import Basis, Figures, measure
-from kora_dsl.audit.origin import Origin, origin_of
+from kora_dsl.audit.origin import Origin, recognise
 from kora_dsl.audit.predictions import pooled
 from kora_dsl.audit.smoothing import Smoothing, smoothings
 from kora_dsl.audit.subgroups import GroupFigures, Subgroup, group_figures, parts_by, subgroups
@@ -44,7 +44,8 @@ class Evaluation:
     cautions: tuple[str, ...]
     """What the headline figures hide."""
     origin: Origin | None = None
-    """For a model. The rest are for a spec."""
+    may_be_old: bool = False
+    """The rows pass for new only because the model cannot tell. The rest are for a spec."""
     folds: int = 1
     repeats: int = 1
     split: str = ""
@@ -64,11 +65,11 @@ def evaluate_model(
 ) -> Evaluation:
     """`table` is as `read_rows` gives it, and `by` names one of its `extra` columns."""
     _, cases = cases_of(model, table, runner)
-    origin, every_row = origin_of(model, cases.table), np.ones(len(cases.observations))
-    basis = Basis.NEW_ROWS if origin is Origin.NEW else Basis.TRAINING_ROWS
+    origin, every_row = recognise(model, cases.table), np.ones(len(cases.observations))
+    basis = Basis.NEW_ROWS if origin in (Origin.NEW, None) else Basis.TRAINING_ROWS
     parts = parts_by(model, cases.table, by) if by else None
     result = _judge(model, cases, [[(model, Fold(0 * every_row, every_row))]], basis, parts, runner)
-    return replace(result, origin=origin)
+    return replace(result, origin=origin or Origin.NEW, may_be_old=origin is None)
 
 
 def evaluate_spec(

@@ -14,7 +14,6 @@ Interval = tuple[float, float]
 
 _Z = NormalDist().inv_cdf(0.975)
 _STUDENT_SERIES = (_Z, 2.372, 2.823, 2.556, 1.590)  # Student's quantile, in powers of 1 / degrees of freedom
-_STRETCHES_JOINED = 3  # neighbouring stretches are still alike
 _NO_VARIANCE = 1e-24
 
 
@@ -39,30 +38,14 @@ def interval(
 
     An influence is how far a unit of the row's weight moves the figure. `size` serves where none does.
     """
-    independent, spread = variances(rows, influences)
+    independent = float((np.square(rows.weights * influences) / rows.counts).sum())
+    factors = (factor * (_student(freedom) / _Z) ** 2 for factor, freedom in rows.clustering(influences))
     # Each row also trains the other folds' models, which adds as much variance again.
-    variance = spread + independent * cross_validated
+    variance = independent * (max([1.0, *factors]) + cross_validated)
     if variance > _NO_VARIANCE and 0 < figure < 1:
         size = figure * (1 - figure) / variance
     return wilson_interval(figure, size)
 
 
-def variances(rows: Observations, influences: Floats) -> tuple[float, float]:
-    """Of a figure: if the observations were independent, and as the spread between clusters shows."""
-    moves = rows.weights * influences
-    independent = spread = float((moves * moves / rows.counts).sum())
-    for clusters in rows.groups, None if rows.stretches is None else _joined(rows.stretches):
-        if clusters is not None and clusters.min() < clusters.max():
-            totals, shares = (
-                np.bincount(clusters, moves),
-                np.bincount(clusters, rows.weights / rows.weights.sum()),
-            )
-            freedom = max(1.0, 1 / (shares @ shares) - 1)
-            student = np.polynomial.polynomial.polyval(1 / freedom, _STUDENT_SERIES)
-            spread = max(spread, float(totals @ totals * (1 + 1 / freedom) * (student / _Z) ** 2))
-    return independent, spread
-
-
-def _joined(stretches: np.typing.NDArray[np.int32]) -> np.typing.NDArray[np.int32]:
-    is_short = np.count_nonzero(np.bincount(stretches)) < 5 * _STRETCHES_JOINED
-    return stretches if is_short else stretches // _STRETCHES_JOINED
+def _student(freedom: float) -> float:
+    return sum(term / freedom**power for power, term in enumerate(_STUDENT_SERIES))

@@ -27,6 +27,11 @@ class Origin(StrEnum):
 
 
 def origin_of(model: Classifier, table: Table) -> Origin:
+    return recognise(model, table) or Origin.NEW
+
+
+def recognise(model: Classifier, table: Table) -> Origin | None:
+    """None where nothing shows the rows to be old, but the model could not tell a part of its own either."""
     if model.trained is None or not table.without_weightless().rows:
         return Origin.NEW
     labels = np.zeros(table.rows, np.int32) if table.labels is None else table.labels.clip(0)
@@ -41,9 +46,9 @@ def origin_of(model: Classifier, table: Table) -> Origin:
     ):
         return Origin.TRAINING
     is_old = shares_rows(model, table, observations.draws_of(table))
-    if not is_old:
-        is_old = _counts_agree(model, table, counts, bool(fingerprint) and not is_edited(model))
-    return Origin.LIKE_TRAINING if is_old else Origin.NEW
+    if is_old or _counts_agree(model, table, counts, bool(fingerprint) and not is_edited(model)):
+        return Origin.LIKE_TRAINING
+    return None if is_old is None else Origin.NEW
 
 
 def _counts_agree(model: Classifier, table: Table, counts: Floats, hash_says_new: bool) -> bool:

@@ -157,11 +157,18 @@ def _score(model: Classifier, arguments: Namespace) -> int:
     with console.open_runner(arguments) as runner:
         result = evaluate_model(model, table, runner, by=arguments.by)
     rows = {
-        Origin.NEW: _rows(model, result, "new "),
+        Origin.NEW: f"{_rows(model, result)}; it cannot tell whether it was trained on some of them"
+        if result.may_be_old
+        else _rows(model, result, "new "),
         Origin.TRAINING: f"the {_rows(model, result)} that it was trained on",
         Origin.LIKE_TRAINING: f"{_rows(model, result)}, many of which it appears to have been trained on",
     }[result.origin or Origin.NEW]
-    record = {"evaluation": "model", "origin": result.origin, "edited": edited}
+    record = {
+        "evaluation": "model",
+        "origin": result.origin,
+        "may_be_old": result.may_be_old,
+        "edited": edited,
+    }
     status = _show(model, result, arguments, f"scored on {rows}", record, [])
     if result.origin is not Origin.NEW:
         verb = "are" if result.origin is Origin.TRAINING else "appear to include"

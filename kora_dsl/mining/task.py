@@ -63,11 +63,6 @@ class Mined:
     """Rules that the miner adds after the spec's own."""
 
 
-def as_row_counts(weights: NDArray[np.float64] | None) -> NDArray[np.float64] | None:
-    """Weights as amounts of evidence. If none reaches 1 they are shares, and are scaled to average 1."""
-    return weights if weights is None or weights.max(initial=0) >= 1 else weights / weights.mean()
-
-
 def balancing_factors(totals: NDArray[np.float64]) -> NDArray[np.float64]:
     """What `balance classes` multiplies each class's weights by: 1 for a class without rows."""
     even = totals.sum() / np.count_nonzero(totals)

@@ -20,8 +20,11 @@ from kora_dsl.mining.task import Task
 from kora_dsl.mining.value_lists import without_unneeded_values
 from kora_dsl.runner import Runner
 from kora_dsl.table.fingerprint import fingerprints
+from kora_dsl.table.observations import Observations
 from kora_dsl.table.table import Table
 from kora_dsl.version import __version__
+
+_TELLING_RULES = 20
 
 
 def train_table(spec: ir.Classifier, table: Table, runner: Runner) -> ir.Classifier:
@@ -39,6 +42,7 @@ def train_table(spec: ir.Classifier, table: Table, runner: Runner) -> ir.Classif
 def recorded(model: ir.Classifier, given: ir.Classifier, task: Task, table: Table) -> ir.Classifier:
     """With its `covers` and its `trained` block. `task` was made of `table`; `given` is the user's spec."""
     runner = task.runner
+    worth = _worth(model, task.observations)
     model, table = without_unneeded_values(model, with_features(model, table))
     tally = task.observations.tally_of(table)
     outcome = vote.decide(model, table, runner, count_covered=tally is None)
@@ -52,7 +56,7 @@ def recorded(model: ir.Classifier, given: ir.Classifier, task: Task, table: Tabl
         rows=table.rows if tally is None else int(tally.sum()),
         version=__version__,
         data_hash=data_hash,
-        observations=round(task.observations.effective_size(), 1),
+        observations=round(worth, 1),
         sketch=sketch,
         gaps=tuple((name, rows) for name, rows in gaps if rows),
         answers=tuple(zip(model.classes, answers, strict=True)),
@@ -99,6 +103,17 @@ def _with_what_was_given(record: ir.Trained, spec: ir.Classifier, model: ir.Clas
         added_rules=tuple(rule.name for rule in model.always if rule.name not in written),
         added_open=tuple(f.name for f in model.features if f.open and f.name not in opened),
     )
+
+
+def _worth(model: ir.Classifier, rows: Observations) -> float:
+    """How many independent rows these are worth, going by their classes and by where the rules fire."""
+    if rows.clusters is None or not model.rules:
+        return rows.effective_size()
+    table = with_features(model, rows.table)
+    fired = (vote.fires(rule.conditions, model.feature_named, table) for rule in model.rules[:_TELLING_RULES])
+    factors = [max([1.0, *(factor for factor, _ in rows.clustering(1.0 * one[rows.rows]))]) for one in fired]
+    apart = replace(rows, groups=None, stretches=None)
+    return min(rows.effective_size(), apart.effective_size() / float(np.quantile(factors, 0.75)))
 
 
 def _count(rows: vote.Mask, tally: NDArray[np.float64] | None) -> int:

@@ -23,6 +23,7 @@ _HASH_DIGITS = 16
 _SKETCH_SIZE, _LEAST_SKETCH_SIZE = 96, 24
 _DIGITS = string.digits + string.ascii_letters + "+/"
 _SKETCH = re.compile(rf"([1-9]\d{{0,29}}):([0-9a-zA-Z+/]{{1,{_SKETCH_SIZE}}})", re.ASCII)
+_BITS_FOR_DIGIT = 6  # a digit tells about 2
 _STEP = 0.5  # in standard deviations of a projection
 _MOST_RATIO = 8  # against fewer rows, differences would wrap round the digits
 _SURE = 2.9  # standard deviations: new rows pass for old ones once in 500 times
@@ -69,8 +70,7 @@ def fingerprints(
     sums = _sums_for(model, table, runner)
     assert sums is not None
     data_hash = _hash_of(table, sums)
-    # A short sketch says less than a bit about each distinct row, and so gives none of them away.
-    size = min(_SKETCH_SIZE, (np.count_nonzero(np.diff(np.sort(sums))) + 1) // 2)
+    size = _sketch_size(model, table, sums)
     if size < _LEAST_SKETCH_SIZE:
         return data_hash[:_HASH_DIGITS], ""
     total = round(draws.sum())
@@ -98,7 +98,7 @@ def shares_rows(model: Classifier, table: Table, draws: Floats) -> bool | None:
         return None
     total, ratio = int(match[1]), int(match[1]) / draws.sum()
     if ratio > _MOST_RATIO:
-        return False
+        return None
     stored = np.array([_DIGITS.index(digit) for digit in match[2]]) * _STEP
     period = len(_DIGITS) * _STEP
     gaps = _projections(sums, draws)[: len(stored)] * ratio / math.sqrt(total) - stored
@@ -108,6 +108,16 @@ def shares_rows(model: Classifier, table: Table, draws: Floats) -> bool | None:
     expected = (1 + ratio) * (1 - alike) + (1 + _STEP**2) / 12
     spread = 2 / 9 * (1 / len(stored) + alike)  # Wilson and Hilferty: a chi-square's cube root is normal
     return bool(np.cbrt(np.mean(gaps**2) / expected) < 1 - spread - _SURE * math.sqrt(spread))
+
+
+def _sketch_size(model: Classifier, table: Table, sums: Hashes) -> int:
+    """Its digits must say far less than the distinct rows do, so that they give none of them away."""
+    rows = int(np.count_nonzero(np.diff(np.sort(sums)))) + 1
+    if rows >= 2 * _SKETCH_SIZE:
+        return _SKETCH_SIZE
+    levels = (len(np.unique(table.columns[f.name])) for f in model.features if not f.formula)
+    bits = sum(map(math.log2, levels)) - math.log2(rows)  # of a row, less those of its place among the others
+    return min(_SKETCH_SIZE, int(rows * max(0.5, bits / _BITS_FOR_DIGIT)))
 
 
 def _sums_for(model: Classifier, table: Table, runner: Runner | None = None) -> Hashes | None:

@@ -19,6 +19,7 @@ from kora_dsl.table.observations.copies import Codes, Floats, Indices, draws_amo
 from kora_dsl.table.table import Table
 
 _STRETCHES = 30
+_STRETCHES_JOINED = 3  # to measure their spread, since neighbours are still alike
 _HEAVIEST = 1e12  # in observations; past this, float sums would lose every other row
 _MOST_DRAWS = 1e9
 _MOST_DEALT = 200_000  # beyond one for each row; more draws than this are dealt in bundles
@@ -44,8 +45,6 @@ class Observations:
     """What each weighs in a fit or a figure. A typical observation weighs 1."""
     counts: Floats
     """How many observations each stands for: at least 1."""
-    cells: Codes
-    """Rows with equal features share a number."""
     groups: Codes | None = None
     stretches: Codes | None = None
     """Stretches of time, numbered in order. If each group is brief, it lies in one and `groups` is None."""
@@ -69,7 +68,6 @@ class Observations:
             labels=self.labels[chosen],
             weights=self.weights[chosen] if weights is None else weights,
             counts=self.counts[chosen],
-            cells=self.cells[chosen],
             groups=None if self.groups is None else self.groups[chosen],
             stretches=None if self.stretches is None else self.stretches[chosen],
             of_source=None,
@@ -116,6 +114,24 @@ class Observations:
             np.add.at(totals, (clusters, self.labels), weights)
             variance = max(variance, np.square(totals - totals.sum(axis=1, keepdims=True) * shares).sum())
         return float(variance / spreads.sum())
+
+    def clustering(self, values: Floats) -> list[tuple[float, float]]:
+        """For groups and for stretches: how many times they multiply the variance of the values' mean, and
+        the degrees of freedom behind that figure."""
+        moves = self.weights * (values - np.average(values, weights=self.weights))
+        independent, found = (moves * moves / self.counts).sum(), []
+        stretches = self.stretches
+        if stretches is not None and np.count_nonzero(np.bincount(stretches)) >= _STRETCHES // 2:
+            stretches = stretches // _STRETCHES_JOINED
+        for clusters in self.groups, stretches:
+            if clusters is not None and clusters.min() < clusters.max() and independent:
+                totals, shares = (
+                    np.bincount(clusters, moves),
+                    np.bincount(clusters, self.weights / self.weights.sum()),
+                )
+                freedom = max(1.0, 1 / float(shares @ shares) - 1)
+                found.append((float(totals @ totals / independent) * (1 + 1 / freedom), freedom))
+        return found
 
     def evidence(self) -> Floats:
         """The weights, scaled class by class so that they vary as counts of independent rows would."""
@@ -251,7 +267,6 @@ def observe(
         labels,
         np.minimum(totals / unit, counts * _HEAVIEST),
         counts,
-        new_cell[firsts].cumsum(dtype=np.int32) - 1,
         None if groups is None else groups[rows],
         None if stretches is None else stretches[rows],
         unit,
