@@ -101,7 +101,8 @@ class Grid:
 
         by_name = {trend.feature: trend.direction_for(task.spec.classes[1]) for trend in task.spec.monotone}
         self._trends = [by_name.get(each.name, 0) * (each.kind is not Kind.NOMINAL) for each in features]
-        self.slots = slots = _list_slots(features, binned, self.ranks.max(axis=1) == GAP, self._trends)
+        self.has_gaps: Mask = self.ranks.max(axis=1) == GAP
+        self.slots = slots = _list_slots(features, binned, self.has_gaps, self._trends)
         slots.offered[_unwanted(features, slots, isinstance(task.spec.method, ScorecardMethod))] = False
         self.bins = _list_bins(bins, slots)
         sizes = np.diff(slots.first_bins).astype(np.int64)

@@ -44,7 +44,7 @@ class Ensemble:
         """`reach` bounds the size of mined points."""
         totals, rows = targets.class_totals(), len(targets.labels)
         self.targets, self.cells, self.size = targets, one_cell(rows, totals), 1 + len(written)
-        self.written = written
+        self.written, self.reach = written, reach
         self.mined: dict[int, Conjunction] = {}
         """By rule number."""
         self.cost = 0
@@ -119,7 +119,7 @@ class Ensemble:
         return True
 
     def restart(self, number: int, rule: Conjunction, space: SearchSpace) -> bool:
-        """The same in place of a removed rule or another, and refit."""
+        """The same with its points fitted afresh."""
         if placed := self._place(number, rule, space.grid.cover(rule), space):
             self._points[number] = 0
             self.refit()

@@ -16,8 +16,9 @@ from kora_dsl.mining.weighted.grower import Effort, Grower
 from kora_dsl.mining.weighted.penalty import SMALL_BUDGET, Findings, run_pilot
 from kora_dsl.mining.weighted.points import with_points
 from kora_dsl.mining.weighted.problem import Problem, Targets, pose
+from kora_dsl.mining.weighted.ranking import SHORT_CARD, better_ranking
 from kora_dsl.mining.weighted.revise import revise
-from kora_dsl.mining.weighted.scorecard import centre_bands, exchange_rules, round_cuts
+from kora_dsl.mining.weighted.scorecard import centre_bands, round_cuts
 from kora_dsl.mining.weighted.selection import with_few_features
 from kora_dsl.mining.weighted.wording import Wording
 from kora_dsl.table.observations import Observations
@@ -30,10 +31,6 @@ _SIGNIFICANT_SHARE = 0.4  # of the budget
 _CLEAN_SHARE = 0.15  # of the loss
 _RULES_THAT_PROVE = 5  # noise gives one significant rule now and then, but not this many
 _CLEAR_SKILL = 2.5  # in standard errors
-_PASSES = 1
-_FORWARD = 1
-_CARD_RIDGE = 0
-_REV = 1
 _FEW_ROWS = 100
 _UNPROVEN_RULES = 2
 
@@ -107,14 +104,22 @@ def grow_ensemble(problem: Problem) -> Grown:
         proven = findings.skill > _CLEAR_SKILL
         if not (findings.significant_suffice and grower.ensemble.mined):
             findings = findings._replace(significant_suffice=False)
-            grower = _grower(problem, max(findings.ridge, _CARD_RIDGE), None)
+            grower = _grower(problem, findings.ridge, None)
     _finish(problem, grower, findings)
     unit = None
     if any(rule.has_points for rule in problem.task.spec.rules):
         unit = unit_for(problem, grower.ensemble)
         grower = _grower(problem, grower.ensemble.ridge, unit)
         _finish(problem, grower, findings)
-    return Grown(grower.ensemble, unit, proven, findings.confidence)
+    ensemble = grower.ensemble
+    is_short = (
+        problem.is_scorecard
+        and problem.space.longest == 1
+        and problem.task.spec.comparisons + ensemble.cost <= SHORT_CARD
+    )
+    if is_short and ensemble.mined and not grower.is_exact:
+        ensemble = better_ranking(problem, ensemble)
+    return Grown(ensemble, unit, proven, findings.confidence)
 
 
 def bare_ensemble(problem: Problem, rows: Observations, ridge: float, unit: float | None) -> Ensemble:
@@ -145,8 +150,6 @@ def _fill(problem: Problem, grower: Grower, significant_only: bool) -> None:
             going = True
             while going:
                 going = grower.grow(problem.budget, significant_only)
-                if going and problem.is_scorecard and _FORWARD and grower.ensemble.ridge > _LIGHT_RIDGE:
-                    exchange_rules(ensemble, grower.space, problem.budget, [ensemble.size - 1])
                 advance(ensemble.cost - spent)
                 spent = ensemble.cost
 
@@ -154,7 +157,7 @@ def _fill(problem: Problem, grower: Grower, significant_only: bool) -> None:
 def _revisions(budget: int, ridge: float) -> int:
     """Very many rules that are much shrunk act as an average, and revising each would only fit noise."""
     if budget <= SMALL_BUDGET:
-        return _REV
+        return 1
     return 2 if budget <= _LARGE_BUDGET else int(ridge < _HEAVY_RIDGE)
 
 
@@ -175,5 +178,3 @@ def _finish(problem: Problem, grower: Grower, findings: Findings) -> None:
                 advance(1)
         ensemble.refit()
         _fill(problem, grower, significant_only)
-    if problem.is_scorecard:
-        exchange_rules(ensemble, grower.space, problem.budget, [*ensemble.mined] * _PASSES)

@@ -1,4 +1,4 @@
-"""What `rules scorecard` adds: rules chosen for how they rank the rows, round cuts, and one signed score."""
+"""What `rules scorecard` adds: round cuts, bands on both sides of 0, and one signed score."""
 
 from __future__ import annotations
 
@@ -15,74 +15,20 @@ from kora_dsl.ir.card import net_points
 from kora_dsl.ir.regions import position
 from kora_dsl.mining.task import Mined, Task
 from kora_dsl.mining.weighted.arrays import Floats
-from kora_dsl.mining.weighted.binning import Grid
 from kora_dsl.mining.weighted.conjunctions import (
     ABOVE,
     AT_MOST,
     GAP,
     Comparison,
-    Conjunction,
     joined,
     without,
 )
 from kora_dsl.mining.weighted.ensemble import Ensemble
-from kora_dsl.mining.weighted.gain import gains_of
-from kora_dsl.mining.weighted.grower import Effort, Grower
 from kora_dsl.mining.weighted.problem import Problem, SearchSpace
 from kora_dsl.mining.weighted.revise import costs_by_rank, firing_costs
 
-_EFFORT = Effort(beam=4, kept=16, least_sample=2000, sampled_share=1 / 4, rules_per_extra=1)
-_SHORT_CARD = 12  # with more, few rows tie, and the loss ranks the rows as well as anything
-_RIVAL_WORTH = 0.4  # of the best candidate's
-_CLEAR_GAIN = 0.0
-_RIVALS, _VARIED = 8, 6
-_MOVES = np.array([-6, -4, -2, -1, 1, 2, 4, 6])
 _HARMLESS_LOSS, _HARMLESS_SHARE = 1.0, 0.002  # a log-likelihood that is noise, and a share of the rules' gain
 _DIGITS = 6
-
-
-def exchange_rules(ensemble: Ensemble, space: SearchSpace, budget: int, numbers: list[int]) -> None:
-    """Take out these rules in turn, and put in whichever of the best candidates gives the greatest ROC AUC.
-
-    The loss likes a rule that is sure of a few rows. But a short card leaves most rows tied, and there a
-    rule that parts many of them ranks better.
-    """
-    grower = Grower(ensemble, space, _EFFORT)
-    for number in numbers if budget <= _SHORT_CARD else ():
-        held = best = ensemble.mined[number]
-        top = _area_under_curve(ensemble) + _CLEAR_GAIN / math.sqrt(space.rows)
-        ensemble.remove(number)
-        ensemble.refit()
-        found = [joined(map(space.grid.comparison, each.slots)) for each in grower.search(budget)]
-        for rule in _rivals(ensemble, space.grid, [held, *found]):
-            if (
-                rule != held
-                and ensemble.restart(number, rule, space)
-                and (area := _area_under_curve(ensemble)) > top
-            ):
-                best, top = rule, area
-        ensemble.restart(number, best, space)
-
-
-def _rivals(ensemble: Ensemble, grid: Grid, rules: list[Conjunction]) -> list[Conjunction]:
-    """The few that gain most, of these rules and of the first ones with a cut moved by some bins."""
-    for rule in rules[:_VARIED]:
-        for comparison in (each for each in rule if each.operator in (ABOVE, AT_MOST)):
-            slots = (grid.slot_of(comparison) + 2 * _MOVES).clip(0, len(grid.slots.offered) - 1)
-            moved = map(grid.comparison, slots[grid.slots.offered[slots]].tolist())
-            rules += (
-                joined(without(rule, (comparison,)), each) for each in moved if each[:2] == comparison[:2]
-            )
-    gains = gains_of(ensemble, np.array([*map(grid.cover, rules)]))[0] / [*map(len, rules)]
-    # A rule and its opposite gain the same, and only the first is tried.
-    by_gain = {f"{gain:.4g}": rule for gain, rule in zip(gains[::-1], rules[::-1], strict=True)}
-    best = sorted(by_gain, key=float, reverse=True)[:_RIVALS]
-    return [by_gain[gain] for gain in best if float(gain) >= _RIVAL_WORTH * gains.max()]
-
-
-def _area_under_curve(ensemble: Ensemble) -> float:
-    first, second = ensemble.cells.masses[ensemble.probabilities[:, 1].argsort(), :2].T
-    return float((second * (first.cumsum() - first / 2)).sum() / (first.sum() * second.sum() + 1e-300))
 
 
 def round_cuts(problem: Problem, ensemble: Ensemble) -> dict[tuple[int, int], str]:
@@ -143,7 +89,7 @@ def centre_bands(ensemble: Ensemble, space: SearchSpace) -> None:
     """
     cuts: dict[int, list[tuple[int, int, float]]] = defaultdict(list)
     for number, ((axis, operator, rank), *more) in ensemble.mined.items():
-        if not more and operator in (ABOVE, AT_MOST) and space.grid.ranks[axis].max() != GAP:
+        if not more and operator in (ABOVE, AT_MOST) and not space.grid.has_gaps[axis]:
             cuts[axis].append((rank, number, ensemble.points[0, number] * (1 if operator == ABOVE else -1)))
     for axis, steps in cuts.items():
         levels = np.cumsum([0, *(rise for _, _, rise in sorted(steps))])
