@@ -59,7 +59,7 @@ def better_ranking(problem: Problem, by_loss: Ensemble) -> Ensemble:
 
 
 def _best_first(problem: Problem, ensemble: Ensemble) -> Iterator[Conjunction]:
-    """Single comparisons, by the AUC after one Newton step on all points. The equations are those of `gain`."""
+    """Single comparisons, by the AUC after one Newton step on all points. See `gain` for the equations."""
     space, slots, (_, starts, rules, totals, sizes) = problem.space, problem.space.grid.slots, ensemble.cells
     masses, risks = _masses_by_slot(space.grid, ensemble), ensemble.probabilities[:, 1]
     design = np.zeros((len(sizes), ensemble.size))
