@@ -19,10 +19,9 @@ def c_comment(text: str) -> str:
 
 
 def c_string(text: str) -> str:
-    """UTF-8, whatever character set the compiler assumes. An escape is followed by another, or by a quote."""
-    runs = re.findall(rb'(?=.)([^\0-\37"?\\\177-\377]*)([\0-\37"?\\\177-\377]*)', text.encode(), re.DOTALL)
-    spelt = (plain.decode() + "".join(f"\\{byte:03o}" for byte in others) for plain, others in runs)
-    return '"' + '" "'.join(spelt) + '"'
+    """UTF-8, whatever character set the compiler assumes. MISRA C lets only an escape follow an escape."""
+    plain = re.split(r'[^ -~]|["?\\]', text, maxsplit=1)[0]
+    return '"' + plain + "".join(f"\\{byte:03o}" for byte in text[len(plain) :].encode()) + '"'
 
 
 def python_string(text: str) -> str:

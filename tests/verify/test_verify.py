@@ -123,7 +123,7 @@ def test_the_user_s_flags_are_those_that_are_run_and_measured(kora, compiled, ch
     ],
 )
 def test_a_crash_fails_at_once(kora, compiled, chips, machine, fault, message):
-    edit(compiled.with_name("pump 2.c"), "bool is_valid = true;", f"bool is_valid = true; {fault};")
+    edit(compiled.with_name("pump 2.c"), "faults = {false, false};", f"faults = {{false, false}}; {fault};")
     status, _, error = kora("verify", compiled, "--on", machine)
     assert status == 1 and f"on {machine}, the C failed when run: it {message}" in error
 
@@ -131,9 +131,9 @@ def test_a_crash_fails_at_once(kora, compiled, chips, machine, fault, message):
 def test_a_wrong_risk_fails(kora, model):
     model.write_text(format_classifier(shapes.card()))
     assert kora("compile", model, "--out", model.parent)[0] == kora("verify", model)[0] == 0
-    edit(model.with_name("card.c"), " 5744,", " 5745,")
+    edit(model.with_name("card.c"), " 7109,", " 7111,")
     status, output, _ = kora("verify", model)
-    assert status == 1 and "a risk of 57.44%" in output and "a risk of 57.45%" in output
+    assert status == 1 and "a risk of 71.09%" in output and "a risk of 71.11%" in output
 
 
 def test_it_says_which_code_it_built(kora, compiled, tmp_path_factory):
@@ -160,7 +160,7 @@ def test_a_cut_moved_by_one_step_fails_on_every_machine(kora, compiled, chips):
         ("-0x40600000", "-0x40600001"),
         ("level_key < 10)", "level_key < 11)"),  # changes a score, and never the decision
         ("value > 1023", "value > 1024"),
-        ("has_gap = (temp_key == PUMP_2_GAP32) ||", "has_gap ="),
+        ("(&x->temp, &faults)", "(&x->temp, &(pump_2_faults){false, false})"),
         ("second) > 1", "second) > 8"),
     ],
 )

@@ -25,19 +25,20 @@ class Operation(NamedTuple):
     symbol: str
     """Of a sum, difference, product or quotient."""
     on_keys: str
-    """The result, if it follows from the keys alone."""
+    """The result, if it follows from the keys alone and cannot overflow."""
 
 
 def operations_of(helpers: Collection[str]) -> list[Operation]:
     found = []
     for name in sorted(helpers):
-        kind, word = name.split("_", 1)
+        kind, word = name.removesuffix("_checked").split("_", 1)
         if word not in ("key", "settle"):
             operands = ("first", "second") if word in (*SYMBOLS, "min", "max") else ("first",)
             source = word.removeprefix("from_") if word.startswith("from_") else kind
-            found.append(
-                Operation(name, kind, source, operands, SYMBOLS.get(word, ""), _ON_KEYS.get(word, ""))
-            )
+            symbol, on_keys = SYMBOLS.get(word, ""), _ON_KEYS.get(word, "")
+            if kind == "integer" and symbol and not name.endswith("_checked"):
+                on_keys = f"first {symbol} second"
+            found.append(Operation(name, kind, source, operands, symbol, on_keys))
     return found
 
 

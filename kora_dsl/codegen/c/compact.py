@@ -11,21 +11,20 @@ from kora_dsl.codegen.c.keys import value_text
 from kora_dsl.codegen.c.reading import Reading
 from kora_dsl.codegen.literals import c_comment, wrapped
 from kora_dsl.codegen.lowering import Branch, Program
+from kora_dsl.codegen.names import Scope
 
 _COMPARISONS = {
-    "<": ("IS_BELOW", 0b0001),
-    "in": ("IS_EQUAL", 0b0010),
-    "<=": ("IS_AT_MOST", 0b0011),
-    ">": ("IS_ABOVE", 0b0100),
-    "not in": ("IS_UNEQUAL", 0b0101),
-    ">=": ("IS_AT_LEAST", 0b0110),
-    "present": ("IS_PRESENT", 0b0111),
-    "missing": ("IS_MISSING", 0b1000),
-    "never": ("IS_NOTHING", 0),
+    "<": ("IS_BELOW", ["<"]),
+    "in": ("IS_EQUAL", ["in"]),
+    "<=": ("IS_AT_MOST", ["<", "in"]),
+    ">": ("IS_ABOVE", [">"]),
+    "not in": ("IS_UNEQUAL", ["<", ">"]),
+    ">=": ("IS_AT_LEAST", ["in", ">"]),
+    "present": ("IS_PRESENT", ["<", "in", ">"]),
+    "missing": ("IS_MISSING", ["missing"]),
+    "never": ("IS_NOTHING", []),
 }
-"""Each is the set of outcomes on which it holds: a key is below the cut, equal to it, above it, or a gap."""
-
-_OUTCOMES = ("<", "in", ">", "missing")
+"""Each with the outcomes on which it holds: a key is below the cut, equal to it, above it, or a gap."""
 
 _SPARSE_BYTES = 16
 """What the loop over a list of points costs, beyond the loop over every class."""
@@ -70,33 +69,42 @@ def _table(name: str, type_: str, rows: Sequence[tuple[str, Sequence[str]]]) -> 
 def compact_rules(program: Program, interface: Interface, reading: Reading) -> dict[str, object]:
     """What `compact.c.jinja` needs."""
     tests = [list(_tests(rule, reading)) for rule in program.branches]
-    tables = [*_test_tables(program.branches, tests, interface, reading), *_point_tables(program)]
+    flags = _flags([test for own in tests for test in own])
+    shift = flags["ENDS_RULE"].bit_length()
+    words = Scope().claim_all(list(reading.slots)).values()
+    places = [interface.own(f"KEY_{word.upper()}") for word in words]
+    tables = [*_test_tables(program.branches, tests, places, shift, interface, reading.shared_type.name)]
+    tables += _point_tables(program)
     if program.always:
         tables.append(table_of("answers", [(rule.name, [rule.answer or 0]) for rule in program.always]))
     if reading.runs:
         tables.append(_offsets(interface, reading))
-    used = {*_OUTCOMES, *(test.operator for own in tests for test in own)}
     return {
         "tables": {table.name: table for table in tables},
-        "comparisons": [
-            (interface.own(name), bits) for op, (name, bits) in _COMPARISONS.items() if op in used
-        ],
-        "has_or": any(test.link == "OR_NEXT" for own in tests for test in own),
+        "flags": flags,
+        "shift": shift,
+        "places": places,
         "key": reading.shared_type,
-        "key_count": len(reading.slots),
-        "required": _stretches(sorted(reading.slots[feature.name] for feature in program.voiding)),
         "gap": reading.gap(reading.shared_type) if reading.slots else "",
     }
 
 
-def _stretches(numbers: list[int]) -> list[tuple[int, int]]:
-    """Ascending numbers as ranges, each without its end."""
-    present = set(numbers)
-    starts, ends = (
-        (n for n in numbers if n - 1 not in present),
-        (n + 1 for n in numbers if n + 1 not in present),
-    )
-    return list(zip(starts, ends, strict=True))
+def _flags(tests: Sequence[_Test]) -> dict[str, int]:
+    """The low bits of a test, by name. Only the outcomes that some test tells apart get one."""
+    used = {test.operator for test in tests}
+    if used <= {"<=", ">"}:
+        flags = {"IS_AT_MOST": 1, "IS_ABOVE": 2}
+    else:
+        bits = {"<": 1, "in": 2, ">": 4, "missing": 8}
+        flags = {
+            name: sum(map(bits.__getitem__, holds))
+            for op, (name, holds) in _COMPARISONS.items()
+            if op in {*used, *bits}
+        }
+    for link in ("OR_NEXT", "ENDS_RULE"):
+        if link == "ENDS_RULE" or any(test.link == link for test in tests):
+            flags[link] = 1 << max(flags.values()).bit_length()
+    return flags
 
 
 def _tests(rule: Branch, reading: Reading) -> Iterator[_Test]:
@@ -112,17 +120,27 @@ def _tests(rule: Branch, reading: Reading) -> Iterator[_Test]:
 
 
 def _test_tables(
-    rules: Iterable[Branch], tests: list[list[_Test]], interface: Interface, reading: Reading
+    rules: Iterable[Branch],
+    tests: list[list[_Test]],
+    places: list[str],
+    shift: int,
+    interface: Interface,
+    key: str,
 ) -> Iterator[Table]:
-    def cells(test: _Test) -> tuple[str, str]:
+    def entry(test: _Test) -> str:
         words = filter(None, (_COMPARISONS[test.operator][0], test.link))
-        return f"{test.slot}u", " | ".join(map(interface.own, words))
+        return " | ".join([places[test.slot], *map(interface.own, words)])
 
     pairs = list(zip(rules, tests, strict=True))
     if pairs:
-        type_ = "uint8_t" if len(reading.slots) <= 256 else "uint16_t"
-        yield _table("tests", type_, [(rule.text, [c for t in own for c in cells(t)]) for rule, own in pairs])
-        yield _table("cuts", reading.shared_type.name, [(r.name, [t.cut for t in own]) for r, own in pairs])
+        type_ = _unsigned(len(places) << shift)
+        yield _table("tests", type_, [(rule.text, list(map(entry, own))) for rule, own in pairs])
+        yield _table("cuts", key, [(r.name, [t.cut for t in own]) for r, own in pairs])
+
+
+def _unsigned(count: int) -> str:
+    """The narrowest type for that many values."""
+    return f"uint{next(bits for bits in (8, 16, 32) if count <= 2**bits)}_t"
 
 
 def _offsets(interface: Interface, reading: Reading) -> Table:
@@ -130,7 +148,7 @@ def _offsets(interface: Interface, reading: Reading) -> Table:
     for field in interface.fields.values():
         width = 4 if field.members else field.storage.size
         size += -size % width + width
-    type_ = f"uint{next(bits for bits in (8, 16, 32) if size <= 2**bits)}_t"
+    type_ = _unsigned(size)
     fields = (interface.fields[name].name for name in list(reading.slots)[: reading.runs[-1].end])
     return _table(
         "offsets", type_, [("", [f"({type_})offsetof({interface.own('input')}, {f})" for f in fields])]

@@ -33,11 +33,9 @@ def plain_rules(program: Program, interface: Interface, reading: Reading) -> dic
         )
         for rule in program.branches
     ]
-    required = (reading.keys[feature.name] for feature in program.voiding)
     return {
         "statements": statements,
         "totals": list(zip(totals, interface.classes, program.vote.base, strict=True)),
-        "has_gap": any_of([f"{key.variable} == {reading.gap(key.type)}" for key in required]),
     }
 
 

@@ -40,15 +40,20 @@ class Key(NamedTuple):
 
 
 class Reader(NamedTuple):
-    """A function from an integer to a key. Features that are declared alike share one."""
+    """A function from a field, or from another key, to a key. Features that are declared alike share one."""
 
     parameter: str
     type: KeyType
     is_present: str
-    is_invalid: str
-    """Empty if no value needs that check."""
-    limits: tuple[tuple[str, str, str], ...]
+    limits: tuple[tuple[str, str, str], ...] = ()
     """(operator, cut, key): a value beyond the key's type takes its nearer end."""
+    is_invalid: str = ""
+    """Empty if no value needs that check."""
+    is_required: bool = False
+
+    @property
+    def finds_faults(self) -> bool:
+        return self.is_required or bool(self.is_invalid)
 
 
 class Run(NamedTuple):
@@ -61,12 +66,13 @@ class Run(NamedTuple):
 
 
 class Reading:
-    """With `in_array`, the keys that the rules and the vote look at share one type and one array."""
+    """With `in_array`, the keys that the rules test share one type and one array."""
 
     def __init__(self, program: Program, interface: Interface, *, in_array: bool) -> None:
         self._program, self._interface, self._scope = program, interface, Scope(interface.taken)
         self._gap_codes = {s.feature.name: s.gap_numbers for s in program.inputs}
         self._readers: dict[Reader, tuple[str, dict[str, None]]] = {}
+        self._required = {feature.name for feature in program.voiding}
         self._types: set[KeyType] = set()
         self._exact: dict[str, Key] = {}
         self.helpers: set[str] = set()
@@ -78,24 +84,17 @@ class Reading:
 
         ranges = _tested_ranges(program)
         self.shared_type = narrowest_type(ranges.values())
-        for source in program.inputs:
-            if source.feature.name not in ranges and source.feature in program.model.needed_features:
-                self.statements.append(
-                    f"(void){self._read(source.feature, exact_type(source.feature.kind))};"
-                )
+        for feature in program.model.needed_features:
+            if feature.name not in ranges:  # it can only be a gap, or invalid
+                self.statements.append(f"(void){self._key(feature, exact_type(feature.kind))};")
         if in_array:
             self._fill_array([program.model.feature_named[name] for name in ranges])
         for name, keys in () if in_array else ranges.items():
             feature, type_ = program.model.feature_named[name], narrowest_type([keys])
-            is_read = name in self._gap_codes
-            self.keys[name] = (
-                self._declared(feature, "key", type_, self._read(feature, type_))
-                if is_read
-                else self._computed(feature)
-            )
-        for derived in program.derived:
-            if derived.feature.name not in self._exact:  # only its inputs' validity counts
-                self.statements.append(f"(void){self._computed(derived.feature).variable};")
+            if name in self._gap_codes:
+                self.keys[name] = self._declared(feature, "key", type_, self._key(feature, type_))
+            else:
+                self.keys[name] = self._computed(feature)
 
     @property
     def readers(self) -> list[tuple[str, str, Reader]]:
@@ -105,6 +104,10 @@ class Reading:
     @property
     def can_be_invalid(self) -> bool:
         return any(reader.is_invalid for reader in self._readers)
+
+    @property
+    def finds_faults(self) -> bool:
+        return self.can_be_invalid or bool(self._required)
 
     @property
     def types(self) -> list[KeyType]:
@@ -122,7 +125,7 @@ class Reading:
         for feature in features:
             field = self._interface.fields.get(feature.name)
             if field and not field.members:
-                alike[field.type, self._read(feature, type_, "*field")].append(feature.name)
+                alike[field.type, self._key(feature, type_, "*field")].append(feature.name)
         for (field_type, key), names in alike.items():
             if len(names) >= _SHORTEST_RUN:
                 start = len(self.slots)
@@ -131,11 +134,14 @@ class Reading:
         for feature in features:
             if feature.name not in self.slots:
                 slot = self.slots[feature.name] = len(self.slots)
-                if feature.name in self._gap_codes:
-                    key = self._read(feature, type_)
-                else:
-                    key = self._fitted(feature, self._computed(feature), type_)
+                key = self._key(feature, type_)
                 self.statements.append(f"keys[{slot}] = {key};")
+
+    def _key(self, feature: Feature, type_: KeyType, place: str = "") -> str:
+        """As the rules see it."""
+        if feature.name in self._gap_codes:
+            return self._read(feature, type_, place, is_required=feature.name in self._required)
+        return self._fitted(feature, self._computed(feature), type_)
 
     def _declared(self, feature: Feature, suffix: str, type_: KeyType, value: str) -> Key:
         key = Key(self.variable(feature.name, suffix), type_)
@@ -147,7 +153,11 @@ class Reading:
             derived = next(derived for derived in self._program.derived if derived.feature is feature)
             value = self._value(derived.expression)
             self.statements.append(f"/* {c_comment(derived.text)} */")
-            self._exact[feature.name] = self._declared(feature, "key", exact_type(feature.kind), value)
+            key = self._exact[feature.name] = self._declared(feature, "key", exact_type(feature.kind), value)
+            if feature.name in self._required:
+                self.statements.append(
+                    f"faults.has_gap = faults.has_gap || ({key.variable} == {self.gap(key.type)});"
+                )
         return self._exact[feature.name]
 
     def _value(self, expression: Expression) -> str:
@@ -162,51 +172,63 @@ class Reading:
                     value_ = self._read(feature, type_, also_gaps=special_positions(feature))
                     self._exact[feature.name] = self._declared(feature, "operand", type_, value_)
                 return self._exact[feature.name].variable
-            case Apply(kind, operator, operands):
+            case Apply(kind, operator, operands, may_overflow):
                 self.gap(type_)
                 word = f"from_{_KIND_WORDS[operands[0].kind]}" if operator == "convert" else operator
-                return self._call(f"{_KIND_WORDS[kind]}_{word}", *map(self._value, operands))
+                return self._call(
+                    f"{_KIND_WORDS[kind]}_{word}" + "_checked" * may_overflow, *map(self._value, operands)
+                )
 
     def _call(self, helper: str, *arguments: str) -> str:
         self.helpers.add(helper)
         return f"{self._interface.own(helper)}({', '.join(arguments)})"
 
     def _read(
-        self, feature: Feature, type_: KeyType, place: str = "", also_gaps: Sequence[float] = ()
+        self,
+        feature: Feature,
+        type_: KeyType,
+        place: str = "",
+        also_gaps: Sequence[float] = (),
+        is_required: bool = False,
     ) -> str:
         """The key of an input's field, or of what lies at `place`."""
         field = self._interface.fields[feature.name]
         place = place or f"x->{field.name}"
         codes = [*self._gap_codes[feature.name], *also_gaps] if feature.kind.is_numeric else []
-        if field.storage.limits is None:
-            self.gap(exact := exact_type(feature.kind))
-            key = self._call(f"{field.type}_key", f"&{place}".replace("&*", ""))
-            return self._fitted(feature, Key(key, exact), type_, codes)
-        reader = _integer_reader(field, type_, [len(feature.values)] if feature.is_closed else codes)
-        return self._through(
-            reader, feature, f"({reader.parameter})" * (reader.parameter != field.type) + place
-        )
+        if field.storage.limits is not None:
+            reader = _integer_reader(field, type_, [len(feature.values)] if feature.is_closed else codes)
+            cast = f"({reader.parameter})" * (reader.parameter != field.type)
+            return self._through(reader._replace(is_required=is_required), feature, cast + place)
+        exact, address = exact_type(feature.kind), f"&{place}".removeprefix("&*")
+        reader = self._converter(feature, exact, type_, codes)._replace(parameter=field.type)
+        key = self._call(f"{field.type}_key", address)
+        if type_ is exact and not codes and not is_required:
+            return key
+        return self._through(reader._replace(is_required=is_required), feature, address)
 
     def _fitted(self, feature: Feature, key: Key, type_: KeyType, codes: Sequence[float] = ()) -> str:
-        """An exact key as one of another type, and as a gap if it is one of the codes."""
         if key.type is type_ and not codes:
             return key.variable
-        gaps = [self.gap(key.type), *(number_text(feature.kind, code, key.type) for code in codes)]
-        is_present = all_of([f"value != {gap}" for gap in gaps])
-        reader = Reader(key.type.name, type_, is_present, "", _limits(feature, key.type, type_))
-        return self._through(reader, feature, key.variable)
+        return self._through(self._converter(feature, key.type, type_, codes), feature, key.variable)
+
+    def _converter(self, feature: Feature, exact: KeyType, type_: KeyType, codes: Sequence[float]) -> Reader:
+        """From an exact key to one of another type, and to a gap if it is one of the codes."""
+        gaps = [self.gap(exact), *(number_text(feature.kind, code, exact) for code in codes)]
+        return Reader(
+            exact.name, type_, all_of([f"value != {g}" for g in gaps]), _limits(feature, exact, type_)
+        )
 
     def _through(self, reader: Reader, feature: Feature, value: str) -> str:
         self.gap(reader.type)
         name = self._interface.own(f"read_{len(self._readers) + 1}")
         name, served = self._readers.setdefault(reader, (name, {}))
         served[quote(feature.name)] = None
-        return f"{name}({value}{', &is_valid' * bool(reader.is_invalid)})"
+        return f"{name}({value}{', &faults' * reader.finds_faults})"
 
 
 def _tested_ranges(program: Program) -> dict[str, tuple[int, int]]:
-    """For each feature whose key the rules or the vote look at."""
-    cuts: dict[str, set[float]] = defaultdict(set, {feature.name: set() for feature in program.voiding})
+    """For each feature that the rules test."""
+    cuts: dict[str, set[float]] = defaultdict(set)
     for check in (check for rule in program.branches for clause in rule.clauses for check in clause):
         cuts[check.feature.name].update(check.values)
     return {f.name: tested_range(f, cuts[f.name]) for f in program.model.features if f.name in cuts}
@@ -227,8 +249,8 @@ def _integer_reader(field: Field, type_: KeyType, codes: Sequence[float]) -> Rea
         "int_fast16_t" if field.members or storage.size == 1 else storage.type,
         type_,
         all_of([f"value != {spelt.literal(gap)}" for gap in gaps]),
-        all_of(is_invalid) if outside and feature.formula is None else "",  # a statistic is always in range
         _limits(feature, spelt, type_),
+        all_of(is_invalid) if outside and feature.formula is None else "",  # a statistic is always in range
     )
 
 
