@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from operator import ge, gt, le, lt
 from typing import Literal, NamedTuple
@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from kora_dsl.ir import Bound, Condition, Feature, Interval, Kind, OneOf
 from kora_dsl.ir.regions import (
     Region,
+    box_of,
     domain,
     next_above,
     next_below,
@@ -36,15 +37,18 @@ Clause = tuple[Check, ...]
 """Holds when any of its checks does."""
 
 
-def clauses_of(conditions: Iterable[Condition], features: Mapping[str, Feature]) -> list[Clause]:
+def clauses_of(conditions: Sequence[Condition], features: Mapping[str, Feature]) -> list[Clause]:
     """The conditions hold when all of these do."""
+    for name, region in box_of(conditions, features).items():
+        if region.is_empty:
+            return [(Check(features[name], "never"),)]
     return [clause for condition in conditions for clause in _clauses(condition, features[condition.feature])]
 
 
 def _clauses(condition: Condition, feature: Feature) -> list[Clause]:
     region, valid = region_of(condition, feature), valid_region(feature)
-    if not region.ranges:
-        return [(Check(feature, "missing" if region.missing else "never"),)]
+    if region.missing:
+        return [(Check(feature, "missing"),)]
     if region == valid:
         return [(Check(feature, "present"),)]
     if isinstance(condition, Bound | Interval):

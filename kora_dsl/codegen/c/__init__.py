@@ -72,4 +72,4 @@ def _doubles_refusal(program: Program) -> str:
 def _strings(texts: tuple[str, ...]) -> dict[str, object]:
     """For an array of equally wide strings, which needs no table of pointers in RAM."""
     width = 1 + max((len(text.encode()) for text in texts), default=0)
-    return {"count": len(texts) + 1, "width": width, "texts": wrapped(map(c_string, (*texts, "")), 8)}
+    return {"width": width, "texts": wrapped((f"{{{c_string(text)}}}" for text in (*texts, "")), 8)}
