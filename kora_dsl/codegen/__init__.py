@@ -18,7 +18,7 @@ def generate(model: Classifier, targets: Iterable[str]) -> dict[str, str]:
     if "c" in targets and "c-compact" in targets:
         raise KoraError("`c` and `c-compact` write the same two files", hint="choose one of them")
     program, heading = lower(model), heading_of(model)
-    files = {}
+    files: dict[str, str] = {}
     for target in targets:
         language, _, form = target.partition("-")
         emit = import_module(f"{__name__}.{language}").emit

@@ -65,7 +65,7 @@ def _on_scale(condition: Bound | Interval, feature: Feature) -> list[Clause]:
     """Its bounds, and a check that keeps out each `special` value that those would let in."""
     region = region_of(condition, replace(feature, special=()))
     bounds = _bounds(condition, feature, region)
-    clauses = [tuple(bounds)] if len(region.ranges) > 1 else [(bound,) for bound in bounds]
+    clauses: list[Clause] = [tuple(bounds)] if len(region.ranges) > 1 else [(bound,) for bound in bounds]
     passing = tuple(
         value
         for value in special_positions(feature)

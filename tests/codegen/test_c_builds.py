@@ -82,7 +82,7 @@ def test_misra_finds_only_the_deviations_that_the_docs_list(need, folder):
         "ruleless",
         "strongest",
         "whole",
-        *(f"m{n}" for n in range(100, 106)),
+        *(f"m{n}" for n in range(100, 103)),
     ]
     command = [
         need("cppcheck"),

@@ -121,7 +121,8 @@ def _best(
     """Those with the fewest misses, and then the least keys."""
     order = np.lexsort([*keys, misses])
     chosen = order[among[order]][:count]
-    return rows[chosen[misses[chosen] == misses[chosen[:1]].sum()]]
+    best: Rows = rows[chosen[misses[chosen] == misses[chosen].min(initial=misses.max())]]
+    return best
 
 
 def _narrowed(program: Program, feature: Feature, edge: float, below: Rows, above: Rows) -> Rows:

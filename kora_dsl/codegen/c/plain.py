@@ -42,7 +42,7 @@ def plain_rules(program: Program, interface: Interface, reading: Reading) -> dic
 def _test(rule: Branch, reading: Reading) -> str:
     """A gap's key lies at one end of its type, so only a test that would hold there asks for a value."""
     settled = {c[0].feature.name for c in rule.clauses if not any(_passes_gap(check, reading) for check in c)}
-    tests = []
+    tests: list[str] = []
     for clause in rule.clauses:
         feature = clause[0].feature
         if feature.name not in settled and clause[0].operator != "missing":
