@@ -1,7 +1,7 @@
 """Arrow arrays to cells.
 
 `to_numpy` and `pa.array` import pandas wherever it is installed, which takes longer than reading most files.
-So values cross over by DLPack and by buffers.
+So values cross over by their buffers.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from kora_dsl.table.cells import Cells, Numbers, categorical, cells_of_array, cells_of_items, coded
+from kora_dsl.table.cells import Cells, Coded, Numbers, categorical, cells_of_array, cells_of_items, coded
 from kora_dsl.table.numeric import Notation
 
 _TRIAL_ROWS = 64
@@ -24,11 +24,13 @@ def cells_of_arrow(column: Any, numbers: Notation | None = None) -> Cells:
     if types.is_string_view(kind):
         return cells_of_arrow(column.cast(pa.large_string()), numbers)
     if types.is_string(kind) or types.is_large_string(kind):
+        if len(column) <= _TRIAL_ROWS and not numbers:  # a glance need not load Arrow's kernels
+            return cells_of_items(column.to_pylist())
         if numbers and (parsed := _parsed(column, numbers)) is not None:
             return parsed
         if numbers and (moments := _timestamps(column)) is not None:
             return cells_of_arrow(moments)
-        return coded(*_dictionary(column.dictionary_encode()))
+        return coded_text(column.dictionary_encode())
     if types.is_dictionary(kind):
         values = pa.large_string() if types.is_string_view(kind.value_type) else kind.value_type
         return categorical(*_dictionary(column.cast(pa.dictionary(pa.int32(), values))), kind.ordered)
@@ -67,19 +69,26 @@ def _whole(column: Any) -> pa.Array:
 
 
 def _filled(column: Any, gap: float) -> NDArray[Any]:
-    if not column.null_count:
-        return np.from_dlpack(_whole(column))
-    return np.from_dlpack(_whole(column.fill_null(_scalar(gap, column.type))))
-
-
-def _scalar(value: float, kind: pa.DataType) -> pa.Scalar:
-    content = np.array([value], kind.to_pandas_dtype())
-    return pa.Array.from_buffers(kind, 1, [None, pa.py_buffer(content)])[0]
+    whole, dtype = _whole(column), column.type.to_pandas_dtype()
+    if whole.null_count == len(whole):
+        return np.full(len(whole), gap, dtype)
+    validity, data = whole.buffers()
+    rows = slice(whole.offset, whole.offset + len(whole))
+    values = np.frombuffer(data, dtype, rows.stop)[rows]
+    if not whole.null_count:
+        return values
+    is_valid = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")[rows]
+    return np.where(is_valid.view(np.bool_), values, dtype(gap))
 
 
 def _dictionary(column: Any) -> tuple[list[Any], NDArray[Any]]:
     whole = _whole(column)
     return whole.dictionary.to_pylist(), _filled(whole.indices, -1)
+
+
+def coded_text(column: Any) -> Coded:
+    """From a dictionary that only saves space, and says nothing of the column's type."""
+    return coded(*_dictionary(column))
 
 
 def _parsed(column: Any, notation: Notation) -> Numbers | None:

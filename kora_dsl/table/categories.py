@@ -213,4 +213,5 @@ def group_codes(cells: Cells, notation: Notation, gaps_allowed: bool) -> NDArray
 
 def row_names(cells: Cells) -> NDArray[np.object_]:
     cells = as_coded(cells)
-    return np.array(list(map(text_of, cells.values)), object).take(cells.codes)
+    texts = [value if type(value) is str else text_of(value) for value in cells.values]
+    return np.array(texts, object).take(cells.codes)

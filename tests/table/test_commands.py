@@ -77,18 +77,20 @@ def test_check_columns_finds_misspelt_names(tmp_path):
     [
         ("sources.check_columns(spec, path)", "é 1.csv", ""),
         ("reading.read_training(spec, path, id)", "é 1.csv", "numpy pyarrow"),
-        ("reading.read_training(spec, path, id)", "é 1.parquet", "numpy pyarrow"),
+        ("reading.read_training(spec, path, id)", "é 1.parquet", "numpy pyarrow pyarrow.compute"),
     ],
 )
 def test_reading_loads_only_what_it_needs_and_writes_nothing(tmp_path, call, name, loaded):
-    path = parquet(tmp_path, CLEAN, name) if name.endswith("parquet") else write(tmp_path, csv_text(), name)
+    path = (
+        parquet(tmp_path, CLEAN, name) if name.endswith("parquet") else write(tmp_path, csv_text(BASE), name)
+    )
     script = f"""if True:
         import sys
         from kora_dsl.ir import Classifier
         from kora_dsl.table import {call.partition(".")[0]}
         spec, path = Classifier("c", "state"), sys.argv[1]
         {call}
-        print(*sorted(sys.modules.keys() & {{"numpy", "duckdb", "pandas", "polars", "pyarrow", "numba"}}))"""
+        print(*sorted(sys.modules.keys() & {{"numpy", "duckdb", "pandas", "polars", "pyarrow", "pyarrow.compute", "numba"}}))"""
     environment = os.environ | {"HOME": str(tmp_path), "LC_ALL": "C", "PYTHONUTF8": "0"}
     done = subprocess.run(
         [sys.executable, "-c", script, path], cwd=tmp_path, env=environment, capture_output=True, text=True

@@ -115,7 +115,7 @@ def test_no_shortcut_changes_a_result(tmp_path, monkeypatch):
         expected = outcome(path, chosen)
         refused.add(isinstance(expected[0], str))
         with monkeypatch.context() as patch:
-            for shortcut in ("_body_as_saved", "_tidied_body", "_numeric_positions"):
+            for shortcut in ("_body_as_saved", "_tidied_body", "_likely_types"):
                 patch.setattr(delimited, shortcut, lambda *_: None)
             patch.setattr(arrow, "_parsed", lambda *_: None)
             assert outcome(path, chosen) == expected, text

@@ -1,25 +1,25 @@
 """CSV and TSV files, in every form that people save them.
 
 Arrow splits the rows. Left to infer types it would misread labels and codes, so it keeps every cell as text,
-except in the columns that are wanted as numbers and start with plain ones.
+except in the columns that are wanted as numbers and start with plain ones. The usual file needs none of
+`pyarrow.compute`, which is slow to import.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from kora_dsl.diagnostics import FilePath, KoraError, counted
-from kora_dsl.table import identifiers, spelling
-from kora_dsl.table.arrow import as_mask, one_value, parsed_numbers
+from kora_dsl.table import identifiers, spelling, timeline
+from kora_dsl.table.arrow import as_mask, coded_text, one_value, parsed_numbers
 from kora_dsl.table.numeric import Notation, notation_of
 from kora_dsl.table.sources.files import Content, read_text, read_utf8
 from kora_dsl.table.sources.grid import Grid, Request, role_columns
@@ -27,7 +27,8 @@ from kora_dsl.table.sources.layout import QUOTE_HINT, Layout, Record, find_layou
 
 _BLOCK_BYTES = 1 << 22  # Arrow splits a block at a time, and no row may be longer than one
 _LONGEST_BLOCK = 2**31 - 1
-_TRIAL_ROWS = 30
+_TRIAL_ROWS = 50
+_NUMBERS, _REPEATED_TEXT = pa.float64(), pa.dictionary(pa.int32(), pa.string())
 _CELLS_BY_CHANCE = 6  # a note of two lines may well have a comma or two in each
 
 
@@ -59,35 +60,41 @@ def delimited_grid(path: FilePath, request: Request) -> Grid:
             if any(record.cells) or (keeps_empty and max(len(record.cells), 1) == width):
                 yield record
 
-    def split(numeric: Sequence[int]) -> pa.Table | None:
-        return body and _split(body, width, request.jobs, numeric, notation)
+    def split(types: Mapping[int, pa.DataType]) -> pa.Table | None:
+        return body and _split(body, width, request.jobs, types, notation)
 
     body = _body_as_saved(read_utf8(path, options.encoding), layout) or _tidied_body(text(), layout)
-    numeric = _numeric_positions(layout, request, notation)
-    if not numeric or (table := split(numeric)) is None:
-        numeric, table = [], split([])
+    types = _likely_types(layout, request, notation)
+    if not types or (table := split(types)) is None:
+        types, table = {}, split({})
     if table is None:
         lines = ('"' + '","'.join([cell.replace('"', '""') for cell in row.cells]) + '"' for row in rows())
         body = _Body(pa.py_buffer("\n".join(lines).encode()), ",", True, _LONGEST_BLOCK)
-        table = split([])
+        table = split({})
     assert body is not None and table is not None
-    texts: Callable[[], pa.Table] = cache(lambda: split([]) if numeric else table)
-    filled = None if keeps_empty or _filled_rows(table) is None else _filled_rows(texts())
+    texts: Callable[[], pa.Table] = cache(lambda: split({}) if types else table)
+    filled = None if keeps_empty or any(map(_is_full, table.itercolumns())) else _filled_rows(texts())
 
-    def kept(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    def kept(values: Any) -> Any:
         return values if filled is None else values.filter(filled)
 
+    @cache
+    def column(position: int) -> Any:
+        values = kept((texts() if types.get(position) == _NUMBERS else table)[position])
+        return coded_text(values) if values.type == _REPEATED_TEXT else values
+
+    numeric = [position for position, kind in types.items() if kind == _NUMBERS]
     grid = Grid(
         layout.header,
         len(kept(table[0])),
-        lambda position: kept((texts() if position in numeric else table)[position]),
+        column,
         lambda row: f"line {next(islice(rows(), row, None)).line}",
         mark,
         is_sheet=True,
         parsed={at: numbers for at in numeric if (numbers := parsed_numbers(kept(table[at])))},
     )
     if body.may_span_lines:
-        _refuse_swallowed_rows(layout.separator, grid)
+        _refuse_swallowed_rows(kept(texts()), layout.separator, grid)
     return grid
 
 
@@ -120,30 +127,39 @@ def _tidied_body(text: str, layout: Layout) -> _Body | None:
 
 
 def _is_standard(rows: pa.Buffer, separator: str, quotable: str) -> bool:
+    import pyarrow.compute as pc
+
     edge = rf"\x{ord(separator):02x}\r\n"
     cell = rf'(?:"(?:{quotable}|"")*"| *(?:[^ "{edge}][^{edge}]*)?)'
     return bool(pc.match_substring_regex(one_value(rows), rf"^{cell}(?:[{edge}]{cell})*$")[0].as_py())
 
 
-def _numeric_positions(layout: Layout, request: Request, notation: Notation) -> list[int]:
-    """Only a guess, for speed: the text of these columns can still be had."""
+def _likely_types(layout: Layout, request: Request, notation: Notation) -> dict[int, pa.DataType]:
+    """For the columns that will be read. It is only a guess, for speed: their text can still be had."""
     spec, header = request.spec, layout.header
     found = header.locate(request.names)
+    texts = {found.get(name) for name in role_columns(spec) if name not in (spec.weight, spec.time)}
     if declared := spec.signals or (spec.needed_inputs if spec.is_model else spec.features):
-        names = [*(feature.column for feature in declared if feature.kind.is_numeric), spec.weight, spec.time]
+        names = [*(feature.column for feature in declared), *role_columns(spec)]
         wanted = {found[name] for name in names if name in found}
+        texts |= {found.get(feature.column) for feature in declared if not feature.kind.is_numeric}
     else:
-        wanted = {at for at, name in enumerate(header.names) if not identifiers.is_source(name)}
-        wanted -= {found.get(name) for name in role_columns(spec) if name not in (spec.weight, spec.time)}
+        wanted = set(range(len(header.names)))
+        texts |= {position for position, name in enumerate(header.names) if identifiers.is_source(name)}
     first = [row for row in layout.sample[:_TRIAL_ROWS] if len(row) == len(header.names)]
     plain = re.compile(rf"[-+]?[0-9]*[{notation.mark}]?[0-9]+([eE][-+]?[0-9]+)?")
-    gaps = spelling.GAP_WORDS | notation.gap_texts
-    filled = {at: {row[at] for row in first} - gaps for at in sorted(wanted) if not notation.doubts_point}
-    return [at for at, cells in filled.items() if cells and all(map(plain.fullmatch, cells))]
+    types = {}
+    for position in wanted:
+        cells = list({row[position] for row in first} - spelling.GAP_WORDS - notation.gap_texts)
+        if position not in texts and not notation.doubts_point and all(map(plain.fullmatch, cells)):
+            types[position] = _NUMBERS if cells else pa.string()
+        elif len(cells) < 0.95 * len(first) and not timeline.are_dates(cells):
+            types[position] = _REPEATED_TEXT
+    return types
 
 
 def _split(
-    body: _Body, width: int, jobs: int | None, numeric: Sequence[int], notation: Notation
+    body: _Body, width: int, jobs: int | None, types: Mapping[int, pa.DataType], notation: Notation
 ) -> pa.Table | None:
     """None if a row has too few or too many cells or is longer than a block, or a cell is of another type."""
     names = list(map(str, range(width)))
@@ -158,9 +174,9 @@ def _split(
                 ignore_empty_lines=width > 1 or not body.content.size,
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()) | {names[at]: pa.float64() for at in numeric},
-                null_values=[space + gap for gap in gaps for space in ("", " ")] if numeric else [""],
-                strings_can_be_null=not numeric,
+                column_types={name: types.get(at, pa.string()) for at, name in enumerate(names)},
+                null_values=[space + gap for gap in gaps for space in ("", " ")] if types else [""],
+                strings_can_be_null=not types,
                 decimal_point=notation.mark,
             ),
         )
@@ -168,30 +184,36 @@ def _split(
         return None
 
 
-def _filled_rows(table: pa.Table) -> pa.ChunkedArray | None:
+def _is_full(column: pa.ChunkedArray) -> bool:
+    """Is it plain at a glance that no cell is empty?"""
+    if column.type != _REPEATED_TEXT:
+        return bool(column.type == _NUMBERS and not column.null_count)
+    return all(text.strip() for chunk in column.chunks for text in chunk.dictionary.to_pylist())
+
+
+def _filled_rows(texts: pa.Table) -> pa.ChunkedArray | None:
     """Those that have something in some cell. None if all have."""
+    import pyarrow.compute as pc
+
     empty = None
-    for column in table.itercolumns():
-        blank = column.is_null()
-        if column.type == pa.string():
-            blank = pc.or_kleene(
-                blank, pc.invert(pc.binary_length(pc.utf8_trim_whitespace(column)).cast(pa.bool_()))
-            )
+    for column in texts.itercolumns():
+        blank = pc.or_kleene(column.is_null(), pc.utf8_is_space(column))
         empty = blank if empty is None else pc.and_(empty, blank)
         if not pc.any(empty).as_py():
             return None
     return pc.invert(empty)
 
 
-def _refuse_swallowed_rows(separator: str, grid: Grid) -> None:
+def _refuse_swallowed_rows(table: pa.Table, separator: str, grid: Grid) -> None:
     """Two stray quotes in one column, such as ditto marks, make one cell of the rows between them."""
-    width = len(grid.header.names)
-    for position in sorted(set(range(width)) - grid.parsed.keys()):
-        name, column = grid.header.names[position], grid.column(position)
+    import pyarrow.compute as pc
+
+    width = table.num_columns
+    for name, column in zip(grid.header.names, table.itercolumns(), strict=True):
         for row in np.flatnonzero(as_mask(pc.match_substring(column, "\n"))).tolist():
             if column[row].as_py().count(separator) < max(1, width - 1):
                 continue
-            lines = separator.join(grid.column(at)[row].as_py() or "" for at in range(width)).split("\n")
+            lines = separator.join(other[row].as_py() or "" for other in table.itercolumns()).split("\n")
             if len(lines) * width > _CELLS_BY_CHANCE and all(x.count(separator) == width - 1 for x in lines):
                 problem = f"an unclosed quote makes one cell of {len(lines):,} rows"
                 raise KoraError(
