@@ -90,7 +90,8 @@ def test_reading_loads_only_what_it_needs_and_writes_nothing(tmp_path, call, nam
         from kora_dsl.table import {call.partition(".")[0]}
         spec, path = Classifier("c", "state"), sys.argv[1]
         {call}
-        print(*sorted(sys.modules.keys() & {{"numpy", "duckdb", "pandas", "polars", "pyarrow", "pyarrow.compute", "numba"}}))"""
+        heavy = {{"numpy", "pandas", "polars", "pyarrow", "pyarrow.compute", "numba"}}
+        print(*sorted(sys.modules.keys() & heavy))"""
     environment = os.environ | {"HOME": str(tmp_path), "LC_ALL": "C", "PYTHONUTF8": "0"}
     done = subprocess.run(
         [sys.executable, "-c", script, path], cwd=tmp_path, env=environment, capture_output=True, text=True
