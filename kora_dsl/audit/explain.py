@@ -46,8 +46,8 @@ class Trial:
 class Explanation:
     number: int
     """Of the row, or of a window's last one, from 1."""
-    names: dict[str, str | None]
-    """By column: its id or its recording."""
+    name: str | None
+    """Its id, or its recording's name."""
     values: dict[str, str | None]
     """Of each input and computed feature that can change the answer, as text. None is a gap."""
     decision: str | None
@@ -91,7 +91,7 @@ def explain(model: Classifier, table: Table, row_index: int) -> Explanation:
             reasons[text] = cost, [c.feature for c in codes if c.words == text and cost_of(c, model, row)[0]]
     return Explanation(
         number=int(row_numbers(table)[row_index]),
-        names={column: texts[0] for column, texts in case_names(model, row).items()},
+        name=next((names[0] for names in case_names(model, row).values()), None),
         values=values,
         decision=None if decision == vote.ABSTAIN else model.classes[decision],
         reason=vote.Reason(outcome.reasons[-1]),

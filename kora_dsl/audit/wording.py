@@ -10,8 +10,10 @@ from kora_dsl import ir
 from kora_dsl.audit.figure_text import percent
 from kora_dsl.ir import statistics
 from kora_dsl.ir.card import scaling_of
+from kora_dsl.ir.features import FLAG_WORDS
 from kora_dsl.ir.regions import region_of
 from kora_dsl.language.printer import format_formula
+from kora_dsl.language.words import is_number
 
 _MOST_NAMED = 3
 _COMPARISONS = {"<=": "at most", "<": "under", ">": "over", ">=": "at least"}
@@ -76,6 +78,11 @@ def answer(model: ir.Classifier, label: str | None) -> str:
     return label if label in model.class_codes and label else "no answer"
 
 
+def class_words(model: ir.Classifier, label: str) -> str:
+    """A class that is called "1" or "yes" means nothing without its column."""
+    return f"{model.target} = {label}" if is_number(label) or label.lower() in FLAG_WORDS else label
+
+
 def definition(model: ir.Classifier, feature: ir.Feature) -> str:
     """What a feature is and its unit, as far as the model says: "the mean of ax, in mg"."""
     words, unit = "", feature.unit
@@ -128,7 +135,7 @@ def card_steps(model: ir.Classifier, event: str | None) -> list[str]:
             f"That is one window's score. The answer goes by the mean of the last {model.vote.smooth}."
         )
     if event:
-        steps.append(f"Look up that score in the table of scores. A higher score speaks for {event}.")
+        steps.append(f"Look up that score below. A higher score speaks for {class_words(model, event)}.")
         if scaling := scaling_of(model):
             steps.append("The scaled score is {:.2f} - {:.3f} x score, rounded.".format(*scaling))
     else:

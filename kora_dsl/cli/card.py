@@ -72,7 +72,9 @@ def _risk_text(model: Classifier, card: Card) -> str:
     if any(line.scaled for line in lines):
         columns["scaled"] = [wording.span(*line.scaled) if line.scaled else "-" for line in lines]
     if model.scale is not None:
-        columns[f"risk of {card.event}"] = [wording.risk_span(line.risks) for line in lines]
+        columns[f"risk of {wording.class_words(model, card.event or '')}"] = [
+            wording.risk_span(line.risks) for line in lines
+        ]
     columns["answer"] = [wording.answer(model, line.answer) for line in lines]
     rows = [list(columns), *zip(*columns.values(), strict=True)]
     return console.format_table(rows, ">" * (len(columns) - 1) + "<")

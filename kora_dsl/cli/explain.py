@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from textwrap import indent
 
+import numpy as np
+
 from kora_dsl.audit import wording
 from kora_dsl.audit.explain import Explanation, Trial, explain
 from kora_dsl.audit.figure_text import percent
-from kora_dsl.audit.numbering import row_numbers
+from kora_dsl.audit.numbering import case_names, row_numbers
 from kora_dsl.cli import console
 from kora_dsl.diagnostics import KoraError, counted, printable
 from kora_dsl.ir import Always, AnyRule, Classifier, Feature, Kind, NormalMethod
@@ -21,7 +23,9 @@ from kora_dsl.ir.regions import position, special_positions
 from kora_dsl.language.hashes import STALE_SCALE
 from kora_dsl.language.printer import format_condition, format_rule
 from kora_dsl.language.words import quote
-from kora_dsl.signals.reading import read_cases
+from kora_dsl.runner import Runner
+from kora_dsl.signals.reading import cases_of
+from kora_dsl.table.reading import read_rows
 from kora_dsl.table.table import Table
 from kora_dsl.vote import Reason
 
@@ -37,12 +41,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     model = console.load_model(arguments.model)
-    table = read_cases(model, arguments.data, console.notice)
+    source = read_rows(model, arguments.data, console.notice)
+    table = cases_of(model, source, Runner(), console.notice)
     explanation = explain(model, table, _case_with(model, table, arguments.row, arguments.data))
     if arguments.json:
         console.print_json(_as_json(model, explanation))
     else:
-        print(*_paragraphs(model, explanation), sep="\n\n")
+        print(*_paragraphs(model, explanation, _case_text(model, source, explanation.number)), sep="\n\n")
     return 0
 
 
@@ -61,10 +66,20 @@ def _case_with(model: Classifier, table: Table, row: int, data: Path) -> int:
     raise KoraError(f"{data} has no row {row}", hint=hint)
 
 
-def _paragraphs(model: Classifier, explanation: Explanation) -> Iterator[str]:
-    last = explanation.number
-    case = f"The window of rows {last + 1 - model.window.length} to {last}" if model.window else f"Row {last}"
-    case += "".join(f" ({column} {name})" for column, name in explanation.names.items() if name)
+def _case_text(model: Classifier, source: Table, last: int) -> str:
+    """Where a person finds the row, or the window that ends on it."""
+    length = model.window.length if model.window else 1
+    text = f"The window of rows {last + 1 - length} to {last}" if model.window else f"Row {last}"
+    for column, names in case_names(model, source).items():
+        if name := names[last - 1]:
+            own = int(np.count_nonzero(names[:last] == name))
+            text += (
+                f" ({column} {name}" + f", its rows {own + 1 - length} to {own}" * bool(model.window) + ")"
+            )
+    return text
+
+
+def _paragraphs(model: Classifier, explanation: Explanation, case: str) -> Iterator[str]:
     answer = "no answer (the model abstains)" if explanation.decision is None else quote(explanation.decision)
     yield printable(f"{case}: {answer}") + "\n" + printable(_why(model, explanation))
     if explanation.reasons:
@@ -85,7 +100,8 @@ def _why(model: Classifier, explanation: Explanation) -> str:
     match explanation.reason:
         case Reason.VOTE if model.vote.cutoff and explanation.summed == 1:
             event, cutoff = model.vote.cutoff
-            return f"The score is {explanation.scores[event]}, and {quote(event)} takes {cutoff} or more."
+            score = explanation.scores[event]
+            return f"The score is {score}, and {wording.class_words(model, event)} takes {cutoff} or more."
         case Reason.VOTE if model.vote.cutoff:
             return f"{lead}, summed over {explanation.summed} windows."
         case Reason.VOTE:
@@ -173,7 +189,11 @@ def _reasons_text(model: Classifier, explanation: Explanation) -> str:
                 )
                 facts[at] += f"; {'usual' if is_normal else 'best'} is {', or '.join(best)}"
         rows.append((f"{cost:+d}", words, f"({'; '.join(facts)})"))
-    heading = "What was unusual" if is_normal else f"What counted most towards {quote(card.event or '')}"
+    heading = (
+        "What was unusual"
+        if is_normal
+        else f"What counted most towards {wording.class_words(model, card.event or '')}"
+    )
     return printable(heading) + "\n" + indent(console.format_table(rows, "><<"), "  ")
 
 
@@ -212,7 +232,7 @@ def _one_score(model: Classifier, explanation: Explanation, event: str, cutoff: 
     columns = {"start": f"{start:+d}", "rules": f"{score - start:+d}", "score": str(score)}
     columns["cut-off"] = str(cutoff * explanation.summed)
     if explanation.probabilities:
-        columns[f"risk of {event}"] = percent(explanation.probabilities[event])
+        columns[f"risk of {wording.class_words(model, event)}"] = percent(explanation.probabilities[event])
         if scaling := scaling_of(model):
             columns["scaled"] = str(round(scaling[0] - scaling[1] * score / explanation.summed))
     return console.format_table([list(columns), list(columns.values())], ">")
@@ -258,7 +278,7 @@ def _as_json(model: Classifier, explanation: Explanation) -> dict[str, object]:
 
     return {
         "row": explanation.number,
-        "recording" if model.signals else "id": next(iter(explanation.names.values()), None),
+        "recording" if model.signals else "id": explanation.name,
         "prediction": explanation.decision,
         "reason": _REASONS[explanation.reason],
         "why": _why(model, explanation),

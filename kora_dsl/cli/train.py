@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
+from kora_dsl.audit.numbering import case_word
 from kora_dsl.audit.wording import definition
 from kora_dsl.cli import console
 from kora_dsl.cli.card import card_text
@@ -58,7 +59,7 @@ def _print_rules(model: Classifier, files: list[Path], as_json: bool) -> None:
     print(
         f"# {model.name}: {counted(len(model.all_rules), 'rule')} "
         f"with {counted(model.comparisons, 'comparison')}, "
-        f"from {model.trained.rows:,} rows",
+        f"from {counted(model.trained.rows, case_word(model))}",
         *([card_text(model)] if is_card else [*_formulas(model), *format_rules(model), format_vote(model)]),
         sep="\n",
         flush=True,

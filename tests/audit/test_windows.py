@@ -62,7 +62,10 @@ def test_explain_takes_the_first_window_that_holds_the_row(kora, files):
     for row, end in [(1, 8), (8, 8), (9, 12), (36, 43)]:
         name, top, answer, _ = windows()[end]
         out = kora("explain", *files, "--row", row)[1]
-        assert out.startswith(f"The window of rows {end - 7} to {end} (run {name}): {answer}")
+        own = end - recordings()["run"].index(name)
+        assert out.startswith(
+            f"The window of rows {end - 7} to {end} (run {name}, its rows {own - 7} to {own}): {answer}"
+        )
         assert f"top = {top}  the highest value of v, in mV" in out
     for row in (0, 29, 33, 99):
         status, _, err = kora("explain", *files, "--row", row)

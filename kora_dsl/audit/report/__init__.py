@@ -113,6 +113,7 @@ def _environment() -> jinja2.Environment:
         "predicate": wording.predicate,
         "signed": wording.signed,
     }
+    environment.globals["class_words"] = wording.class_words
     environment.tests["miscalibrated"] = is_miscalibrated
     return environment
 
