@@ -111,9 +111,9 @@ def counter(flags):
     """A function that counts the job's conjunctions as `select all` does, leaving out negated flags."""
     spec, table = read_training(kora_spec(f"select all; {JOB}").ir, flags, print)
     task = make_task(spec, table, Runner(1))
-    conditions = list_conditions(spec, spec.method, {}, table)
-    conditions = replace(conditions, runs={name: runs[:1] for name, runs in conditions.runs.items()})
-    by_row = conditions.by_row(table)
+    conditions = list_conditions(spec, spec.method, {}, task.table)
+    conditions = replace(conditions, parts=[(name, runs[:1]) for name, runs in conditions.parts])
+    by_row = conditions.by_row(task.table)
 
     def count():
         searches = (Search(goal, conditions, by_row, task.runner) for goal in goals(task, spec.method))

@@ -1,6 +1,6 @@
 """Bitsets, in which member `m` is bit `m % 64` of word `m // 64`, and how kernels read them.
 
-A *block* is four words in one SIMD register. It takes `& | ^ ~`, and serves loops that exit early, which
+A *block* is four words in one SIMD register. It takes `& | ^ ~ << >>`, and serves loops that exit early, which
 numba would not vectorise. A matrix with one bitset to a row is C-ordered, and padded to whole blocks.
 """
 
@@ -141,4 +141,6 @@ lower_builtin("iternext", _SET_BITS)(imputils.iternext_impl(imputils.RefType.UNT
 _define(operator.and_, ir.IRBuilder.and_, 2)
 _define(operator.or_, ir.IRBuilder.or_, 2)
 _define(operator.xor, ir.IRBuilder.xor, 2)
+_define(operator.lshift, ir.IRBuilder.shl, 2)
+_define(operator.rshift, ir.IRBuilder.lshr, 2)
 _define(operator.invert, ir.IRBuilder.not_, 1)

@@ -80,10 +80,12 @@ def feature_cuts(feature: Feature, policy: GradePolicy, column: Column, rows: Ro
 
 
 def grade_codes(feature: Feature, cuts: Sequence[str], column: Column) -> NDArray[np.int16]:
-    """Each row's grade, which is the number of cuts below its value.
+    """Each row's category or grade, which is the number of cuts below its value.
 
     A gap gets -1, and the feature's `special` values -2, -3 and so on, in their listed order.
     """
+    if not feature.kind.is_ordered:
+        return np.asarray(np.fmax(column, -1), np.int16)
     column = np.ascontiguousarray(column)
     codes = np.negative(np.isnan(column), dtype=np.int16)
     for cut in cuts:

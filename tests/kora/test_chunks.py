@@ -45,7 +45,7 @@ class Watcher(Listener):
 
 @pytest.mark.parametrize("length", [2, 3, 4, 6])
 def test_prefixes_are_numbered_in_dictionary_order(length):
-    whole = Prefixes.whole(8, length)
+    whole = Prefixes.before(8, 8, length)
     prefixes = [list(prefix) for prefix in combinations(range(8), length - 1)]
     assert [whole.prefix(number) for number in range(whole.size)] == prefixes
     assert whole.prefix(whole.size) > prefixes[-1]

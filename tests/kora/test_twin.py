@@ -1,12 +1,14 @@
 """The miner against its brute-force twin."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from kora_dsl.ir import Always, Amount, Kind, KoraMethod, Monotone, Rule
-from kora_dsl.mining.kora import cover, layout, search
+from kora_dsl.ir import Always, Amount, Feature, Kind, KoraMethod, Monotone, Rule
+from kora_dsl.mining.kora import conditions, cover, layout, search
 from tests.kora import twin
-from tests.kora.tables import flag_task, mined_rules, random_task, with_spec, with_weights
+from tests.kora.tables import flag_task, make_task, mined_rules, random_task, with_spec, with_weights
 
 pytestmark = pytest.mark.parametrize("select", ["cover", "all"])
 
@@ -78,6 +80,24 @@ def test_weights(select, choices):
             yield with_weights(task, [2, *rng.choice(choices, task.table.rows - 1)])
 
     assert_match(tasks())
+
+
+def test_nominals_with_many_values(select):
+    def tasks():
+        for rng in generators(6):
+            method = random_task(rng, select).spec.method
+            method = replace(method, length=(min(method.length[0], 2), 2), per_class=3)
+            features = [Feature(name, Kind.NOMINAL, tuple("abcdefghijklmnopq")) for name in "xz"]
+            columns = np.where(rng.random((2, 70)) < 0.05, np.nan, rng.geometric(0.3, (2, 70)).clip(0, 17))
+            yield make_task(features, columns, (columns[0] < 3) ^ (rng.random(70) < 0.2), method)
+
+    assert_match(tasks())
+
+
+def test_broad_conditions_at_any_length(select, monkeypatch):
+    monkeypatch.setattr(conditions, "MANY_VALUES", 1)
+    tasks = (random_task(rng, select) for rng in generators(40))
+    assert_match(with_spec(task, forbid=(("x0", "x1"),) * (task.table.rows % 3 == 0)) for task in tasks)
 
 
 def test_forbid_and_monotone(select):

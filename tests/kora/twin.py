@@ -7,6 +7,7 @@ import numpy as np
 
 from kora_dsl.ir import Bound, Interval, IsMissing, IsSet, Kind, OneOf
 from kora_dsl.ir.regions import box_of, domain, region_of
+from kora_dsl.mining.kora import conditions as listing
 from kora_dsl.vote import fires
 
 
@@ -60,10 +61,12 @@ def mined_rules(task, cuts):
         for f in spec.features
         for condition in conditions_of(f, cuts.get(f.name, ()), table.columns[f.name], method.coding)
     }
+    many = {f.name for f in spec.features if f.kind is Kind.NOMINAL and len(f.values) > listing.MANY_VALUES}
+    order = sorted(holds, key=lambda condition: condition.feature in many and condition.negated)
     everything = [
         (conjunction, frozenset.intersection(*map(holds.get, conjunction)))
         for length in range(method.length[0], method.length[1] + 1)
-        for conjunction in combinations(holds, length)
+        for conjunction in combinations(order, length)
     ]
     written = [box_of(rule.conditions, spec.feature_named) for rule in spec.rules]
     rules = []

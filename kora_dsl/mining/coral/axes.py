@@ -57,13 +57,9 @@ class Axis:
         return 3 if self.feature.kind is Kind.FLAG else len(self.cuts) + 2
 
     def slots_of(self, column: Column) -> NDArray[np.int16]:
-        if not self.feature.kind.is_ordered:
-            return np.asarray(np.fmin(column, self.size - 1), np.int16)
         slots = grade_codes(self.feature, self.cuts, column)
-        if self.names is not None:
-            return np.array([self.size - 2, self.size - 1, *range(len(self.names))], np.int16)[
-                np.maximum(0, -slots)
-            ]
+        if self.feature.special and self.names:
+            slots = np.where(slots >= 0, len(self.names), np.where(slots == -1, slots, -2 - slots))
         slots[slots < 0] = self.size - 1
         return slots
 

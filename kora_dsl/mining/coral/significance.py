@@ -13,6 +13,7 @@ from kora_dsl.mining.jit import helper
 
 SHARPENING = 2 / 3
 """A side must cut the ratio of foreign to own rows to this part, or any coin flip would pass for one."""
+_LOG_ROOT_TAU = math.log(math.tau) / 2
 _FEW_TESTS = 12.0  # the log of about 160,000; for one side, only a long list of names has more
 
 
@@ -68,4 +69,13 @@ def evidence(own: float, foreign: float, among_own: float, among_foreign: float,
 
 @helper
 def log_choose(total: float, part: float) -> float:
-    return math.lgamma(total + 1) - math.lgamma(part + 1) - math.lgamma(total - part + 1)
+    return _log_factorial(total) - _log_factorial(part) - _log_factorial(total - part)
+
+
+@helper
+def _log_factorial(n: float) -> float:
+    """From 10 on, Stirling's series is within 1e-8, and much quicker."""
+    if n < 10:
+        return math.lgamma(n + 1)
+    inverse = 1 / n
+    return (n + 0.5) * math.log(n) - n + _LOG_ROOT_TAU + inverse * (1 / 12 - inverse * inverse * (1 / 360))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kora_dsl import ir
 from kora_dsl.ir import Bound, Feature, IsMissing, IsSet, Kind, KoraMethod, OneOf
@@ -20,6 +21,8 @@ from kora_dsl.mining.grading import grade_codes
 from kora_dsl.mining.kora.layout import Integers, Mask, empty_bitsets, transposed
 from kora_dsl.table.table import Column, Table
 from kora_dsl.vote import values_of
+
+MANY_VALUES = 16
 
 
 class Constraints(NamedTuple):
@@ -34,7 +37,7 @@ class Constraints(NamedTuple):
 
 
 class Run(NamedTuple):
-    """A condition as a run of a feature's grades or categories, `low` to `high` inclusive."""
+    """A condition as a run of a feature's codes, `low` to `high` inclusive, as `grade_codes` gives them."""
 
     condition: ir.Condition
     low: int
@@ -45,75 +48,76 @@ class Run(NamedTuple):
     follower: int | None = None
     """How far on the next condition of the same feature is that may join it. All later ones may too."""
 
-    def rows(self, codes: Column | NDArray[np.int16], column: Column) -> Mask:
-        if isinstance(self.condition, IsMissing):
-            return np.isnan(column)
-        inside: Mask = (
-            codes == self.low if self.low == self.high else (codes >= self.low) & (codes <= self.high)
-        )
-        return (codes >= 0) ^ inside if self.negated else inside
-
 
 @dataclass(frozen=True, eq=False)
 class Conditions:
     spec: ir.Classifier
     method: KoraMethod
     cuts: Mapping[str, Sequence[str]]
-    runs: Mapping[str, Sequence[Run]]
-    """By feature name, for the features that have any."""
+    parts: Sequence[tuple[str, Sequence[Run]]]
+    """Each feature's conditions, and then the `!=` ones of each nominal with many values."""
 
     def __len__(self) -> int:
-        return len(self._listed)
+        return len(self._runs)
 
     @cached_property
-    def _listed(self) -> list[ir.Condition]:
-        return [run.condition for runs in self.runs.values() for run in runs]
+    def _runs(self) -> list[Run]:
+        return [run for _, runs in self.parts for run in runs]
 
     @cached_property
-    def spans(self) -> dict[str, slice]:
-        """Where each feature's conditions are in the list."""
-        bounds = pairwise(accumulate(map(len, self.runs.values()), initial=0))
-        return {name: slice(*ends) for name, ends in zip(self.runs, bounds, strict=True)}
+    def _spans(self) -> dict[str, list[slice]]:
+        """Where each feature's parts are in the list."""
+        spans, bounds = (
+            defaultdict(list),
+            pairwise(accumulate((len(runs) for _, runs in self.parts), initial=0)),
+        )
+        for (name, _), ends in zip(self.parts, bounds, strict=True):
+            spans[name].append(slice(*ends))
+        return spans
+
+    @cached_property
+    def first_broad(self) -> int:
+        """Where the second parts begin. Their conditions each hold on nearly every row."""
+        return min((spans[1].start for spans in self._spans.values() if spans[1:]), default=len(self))
 
     @cached_property
     def successors(self) -> Integers:
         """For each condition, the first that may come after it in a rule."""
-        distinct_features = self.method.select == "all"
-        successors = [
-            span.stop if distinct_features or run.follower is None else index + run.follower
-            for name, span in self.spans.items()
-            for index, run in enumerate(self.runs[name], span.start)
-        ]
-        return np.array(successors, np.int64)
+        successors, may_repeat = np.empty(len(self), np.int64), self.method.select == "cover"
+        for span in chain(*self._spans.values()):
+            successors[span] = [
+                index + run.follower if may_repeat and run.follower else span.stop
+                for index, run in enumerate(self._runs[span], span.start)
+            ]
+        return successors
 
     @cached_property
     def partners(self) -> tuple[Integers, Bitsets]:
-        """What `forbid` leaves: condition `c` may join those in `masks[mask_of[c]]`. Gives both arrays."""
-        pairs = [pair for pair in self.spec.forbidden_pairs if all(name in self.spans for name in pair)]
-        names = dict.fromkeys(name for pair in pairs for name in pair)
-        slots = {name: slot for slot, name in enumerate(names, 1)}
-        mask_of, masks = np.zeros(len(self), np.int64), np.ones((len(slots) + 1, len(self)), np.bool_)
-        for pair in pairs:
-            for name, other in (pair, pair[::-1]):
-                mask_of[self.spans[name]] = slots[name]
-                masks[slots[name], self.spans[other]] = False
+        """Condition `c` may join those in `masks[mask_of[c]]`. Gives both arrays."""
+        clashes = [pair for a, b in self.spec.forbid for pair in product(self._spans[a], self._spans[b])]
+        clashes += [(spans[0], spans[1]) for spans in self._spans.values() if spans[1:]]
+        starts = sorted({min(first.start, second.start) for first, second in clashes})
+        mask_of, masks = np.zeros(len(self), np.int64), np.ones((len(starts) + 1, len(self)), np.bool_)
+        for earlier, later in map(sorted, clashes):
+            mask_of[earlier] = mask = bisect_right(starts, earlier.start)
+            masks[mask, later] = False
         return mask_of, as_bits(masks, BLOCK_BITS)
 
     def allowed_for(self, label: str) -> Mask:
         """The conditions that `monotone` leaves to this class's rules."""
         allowed = np.ones(len(self), np.bool_)
         for trend in self.spec.monotone:
-            if trend.feature in self.runs:
-                direction = trend.direction_for(label)
-                fitting = [run.direction in (0, direction) for run in self.runs[trend.feature]]
-                allowed[self.spans[trend.feature]] &= np.array(fitting)
+            for span in self._spans[trend.feature]:
+                allowed[span] &= [
+                    run.direction in (0, trend.direction_for(label)) for run in self._runs[span]
+                ]
         return allowed
 
     def spell(self, conjunction: Iterable[int]) -> tuple[ir.Condition, ...]:
-        return tuple(self._listed[place] for place in conjunction)
+        return tuple(self._runs[place].condition for place in conjunction)
 
     def count_conjunctions(self, length: int) -> float:
-        """How many there are of one length, `forbid` and `monotone` aside."""
+        """About how many there are of one length, `forbid` and `monotone` aside."""
         starting_from = np.ones(len(self) + 1)
         for _ in range(length):
             starting_from = np.append(starting_from[self.successors][::-1].cumsum()[::-1], 0)
@@ -122,12 +126,16 @@ class Conditions:
     def by_row(self, table: Table) -> Bitsets:
         """For each row, the conditions that hold on it."""
         by_condition = empty_bitsets(len(self), table.rows)
-        packed = by_condition.view(np.uint8)[:, : -(-table.rows // 8)]
-        for name, runs in self.runs.items():
-            feature, column = self.spec.feature_named[name], values_of(self.spec.feature_named[name], table)
-            codes = grade_codes(feature, self.cuts[name], column) if feature.kind.is_ordered else column
-            for index, run in enumerate(runs, self.spans[name].start):
-                packed[index] = np.packbits(run.rows(codes, column), bitorder="little")
+        packed = iter(by_condition.view(np.uint8)[:, : -(-table.rows // 8)])
+        for name, runs in self.parts:
+            feature = self.spec.feature_named[name]
+            codes = grade_codes(feature, self.cuts.get(name, ()), values_of(feature, table))
+            on_scale = np.packbits(codes >= 0, bitorder="little")
+            for (_, low, high, negated, _, _), bits in zip(runs, packed, strict=False):
+                inside = codes == low if low == high else (codes >= low) & (codes <= high)
+                bits[:] = np.packbits(inside, bitorder="little")
+                if negated:
+                    bits ^= on_scale
         return transposed(by_condition, np.arange(len(self)), table.rows)
 
 
@@ -135,12 +143,15 @@ def list_conditions(
     spec: ir.Classifier, method: KoraMethod, cuts: Mapping[str, tuple[str, ...]], table: Table
 ) -> Conditions:
     distinct = {name: distinct_cuts(spec.feature_named[name], texts) for name, texts in cuts.items()}
-    runs = {
-        feature.name: list(_runs(feature, method, distinct.get(feature.name, ()), values_of(feature, table)))
-        for feature in spec.testable_features
-        if (feature.name, feature.name) not in spec.forbidden_pairs
-    }
-    return Conditions(spec, method, distinct, {name: listed for name, listed in runs.items() if listed})
+    parts, broad = [], []
+    for feature in spec.features:
+        if (feature.name, feature.name) not in spec.forbid:
+            runs = list(_runs(feature, method, distinct.get(feature.name, ()), values_of(feature, table)))
+            if feature.kind is Kind.NOMINAL and len(feature.values) > MANY_VALUES:
+                broad.append((feature.name, [run for run in runs if run.negated]))
+                runs = [run for run in runs if not run.negated]
+            parts.append((feature.name, runs))
+    return Conditions(spec, method, distinct, [part for part in parts + broad if part[1]])
 
 
 @lru_cache(maxsize=16)  # thousands of features may share one list of cuts

@@ -33,7 +33,8 @@ def cover(
     goal: Goal, search: Search, by_row: Bitsets, count: int, progress: Advance
 ) -> Iterator[Conjunction]:
     """Yield the best next conjunction, up to `count` times. It adds 1 to the progress."""
-    own, pool = grouped(goal.own.rows, goal.own.units), _Pool()
+    # Broad conditions would fill a pool with variants of its best member, and so only weaken the incumbent.
+    own, pool = grouped(goal.own.rows, goal.own.units), _Pool(1 if search.is_broad else _POOL_SIZE)
     times_covered = np.zeros(len(own.members), np.int64)
     for rows in goal.covered:
         times_covered += rows[own.members]
@@ -70,7 +71,8 @@ class _Pool:
     only moves rows to later levels, so no rank improves and a floor stays true.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, size: int) -> None:
+        self._size = size
         self._floor: _Candidate | None = None
         self._members, self._gains = room_for(0), np.empty((0, 0), np.int64)
 
@@ -97,8 +99,8 @@ class _Pool:
             return
         self._members = np.concatenate([self._members, found])
         self._gains = np.concatenate([self._gains, _gains(own, found)])
-        if len(self._members) > _POOL_SIZE:
-            self._keep(self._leading(_POOL_SIZE))
+        if len(self._members) > self._size:
+            self._keep(self._leading(self._size))
             worst = self._candidate(-1)
             self._floor = min(worst, self._floor or worst, key=_Candidate.rank)
 

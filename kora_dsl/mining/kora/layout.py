@@ -8,7 +8,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.mining.bits import BLOCK_BITS, BLOCK_WORDS, WORD_BITS, Bitsets, block_count, load_block
+from kora_dsl.mining.bits import (
+    BLOCK_BITS,
+    BLOCK_WORDS,
+    WORD_BITS,
+    Bitsets,
+    as_bits,
+    block_count,
+    load_block,
+    store_block,
+)
 from kora_dsl.mining.jit import kernel
 from kora_dsl.runner import Runner
 
@@ -17,6 +26,8 @@ Mask = NDArray[np.bool_]
 Conjunction = tuple[int, ...]
 """Conditions, by their ascending places in the fixed order."""
 
+_SIDES = (1 << np.arange(6, dtype=np.uint64))[:, None].repeat(BLOCK_WORDS, axis=1)
+_QUARTERS = as_bits(np.arange(BLOCK_BITS, dtype=np.uint64) & _SIDES[:, :1] == 0)
 _NO_PAIRS = np.empty((0, 0), np.int64)
 _MOST_PAIRED_CONDITIONS = 1024
 _BLOCKS_PER_CHUNK = 10_000_000
@@ -125,9 +136,9 @@ def foreign_rows(layout: Layout, errors: int, by_row: Bitsets, width: int) -> Fo
     return Foreign(transposed(by_row, slots, width), weights, errors, conditions, errors // lightest + 1)
 
 
-def with_pairs(own: Own, foreign: Foreign, longest: int, runner: Runner) -> tuple[Own, Foreign]:
-    """Add any weights of pairs that are lacking, if they will repay a search of this length."""
-    if longest < 3 or not foreign.repays_bounds or len(own.rows) > _MOST_PAIRED_CONDITIONS:
+def with_pairs(own: Own, foreign: Foreign, runner: Runner) -> tuple[Own, Foreign]:
+    """Add any weights of pairs that are lacking, if they will repay the work."""
+    if not foreign.repays_bounds or len(own.rows) > _MOST_PAIRED_CONDITIONS:
         return own, foreign
     if not len(foreign.pairs):
         foreign = foreign._replace(pairs=_pair_weights(foreign.rows, foreign.weights, runner))
@@ -176,28 +187,30 @@ def intersections(bitsets: Bitsets, conjunctions: Sequence[Conjunction]) -> Bits
 def transposed(bitsets: Bitsets, order: Integers, count: int) -> Bitsets:
     """`count` bitsets: bit `i` of the `j`th is bit `j` of `bitsets[order[i]]`, or 0 if `order[i]` is -1."""
     result = empty_bitsets(count, len(order))
-    _transpose(bitsets, order, np.empty(WORD_BITS, np.uint64), result)
+    starts = np.zeros(result.shape[1] * WORD_BITS, np.uint64)
+    starts[: len(order)] = np.maximum(order, 0) * bitsets.shape[1]
+    present, tiles = as_bits(order[None] >= 0, BLOCK_BITS), empty_bitsets(WORD_BITS, BLOCK_BITS)
+    _transpose(bitsets.ravel(), starts, present, tiles, result)
     return result
 
 
 @kernel
-def _transpose(bitsets: Bitsets, order: Integers, tile: Bitsets, result: Bitsets) -> None:
-    """OUT: `result`, one square `tile` at a time."""
-    for top in range(0, len(order), WORD_BITS):
+def _transpose(words: Bitsets, starts: Bitsets, present: Bitsets, tiles: Bitsets, result: Bitsets) -> None:
+    """OUT: `result`, by square tiles of 64 bits, one in each word of a block. `tiles` is scratch."""
+    for block in range(result.shape[1] // BLOCK_WORDS):
+        sources, mask_of_rows = starts[block * BLOCK_BITS :], load_block(present, 0, block)
         for left in range(0, len(result), WORD_BITS):
+            word = np.uint64(left // WORD_BITS)
             for line in range(WORD_BITS):
-                source = order[top + line] if top + line < len(order) else -1
-                tile[line] = bitsets[source, left >> 6] if source >= 0 else np.uint64(0)
-            # Swap the off-diagonal quarters of ever smaller squares.
-            side, mask = 32, np.uint64(0xFFFFFFFF)
-            while side:
+                for tile in range(BLOCK_WORDS):
+                    tiles[line, tile] = words[sources[tile * WORD_BITS + line] + word]
+            for power in range(len(_SIDES)):  # swap the off-diagonal quarters of ever larger squares
+                side, sides, mask = 1 << power, load_block(_SIDES, power, 0), load_block(_QUARTERS, power, 0)
                 for pair in range(WORD_BITS // 2):
-                    upper = np.uint64(pair + (pair & -side))
-                    lower = upper + np.uint64(side)
-                    swapped = ((tile[upper] >> np.uint64(side)) ^ tile[lower]) & mask
-                    tile[upper] ^= swapped << np.uint64(side)
-                    tile[lower] ^= swapped
-                side >>= 1
-                mask ^= mask << np.uint64(side)
+                    line = pair + (pair & -side)
+                    upper, lower = load_block(tiles, line, 0), load_block(tiles, line + side, 0)
+                    swapped = ((upper >> sides) ^ lower) & mask
+                    store_block(tiles, line, 0, upper ^ (swapped << sides))
+                    store_block(tiles, line + side, 0, lower ^ swapped)
             for line in range(min(WORD_BITS, len(result) - left)):
-                result[left + line, top >> 6] = tile[line]
+                store_block(result, left + line, block, load_block(tiles, line, 0) & mask_of_rows)

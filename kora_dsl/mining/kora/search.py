@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kora_dsl import limits
-from kora_dsl.mining.bits import BLOCK_BITS, Bitsets, as_bits
+from kora_dsl.mining.bits import BLOCK_BITS, BLOCK_WORDS, Bitsets, as_bits
 from kora_dsl.mining.kora.conditions import Conditions, Constraints
 from kora_dsl.mining.kora.goal import Goal
 from kora_dsl.mining.kora.layout import (
@@ -33,6 +33,7 @@ from kora_dsl.runner import Advance, Runner
 _MOST_STEPS = 25_000_000  # a chunk then stops, and hands back the rest
 _MOST_FOUND = 1024  # it also stops after finding this many, so that the incumbent can improve
 _MOST_PIECES = 8
+_BROAD_SHARE = 0.3  # of the conditions; with so many broad ones, most of the search is of narrow prefixes
 _LEAST_STEPS = 2_000_000  # less work is not worth a chunk of its own
 _LEAST_STEPS_ELSEWHERE = 100_000  # or a trip to another thread or machine
 
@@ -49,8 +50,9 @@ class Prefixes(NamedTuple):
     stop: int
 
     @classmethod
-    def whole(cls, width: int, length: int) -> Prefixes:
-        return cls(width, length, 0, comb(width, length - 1))
+    def before(cls, first: int, width: int, length: int) -> Prefixes:
+        """Those that begin before this condition. There is always the empty one."""
+        return cls(width, length, 0, comb(width, length - 1) - comb(width - first, length - 1) * (length > 1))
 
     @property
     def size(self) -> int:
@@ -92,8 +94,15 @@ class Search:
         self._foreign = foreign_rows(lay_out(grouped(goal.foreign.rows, units)), goal.errors, by_row, width)
         shortest = method.length[0] if method.select == "cover" else method.length[1] + 1
         allowed, (mask_of, masks) = conditions.allowed_for(goal.label), conditions.partners
-        if shortest == 1:
-            allowed[self._duplicates(np.flatnonzero(allowed & (mask_of == 0)).tolist())] = False
+        if shortest == 1 and not conditions.spec.forbid:
+            unmasked = (allowed & (mask_of == 0))[: conditions.first_broad]
+            allowed[self._duplicates(np.flatnonzero(unmasked).tolist())] = False
+        # Only broad conditions follow a broad one, and together they may shed too few foreign rows.
+        held = np.bitwise_count(self._foreign.rows[conditions.first_broad :])
+        most_shed = (units.sum() - held @ self._foreign.weights.repeat(BLOCK_WORDS)).max(initial=0)
+        is_hopeless = units.sum() - self._lengths[-1] * most_shed > goal.errors
+        self.is_broad = width - conditions.first_broad > _BROAD_SHARE * width
+        self._first_hopeless = conditions.first_broad if is_hopeless else width
         allowed_bits = as_bits(allowed[None], BLOCK_BITS)
         self._constraints = Constraints(allowed_bits, conditions.successors, mask_of, masks, shortest)
 
@@ -105,9 +114,11 @@ class Search:
         `incumbent_for` is asked as each chunk sets out, so the caller may improve it between batches.
         `progress` hears the share of this search that each chunk settled.
         """
-        own, self._foreign = with_pairs(self.own, self._foreign, self._lengths[-1], self._runner)
+        own = self.own
+        if self._lengths[-1] > 2 and not self.is_broad:
+            own, self._foreign = with_pairs(own, self._foreign, self._runner)
         problem = own, self._foreign, self._constraints
-        wholes = [Prefixes.whole(len(own.rows), length) for length in self._lengths]
+        wholes = [Prefixes.before(self._first_hopeless, len(own.rows), length) for length in self._lengths]
         total = sum(whole.size for whole in wholes)
         waiting: deque[Prefixes] = deque()
 
