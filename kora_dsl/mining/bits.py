@@ -1,7 +1,7 @@
 """Bitsets, in which member `m` is bit `m % 64` of word `m // 64`, and how kernels read them.
 
-A *block* is four words in one SIMD register. It takes `& | ^ ~ << >>`, and serves loops that exit early, which
-numba would not vectorise. A matrix with one bitset to a row is C-ordered, and padded to whole blocks.
+A *block* is four words in one SIMD register. It takes `& | ^ ~ << >>`, and serves loops that exit early,
+which numba would not vectorise. A matrix with one bitset to a row is C-ordered, and padded to whole blocks.
 """
 
 from __future__ import annotations
