@@ -267,7 +267,8 @@ def fault(name: str, signal_count: int, parameters: Sequence[int], length: int) 
         return f"a window holds from 2 to {LONGEST_WINDOW:,} samples"
     if stride.bit_count() != 1 or length < 2 * stride:
         return "a stride is 2, 4, 8 or another power of two, and at most half of the window"
-    if band and not 0 < band[0] < band[1] <= (top := (BAND_SCALE // 2 - 1) // stride):
+    top = (BAND_SCALE // 2 - 1) // stride
+    if band and not 0 < band[0] < band[1] <= top:
         return f"a band's edges are thousandths of the rate, from 1 to {top}, with the lower one first"
     return ""
 

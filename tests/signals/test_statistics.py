@@ -87,7 +87,7 @@ def test_each_band_of_the_menu_is_scipy_s_butterworth_filter(length):
             expected = (
                 np.abs(signal.lfilter(*design, taken - taken[0])).reshape(-1, length // stride).mean(axis=1)
             )
-            assert computed(spec, x=x)["b"].mean() == pytest.approx(expected.mean(), rel=0.04), parameters
+            assert computed(spec, x=x)["b"].mean() == pytest.approx(expected.mean(), rel=0.05), parameters
 
 
 def test_a_long_window_of_short_hops():

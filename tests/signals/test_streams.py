@@ -32,6 +32,11 @@ ODD = {
         features { "if" = change(state); totals = corr("int", "*/ é\\""); "x'\\"" = lead(sample, self, 2) + rms(gaps) }
         rule r: if "if" > 3 and totals > 0 and "x'\\"" > 50 then a +1""",
 }
+SMALL = """signals { x, y: integer -8000..8000 }
+    features { m = mean(x); t = turns(y); s = swing(y, 4) }
+    rule r1: if m > 0 then a +2
+    rule r2: if t > 4 and s > 50 then b +3
+    vote { smooth 3 }"""
 
 
 def odd_models():
@@ -43,7 +48,7 @@ def verified(model, form, machine, data=None, edit=lambda text: text):
     return verify_streams(model, Code(files, []), [MACHINES[machine]], data, lambda _: None)
 
 
-@pytest.mark.parametrize(("shape", "form"), zip(SHAPES, FORMS * 2, strict=True))
+@pytest.mark.parametrize(("shape", "form"), list(zip(SHAPES, FORMS * 2, strict=True)))
 def test_c_and_python_agree_on_the_host(need, shape, form):
     need("gcc")
     results = verified(model_of(shape), form, "host", recordings_for(shape))
@@ -79,16 +84,15 @@ def test_c_agrees_on_the_chips(need, machine, number):
         ("y_now > y_previous", "y_now >= y_previous", "host"),
         ("state->restarts_by_4 |= gaps", "state->restarts_by_4 = gaps", "host"),
         ("sample->x > 8000", "sample->x > 8001", "host"),
-        ("state->place < 15u", "state->place < 14u", "host"),
+        ("state->place != 3u", "state->place != 2u", "host"),
         ("state->recent_count < 3u", "state->recent_count < 2u", "host"),
         ("gaps |= is_gap << 1", "pass", "python"),
     ],
 )
 def test_verify_finds_a_small_fault(need, old, new, target):
     need("gcc")
-    results = verified(
-        model_of(USUAL, slice(0, None, 2)), "c", "host", edit=lambda text: text.replace(old, new)
-    )
+    model = parse(HEAD.format("small") + SMALL)
+    results = verified(model, "c", "host", edit=lambda text: text.replace(old, new))
     assert [result.target for result in results if result.mismatches] == [target]
 
 
@@ -98,7 +102,10 @@ def test_verify_finds_an_overflow_that_changes_no_answer(need):
     overflow = "    volatile int32_t wide = sample->x; wide = wide * 400000;\n"
     with pytest.raises(KoraError, match="undefined-behaviour sanitizer"):
         verified(
-            model_of(USUAL, slice(3)), "c", "host", edit=lambda text: text.replace(line, line + overflow)
+            parse(HEAD.format("small") + SMALL),
+            "c",
+            "host",
+            edit=lambda text: text.replace(line, line + overflow),
         )
 
 
@@ -134,7 +141,6 @@ def test_misra_finds_only_the_deviations_that_the_docs_list(need, folder):
         "--quiet",
         "--addon=misra",
         "--template={id} {file}:{line}",
-        "-D__CPPCHECK__",
     ]
     sources = [path.name for path in folder.glob("*.c") if path.name != "all.c"]
     result = subprocess.run([*command, *sources], cwd=folder, capture_output=True, text=True)

@@ -100,15 +100,28 @@ def _cases(pipeline: Pipeline, name: str, size: int) -> Iterator[NDArray[np.int6
     yield np.full(size, min(max(0, low), high))
     for span in (high - low, (high - low) // 30, min(high - low, 2)):
         yield middle - span // 2 + noise % (span + 1)
-    storage = integer_storage(low, high)
-    assert storage.limits is not None
-    beyond = np.clip([low - 1, high + 1], *storage.limits)
-    faults = np.array([storage.marker, *beyond, *pipeline.gap_codes(name)])
+    for start in range(4):  # a new level and spread at each hop, for the sums of `smooth`
+        draws = noise[(time // pipeline.window.hop + start * size // 4) % size]
+        spans = (high - low) >> (1 + draws % 8)
+        yield middle + (noise % (spans + 1) - spans * (draws // 8 % 3) // 2)
     lively = low + noise % (high - low + 1)
-    for has_gap in (time == number % size, time == pipeline.window.hop - 1, noise % 7 == 0):
-        yield np.where(has_gap, faults[(time + number) % len(faults)], lively)
-    for spoilt in range(min(len(pipeline.samples), 9)):  # a gap in one signal alone, at an uneven place
-        yield np.where((time == pipeline.window.hop // 3) & (number % 9 == spoilt), faults[0], lively)
+    for has_gap in (time == 0, time == pipeline.window.hop - 1, noise % 7 == 0):
+        yield np.where(has_gap, _faults(pipeline, name)[0], lively)
+    # One gap alone, so that no other hides it.
+    lone = [(other, fault) for other in pipeline.samples for fault in _faults(pipeline, other)]
+    for place, (other, fault) in enumerate(lone):
+        yield np.where((time == place % pipeline.window.hop) & (other == name), fault, lively)
+
+
+def _faults(pipeline: Pipeline, name: str) -> list[int]:
+    """Samples that are gaps."""
+    term = pipeline.samples[name]
+    storage = integer_storage(term.low, term.high)
+    assert storage.limits is not None and storage.marker is not None
+    beyond = [
+        value for value in (term.low - 1, term.high + 1) if storage.limits[0] <= value <= storage.limits[1]
+    ]
+    return list(dict.fromkeys([storage.marker, *beyond, *pipeline.gap_codes(name)]))
 
 
 def expected_decisions(pipeline: Pipeline, hops: Hops) -> Decisions:

@@ -74,7 +74,7 @@ class Statements:
             return [f"{state} = {'0u' if term.is_test else now};"]
         bits, shift = _filter_bits(term), term.coefficients[-1]
         if term.operator == "deviation":
-            return [f"{state} = ((uint{bits}_t){now} + {_offset(term)}u) << {shift}u;"]
+            return [f"{state} = {_with_offset(term, f'(uint{bits}_t){now}', 'u')} << {shift}u;"]
         middle = f"0x{1 << bits - 1:X}u"
         return [f"{state}[0] = ((uint{bits}_t){now} << {shift + 1}u) + {middle};", f"{state}[1] = {middle};"]
 
@@ -84,7 +84,8 @@ class Statements:
             self.write_if(self._value(source).text, [f"{target}++;"])
         elif total.operator == "sum":
             addend = self._at(source, _bits(total))
-            self.write(f"{target} += {addend.text};")
+            narrow = f"{target} = (int16_t)({target} + {addend.bracketed});"
+            self.write(narrow if _bits(total) == 16 else f"{target} += {addend.text};")
         else:
             value = self._simple(source).text
             self.write_if(
@@ -120,7 +121,8 @@ class Statements:
     def _declare(self, term: Term, value: _Value) -> _Value:
         if term not in self._known:
             name, bits = self._pipeline.name(term), 0 if term.is_test else _bits(term)
-            text = f"(int{bits}_t){value.bracketed}" if bits < value.bits else value.text
+            is_wider = bits < value.bits or (bits == 16 and value.is_composite)  # C promotes to `int`
+            text = f"(int{bits}_t){value.bracketed}" if is_wider else value.text
             self.write(f"const {f'int{bits}_t' if bits else 'bool'} {name} = {text};")
             self._known[term] = _Value(name, bits)
         return self._known[term]
@@ -136,7 +138,7 @@ class Statements:
             arguments = [self._at(operand, bits).text for operand in operands]
             return self._call("divide" if operator == "//" else "root", bits, arguments)
         if operands[0].is_test:
-            left, right = (self._value(operand).bracketed for operand in operands)
+            left, right = (self._simple(operand).text for operand in operands)
             return _Value(f"{left} {'||' if operator == 'or' else operator} {right}", 0, True)
         texts = [self._at(operand, bits, operator in ("abs", "min", "max")).bracketed for operand in operands]
         if operator == "abs":
@@ -164,7 +166,7 @@ class Statements:
         level = f"{name}_level"
         now = self._simple(source).text
         self.write(f"const uint{bits}_t {level} = state->{name} >> {shift}u;")
-        difference = f"((int{bits}_t){now} + {_offset(term)}) - (int{bits}_t){level}"
+        difference = f"{_with_offset(term, f'(int{bits}_t){now}')} - (int{bits}_t){level}"
         value = self._declare(term, _Value(difference, bits, True))
         self.write(f"state->{name} += (uint{bits}_t){value.text} * {factors[0]}u;")
         return value
@@ -190,9 +192,10 @@ def _filter_bits(term: Term) -> int:
     return max(32, signed_bits(-peak, peak))
 
 
-def _offset(deviation: Term) -> int:
-    """What keeps its level from being negative."""
-    return max(0, -deviation.operands[0].low)
+def _with_offset(deviation: Term, sample: str, suffix: str = "") -> str:
+    """The offset keeps its level from being negative."""
+    low = deviation.operands[0].low
+    return f"({sample} + {-low}{suffix})" if low < 0 else sample
 
 
 def _total_bits(total: Term) -> int:
