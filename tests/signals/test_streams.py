@@ -23,14 +23,16 @@ from tests.signals.models import SHAPES, SIGNALS, model_of, recordings_for
 
 USUAL = SHAPES[0]
 HEAD = "format 2\nclassifier {}\ntarget class {{a, b}}\nwindow {{ length 8; hop 4 }}\n"
+ELEVEN = ", ".join(f"s{number}" for number in range(11))
 ODD = {
     "unread": "signals { x: integer 0..9 }\nfeatures { m = mean(x) }\nbase a +1\nvote { smooth 2 }",
-    "many": f"""signals {{ {", ".join(f"s{n}" for n in range(11))}: integer -500..500 missing "-99" }}
-        features {{ f = swing_share({", ".join(f"s{n}" for n in range(11))}, 2); g = lead(s10, s1); t = turns(s9) }}
+    "many": f"""signals {{ {ELEVEN}: integer -500..500 missing "-99" }}
+        features {{ f = swing_share({ELEVEN}, 2); g = lead(s10, s1); t = turns(s9) }}
         rule r: if f > 8 and g > 40 and t > 2 then a +1""",
-    "state": """signals { state, "int", "*/ é\\"", sample, self, gaps: integer -9..9 unit "*/\\n" }
-        features { "if" = change(state); totals = corr("int", "*/ é\\""); "x'\\"" = lead(sample, self, 2) + rms(gaps) }
-        rule r: if "if" > 3 and totals > 0 and "x'\\"" > 50 then a +1""",
+    "state": r"""signals { state, "int", "*/ é\"", sample, self, gaps: integer -9..9 unit "*/\n" }
+        features { "if" = change(state); totals = corr("int", "*/ é\"") }
+        features { "x'\"" = lead(sample, self, 2) + rms(gaps) }
+        rule r: if "if" > 3 and totals > 0 and "x'\"" > 50 then a +1""",
 }
 SMALL = """signals { x, y: integer -8000..8000 }
     features { m = mean(x); t = turns(y); s = swing(y, 4) }
@@ -81,7 +83,7 @@ def test_c_agrees_on_the_chips(need, machine, number):
 @pytest.mark.parametrize(
     ("old", "new", "target"),
     [
-        ("y_now > y_previous", "y_now >= y_previous", "host"),
+        ("= y_now > y_previous;", "= y_now >= y_previous;", "host"),
         ("state->restarts_by_4 |= gaps", "state->restarts_by_4 = gaps", "host"),
         ("sample->x > 8000", "sample->x > 8001", "host"),
         ("state->place != 3u", "state->place != 2u", "host"),
@@ -241,5 +243,5 @@ def test_json_describes_the_whole_pipeline():
 
 
 def test_sql_is_refused():
-    with pytest.raises(KoraError, match="SQL.*signals"):
+    with pytest.raises(KoraError, match=r"SQL.*signals"):
         generate(model_of(USUAL), ["sql"])
