@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from kora_dsl.ir.terms import Term, in_order
 from kora_dsl.signals.costs import cost
+from kora_dsl.table.fingerprint import scramble
 from kora_dsl.table.table import Column, Table
 
 Floats = NDArray[np.float64]
@@ -23,11 +24,10 @@ _CHANCE = 0.005
 _RIDGE = 0.1  # of a feature's variance: a few cuts cannot use finer differences
 _GROUP_WEIGHT = 1.0
 _SOFTNESS = 5.0
-_HALVING_COST = 1000.0
+_HALVING_COST = 100.0
 _REVISIONS = 2
-_BLURRED_ROWS = 6_000
 _MOST_COPIES = 30
-_BLUR = 0.7  # of a feature's spread within a class
+_JOINT_BLUR, _OWN_BLUR = 0.6, 0.4  # of the spread within a class
 
 
 class Separation:
@@ -38,10 +38,9 @@ class Separation:
 
     def __init__(self, windows: Table, names: Sequence[str]) -> None:
         windows = windows.take(_even_sample(windows, _CHOICE_ROWS))
-        assert windows.labels is not None and windows.groups is not None
-        labels = np.unique(windows.labels, return_inverse=True)[1]
+        assert windows.groups is not None
+        labels, weights = _balanced(windows)
         counts = np.bincount(labels)
-        weights = 1 / (counts[labels] * len(counts))  # each class alike, so that a rare one is not overlooked
         ranks = np.array([_ranks(windows.columns[name], weights) for name in names]) - 0.5
         ranks /= np.sqrt(ranks**2 @ weights)[:, None] + 1e-9
         self.means = _means(ranks, labels)
@@ -110,31 +109,42 @@ def choose(separation: Separation, terms: Mapping[str, Term], count: int, hop: i
     return [name for number, name in enumerate(terms) if number in chosen]
 
 
-def blurred(windows: Table) -> Table:
-    """Copies of the windows, in which each value has moved at random to one of nearby rank.
+def blurred(windows: Table, rows: int) -> Table:
+    """About so many copies of the windows, in which each value has moved at random to one of nearby rank.
 
     A few cuts often part the training classes perfectly, and then fail on the next person or machine. On
     blurred windows the miner must spread its points over many features, and keep its cuts at a distance.
+    Features that vary together within a class move together, since their differences still tell.
     """
+    labels, weights = _balanced(windows)
+    copied = np.tile(np.arange(windows.rows), min(-(-rows // windows.rows), _MOST_COPIES))
+    ranks = np.array([_ranks(column, weights) for column in windows.columns.values()])
+    residuals = ranks - _means(ranks, labels)[:, labels]
+    within = residuals * weights @ residuals.T
+    blur = _JOINT_BLUR**2 * within + _OWN_BLUR**2 * np.diag(within.diagonal() + 1e-12)
+    moved = ranks[:, copied] + np.linalg.cholesky(blur) @ _normal_noise(len(ranks), len(copied))
+    columns = {}
+    for (name, column), targets in zip(windows.columns.items(), moved, strict=True):
+        order, same = np.argsort(column)[: max(np.count_nonzero(~np.isnan(column)), 1)], column[copied]
+        places = np.searchsorted(weights[order].cumsum()[:-1], targets * weights[order].sum())
+        columns[name] = np.where(np.isnan(same), same, column[order[places]])
+    return replace(replace(windows, columns={}).take(copied), columns=columns)
+
+
+def _normal_noise(rows: int, columns: int) -> Floats:
+    """By Box and Muller's method. Not from numpy's generator, whose stream may change between releases."""
+    bits = scramble(np.arange(1, rows * columns + 1, dtype=np.uint64)).reshape(rows, columns)
+    radii, turns = ((half + 0.5) / 2**32 for half in np.divmod(bits, np.uint64(2**32)))
+    noise: Floats = np.sqrt(-2 * np.log(radii)) * np.cos(2 * np.pi * turns)
+    return noise
+
+
+def _balanced(windows: Table) -> tuple[NDArray[np.intp], Floats]:
+    """Codes for the classes present, and weights that make them alike, so that none is overlooked."""
     assert windows.labels is not None
-    copies = min(-(-_BLURRED_ROWS // windows.rows), _MOST_COPIES)
     labels = np.unique(windows.labels, return_inverse=True)[1]
     counts = np.bincount(labels)
-    weights = 1 / (counts[labels] * len(counts))
-    random = np.random.default_rng(0)
-    columns = {}
-    for name, column in windows.columns.items():
-        ranks, order = _ranks(column, weights), np.argsort(column)[: np.count_nonzero(~np.isnan(column))]
-        spread = np.sqrt((ranks - _means(ranks[None], labels)[0, labels]) ** 2 @ weights)
-        moved = np.tile(ranks, copies) + random.normal(0, _BLUR * spread, copies * windows.rows)
-        places = np.searchsorted(weights[order].cumsum(), moved * weights[order].sum()).clip(
-            0, len(order) - 1
-        )
-        same = np.tile(column, copies)
-        columns[name] = np.where(np.isnan(same), same, column[order[places]]) if len(order) else same
-    return replace(
-        replace(windows, columns={}).take(np.tile(np.arange(windows.rows), copies)), columns=columns
-    )
+    return labels, 1 / (counts[labels] * len(counts))
 
 
 def _even_sample(windows: Table, size: int) -> NDArray[np.intp]:

@@ -21,6 +21,7 @@ from kora_dsl.table.table import Table
 DEFAULT_FEATURES = 16
 
 _STRETCHES = 5
+_BLURRED_ROWS = 6_000
 
 
 def training_windows(
@@ -60,7 +61,9 @@ def for_mining(spec: ir.Classifier, windows: Table) -> tuple[ir.Classifier, Tabl
     terms = {f.name: term_of(f.formula, spec) for f in spec.features if isinstance(f.formula, ir.Statistic)}
     features = tuple(spec.feature_named[name] for name in choose(separation, terms, count, window.hop))
     windows = _only(windows, features)
-    return replace(spec, features=features, method=method), blurred(windows) if is_weighted else windows
+    return replace(spec, features=features, method=method), blurred(
+        windows, _BLURRED_ROWS
+    ) if is_weighted else windows
 
 
 def finished(model: ir.Classifier, spec: ir.Classifier, windows: Table) -> ir.Classifier:
