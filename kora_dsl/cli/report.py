@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from functools import partial
 from pathlib import Path
 
-from kora_dsl.audit.report import render_report
+from kora_dsl.audit.report import report_on
 from kora_dsl.cli import console
-from kora_dsl.diagnostics import KoraError
 from kora_dsl.output import check_destinations, write_files
-from kora_dsl.table.reading import read_rows
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -31,19 +28,8 @@ def run(arguments: Namespace) -> int:
     model = console.load_model(arguments.model)
     inputs = [arguments.model, arguments.data]
     check_destinations([arguments.out], inputs, arguments.force)  # before the long part
-    extra = [arguments.by] if arguments.by else []
-    read = partial(read_rows, model, arguments.data, labelled=None, every_feature=True, jobs=arguments.jobs)
-    table = read(console.notice, extra=extra)
-    if arguments.include_rows and model.group and table.groups is not None:
-        table = read(lambda _: None, extra=[*extra, model.group])  # for the groups' names
-    if table.labels is None and arguments.by:
-        raise KoraError(f"--by needs the true classes, and {arguments.data} has none")
-    if table.labels is None and model.target:
-        console.notice(
-            f'{arguments.data} has no labels in a column "{model.target}", so the report gives no accuracy'
-        )
     with console.open_runner(arguments) as runner:
-        page = render_report(model, table, runner, include_rows=arguments.include_rows, by=arguments.by)
+        page = report_on(model, arguments.data, runner, include_rows=arguments.include_rows, by=arguments.by)
     write_files({arguments.out: page}, inputs, arguments.force)
     console.wrote([arguments.out])
     return 0

@@ -1,10 +1,13 @@
 """The report's calibration, cut-offs, groups, stability, drift and requirements, against plain recounts."""
 
+import re
+
 import numpy as np
 import pytest
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from tests.audit.labelled_files import noisy_steps, write_model
+import kora_dsl
+from tests.audit.labelled_files import noisy_steps, write_csv, write_model
 from tests.audit.report_pages import text_of
 
 CARD = """format 2
@@ -98,6 +101,20 @@ def test_a_true_rule_returns_and_one_that_fits_noise_does_not(report, tmp_path):
 def test_a_model_that_found_no_pattern_is_said_to_be_no_better_than_a_guess(report, tmp_path):
     page = report(*write_model(tmp_path, "", noisy_steps(300, noise=0.5)))
     assert "no pattern" in page.text("chance") and "do not show" in page.text("no-better")
+
+
+def test_a_model_of_normal_rows_gives_its_false_alarms_and_takes_no_new_row_for_normal(
+    report, kora, tmp_path
+):
+    columns = noisy_steps(400)
+    del columns["y"]
+    data, model = write_csv(tmp_path / "ok.csv", columns), tmp_path / "m.model.kora"
+    (spec := tmp_path / "s.kora").write_text('classifier m\ndata "ok.csv"\nrules normal { false_alarms 5% }')
+    kora_dsl.train(kora_dsl.load(spec), jobs=1).save(model)
+    expected = re.search(r"false alarms +(\S+)", kora("evaluate", spec)[1])[1]
+    assert report(model, data).text("false-alarms") == expected
+    page = report(model, {name: 9 + column for name, column in columns.items()})
+    assert page.element("false-alarms") is None and page.table("answers")[1] == ["unusual", "400", "100.0%"]
 
 
 @pytest.mark.parametrize("shift", [0, 3])

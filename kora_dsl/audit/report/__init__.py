@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
+from typing import Any
 
 import jinja2
 from markupsafe import Markup
@@ -18,17 +19,35 @@ from kora_dsl.audit.origin import Origin
 from kora_dsl.audit.report.figure_plots import calibration_plot, confusion_plot, is_miscalibrated, trade_plot
 from kora_dsl.audit.report.findings import findings
 from kora_dsl.audit.report.form import choices, fields, form_model
-from kora_dsl.diagnostics import printable
+from kora_dsl.diagnostics import KoraError, printable
 from kora_dsl.ir.figures import FIGURES, Verdict
 from kora_dsl.ir.informative import informative_features, unused_features
 from kora_dsl.language.hashes import rules_hash, spec_hash
 from kora_dsl.language.printer import format_classifier, format_method, format_requirement
 from kora_dsl.runner import Runner
 from kora_dsl.seal import BLANK_SEAL, sealed
+from kora_dsl.table.reading import read_rows
 from kora_dsl.table.table import Table
 from kora_dsl.version import __version__
 
 _LONGEST_SOURCE = 100_000
+
+
+def report_on(
+    model: ir.Classifier, data: Any, runner: Runner, *, include_rows: bool = False, by: str | None = None
+) -> str:
+    """The report on a file, folder or frame."""
+    notify, extra = runner.reporter.notice, [by] if by else []
+    labelled = None if model.target else True  # with no target, this reads the groups and times
+    read = partial(read_rows, model, data, labelled=labelled, every_feature=True, jobs=runner.jobs)
+    table = read(notify, extra=extra)
+    if include_rows and model.group and table.groups is not None:
+        table = read(lambda _: None, extra=[*extra, model.group])  # for the groups' names
+    if by and (table.labels is None or not model.target):
+        raise KoraError(f'figures by "{by}" need the true classes, and the data has none')
+    if table.labels is None:
+        notify(f'the data has no labels in a column "{model.target}", so the report gives no accuracy')
+    return render_report(model, table, runner, include_rows=include_rows, by=by)
 
 
 def render_report(

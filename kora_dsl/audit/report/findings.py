@@ -86,6 +86,9 @@ def findings(
 ) -> Findings:
     if not source.rows:
         raise KoraError("the data has no rows to report on")
+    taken_as_normal = source if source.labels is not None and not model.target else None
+    if taken_as_normal:  # only of the training rows is that known
+        source = replace(source, labels=None)
     cases = None if source.labels is None else cases_of(model, source, runner)[1]
     table, outcome, recordings = _decided(model, source, cases, runner)
     own = cases and evaluate_model(model, source, runner, by=by)
@@ -103,6 +106,8 @@ def findings(
         judgement = Judgement(
             own, headline, verdicts(model, headline), grade_plots(model, table, counts), bound
         )
+    elif taken_as_normal and origin is not Origin.NEW:
+        retraining = _retrained(model, taken_as_normal, None, runner, None)
     width = len(model.classes) + 1
     return Findings(
         rows=int(counts.sum()),
@@ -143,19 +148,22 @@ def _decided(
     )
 
 
-def _retrained(model: Classifier, source: Table, seen: Cases, runner: Runner, by: str | None) -> Retraining:
+def _retrained(
+    model: Classifier, source: Table, seen: Cases | None, runner: Runner, by: str | None
+) -> Retraining:
     from kora_dsl.audit.stability import DEFAULT_RESAMPLES, resampled  # it loads numba
 
     spec, source = retrainable(model, source)
     if any(feature.name not in source.columns for feature in spec.signals or spec.features):
         return Retraining(obstacle="the data lacks some of the features that training looked at")
-    found, is_small = Retraining(), len(seen.observations) * len(model.classes) <= _SMALL_TABLE
+    found = Retraining()
     try:
         found = replace(found, validation=evaluate_spec(spec, source, runner, by=by))
-        if len(model.rules) > len(spec.rules):
+        if seen and len(model.rules) > len(spec.rules):
+            is_small = len(seen.observations) * len(model.classes) <= _SMALL_TABLE
             returns = resampled(spec, source, runner, DEFAULT_RESAMPLES if is_small else _FEW_RESAMPLES)
             found = replace(found, stability=_of_own_rules(returns, model))
-        if isinstance(model.method, KoraMethod | CoralMethod):
+        if seen and isinstance(model.method, KoraMethod | CoralMethod):
             spec, cases = cases_of(spec, source, runner)
             found = replace(found, chance=chance(model, seen.observations, spec, cases.observations, runner))
     except KoraError as error:
