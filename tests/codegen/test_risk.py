@@ -2,6 +2,8 @@
 
 import json
 import re
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -121,6 +123,19 @@ def test_the_scaled_score_and_the_reasons_are_those_of_the_command(kora, engine,
         assert module["reasons"](row, 2) == list(filter(None, [found["reason_1"], found["reason_2"]]))
         assert module["reasons"](row, 2) == expected["reasons"]
     assert len({row["scaled_score"] for row in printed}) > 4
+
+
+def test_sqlite_s_work_on_the_scores_grows_linearly():
+    model, steps = shapes.card(), []
+    query = generate(model, ["sql"])["card.scores.sql"]
+    for rows in (500, 2000):
+        with closing(sqlite3.connect(":memory:")) as database:
+            database.execute("CREATE TABLE card (debt, age, job)")
+            database.executemany("INSERT INTO card VALUES (?, 30, 'none')", ([n % 99] for n in range(rows)))
+            steps.append([])
+            database.set_progress_handler(lambda: steps[-1].append(1), 1000)
+            assert len(database.execute(query).fetchall()) == rows
+    assert len(steps[1]) < 4.5 * len(steps[0])
 
 
 def test_edited_points_take_the_probabilities_out_of_every_target():

@@ -41,20 +41,21 @@ class Chain:
     def column(self, name: str) -> str:
         return sql_name(self.columns.claim(name))
 
-    def add(
-        self, name: str, comment: str, columns: Sequence[str], source: str = "", *, is_stored: bool = True
-    ) -> str:
+    def add(self, name: str, comment: str, columns: Sequence[str], *, is_stored: bool = True) -> None:
         """An engine computes a stored step once, where it would else copy it into each use."""
-        source = source or self.last
-        carried = [self.row] if self.row and "*" not in columns else []
-        select = "SELECT\n      " + ",\n      ".join([*carried, *columns])
-        return self.define(name, comment, select + f"\n    FROM {source}" * bool(source), is_stored=is_stored)
+        self.define(name, comment, self.select(columns), is_stored=is_stored)
 
-    def define(self, name: str, comment: str, query: str, *, is_stored: bool = True, header: str = "") -> str:
-        self.last = self._tables.claim(name)
-        start = (
-            f"  -- {comment}\n" * bool(comment) + f"  {self.last}{header} AS {'MATERIALIZED ' * is_stored}"
+    def select(self, columns: Sequence[str]) -> str:
+        carried = [self.row] if self.row and "*" not in columns else []
+        return (
+            "SELECT\n      "
+            + ",\n      ".join([*carried, *columns])
+            + f"\n    FROM {self.last}" * bool(self.last)
         )
+
+    def define(self, name: str, comment: str, query: str, *, is_stored: bool = True) -> str:
+        self.last = self._tables.claim(name)
+        start = f"  -- {comment}\n" * bool(comment) + f"  {self.last} AS {'MATERIALIZED ' * is_stored}"
         self._steps.append(f"{start}(\n    {query}\n  )")
         return self.last
 

@@ -90,7 +90,7 @@ def summed(start: int, terms: Sequence[tuple[int, str]]) -> str:
     while len(terms) > _CHAIN:
         terms = [(1, f"({summed(0, group)})") for group in _groups(terms, _CHAIN)]
     signed = (f"{'-' if n < 0 else '+'} {f'{abs(n)} * ' * (abs(n) != 1)}{term}" for n, term in terms)
-    return wrapped([str(start), *signed], INDENT, "")
+    return wrapped([str(start), *signed], INDENT, "").removeprefix("0 + ")
 
 
 def case(branches: Iterable[tuple[str, str]]) -> str:

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 
 from kora_dsl.codegen.literals import sql_double, sql_name, sql_string, wrapped
 from kora_dsl.codegen.lowering import Program
+from kora_dsl.codegen.names import short_words
 from kora_dsl.codegen.rendering import Heading, render, template_text
 from kora_dsl.codegen.risk import Cost, Reasons, Total, reasons_of, single_score
 from kora_dsl.codegen.sql.chain import Chain, named
-from kora_dsl.codegen.sql.expressions import as_double, case, extreme, holds, one_if, summed
+from kora_dsl.codegen.sql.expressions import as_double, case, extreme, holds, lookup, one_if, summed
 from kora_dsl.codegen.sql.reading import read_features
 from kora_dsl.codegen.sql.vote import Vote, add_vote
 
@@ -21,20 +22,21 @@ _LEAST_EXPONENT = -700
 def scores_query(program: Program, heading: Heading) -> str:
     model = program.model
     chain = Chain(model, is_numbered=True)
-    numbered = f"SELECT *, ROW_NUMBER() OVER () AS {chain.row} FROM {sql_name(model.name)}"
-    source = chain.define("source", "", numbered)
-    names, features = read_features(chain, program), chain.last
+    table = sql_name(model.name)
+    source = chain.define("source", "", f"SELECT *, ROW_NUMBER() OVER () AS {chain.row} FROM {table}")
+    names = read_features(chain, program)
+    reasons = reasons_of(model)
+    words = _add_reasons(chain, reasons, names) if reasons and reasons.costs else {}
     required = [feature for feature in model.needed_features if feature.required]
-    vote = add_vote(chain, program, names, required)
-    outputs = _results(chain, program, vote)
-    joined = chain.last
-    if (reasons := reasons_of(model)) and reasons.costs:
-        voted = ["invalid = 0", *["forced IS NULL"] * bool(program.always), *["gap = 0"] * bool(required)]
-        ranks = _add_reasons(chain, reasons, features, names)
-        outputs |= {rank: f"CASE WHEN {' AND '.join(voted)} THEN {chain.last}.{rank} END" for rank in ranks}
-        joined += f" LEFT JOIN {chain.last} USING ({chain.row})"
+    outputs = _results(chain, program, add_vote(chain, program, names, required, carried=list(words)))
+    voted = ["invalid = 0", *["forced IS NULL"] * bool(program.always), *["gap = 0"] * bool(required)]
+    for nth, value in enumerate(words.values(), 1):
+        outputs[f"reason_{nth}"] = case([(" AND ".join(voted), value)])
     columns = {chain.output(name): value for name, value in outputs.items()}
-    chain.add("results", "", [named(name, value) for name, value in columns.items()], joined)
+    nothing = f"SELECT {wrapped(['NULL'] * (1 + len(columns)), 6)} FROM {table} WHERE 1 = 0"
+    comment = "The UNION adds no row. Without it SQLite may expect just one, and so join in quadratic time."
+    results = chain.select([named(name, value) for name, value in columns.items()])
+    chain.define("results", comment, f"{results}\n    UNION ALL {nothing}")
     return render(
         template_text("sql/scores.sql"),
         heading=heading.commented("--"),
@@ -87,28 +89,33 @@ def _add_odds(chain: Chain, program: Program, vote: Vote) -> tuple[str, list[str
     return stands, odds
 
 
-def _add_reasons(chain: Chain, reasons: Reasons, features: str, names: Mapping[str, str]) -> list[str]:
-    """Gives the columns of the reasons, from the costliest."""
+def _add_reasons(chain: Chain, reasons: Reasons, names: Mapping[str, str]) -> dict[str, str]:
+    """Add a column for each reason, from the costliest. Gives the expression for its words, by its name."""
+    tests = [chain.column(f"holds_{number}") for number in range(len(reasons.tests))]
 
     def total(terms: Total) -> str:
-        return summed(terms.constant, [(points, f"holds_{test}") for points, test in terms.terms])
+        return summed(terms.constant, [(points, tests[test]) for points, test in terms.terms])
 
     def saving(cost: Cost) -> str:
-        least = extreme("MIN", list(map(total, cost.alternatives)))
-        return f"holds_{cost.when} * ({total(cost.own)} - ({least}))"
+        saved = f"{total(cost.own)} - ({extreme('MIN', list(map(total, cost.alternatives)))})"
+        return f"{tests[cost.when]} * {extreme('MAX', ['0', saved])}"
 
-    tests = (f"CAST({one_if(holds(test, names))} AS BIGINT)" for test in reasons.tests)
-    held = chain.add("holds", "", [named(f"holds_{n}", test) for n, test in enumerate(tests)], features)
-    costs = [(place, words, cost) for place, (words, own) in enumerate(reasons.costs.items()) for cost in own]
-    rows = (f"({code}, {place}, {sql_string(words)})" for code, (place, words, _) in enumerate(costs))
-    chain.define("codes", "", f"VALUES {wrapped(rows, 6)}", is_stored=False, header="(code, place, words)")
-    savings = case((f"code = {code}", saving(cost)) for code, (_, _, cost) in enumerate(costs))
-    comment = "A feature's cost is its points, less the fewest that another value of it would get."
-    chain.add("costs", comment, ["place, words", named("cost", savings)], f"{held} CROSS JOIN {chain.last}")
-    order = f"ROW_NUMBER() OVER (PARTITION BY {chain.row} ORDER BY SUM(cost) DESC, place)"
-    grouped = f"{chain.last} WHERE cost > 0 GROUP BY {chain.row}, place, words"
-    chain.add("ranked", "", ["words", named("nth", order)], grouped)
-    ranks = {f"reason_{nth}": nth for nth in range(1, min(len(reasons.costs), _MOST_REASONS) + 1)}
-    columns = [named(name, f"MAX(CASE nth WHEN {nth} THEN words END)") for name, nth in ranks.items()]
-    chain.add("reasons", "", columns, f"{chain.last} GROUP BY {chain.row}")
-    return list(ranks)
+    held = (f"CAST({one_if(holds(test, names))} AS BIGINT)" for test in reasons.tests)
+    chain.add("holds", "", ["*", *map(named, tests, held)])
+    count, keys, columns, words_at = len(reasons.costs), [], [], {}
+    for place, (words, costs) in zip(range(count - 1, -1, -1), reasons.costs.items(), strict=True):
+        keys.append(chain.column(f"cost_{short_words(words)}"))
+        columns.append(named(keys[-1], f"({' + '.join(map(saving, costs))}) * {count} + {place}"))
+        words_at[str(place)] = sql_string(words)
+    comment = (
+        "A cost is a feature's points, less the fewest that it could get. The remainder names the reason."
+    )
+    chain.add("costs", comment, ["*", *columns])
+    ranked: dict[str, str] = {}
+    left = keys
+    for _ in range(min(count, _MOST_REASONS)):
+        top = chain.column("costliest")
+        chain.add("ranks", "", ["*", named(top, extreme("MAX", left))])
+        ranked[top] = case([(f"{top} >= {count}", lookup(f"{top} % {count}", words_at, "NULL"))])
+        left = [f"CASE WHEN {key} < {top} THEN {key} ELSE 0 END" for key in keys]
+    return ranked

@@ -34,7 +34,14 @@ class Vote(NamedTuple):
     endings: list[Ending]
 
 
-def add_vote(chain: Chain, program: Program, names: Mapping[str, str], required: Sequence[Feature]) -> Vote:
+def add_vote(
+    chain: Chain,
+    program: Program,
+    names: Mapping[str, str],
+    required: Sequence[Feature],
+    carried: Sequence[str] = (),
+) -> Vote:
+    """`carried` names earlier columns that later steps need."""
     overrides = _overrides(program, names, required)
     tests = [one_if(holds(rule.clauses, names)) for rule in program.rules]
     if len(tests) <= _RULE_COLUMNS:
@@ -44,10 +51,10 @@ def add_vote(chain: Chain, program: Program, names: Mapping[str, str], required:
         fired = [f"-- {rule.text}{NEW_LINE}  {test}" for rule, test in zip(program.rules, tests, strict=True)]
         columns = ["*"]
     comment = "1 where a rule fires, else 0. A float32 cut appears as the last double that rounds to it."
-    chain.add("rules", comment, [*overrides.values(), *columns])
+    chain.add("rules", comment, [*carried, *overrides.values(), *columns])
     labels = program.model.classes
     scores = list(chain.columns.claim_all(labels, lambda label: f"score_{short_words(label)}").values())
-    chain.add("scores", "", [", ".join(overrides), *map(named, scores, _scores(program, fired))])
+    chain.add("scores", "", [", ".join([*carried, *overrides]), *map(named, scores, _scores(program, fired))])
     if len(scores) > _PAIRED_CLASSES:
         chain.add("tops", "", ["*", named("top", extreme("MAX", scores))])
     return Vote(scores, list(_endings(program, scores, has_gap="gap" in overrides)))
