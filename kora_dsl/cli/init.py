@@ -28,6 +28,15 @@ _DATA_OPTIONS = {
     "decimal": "the decimal mark, where 1,234 could mean either thing",
     "sheet": "of a workbook",
 }
+_HINTS_HERE = {
+    r"[;,] or (declare the feature|if these are classes).*": "",
+    r"if it is a class, list the classes.*; else ": "",
+    r"(declare|list) the (columns|ones) to use.*": "correct the table, or write a spec by hand",
+    r"`rules normal`": "`--normal`",
+    r"(`columns\b.*)": r"\1 (here: --columns A,B,C)",
+    rf"(`(missing|{'|'.join(_DATA_OPTIONS)})\b.*)": r"\1 (here: --\2)",
+}
+_TALLY_NAMES = {"freq", "frequency", "count", "n"}
 # The ranges of C's narrow types, less one value that marks a gap.
 _NARROW_RANGES = ((0, 254), (-127, 127), (0, 65_534), (-32_767, 32_767))
 _NAME_LENGTH = 25
@@ -114,11 +123,14 @@ def _draft(spec: Classifier, arguments: Namespace) -> Draft:
     data = arguments.data
     if not (arguments.signals or data.is_dir() or file_format(data) is Format.WAV):
         notices: list[str] = []
-        found = draft(spec, data, notices.append)
-        if arguments.rows or not are_samples(found):
+        try:
+            found = draft(spec, data, notices.append)
+            if arguments.rows or not are_samples(found):
+                return found
+            notices.clear()
+        finally:
             for notice in notices:
                 console.notice(notice)
-            return found
         console.notice(
             "the rows look like a sensor's samples; `--rows` drafts a spec that takes each as a case"
         )
@@ -141,11 +153,9 @@ def _with_options_named(error: KoraError) -> KoraError:
     """There is no spec yet, so a hint keeps only the fixes that can be made here, and says how."""
     faults = []
     for fault in error.diagnostics:
-        hint = re.sub(
-            r"[;,:] (or )?(if [^,;]*, )?(declare the feature|list the classes|list them).*", "", fault.hint
-        )
-        if option := re.search(rf"`(missing|columns|{'|'.join(_DATA_OPTIONS)})\b", hint):
-            hint += f" (here: --{option[1]}{' A,B,C' * (option[1] == 'columns')})"
+        hint = fault.hint
+        for pattern, replacement in _HINTS_HERE.items():
+            hint = re.sub(pattern, replacement, hint)
         faults.append(fault._replace(span=None, hint=hint))
     error.diagnostics = tuple(faults)
     return error
@@ -226,6 +236,8 @@ def _feature_line(feature: Feature, column: Column, remark: str | None) -> str:
         if least <= low and high <= greatest and (np.floor(present) == present).all():
             feature = replace(feature, kind=Kind.INTEGER)
             narrow = [f"{first}..{last}" for first, last in _NARROW_RANGES if first <= low and high <= last]
+            if feature.name.lower() in _TALLY_NAMES and low >= 0:
+                remarks.append("if it counts rows, make it the `weight` instead")
             remarks += [f"`integer {bounds}` is smaller in C" for bounds in narrow[:1]]
         if code := likely_gap_code(present):
             remarks.append(advice := f"if {code} marks a gap, add `missing {{{code}}}`")

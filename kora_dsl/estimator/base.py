@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import logging
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import lru_cache
@@ -114,7 +114,7 @@ class KoraEstimator(BaseEstimator):  # type: ignore[misc]
         else:
             arrays = list(check_array(X, dtype=None, ensure_all_finite=False, estimator=self).T)
             names = list(map(str, range(len(arrays))))
-        is_numbered = set(names) == set(map(str, range(len(names))))  # as pandas names an array's columns
+        is_numbered = _are_numbered(names)
         if fitting:
             validate_data(self, np.empty((0, len(arrays))), y, skip_check_array=True)
             if not arrays or len(set(names)) < len(names):
@@ -134,7 +134,9 @@ class KoraEstimator(BaseEstimator):  # type: ignore[misc]
     def _decide(self, X: Any, keep_scores: bool = True) -> vote.Outcome:
         check_is_fitted(self)
         model, runner = self.model_.ir, self._runner()
-        table = read_rows(model, self._columns(X), runner.reporter.notice)
+        # A frame gives up its columns slowly, so the reader takes only those that the model needs.
+        is_named = hasattr(self, "feature_names_in_") and hasattr(X, "iloc") and not _are_numbered(X.columns)
+        table = read_rows(model, X if is_named else self._columns(X), runner.reporter.notice)
         outcome = vote.decide(model, table, runner, keep_scores=keep_scores)
         if self._guards_gaps and len(rows := np.flatnonzero(outcome.reasons == vote.Reason.GAP)):
             _object_to_gaps(model, table.take(rows), rows)
@@ -178,6 +180,11 @@ def _keywords(statements: str) -> frozenset[str]:
 @lru_cache(maxsize=16)
 def _parsed(text: str) -> ir.Classifier:
     return parse(text, "spec")
+
+
+def _are_numbered(names: Collection[Any]) -> bool:
+    """As pandas names an array's columns."""
+    return set(map(str, names)) == set(map(str, range(len(names))))
 
 
 def _object_to_gaps(model: ir.Classifier, table: Table, rows: NDArray[np.intp]) -> None:

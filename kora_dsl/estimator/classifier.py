@@ -118,15 +118,17 @@ class KoraClassifier(ClassifierMixin, KoraEstimator):  # type: ignore[misc]
     @available_if(_is_weighted)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """An answer that the points did not give has probability 1. With no answer, all classes are equal."""
-        outcome = self._decide(X)
-        shares = vote.probabilities(self.model_.ir, outcome)
+        outcome, order = self._decide(X), self._class_order()
+        shares, answers = vote.probabilities(self.model_.ir, outcome), outcome.decisions
         overruled = np.flatnonzero(np.isnan(shares[:, 0]))
-        shares[overruled] = np.arange(shares.shape[1]) == outcome.decisions[overruled, None]
+        shares[overruled] = np.arange(shares.shape[1]) == answers[overruled, None]
+        shares[overruled[answers[overruled] == vote.ABSTAIN]] = 1 / shares.shape[1]
         # The answer to a tie must be the argmax, also where a cut-off gives it to the second class.
-        rows, answers = np.arange(len(shares)), outcome.decisions
-        shares[rows, answers] *= 1 + 1e-15 * (answers != vote.ABSTAIN)
-        shares = shares[:, self._class_order()]
-        shares[~shares.any(axis=1)] = 1
+        tied = np.flatnonzero((outcome.margins == 0) & (outcome.reasons == vote.Reason.VOTE))
+        shares[tied, answers[tied]] = np.nextafter(shares[tied, answers[tied]], 1)
+        if order == list(range(shares.shape[1])):
+            return shares
+        shares = shares[:, order] + np.finfo(float).tiny  # the spec may declare classes that y lacks
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
     @property

@@ -93,7 +93,7 @@ def is_source(name: str) -> bool:
 
 
 def are_codes(values: Sequence[Value]) -> bool:
-    """Are they all like P01 and P02, or like hashes? Many of those are IDs, under any name."""
+    """Are they all like P01 and P02, or like hashes? Many of those may be IDs, under any name."""
     found = [_CODE.fullmatch(value) if isinstance(value, str) else None for value in values if value != ""]
     return all(found) and len({code[1] for code in found if code}) == 1
 
@@ -126,13 +126,7 @@ def role_of(words: list[str], kind: Kind, cells: Cells) -> str | None:
 
 def names_sources(words: list[str], cells: Cells) -> bool:
     source = source_named(words)
-    if source in (None, Source.PLACE):
-        return (
-            isinstance(cells, Coded)
-            and len(cells.values) > _MANY_CODES
-            and are_codes(cells.values[:_SAMPLED_VALUES])
-        )
-    return count_sources(words, cells) > 0
+    return source not in (None, Source.PLACE) and count_sources(words, cells) > 0
 
 
 def _is_counter(words: list[str]) -> bool:

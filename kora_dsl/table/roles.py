@@ -61,16 +61,22 @@ def _find_group(builder: TableBuilder, loosest: Source) -> str | None:
         source = identifiers.source_named(words)
         if name == builder.spec.id and source in (None, Source.PLACE):
             words, source = ["id"], Source.OTHER
+        if source is None and loosest is Source.PLACE and _starts_with_codes(builder, position):
+            source = Source.PLACE
         if source is None or source > loosest:
-            if not identifiers.are_codes(some_values(builder.grid.values(position), slice(_FIRST_ROWS))):
-                continue
-            words, source = [], Source.OTHER
+            continue
         with suppress(CellError):
             cells = as_coded(cells_of(builder.grid.column(position)))
             count, filled = identifiers.count_sources(words, cells), cells.count_filled()
             if 0 < count < filled and 2 * filled > builder.grid.rows and not _is_label(builder, cells):
                 found.append(((source, count), name, position))
+    if sum(not identifiers.is_source(name) for _, name, _ in found) > 1:  # several such are categories
+        found = [one for one in found if identifiers.is_source(one[1]) or one[1] == builder.spec.id]
     return _best(builder, found)
+
+
+def _starts_with_codes(builder: TableBuilder, position: int) -> bool:
+    return identifiers.are_codes(some_values(builder.grid.values(position), slice(_FIRST_ROWS)))
 
 
 def _is_label(builder: TableBuilder, cells: Coded) -> bool:

@@ -150,6 +150,12 @@ def test_init_proposes_a_group_and_makes_it_no_feature(kora, tmp_path, name):
     assert (spec.group, list(spec.feature_named)) == (name, ["x"])
 
 
+def test_init_proposes_a_lone_column_of_many_codes_as_the_group(kora, tmp_path):
+    codes = {"pump": [f"P{row // 2}" for row in range(ROWS)]}
+    assert starter(kora, tmp_path, BASE | codes)[0].group == "pump"
+    assert starter(kora, tmp_path, BASE | codes | {"part": codes["pump"]})[0].group is None
+
+
 def test_init_leaves_out_a_counter_that_stutters(kora, tmp_path):
     spec, notices = starter(kora, tmp_path, BASE | {"RECORD": [0, *range(ROWS - 1)]})
     assert list(spec.feature_named) == ["x"]

@@ -23,8 +23,6 @@ def with_column(name, values, statements=""):
         ("PatientID", [f"{number}x" for number in PAIRS], "features { x: number }"),
         ("subject", PAIRS, "ignore subject"),
         ("visit", PAIRS, "id visit"),
-        ("pump", [f"P{number:02}" for number in PAIRS], ""),
-        ("key", [f"{number * 977:032x}" for number in PAIRS], ""),
     ],
 )
 def test_an_id_whose_values_repeat_is_the_group(name, values, statements):
@@ -43,6 +41,7 @@ def test_an_id_whose_values_repeat_is_the_group(name, values, statements):
         ("purpose", [f"A4{number}" for number in range(10)]),
         ("patient_age", PAIRS[10:] + PAIRS[10:20]),
         ("member", [0, 1]),
+        ("diagnosis", [f"A{number}" for number in PAIRS]),
     ],
 )
 def test_kinds_and_measurements_stay_features(name, values):

@@ -164,10 +164,11 @@ def _split(
     """None if a row has too few or too many cells or is longer than a block, or a cell is of another type."""
     names = list(map(str, range(width)))
     gaps = spelling.GAP_WORDS | notation.gap_texts
+    use_threads = jobs != 1 and body.content.size > body.block_bytes
     try:
         return pyarrow.csv.read_csv(
             pa.BufferReader(body.content if body.content.size else b"\n"),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=body.block_bytes, use_threads=jobs != 1),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=body.block_bytes, use_threads=use_threads),
             pyarrow.csv.ParseOptions(
                 delimiter=body.separator,
                 newlines_in_values=body.may_span_lines,
