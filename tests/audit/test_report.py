@@ -110,7 +110,7 @@ def test_the_grade_plots_equal_a_plain_recount(report):
     page, rows = report(BY_HAND, patients(900)), as_rows(patients(900))
     plots = {text_of(plot[0]): plot[1:] for plot in page.root.iterfind(".//table[@class='grades']")}
     grade_of = {
-        "temp": lambda x: "under 34" if x < 34 else "at least 34 and at most 38" if x <= 38 else "over 38",
+        "temp": lambda x: "under 34" if x < 34 else "34 to 38" if x <= 38 else "over 38",
         "age": lambda x: "under 18" if x < 18 else "at least 18 and under 65" if x < 65 else "at least 65",
         "ward": lambda x: "(any other value)" if x == "north" else x,
         "pain": lambda x: "under some" if x == "none" else "at least some",

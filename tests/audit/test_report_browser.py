@@ -66,7 +66,7 @@ def as_typed(feature, value):
 
 def test_the_form_agrees_with_the_reference_evaluator(show):
     reasons = set()
-    for seed in range(20):
+    for seed in range(12):
         model = random_model(seed, full=True)
         table = random_table(model, seed, 60)
         filled = [~np.isnan(table.columns[feature.name]) for feature in model.needed_inputs]

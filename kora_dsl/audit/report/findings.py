@@ -161,7 +161,8 @@ def _retrained(
         found = replace(found, validation=evaluate_spec(spec, source, runner, by=by))
         if seen and len(model.rules) > len(spec.rules):
             is_small = len(seen.observations) * len(model.classes) <= _SMALL_TABLE
-            returns = resampled(spec, source, runner, DEFAULT_RESAMPLES if is_small else _FEW_RESAMPLES)
+            goalless = replace(spec, vote=replace(spec.vote, recall=(), cost=()))  # goals change no rule
+            returns = resampled(goalless, source, runner, DEFAULT_RESAMPLES if is_small else _FEW_RESAMPLES)
             found = replace(found, stability=_of_own_rules(returns, model))
         if seen and isinstance(model.method, KoraMethod | CoralMethod):
             spec, cases = cases_of(spec, source, runner)
