@@ -42,6 +42,8 @@ class Constraints(NamedTuple):
 class Scratch(NamedTuple):
     shapes: Bytes
     order: Integers
+    keys: Floats
+    buckets: Integers
     sums: Floats
     found: Floats
     chosen: Bytes
@@ -52,6 +54,8 @@ def new_scratch(axes: int, widest: int, slots: int) -> Scratch:
     return Scratch(
         np.empty(axes, np.uint8),
         np.empty(widest, np.int64),
+        np.empty(slots),
+        np.empty(3 * widest, np.int64),
         np.zeros((widest + 1, 3)),
         np.empty((axes, 4)),
         np.empty((2, slots), np.uint8),
@@ -93,7 +97,7 @@ def add_sides(
         for axis in range(len(shapes)):
             if shapes[axis] != CLOSED:
                 start, size = starts[axis], starts[axis + 1] - starts[axis] - 1
-                occupied = _accumulate(histograms[at], start, size, shapes[axis], scratch.order, scratch.sums)
+                occupied = _accumulate(histograms[at], start, size, shapes[axis], scratch)
                 layout = size, occupied, shapes[axis], constraints.tries[axis]
                 runs, best = _best_runs(scratch.sums, layout, goal, demand, best, found[axis])
                 best_axis = axis if runs[0][0] < runs[0][1] else best_axis
@@ -125,32 +129,47 @@ def add_sides(
 
 
 @helper
-def _accumulate(histogram: Floats, start: int, size: int, shape: int, order: Integers, sums: Floats) -> int:
+def _accumulate(histogram: Floats, start: int, size: int, shape: int, scratch: Scratch) -> int:
     """OUT: an axis's slots in `order`, and their running `sums`. Returns the count, less any empty names.
 
     Grades keep their order. Names with the highest own share come first, and those with no rows last.
     """
+    order, sums = scratch.order, scratch.sums
     for place in range(size + 1):
         order[place] = start + place
-    occupied = size
-    if shape == NAMES:
-        keys, stride = sums[1:, 0], size
-        for place in range(size):
-            own, foreign = histogram[REMAINING, start + place], histogram[FOREIGN, start + place]
-            weight = own + foreign + histogram[COVERED, start + place]
-            keys[place] = foreign / (own + foreign) if own > 0 else 2 + foreign / weight if weight else 4.0
-            occupied -= weight == 0
-        while stride > 1:  # Shell sort, since numba's own sorts take seconds to compile
-            stride = (stride + 1) // 3 if stride > 2 else 1
-            for end in range(stride, size):
-                place, slot, key = end, order[end], keys[end]
-                while place >= stride and keys[place - stride] > key:
-                    order[place], keys[place] = order[place - stride], keys[place - stride]
-                    place -= stride
-                order[place], keys[place] = slot, key
+    occupied = _sort_names(histogram, start, size, scratch) if shape == NAMES else size
+    own = covered = foreign = 0.0
     for place in range(size + 1):
-        for role in range(3):
-            sums[place + 1, role] = sums[place, role] + histogram[role, order[place]]
+        slot = np.uint64(order[place])
+        sums[place + 1, REMAINING] = own = own + histogram[REMAINING, slot]
+        sums[place + 1, COVERED] = covered = covered + histogram[COVERED, slot]
+        sums[place + 1, FOREIGN] = foreign = foreign + histogram[FOREIGN, slot]
+    return occupied
+
+
+@helper
+def _sort_names(histogram: Floats, start: int, size: int, scratch: Scratch) -> int:
+    """OUT: `order`, by a bucket sort that an insertion sort completes. Returns how many names have rows."""
+    order, keys, ends, occupied = scratch.order, scratch.keys, scratch.buckets, size
+    for bucket in range(3 * size + 2):
+        ends[bucket] = 0
+    for slot in range(start, start + size):
+        own, foreign = histogram[REMAINING, slot], histogram[FOREIGN, slot]
+        weight = own + foreign + histogram[COVERED, slot]
+        keys[slot] = size * (foreign / (own + foreign) if own > 0 else 1 + foreign / weight if weight else 3)
+        ends[np.uint64(keys[slot]) + np.uint64(1)] += 1
+        occupied -= weight == 0
+    for bucket in range(3 * size):
+        ends[bucket + 1] += ends[bucket]
+    for slot in range(start, start + size):
+        order[ends[np.uint64(keys[slot])]] = slot
+        ends[np.uint64(keys[slot])] += 1
+    for end in range(1, size):
+        place, slot = end, order[end]
+        while place and keys[order[place - 1]] > keys[slot]:
+            order[place] = order[place - 1]
+            place -= 1
+        order[place] = slot
     return occupied
 
 
