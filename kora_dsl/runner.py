@@ -63,7 +63,7 @@ class Runner:
     ) -> None:
         self.jobs = min(jobs or available_cores(), _MOST_THREADS)
         self._chunks_ahead = 2 * (executor_slots or self.jobs)
-        self.reporter = reporter or Reporter()
+        self.reporter = Reporter() if reporter is None else reporter
         self._executor = executor
 
     def map(

@@ -36,10 +36,10 @@ def cut_between(feature: Feature, below: float, above: float) -> str:
     # The gap to an infinity has no middle, so stay as near the finite value as its own size.
     low = below if below > -math.inf else max(-largest, min(above, 0) * 2 - 2)
     high = above if above < math.inf else min(largest, max(low, 0) * 2 + 2)
-    middle = _EXACT.multiply(_EXACT.add(Decimal(low), Decimal(high)), _HALF)
-    reach = _EXACT.multiply(_EXACT.subtract(Decimal(high), middle), _HALF)
+    middle = _EXACT.multiply(_EXACT.add(Decimal.from_float(low), Decimal.from_float(high)), _HALF)
+    reach = _EXACT.multiply(_EXACT.subtract(Decimal.from_float(high), middle), _HALF)
     for exponent in range(reach.adjusted() + 2, reach.adjusted() - 2, -1):
-        cut = middle.quantize(Decimal(1).scaleb(exponent), context=_EXACT)
+        cut = middle.quantize(_EXACT.scaleb(1, exponent), context=_EXACT)
         is_central = _EXACT.abs(_EXACT.subtract(cut, middle)) <= reach
         if is_central and below <= position(feature, text := _decimal_text(cut)) < above:
             return text

@@ -17,6 +17,8 @@ from kora_dsl.mining.grading_entropy import Floats, joined_edges, purest_edges, 
 from kora_dsl.mining.task import Task
 from kora_dsl.table.table import Column
 
+TRIES_OF_A_LEARNED_CUT = 8
+"""A cut that is placed with the labels in view has about this many independent tries at fitting them."""
 _CELLS_PER_CHUNK = 200_000
 _LABEL_BITS = 0xFFFF
 

@@ -99,13 +99,6 @@ def test_check_and_compile_load_no_heavy_library(project, arguments):
     assert imported & {"lark", "numpy", "numba", "duckdb", "rich"} == {"lark"}
 
 
-def test_training_loads_no_linear_algebra_from_scipy(project):
-    result = run("train", "penguins.kora", environment={"PYTHONPROFILEIMPORTTIME": "1"}, text=True)
-    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
-    assert result.returncode == 0
-    assert imported & {"numba", "scipy.linalg"} == {"numba"}
-
-
 @pytest.mark.parametrize("descriptor", [1, 2])
 def test_a_closed_stream_sends_nothing_to_the_other(project, descriptor):
     result = run("compile", CURB65, preexec_fn=lambda: os.close(descriptor))

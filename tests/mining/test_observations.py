@@ -4,18 +4,23 @@ import numpy as np
 import pytest
 
 import kora_dsl
+from benchmarks.patterns import KINDS, finds_pattern
 from kora_dsl.ir import Bound, Interval, OneOf
 from tests.coral.tables import take
 
-METHODS = "kora { length 1..2; support 5 }", "coral { }"
 SEEDS = range(3)
 
 
-@pytest.fixture(params=METHODS, ids=["kora", "coral"])
-def train(request):
+@pytest.fixture(params=["kora", "coral"])
+def method(request):
+    return request.param
+
+
+@pytest.fixture
+def train(method):
     def trained(data, statements="", options=""):
-        method = request.param.replace("{", "{ " + options + ";" * bool(options))
-        return kora_dsl.train(kora_dsl.parse(f"classifier t\ntarget y\n{statements}\nrules {method}"), data)
+        rules = f"rules {method} {{ {'support 5; ' * (method == 'kora')}length 1..2; {options} }}"
+        return kora_dsl.train(kora_dsl.parse(f"classifier t\ntarget y\n{statements}\n{rules}"), data)
 
     return trained
 
@@ -59,21 +64,10 @@ def test_groups_of_one_row_copies_and_large_weights_change_nothing(train, seed):
     assert learned(train(rows | {"w": np.full(300, 2500.5)}, "weight w")) == expected
 
 
-@pytest.mark.parametrize("kind", ["weighted", "pasted", "oversampled", "grouped"])
-def test_noise_gives_no_rule_however_it_is_repeated(train, kind):
-    def has_rules(seed):
-        rows, rng = measured(seed, strength=0), np.random.default_rng(seed)
-        if kind == "weighted":
-            return train(rows | {"w": rng.uniform(500, 5000, 300)}, "weight w").ir.rules
-        if kind == "grouped":
-            group = np.arange(300) % 30
-            alike = {name: rows[name][group] + rng.normal(0, 0.05, 300) for name in "abc"}
-            return train(alike | {"y": rows["y"][group], "g": group}, "group g").ir.rules
-        is_rare = np.arange(300) < 30
-        repeats = np.where(is_rare, 9, 1) if kind == "oversampled" else rng.integers(2, 6, 300)
-        return train(take(rows | {"y": is_rare}, np.arange(300).repeat(repeats))).ir.rules
-
-    assert sum(bool(has_rules(seed)) for seed in range(15)) <= 1
+@pytest.mark.parametrize("kind", KINDS)
+def test_noise_is_no_pattern_however_it_is_repeated_and_a_planted_one_is_found(method, kind):
+    assert sum(finds_pattern(method, kind, seed, strength=0) for seed in range(10)) == 0
+    assert sum(finds_pattern(method, kind, seed, strength=1) for seed in range(4)) == 4
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -87,7 +81,8 @@ def test_rules_test_a_computed_feature_and_never_an_input(train):
     model = train(measured(0), "features {\n a, b: number input\n c: number\n gap = a - b\n}")
     assert model.ir.used_names == {"gap"}
     new = measured(1)
-    assert np.mean(model.predict(new) == new["y"]) > 0.75
+    answers = np.array(model.predict(new))
+    assert np.sum(answers == new["y"]) > 0.85 * np.count_nonzero(answers) > 100
 
 
 def test_a_forbidden_pair_does_not_meet_through_a_formula(train):

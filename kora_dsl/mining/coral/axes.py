@@ -19,14 +19,12 @@ from numpy.typing import NDArray
 
 from kora_dsl.ir import Classifier, Condition, Entropy, Feature, IsMissing, IsSet, Kind, OneOf
 from kora_dsl.mining.cuts import run_condition
-from kora_dsl.mining.grading import grade_codes
+from kora_dsl.mining.grading import TRIES_OF_A_LEARNED_CUT, grade_codes
 from kora_dsl.table.table import Column, Table
 
 CLOSED, NAMES, RUNS, GRADES, RISING, FALLING = range(6)
 """The shapes of sides: none, sets of names, or runs of grades. From `GRADES` on there is no test for gaps,
 and the last two must reach the top or the bottom."""
-# A cut that was placed with the labels in view has had about this many independent tries at fitting them.
-_TRIES_OF_A_LEARNED_CUT = 8
 
 
 class Side(NamedTuple):
@@ -121,6 +119,6 @@ class Axes(list[Axis]):
 def _axes_of(feature: Feature, spec: Classifier, cuts: tuple[str, ...], column: Column) -> Iterator[Axis]:
     if cuts or feature.kind is Kind.FLAG or (feature.kind.is_ordered and math.isnan(column.min())):
         learned = feature.kind.is_numeric and isinstance(spec.policy_for(feature), Entropy | None)
-        yield Axis(feature, cuts, max(1, len(cuts), learned * _TRIES_OF_A_LEARNED_CUT))
+        yield Axis(feature, cuts, max(1, len(cuts), learned * TRIES_OF_A_LEARNED_CUT))
     if feature.kind is Kind.NOMINAL or feature.special:
         yield Axis(feature, (), 1, feature.special or feature.values)
