@@ -1,4 +1,4 @@
-"""Sends Ctrl-C or SIGTERM to each command, and to the estimator, at random moments. It exits with 1 on a fault.
+"""Sends Ctrl-C or SIGTERM to each command and to the estimator at random moments. A fault gives status 1.
 
 A run must end soon, with no crash or traceback, and leave either all of the earlier files or all of the new.
 """

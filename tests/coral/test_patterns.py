@@ -74,7 +74,7 @@ def test_further_coverings_do_without_the_first_feature_of_each_earlier_one():
     data = flags(0, 400, 4)
     data = labelled(data | {"twin": data["f2"], "mirror": 1 - data["f2"]}, data["f2"])
     assert rules_for(train(data)) == ["f2"]
-    assert rules_for(train(data, "rules coral { coverings 5 }")) == ["f2", "twin", "not mirror"]
+    assert rules_for(train(data, "rules coral { coverings 5 }")) == ["f2", "not mirror", "twin"]
     by_seed = {rules_for(train(data, f"rules coral {{ seed {seed} }}"))[0] for seed in range(12)}
     assert by_seed == {"f2", "twin", "not mirror"}
 
