@@ -85,9 +85,8 @@ def _is_label(builder: TableBuilder, cells: Coded) -> bool:
         return False
     changes = np.flatnonzero(np.diff(cells.codes, prepend=-2) | np.diff(labels, prepend=-2))
     groups = group_codes(cells._replace(codes=cells.codes[changes]), builder.notation, gaps_allowed=True)
-    return len(np.unique(groups.astype(np.int64) << 32 | labels[changes] + 1)) == len(
-        np.unique(labels[changes])
-    )
+    pairs = set(zip(groups.tolist(), labels[changes].tolist(), strict=True))
+    return len(pairs) == len({label for _, label in pairs})
 
 
 def is_clock(words: list[str]) -> bool:

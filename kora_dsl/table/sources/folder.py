@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +22,8 @@ SUBFOLDER, SUBJECT = "folder", "subject"
 """Columns made from the files' paths, unless the files have columns of these names."""
 
 _DATA_FILE = re.compile(
-    r"(?!readme|licen[cs]e|notes\.|~\$).*\.(csv|tsv|tab|txt|dat|data|log|parquet|xlsx?|ods|jsonl?|ndjson|arff|wav)"
-    r"(\.gz|\.bz2|\.xz)?",
+    r"(?!readme|licen[cs]e|notes\.|~\$).*\."
+    r"(csv|tsv|tab|txt|dat|data|log|parquet|feather|xlsx?|ods|jsonl?|ndjson|arff|wav)(\.gz|\.bz2|\.xz|\.zip)?",
     re.IGNORECASE,
 )
 
@@ -52,20 +52,13 @@ def folder_grid(folder: FilePath, request: Request, open_file: Callable[[Path, R
         grid = open_file(Path(folder, path), request)
         for name, cells in _file_columns(grid, request).items():
             columns.setdefault(name, []).append(cells)
-        grids.append(grid._replace(column=list().__getitem__, parsed={}))  # noqa: C408
+        grids.append(grid._replace(column=[].__getitem__, parsed={}))  # without its cells, to free them
         sizes.append(grid.rows)
         if grid.rate != grids[0].rate:
             problem = f"{grid.name} has another sample rate or format than {grids[0].name}"
             raise KoraError(problem, hint="save all recordings at one rate")
-    for name in request.names:
-        if name in columns and len(columns[name]) < len(files) and name not in spec.ignore:
-            for grid in grids:
-                grid.header.require([name], grid.header.locate(request.names))
+    _require_in_every_file(request, grids, {name: len(parts) for name, parts in columns.items()})
     joined = {name: _joined(columns.pop(name)) for name in list(columns) if len(columns[name]) == len(files)}
-    if not joined and not spec.signals:
-        usual = max(columns, key=lambda name: len(columns[name]), default="")
-        odd = next((grid for grid in grids if usual not in grid.header.names), grids[0])
-        raise KoraError(f'no column "{usual}" in {odd.name}', hint="keep only recordings in the folder")
     ends = np.cumsum(sizes)
 
     def for_each_file(texts: Sequence[str]) -> Coded:
@@ -90,6 +83,18 @@ def folder_grid(folder: FilePath, request: Request, open_file: Callable[[Path, R
     return Grid(header, sum(sizes), list(joined.values()).__getitem__, place, rate=grids[0].rate, files=names)
 
 
+def _require_in_every_file(request: Request, grids: Sequence[Grid], counts: Mapping[str, int]) -> None:
+    """Name a file that lacks a column that others have, and that is needed."""
+    spec = request.spec
+    needed = [signal.column for signal in (spec.needed_signals if spec.is_model else spec.signals)]
+    needed += role_columns(spec) if request.labelled else []
+    if not spec.signals and counts:  # a draft needs at least one
+        needed.append(max(counts, key=counts.__getitem__))
+    for name in needed:
+        for grid in grids if 0 < counts.get(name, 0) < len(grids) else ():
+            grid.header.require([name], grid.header.locate([*request.names, name]))
+
+
 def _file_columns(grid: Grid, request: Request) -> dict[str, Cells]:
     """By the spec's name for each, if it has one."""
     spec = request.spec
@@ -103,11 +108,8 @@ def _file_columns(grid: Grid, request: Request) -> dict[str, Cells]:
         if grid.header.names.count(written := grid.header.names[position]) > 1 and name in request.names:
             raise grid.header.duplicate_error(written)
         try:
-            columns[name] = (
-                cells_of(grid.column(position))
-                if name in texts
-                else cells_of(grid.values(position), notation)
-            )
+            column = grid.column(position) if name in texts else grid.values(position)
+            columns[name] = cells_of(column, None if name in texts else notation)
         except CellError as fault:
             if name in request.names:
                 place = f'{grid.name}, {grid.place(fault.row)}, column "{name}"'

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kora_dsl.ir import Classifier
 from kora_dsl.table.sources.header import Header, folded
+
+if TYPE_CHECKING:
+    from kora_dsl.table.cells import Coded
 
 
 class Request(NamedTuple):
@@ -44,8 +47,8 @@ class Grid(NamedTuple):
     is_workbook: bool = False
     rate: float | None = None
     """Rows in a second, if the file states that."""
-    files: Any = None
-    """For a folder: each row's file, as `Coded` cells."""
+    files: Coded | None = None
+    """For a folder: each row's file."""
     parsed: Mapping[int, Any] = {}
     """The columns of text that the reader has as numbers already. Their text takes longer to get."""
 

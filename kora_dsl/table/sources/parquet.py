@@ -64,7 +64,7 @@ def _explaining(name: str, kind: str) -> Iterator[None]:
         yield
     except KoraError:
         raise
-    except (pa.ArrowException, OSError, ValueError, LookupError) as error:
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
         cause = str(error).partition("\n")[0]
         raise KoraError(
             f"cannot read {name} as {kind}: {cause}", hint="is it damaged or cut short?"
