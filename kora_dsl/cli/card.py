@@ -43,7 +43,7 @@ def card_text(model: Classifier) -> str:
     needed = (*model.needed_inputs, *model.needed_computed)
     defined = [(f.name, text) for f in needed if (text := wording.definition(model, f))]
     if defined:
-        tables.insert(0, console.format_table([("Feature", "is"), *defined], "<<"))
+        tables.insert(0, console.format_table([("Feature", "what it is"), *defined], "<<"))
     return "\n\n".join([printable(f"The card of {model.name}") + "\n" + "\n".join(steps), *tables])
 
 
