@@ -10,8 +10,8 @@ from statistics import fmean
 import numpy as np
 
 from kora_dsl import ir, limits
-from kora_dsl.audit.held_out import Cases, Split, Windows, cases_of
-from kora_dsl.audit.metrics import Basis, Figures, measure
+from kora_dsl.audit.held_out import Cases, Split, Windows, cases_of, with_smooth
+from kora_dsl.audit.metrics import Basis, Figures, basis_of_folds, measure
 from kora_dsl.audit.origin import Origin, recognise
 from kora_dsl.audit.predictions import pooled
 from kora_dsl.audit.smoothing import Smoothing, smoothings
@@ -29,6 +29,7 @@ from kora_dsl.table.table import Table
 DEFAULT_FOLDS = 5
 _ENOUGH_PREDICTIONS = 2000  # a smaller table is split again, to even out the luck of one split
 _MOST_REPEATS = 5
+_COMPARED_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def evaluate_model(
     """`table` is as `read_rows` gives it, and `by` names one of its `extra` columns."""
     _, cases = cases_of(model, table, runner)
     origin, every_row = recognise(model, cases.table), np.ones(len(cases.observations))
-    basis = Basis.NEW_ROWS if origin in (Origin.NEW, None) else Basis.TRAINING_ROWS
+    basis = Basis(is_held_out=origin in (Origin.NEW, None))
     parts = parts_by(model, cases.table, by) if by else None
     result = _judge(model, cases, [[(model, Fold(0 * every_row, every_row))]], basis, parts, runner)
     return replace(result, origin=origin or Origin.NEW, may_be_old=origin is None)
@@ -93,9 +94,11 @@ def evaluate_spec(
     shares = [cases.training_shares(fold) for split in splits for fold in split]
     unlearned = sorted({code for part in shares for code in _unlearned(spec, observations, part)})
     trials = [(_without_goals(spec, _unlearned(spec, observations, part)), part) for part in shares]
-    models = iter(train_parts("Cross-validating", observations, trials, runner))
-    trained = [[(next(models), fold) for fold in split] for split in splits]
-    result = _judge(spec, cases, trained, Basis.NEW_ROWS if latest else Basis.FOLDS, parts, runner)
+    models = train_parts("Cross-validating", observations, trials, runner)
+    in_turn = iter(models)
+    trained = [[(next(in_turn), fold) for fold in split] for split in splits]
+    basis = Basis(is_held_out=True) if latest else _basis(models, observations, runner)
+    result = _judge(spec, cases, trained, basis, parts, runner)
     if unlearned:
         caution = (
             f"{_lies_together(spec, observations, unlearned)}, so the model that tests it never learns it"
@@ -165,6 +168,14 @@ def _judge(
         subgroups=tuple(subgroups(classifier, cases.table, parts, predictions, basis)) if parts else (),
         smoothings=smoothings(cases, splits, runner) if isinstance(cases, Windows) else (),
         cautions=tuple(_cautions(classifier, figures, cases.observations, len(splits[0]))),
+    )
+
+
+def _basis(models: Sequence[ir.Classifier], observations: Observations, runner: Runner) -> Basis:
+    rows = observations.sample(_COMPARED_ROWS)
+    every_row = Fold(np.zeros(len(rows)), np.ones(len(rows)))
+    return basis_of_folds(
+        Cases(rows.table, rows).test([(with_smooth(m, 1), every_row) for m in models], runner)
     )
 
 
@@ -255,7 +266,7 @@ def _split_words(spec: ir.Classifier, cases: Cases, latest: float | None) -> str
     )
     if copies > 0 and (tally is not None or table.weights is None):
         return f"Split at random, with {copies:,} copies kept in the folds of the rows that they repeat."
-    return "Split at random, with each class spread evenly."
+    return "Split at random, with each class spread evenly." if spec.target else "Split at random."
 
 
 def _cautions(classifier: ir.Classifier, figures: Figures, rows: Observations, folds: int) -> Iterator[str]:

@@ -33,9 +33,10 @@ class Cases:
 
     def _test(self, model: Classifier, shares: Floats, runner: Runner) -> Predictions:
         observations, rows = self.observations, np.flatnonzero(shares)
-        rows = rows[observations.rows[rows].argsort()]
-        table = observations.table if shares.all() else observations.table.take(observations.rows[rows])
+        in_table = np.flatnonzero(observations.in_table_order(shares))
+        table = observations.table if shares.all() else observations.table.take(in_table)
         outcome = vote.decide(model, with_features(model, table), runner)
+        outcome = outcome.take(np.searchsorted(in_table, observations.rows[rows]))
         return predictions_of(model, outcome, observations, rows, shares[rows])
 
 

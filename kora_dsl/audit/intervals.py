@@ -14,6 +14,7 @@ Interval = tuple[float, float]
 
 _Z = NormalDist().inv_cdf(0.975)
 _STUDENT_SERIES = (_Z, 2.372, 2.823, 2.556, 1.590)  # Student's quantile, in powers of 1 / degrees of freedom
+_SHARED_ROWS, _LUCK = 0.25, 2.0  # set by simulation: see benchmarks/evidence.py
 _NO_VARIANCE = 1e-24
 
 
@@ -25,23 +26,26 @@ def wilson_interval(share: float, observations: float) -> Interval:
     return max(0.0, min(share, centre - reach)), min(1.0, max(share, centre + reach))
 
 
-def share_interval(rows: Observations, holds: Floats, cross_validated: bool = False) -> Interval:
+def share_interval(rows: Observations, holds: Floats, luck: float | None = None) -> Interval:
     """For the weighted share of the rows for which `holds` is 1."""
     share = min(1.0, float(np.average(holds, weights=rows.weights)))
-    return interval(rows, share, (holds - share) / rows.weights.sum(), rows.effective_size(), cross_validated)
+    return interval(rows, share, (holds - share) / rows.weights.sum(), rows.effective_size(), luck)
 
 
 def interval(
-    rows: Observations, figure: float, influences: Floats, size: float, cross_validated: bool
+    rows: Observations, figure: float, influences: Floats, size: float, luck: float | None
 ) -> Interval:
     """Wilson's interval, for as many independent rows as would give the figure's variance.
 
     An influence is how far a unit of the row's weight moves the figure. `size` serves where none does.
+    In cross-validation, `luck` is the variance of the figure between the folds' models on the same rows.
     """
     independent = float((np.square(rows.weights * influences) / rows.counts).sum())
     factors = (factor * (_student(freedom) / _Z) ** 2 for factor, freedom in rows.clustering(influences))
-    # Each row also trains the other folds' models, which adds as much variance again.
-    variance = independent * (max([1.0, *factors]) + cross_validated)
+    variance = independent * max([1.0, *factors])
+    if luck is not None:
+        # Each row also trains the other folds' models; and the final model is one more draw like theirs.
+        variance += _SHARED_ROWS * independent + _LUCK * luck
     if variance > _NO_VARIANCE and 0 < figure < 1:
         size = figure * (1 - figure) / variance
     return wilson_interval(figure, size)

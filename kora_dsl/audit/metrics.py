@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 from statistics import fmean
 from typing import NamedTuple
 
@@ -25,12 +24,13 @@ _SETTLED = np.iinfo(np.int32).max
 """The margin of a row that an `always` rule decides: no threshold takes it away."""
 
 
-class Basis(Enum):
+class Basis(NamedTuple):
     """What the rows are to the models that decided them."""
 
-    TRAINING_ROWS = auto()
-    NEW_ROWS = auto()
-    FOLDS = auto()
+    is_held_out: bool
+    accuracy_luck: float | None = None
+    area_luck: float | None = None
+    """For folds: each figure's variance between their models, on the same rows."""
 
 
 @dataclass(frozen=True)
@@ -125,19 +125,22 @@ def measure(classifier: ir.Classifier, predictions: Predictions, basis: Basis) -
         _class_figures(label, code, confusion, rankings[code]) for code, label in enumerate(names)
     )
     area = fmean(ranking.area for ranking in known) if known else None
-    is_held_out, is_folds = basis is not Basis.TRAINING_ROWS, basis is Basis.FOLDS
+    is_held_out, luck = basis.is_held_out, basis.accuracy_luck
     area_interval = alarms = alarms_interval = None
     if is_held_out and area is not None:
         sizes = np.bincount(rows.labels, rows.evidence())
-        area_interval = interval(rows, area, influences / len(known), sizes[sizes > 0].min(), is_folds)
+        area_interval = interval(rows, area, influences / len(known), sizes[sizes > 0].min(), basis.area_luck)
     if positive is not None and len(others := np.flatnonzero(rows.labels != positive)):
         alarms = float(confusion[1 - positive, positive] / totals[1 - positive])
         is_alarm = 1.0 * (predictions.decisions[others] == positive)
-        alarms_interval = share_interval(rows.take(others), is_alarm, is_folds) if is_held_out else None
+        alarms_interval = (
+            share_interval(rows.take(others), is_alarm, None if luck is None else 0) if is_held_out else None
+        )
+    has_cutoff = classifier.vote.cutoff or isinstance(classifier.method, ir.ScorecardMethod | ir.NormalMethod)
     is_right = 1.0 * (predictions.decisions == rows.labels)
     return Figures(
         accuracy=min(1.0, float(confusion.trace() / total)),
-        accuracy_interval=share_interval(rows, is_right, is_folds) if is_held_out else None,
+        accuracy_interval=share_interval(rows, is_right, luck) if is_held_out else None,
         balanced_accuracy=fmean(figures.recall for figures in classes if figures.recall is not None),
         abstained=float(confusion[:, -1].sum() / total),
         majority_class=names[totals.argmax()],
@@ -150,10 +153,21 @@ def measure(classifier: ir.Classifier, predictions: Predictions, basis: Basis) -
         false_alarms_interval=alarms_interval,
         classes=classes,
         confusion=tuple(map(tuple, confusion.tolist())),
-        thresholds=() if classifier.vote.cutoff else _trades(predictions, classifier.threshold),
+        thresholds=() if has_cutoff else _trades(predictions, classifier.threshold),
         cutoffs=() if positive is None else _cutoffs(classifier, predictions, positive),
         **vars(calibration_of(predictions, positive, is_held_out)),
     )
+
+
+def basis_of_folds(parts: Sequence[Predictions]) -> Basis:
+    """Each part is what one fold's model says of the same rows."""
+
+    def area(part: Predictions) -> float:
+        codes = range(part.scores.shape[1] if part.scores.shape[1] > 2 else 1)
+        return fmean([ranking.area for code in codes if (ranking := _ranking(part, code, None))] or [0])
+
+    accuracies = [np.average(part.decisions == part.labels, weights=part.weights) for part in parts]
+    return Basis(True, float(np.var(accuracies, ddof=1)), float(np.var(list(map(area, parts)), ddof=1)))
 
 
 def _class_figures(label: str, code: int, confusion: Floats, ranking: _Ranking | None) -> ClassFigures:

@@ -57,10 +57,13 @@ def stability(model: ir.Classifier, others: Sequence[ir.Classifier], table: Tabl
     own, returns = list(_effects(model, table)), np.zeros(len(model.rules), np.intp)
     for other in others:
         theirs = list(_effects(other, table, {features for features, _, _ in own}))
-        returns += [
-            any(f == features and (r @ rows) * np.sign(p @ points) >= _ALIKE for f, r, p in theirs)
-            for features, rows, points in own
-        ]
+        returns += np.array(
+            [
+                any(f == features and (r @ rows) * np.sign(p @ points) >= _ALIKE for f, r, p in theirs)
+                for features, rows, points in own
+            ],
+            np.intp,
+        )
     return Stability(
         model,
         len(others),

@@ -9,7 +9,7 @@ from pathlib import Path
 from kora_dsl.audit.drift import Drift, drift
 from kora_dsl.audit.figure_text import percent
 from kora_dsl.cli import console
-from kora_dsl.diagnostics import counted, name_list, printable
+from kora_dsl.diagnostics import KoraError, counted, name_list, printable
 from kora_dsl.ir import Classifier
 from kora_dsl.runner import Runner
 from kora_dsl.table.reading import read_rows
@@ -27,7 +27,13 @@ def run(arguments: Namespace) -> int:
     from kora_dsl.cli.progress import ConsoleReporter
 
     model = console.load_model(arguments.model)
-    table = read_rows(model, arguments.data, console.notice, every_feature=True)
+    try:
+        table = read_rows(model, arguments.data, console.notice, every_feature=True)
+    except KoraError:
+        console.notice(
+            "the model cannot read these rows; if their units or format changed, that is drift too"
+        )
+        raise
     found = drift(model, table, Runner(reporter=ConsoleReporter()))
     if arguments.json:
         head = {"classifier": model.name, "rows": found.rows, "drift": found.has_drifted}

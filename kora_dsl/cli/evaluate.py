@@ -92,6 +92,8 @@ def _test_spec(given: Classifier, arguments: Namespace) -> int:
         for value in values[setting]:
             vary(given, value)  # refuse before a long read
     source, extra = arguments.data or data_path(given, arguments.file), _text_columns(given, arguments)
+    if Path(source).is_dir() and not (given.group or given.recording):
+        extra.append("recording")  # the names of the files
     spec, table = read_training(given, source, console.notice, arguments.jobs, extra=extra)
     if spec.group != given.group:  # only now is it known which column names the groups
         extra = _text_columns(spec, arguments)

@@ -144,19 +144,25 @@ def _calibration_table(figures: Figures) -> str:
     for band in figures.calibration:
         spread = percent_range(band.interval) if band.interval else "-"
         shares = percent(band.predicted), percent(band.observed)
-        rows.append((percent_range((band.low, band.high)), amount(band.rows), *shares, spread))
+        ends = " to ".join(dict.fromkeys(map(percent, (band.low, band.high))))
+        rows.append((ends, amount(band.rows), *shares, spread))
     return _titled(f"Calibration of {figures.positive_class or 'the likeliest class'}", rows)
 
 
 def _cutoff_table(classifier: ir.Classifier, figures: Figures) -> str:
     in_use = classifier.vote.cutoff[1] if classifier.is_model and classifier.vote.cutoff else None
+    is_normal = isinstance(classifier.method, ir.NormalMethod)
+    scores = (
+        "score" if classifier.is_model else "points past the model's own" if is_normal else "lead in points"
+    )
     rows: list[Row] = [
-        ("score" if classifier.is_model else "lead", "risk", "sensitivity", "specificity", "precision")
+        (scores, "risk", "sensitivity", "false alarms" if is_normal else "specificity", "precision")
     ]
     for one in figures.cutoffs:
         score = "-" if one.score is None else f"{one.score}{' (in use)' * (one.score == in_use)}"
+        spared = 1 - one.specificity if is_normal and one.specificity is not None else one.specificity
         precision = None if one.sensitivity is None else one.precision
-        rows.append((score, *map(percent, (one.risk, one.sensitivity, one.specificity, precision))))
+        rows.append((score, *map(percent, (one.risk, one.sensitivity, spared, precision))))
     return _titled(f"Answering {figures.positive_class} at each cut-off or above", rows)
 
 

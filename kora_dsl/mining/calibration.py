@@ -34,7 +34,10 @@ def may_be_overconfident(model: ir.Classifier, task: Task) -> bool:
     together = np.square(np.bincount(rows.clusters * len(model.classes) + rows.labels, deviations)).sum()
     is_alike = together > _DEPENDENT * (deviations * deviations / rows.counts).sum()
     apart = replace(rows, groups=None, stretches=None)
-    return bool(is_alike or apart.effective_size() > _DEPENDENT * rows.effective_size())
+    return bool(
+        is_alike
+        or apart.effective_size() > _DEPENDENT * replace(rows, most_design_effect=np.inf).effective_size()
+    )
 
 
 def calibrated(

@@ -80,15 +80,15 @@ def _mine(task: Task) -> Mined:
         seen = make_task(*for_mining(spec, task.table), task.runner)
     assert spec.method is not None
     package = "weighted" if isinstance(spec.method, ir.WeightedMethod) else spec.method.keyword
-    seen = replace(seen, spec=_testable(seen.spec))
+    seen = replace(seen, spec=testable(seen.spec))
     mined: Mined = import_module(f"kora_dsl.mining.{package}.miner").mine(seen)
     if spec.vote.unfamiliar:
-        whole = replace(task, spec=_testable(spec))
+        whole = replace(task, spec=testable(spec))
         mined = import_module("kora_dsl.mining.normal.unfamiliar").with_unfamiliar(whole, mined)
     return mined
 
 
-def _testable(spec: ir.Classifier) -> ir.Classifier:
+def testable(spec: ir.Classifier) -> ir.Classifier:
     """To a miner, a computed feature is a column like any other, and an input is not there."""
     if not any(feature.formula or feature.input_only for feature in spec.features):
         return spec

@@ -18,6 +18,7 @@ from kora_dsl.table.table import Table
 from kora_dsl.vote import Outcome, confusion, decide
 
 _MOST_CANDIDATES = 60
+_NEARER = 3
 
 
 class _Trial(NamedTuple):
@@ -133,7 +134,12 @@ def _offset_for_recall(
             f'"{label}" has too few independent rows to show a recall of {share:.1%}: '
             f"it has {size:.0f}, and that takes {np.ceil(share / (1 - share) - 1e-9):.0f}"
         )
-    offset = least(recall.expected, share * (size + 1) / size, least(recall.in_training, share, -reach))
+    target, lowest = share * (size + 1) / size, least(recall.in_training, share, -reach)
+    offset = least(recall.expected, target, lowest)
+    # Recall moves in steps. One that nearly does is better than one far above, and the mean still does.
+    below, above = (recall.expected({**others, label: offset + step}) for step in (-1, 0))
+    if offset > lowest and _NEARER * (target - below) < above - target:
+        offset = least(recall.expected, below, lowest)
 
     def false_alarms(offset: int) -> float:
         return _false_alarms(trials, recall.code, {**others, label: offset})

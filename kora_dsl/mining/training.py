@@ -73,19 +73,22 @@ def recorded(model: ir.Classifier, given: ir.Classifier, task: Task, table: Tabl
 
 def learn(task: Task) -> ir.Classifier:
     """A model that decides as that of `train_table` does, without its `covers` and its `trained` block."""
-    spec, model = task.spec, fit(task)
-    has_goals, is_doubtful = bool(spec.vote.recall or spec.vote.cost), may_be_overconfident(model, task)
-    if has_goals or is_doubtful:
-        folds = fold_models(task, whole=has_goals)
-        if is_doubtful:
-            model, folds = calibrated(model, folds, task)
-        if has_goals:
-            model = set_operating_point(model, folds, task)
-    if spec.signals:
+    model = adjusted(fit(task), task)
+    if task.spec.signals:
         from kora_dsl.signals.training import finished
 
-        model = finished(model, spec, task.table)
+        model = finished(model, task.spec, task.table)
     return model
+
+
+def adjusted(model: ir.Classifier, task: Task) -> ir.Classifier:
+    """With what only held-out rows can set: probabilities for new groups, and the vote's goals."""
+    has_goals = bool(task.spec.vote.recall or task.spec.vote.cost)
+    is_doubtful = may_be_overconfident(model, task)
+    folds = fold_models(task, whole=has_goals) if has_goals or is_doubtful else []
+    if is_doubtful:
+        model, folds = calibrated(model, folds, task)
+    return set_operating_point(model, folds, task) if has_goals else model
 
 
 def _with_what_was_given(record: ir.Trained, spec: ir.Classifier, model: ir.Classifier) -> ir.Trained:
@@ -107,6 +110,7 @@ def _with_what_was_given(record: ir.Trained, spec: ir.Classifier, model: ir.Clas
 
 def _worth(model: ir.Classifier, rows: Observations) -> float:
     """How many independent rows these are worth, going by their classes and by where the rules fire."""
+    rows = replace(rows, most_design_effect=np.inf)
     if rows.clusters is None or not model.rules:
         return rows.effective_size()
     table = with_features(model, rows.table)

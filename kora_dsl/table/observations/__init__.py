@@ -7,6 +7,7 @@ cluster, which is a group or a stretch of time, depend on each other. Nothing he
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -15,11 +16,16 @@ from numpy.typing import NDArray
 
 from kora_dsl.runner import Runner
 from kora_dsl.table.fingerprint import Hashes, feature_sums, scramble
+from kora_dsl.table.observations.contrasts import has_contrast
 from kora_dsl.table.observations.copies import Codes, Floats, Indices, draws_among, weights_are_counts
 from kora_dsl.table.table import Table
 
+__all__ = ["Codes", "Floats", "Fold", "Indices", "Observations", "observe"]
+
 _STRETCHES = 30
 _STRETCHES_JOINED = 3  # to measure their spread, since neighbours are still alike
+_ENOUGH_EVIDENCE = 300  # in independent rows: what a miner needs to prove a moderate pattern
+_CONTRASTED_ROWS = 5000
 _HEAVIEST = 1e12  # in observations; past this, float sums would lose every other row
 _MOST_DRAWS = 1e9
 _MOST_DEALT = 200_000  # beyond one for each row; more draws than this are dealt in bundles
@@ -52,6 +58,8 @@ class Observations:
     """The weight in the source, summed over copies, that became 1."""
     of_source: Indices | None = None
     """For each row of the source, the distinct row that it is, or -1 if it weighs 0. A part has none."""
+    most_design_effect: float = math.inf
+    """Finite where the classes differ within clusters, which is evidence however few those are."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -112,7 +120,8 @@ class Observations:
         if (clusters := self.clusters) is not None:
             totals = np.zeros((clusters.max() + 1, len(shares)))
             np.add.at(totals, (clusters, self.labels), weights)
-            variance = max(variance, np.square(totals - totals.sum(axis=1, keepdims=True) * shares).sum())
+            between = np.square(totals - totals.sum(axis=1, keepdims=True) * shares).sum()
+            variance = max(variance, min(between, variance * self.most_design_effect))
         return float(variance / spreads.sum())
 
     def clustering(self, values: Floats) -> list[tuple[float, float]]:
@@ -305,9 +314,22 @@ def _with_own_table(observations: Observations) -> Observations:
         table, rows = table.take(np.sort(rows)), _places(rows)
     own = replace(observations, table=table, rows=rows)
     labels, is_even = own.in_table_order(own.labels), (weights == 1).all()
-    return replace(
-        own, table=replace(table, labels=labels, weights=None if is_even else own.in_table_order(weights))
-    )
+    table = replace(table, labels=labels, weights=None if is_even else own.in_table_order(weights))
+    return _with_contrasts(replace(own, table=table, most_design_effect=math.inf))
+
+
+def _with_contrasts(rows: Observations) -> Observations:
+    """A few clusters that differ in their classes are worth few rows, unless a pattern shows within them."""
+    if rows.clusters is None or not rows.table.columns or np.ptp(rows.labels) == 0:
+        return rows
+    apart = replace(rows, groups=None, stretches=None).effective_size()
+    if rows.effective_size() >= min(_ENOUGH_EVIDENCE, apart / 2):
+        return rows
+    some = slice(_CONTRASTED_ROWS)
+    sample = rows.rows[some], rows.labels[some], rows.weights[some], rows.counts[some], rows.clusters[some]
+    if not has_contrast(rows.table.columns.values(), *sample):
+        return rows
+    return replace(rows, most_design_effect=max(1.0, apart / _ENOUGH_EVIDENCE))
 
 
 def _typical(weights: Floats) -> float:

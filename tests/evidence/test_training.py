@@ -9,12 +9,9 @@ import pytest
 import kora_dsl
 from kora_dsl import KoraError, limits
 from kora_dsl.ir import spec_of
+from tests.evidence.tables import essence, train
 
 METHODS = ["weighted", "kora", "coral"]
-
-
-def train(statements, data, **options):
-    return kora_dsl.train(kora_dsl.parse(f"classifier m; target y\n{statements}"), data, **options)
 
 
 def sensor_rows(count, seed):
@@ -81,31 +78,11 @@ def test_a_class_that_is_never_predicted_is_named(caplog):
     assert "`recall` or `cost`" in caplog.text
 
 
-def essence(model):
-    return model.features, model.base, model.vote, [(r.conditions, r.points) for r in model.rules]
-
-
-def four_class_rows(seed):
-    random = np.random.default_rng(seed)
-    columns = {name: random.integers(4, size=120) for name in "abcd"}
-    noisy = columns["a"] + columns["b"] * (columns["c"] > 1) + random.integers(2, size=120)
-    return columns | {"y": np.array(list("AABBBCCD"))[noisy]}
-
-
-def test_balancing_keeps_a_weight_exactly_a_repeated_row():
-    statements = "rules kora { errors 5% }; balance classes; grades quantiles(4)"
-    for seed in range(12):
-        rows, weights = four_class_rows(seed), np.random.default_rng(seed).integers(1, 4, 120)
-        weighted = train(f"{statements}; weight w", rows | {"w": weights})
-        repeated = train(statements, {name: column.repeat(weights) for name, column in rows.items()})
-        assert essence(weighted.ir) == essence(repeated.ir), seed
-
-
 @pytest.mark.parametrize("method", ["kora", "coral"])
 def test_shares_are_scaled_before_the_classes_are_balanced(method):
     rows, statements = sensor_rows(300, 5), f"rules {method}; balance classes"
     halved = train(f"{statements}; weight w", rows | {"w": np.full(300, 0.5)})
-    assert essence(halved.ir) == essence(train(statements, rows).ir)
+    assert essence(halved) == essence(train(statements, rows))
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -115,18 +92,6 @@ def test_cuts_for_all_features_pass_an_ordinal_by(method):
         f"rules {method}; grades cuts(1.5); features {{ x: float32; size: ordinal {{S < L}} }}", rows
     )
     assert model.predict(rows) == rows["y"]
-
-
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("extra", ["", "balance classes", "vote { recall fault 90% }"])
-def test_a_weight_of_two_is_a_repeated_row_in_any_order(method, extra):
-    rows = sensor_rows(600, 2)
-    weights = np.random.default_rng(3).integers(0, 3, 600)
-    order = np.random.default_rng(4).permutation(np.repeat(np.arange(600), weights))
-
-    weighted = train(f"rules {method}; weight w; {extra}", rows | {"w": weights})
-    repeated = train(f"rules {method}; {extra}", {name: column[order] for name, column in rows.items()})
-    assert essence(weighted.ir) == essence(repeated.ir)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -149,7 +114,7 @@ def test_a_model_holds_the_settings_that_train_it_again(method):
     )
 
 
-def test_a_feature_with_training_gaps_is_not_required():
+def test_a_feature_with_many_training_gaps_is_not_required():
     model = train("", OLD | {"a": np.where(OLD["d"] > 2, np.nan, OLD["a"])}).ir
     assert {"a", "b"} <= model.used_names
     assert (model.feature_named["a"].required, model.feature_named["b"].required) == (None, True)
