@@ -13,6 +13,7 @@ from kora_dsl.cli import console
 from kora_dsl.diagnostics import printable
 from kora_dsl.ir import Classifier
 from kora_dsl.ir.card import Card, Line, Points, card_of
+from kora_dsl.language.hashes import STALE_SCALE
 from kora_dsl.language.printer import format_conditions
 
 
@@ -23,6 +24,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     model = console.load_model(arguments.model)
+    if model.scale != model.vote.scale:
+        console.notice(f"this model gives no probabilities: {STALE_SCALE}")
     if arguments.json:
         console.print_json(_as_json(model))
     else:

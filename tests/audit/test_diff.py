@@ -272,6 +272,20 @@ def test_a_changed_formula_changes_the_model_and_a_new_input_the_interface(diff)
     assert "inputs that the caller must supply: added w" in results[0][2]
 
 
+def test_a_new_scaling_changes_the_model_and_a_lost_output_the_interface(diff):
+    def card(scaling, scale):
+        return model_of(
+            f"rules scorecard {{ {scaling} }}\nrule r: if f then b +1\nvote {{ cutoff b 1; {scale} }}"
+        )
+
+    old = card("scaling 600 odds 50 double 20", "scale 1")
+    rescaled = card("scaling 700 odds 50 double 20", "scale 1")
+    assert [diff(old, rescaled, None, "--fail-on", on)[0] for on in ("interface", "any")] == [0, 1]
+    status, _, err = diff(old, card("", ""), None, "--fail-on", "interface")
+    assert status == 1 and "outputs: removed probabilities, scaled score" in err
+    assert diff(card("", ""), old, None, "--fail-on", "interface")[0] == 0
+
+
 def test_a_rule_that_abstains_differs_from_one_that_answers_a_class_of_that_name():
     old, new = (
         model_of("always s: if f then abstain", classes=classes) for classes in ("a, b", "a, b, abstain")

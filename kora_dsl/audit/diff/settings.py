@@ -13,6 +13,7 @@ from kora_dsl import ir
 from kora_dsl.audit.diff.meaning import counterparts
 from kora_dsl.audit.diff.rules import RuleChanges
 from kora_dsl.diagnostics import name_list
+from kora_dsl.ir.card import event_of, scaling_of
 from kora_dsl.language import printer
 from kora_dsl.language.words import number_text, quote
 
@@ -90,12 +91,23 @@ def _vote(old: ir.Classifier, new: ir.Classifier) -> Changes:
             "order of ties (used by `otherwise best`)": _listed(label for label in ties if label in shared),
             "cut-off": "{} at {} or more".format(*map(_text, vote.cutoff)) if vote.cutoff else "none",
             "scale of the probabilities": _text(model.scale),
+            "scaled score": "{:.6g} - {:.6g} x score".format(*line)
+            if (line := scaling_of(model))
+            else "none",
         }
 
     was, now = described(old), described(new)
     yield from (("vote", Change(subject, was[subject], now[subject])) for subject in now)
+    lost = [name for name in _outputs(old) if name not in _outputs(new)]
+    yield "interface", Change("outputs", ", ".join(lost) or None, None)
     done = {"otherwise", "fallback", "strongest", "ties", "cutoff", "scale"}
     yield from _other_fields(old.vote, new.vote, "vote", done)
+
+
+def _outputs(model: ir.Classifier) -> list[str]:
+    """Those that not every model's code has."""
+    parts = {"probabilities": model.scale, "scaled score": scaling_of(model), "reasons": event_of(model)}
+    return [name for name, part in parts.items() if part is not None]
 
 
 def _inputs(old: ir.Classifier, new: ir.Classifier) -> Changes:
