@@ -100,7 +100,8 @@ ALWAYS = "always p: if x > 1 then a\n", "always q: if x > 0 then b\n"
     ],
 )
 def test_each_change_around_the_rules_is_reported(old, new, expected):
-    (found,) = differences(model_of(old), model_of(new))
+    found, *more = differences(model_of(old), model_of(new))
+    assert more == ["outputs: removed reasons"] * ("strongest" in new)
     assert expected in found
 
 
@@ -115,6 +116,7 @@ def test_a_changed_interface_leaves_the_rules_the_same():
     features = 'n: integer 0..99 required; heat from "x": number; c: nominal {v, u, w}; fresh: flag'
     assert differences(old, model_of(rule.format("heat"), features, "a, z, b")) == [
         "n: was read, and may be missing; now required",
+        "outputs: removed reasons",
         "classes: added z",
         "order of the classes, counted from 0: was b at 1; now b at 2",
         "features: removed gone",
