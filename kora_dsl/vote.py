@@ -21,6 +21,7 @@ Mask = NDArray[np.bool_]
 
 _NO_SCORE = np.iinfo(np.int32).min
 _BLOCK_SCORES = 2**21
+_FEW_RANGES = 6
 
 
 class Reason(IntEnum):
@@ -75,10 +76,20 @@ def holds(region: Region, column: Column) -> Mask:
     return result
 
 
+def _holds_by_table(region: Region, column: Column, feature: Feature) -> Mask:
+    """For a set of many categories: one look-up, in place of two comparisons for each range."""
+    gap = len(feature.values) + 1
+    table = np.zeros(gap + 1, np.bool_)
+    for low, high in region.ranges:
+        table[int(low) : int(high) + 1] = True
+    table[gap] = region.missing
+    return table.take(np.fmin(column, gap).astype(np.intp))
+
+
 def fires(conditions: Iterable[Condition], features: Mapping[str, Feature], table: Table) -> Mask:
     """The rows on which every condition holds."""
     box = box_of(conditions, features)
-    return _inside(box, {name: values_of(features[name], table) for name in box})
+    return _inside(box, features, {name: values_of(features[name], table) for name in box})
 
 
 def firings(model: Classifier, table: Table) -> Iterator[Mask]:
@@ -107,7 +118,7 @@ def decide(
         covered = np.zeros((len(boxes) if count_covered else 0, class_count), np.int64)
 
         def fired(rule: int) -> Mask:
-            rows = _inside(boxes[rule], columns)
+            rows = _inside(boxes[rule], model.feature_named, columns)
             if count_covered:
                 assert table.labels is not None
                 covered[rule] = np.bincount(table.labels[block].compress(rows), minlength=class_count)
@@ -171,8 +182,13 @@ def _blocks(table: Table, class_count: int) -> list[slice]:
     return table.blocks(min(BLOCK_ROWS, _BLOCK_SCORES // class_count + 1))
 
 
-def _inside(box: Box, columns: Mapping[str, Column]) -> Mask:
-    result, *others = [holds(region, columns[name]) for name, region in box.items()]
+def _inside(box: Box, features: Mapping[str, Feature], columns: Mapping[str, Column]) -> Mask:
+    result, *others = [
+        _holds_by_table(region, columns[name], features[name])
+        if len(region.ranges) > _FEW_RANGES and features[name].values
+        else holds(region, columns[name])
+        for name, region in box.items()
+    ]
     for other in others:
         result &= other
     return result

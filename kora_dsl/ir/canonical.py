@@ -21,7 +21,7 @@ def _canonical(value: Any) -> Any:
     if value is None or isinstance(value, str | bool):
         return value
     if isinstance(value, tuple):
-        return [_canonical(item) for item in value]
+        return [item if isinstance(item, str) else _canonical(item) for item in value]
     if not is_dataclass(value):
         return float(value) + 0.0  # 5 is 5.0, and -0.0 is 0.0
     members = {"": type(value).__name__}

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from typing import NamedTuple, assert_never
 
 from kora_dsl import limits
@@ -107,6 +108,8 @@ def region_of(condition: Condition, feature: Feature) -> Region:
             return valid_region(feature) if negated else Region((), missing=True)
         case IsSet():
             ranges: list[Range] = [(1, 1)]
+        case OneOf(values=values) if feature.kind is Kind.NOMINAL:
+            return _of_codes({feature.codes[value] for value in values}, negated, feature)
         case OneOf(values=values):
             named = sorted({position(feature, value) for value in values})
             ranges = [r for point in named for r in _between(feature, point, True, point, True)]
@@ -141,6 +144,17 @@ def box_of(conditions: Iterable[Condition], features: Mapping[str, Feature]) -> 
 def can_hold(box: Box) -> bool:
     """Whether any row could lie inside."""
     return not any(region.is_empty for region in box.values())
+
+
+def _of_codes(codes: set[int], negated: bool, feature: Feature) -> Region:
+    """A set may name hundreds of categories, which `_between` would take one at a time."""
+    if negated:
+        ends = [-1, *sorted(codes), int(domain(feature)[1]) + 1]
+        return Region(
+            tuple((before + 1, after - 1) for before, after in pairwise(ends) if after > before + 1)
+        )
+    lows, highs = (sorted(code for code in codes if code + step not in codes) for step in (-1, 1))
+    return Region(tuple(zip(lows, highs, strict=True)))
 
 
 def _outside(feature: Feature, ranges: Iterable[Range]) -> list[Range]:

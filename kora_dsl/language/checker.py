@@ -286,6 +286,18 @@ def _method(classifier: ir.Classifier) -> Faults:
             yield _at(classifier.target, "which rows are the normal ones?", hint)
         if method.normal is not None and not classifier.target:
             yield _at(method.normal, "this class needs a target", "add `target COLUMN`, or remove `normal`")
+        vote = classifier.vote
+        unused = {
+            "unfamiliar": vote.unfamiliar,
+            "recall": vote.recall,
+            "cost": vote.cost,
+            "by strongest": vote.strongest,
+            "balance classes": classifier.balance,
+            "grades": classifier.grades or any(feature.grades for feature in classifier.features),
+        }
+        for setting in (name for name, is_set in unused.items() if is_set and not classifier.is_model):
+            hint = "remove it; this method places its own limits, and `false_alarms` sets its cut-off"
+            yield _at(classifier.name, f"`rules normal` has no use for `{setting}`", hint)
     if (
         method
         and method.features

@@ -139,6 +139,20 @@ def test_decisions_and_scores_equal_the_twins(seed):
             assert shares[model.classes.index(label)] == shares.max()
 
 
+@pytest.mark.parametrize("mark", ["", "required"])
+@pytest.mark.parametrize("negation", ["", "not"])
+def test_a_large_set_of_categories(mark, negation):
+    values = [f"v{k}" for k in range(80)]
+    named = random.Random(0).sample(values, 30)
+    model = kora_dsl.parse(
+        "format 2; classifier m; target y {a, b}\n"
+        f"features {{ c: nominal {{{', '.join(values)}}} {mark} }}\n"
+        f"rule r: if c {negation} in {{{', '.join(named)}}} then b +1"
+    )
+    expected = [(value in named) != bool(negation) for value in values] + [bool(negation and not mark), False]
+    assert model.scores({"c": [*values, "new", None]})[:, 1].tolist() == expected
+
+
 def test_a_cutoff_moves_the_answer_and_not_the_risk():
     text = "format 2; classifier m; target y {ok, bad}; features { x: flag }; rule r: if x then bad +2\n"
     low, high = (kora_dsl.parse(f"{text}vote {{ cutoff bad {at}; scale 0.5 }}") for at in (2, 3))

@@ -101,6 +101,7 @@ def test_one_run_reports_faults_of_syntax_and_meaning_and_no_echoes_of_them():
         (MODEL + "rule r: if f then b +1\nvote { cutoff a 2 }", "b", "opposite points"),
         ("classifier c; target y; rules normal", "y", "the normal ones"),
         ("classifier c; rules normal { normal ok }", "ok", "needs a target"),
+        ("classifier c; rules normal; vote { unfamiliar 1% }", "c", "no use for `unfamiliar`"),
         (HEAD + "require { acuracy >= 90% }", "acuracy", '"accuracy"'),
         (HEAD + "require { accuracy >= 90 }", "accuracy", "at most 100%"),
         (HEAD + "require { recall >= 90% }", "recall", "recall CLASS"),
