@@ -24,7 +24,7 @@ from kora_dsl.language.printer import format_classifier
 from kora_dsl.output import write_files
 from kora_dsl.runner import Reporter, Runner
 from kora_dsl.signals.reading import read_cases
-from kora_dsl.table.reading import read_rows, read_training
+from kora_dsl.table.reading import read_training
 
 
 class LogReporter(Reporter):
@@ -108,12 +108,19 @@ class Model:
         write_files(files, force=force)
         return list(files)
 
-    def report(self, data: Any, out: FilePath, *, include_rows: bool = False, force: bool = False) -> None:
-        """Write the HTML audit report."""
-        from kora_dsl.audit.report import render_report
+    def report(
+        self,
+        data: Any,
+        out: FilePath,
+        *,
+        include_rows: bool = False,
+        by: str | None = None,
+        force: bool = False,
+    ) -> None:
+        """Write the HTML audit report. `by` names a column, for each of whose values it gives the figures."""
+        from kora_dsl.audit.report import report_on
 
-        table = read_rows(self.ir, data, _notify, labelled=None, every_feature=True)
-        page = render_report(self.ir, table, Runner(reporter=LogReporter()), include_rows=include_rows)
+        page = report_on(self.ir, data, Runner(reporter=LogReporter()), include_rows=include_rows, by=by)
         write_files({Path(out): page}, [data] if isinstance(data, str | os.PathLike) else [], force)
 
     def _decide(self, data: Any, jobs: int | None, keep_scores: bool = True) -> vote.Outcome:

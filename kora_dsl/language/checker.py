@@ -163,6 +163,8 @@ def _signals(classifier: ir.Classifier) -> Faults:
         elif not feature.formula:
             hint = f"move it to `signals`, and use a statistic such as mean({quote(feature.name)})"
             yield _at(feature.name, f'"{feature.name}" is a column, and rules on signals see windows', hint)
+    for target in (target for target in classifier.emit if signals and target == "sql"):
+        yield _at(target, "SQL cannot run a model on signals", "emit `python`, `c` or `json`")
     needs_signals = {
         "window": classifier.window,
         "recording": classifier.recording,

@@ -108,6 +108,7 @@ def test_one_run_reports_faults_of_syntax_and_meaning_and_no_echoes_of_them():
         (HEAD + "require { recall c >= 90% }", "c", 'no class "c"'),
         (HEAD + "require { flash == 90 }", "==", ">= or <="),
         (HEAD + "recording run", "run", "needs signals"),
+        (WINDOWS + "emit c, sql", "sql", "cannot run a model on signals"),
         (SIGNALS, "ax", "need a window"),
         (SIGNALS + "window { length 8; hop 3 }", "3", "must divide"),
         (WINDOWS.replace(" -9..9", ""), "ax", "with a range"),
