@@ -31,6 +31,7 @@ _SERIAL_WORDS = {
     "on",
     "when",
 }
+_EVENT_WORD = re.compile("start|started|end|ended|opened|closed|created|updated|joined|issued|admitted|hired")
 _UNIX_TIMES = [(6e8 * scale, 4e9 * scale) for scale in (1, 1e3, 1e6, 1e9)]
 _SERIAL_DAYS = (10_000, 73_000)  # a spreadsheet's days, from 1927 to 2099
 _LIKELY_SERIAL_DAYS = (25_569, 54_789)  # from 1970 to 2050
@@ -80,6 +81,7 @@ def are_numbered_dates(words: Sequence[str], column: Column) -> bool:
         if "date" in words or (_SERIAL_WORDS.intersection(words[-1:]) and "per" not in words)
         else []
     )
+    spans += [_LIKELY_SERIAL_DAYS] if _EVENT_WORD.fullmatch(" ".join(words[-1:])) else []
     return any(_within(column, span) for span in spans)
 
 

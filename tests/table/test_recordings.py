@@ -125,7 +125,7 @@ def logged(number, rows=1_500):
 
 
 def test_init_drafts_a_spec_for_a_loggers_folder_that_trains_and_predicts(kora, tmp_path):
-    folder = folder_of(tmp_path, ["walk1.csv", "run1.csv", "walk2.csv", "run2.csv"], logged)
+    folder = folder_of(tmp_path, [f"{label}{n}.csv" for n in range(8) for label in ("walk", "run")], logged)
     status, text, _ = kora("init", folder)
     spec = parse(text)
     assert (status, spec.time, spec.window) == (0, "time[ms]", Window(128, 64, 50))

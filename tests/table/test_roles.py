@@ -98,8 +98,9 @@ def test_a_time_that_is_no_date_is_refused():
 
 def test_numbers_that_may_be_a_spreadsheets_dates_get_a_notice():
     notices = []
-    train(BASE | {"opened": [45_000 + row * 7 % 30 for row in range(ROWS)]}, notices=notices)
+    train(BASE | {"column 7": [45_000 + row * 7 % 30 for row in range(ROWS)]}, notices=notices)
     assert "may hold a spreadsheet's dates" in notices[0]
+    assert with_column("opened", [45_000, 45_030])[0].time == "opened"
 
 
 def test_an_extra_column_is_text_and_changes_no_role():

@@ -92,7 +92,7 @@ def _require_in_every_file(request: Request, grids: Sequence[Grid], counts: Mapp
         needed.append(max(counts, key=counts.__getitem__))
     for name in needed:
         for grid in grids if 0 < counts.get(name, 0) < len(grids) else ():
-            grid.header.require([name], grid.header.locate([*request.names, name]))
+            grid.header.require([name], grid.header.locate(list(dict.fromkeys([*request.names, name]))))
 
 
 def _file_columns(grid: Grid, request: Request) -> dict[str, Cells]:
