@@ -150,9 +150,9 @@ def card_steps(model: ir.Classifier, event: str | None) -> list[str]:
             steps.append(f"Each point multiplies a class's odds against any other by {odds:.3g}.")
     required = [feature.name for feature in model.needed_features if feature.required]
     if required and model.vote.otherwise != "best":
-        names = " or ".join(required)
+        names = _any_of(required)
         if len(optional := [f.name for f in model.needed_features if not f.required]) < len(required):
-            names = "any feature" + f" other than {' or '.join(optional)}" * bool(optional)
+            names = "any feature" + f" other than {_any_of(optional)}" * bool(optional)
         steps.append(f"If {names} is missing, {fallback(model)}.")
     return steps
 
@@ -190,6 +190,10 @@ def _whole_numbers(condition: ir.Bound | ir.Interval, feature: ir.Feature) -> st
     if condition.cut == "-inf":
         return band(condition)
     return f"{high} or less" if condition.operator in ("<", "<=") else f"{low} or more"
+
+
+def _any_of(names: Sequence[str]) -> str:
+    return " or ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def _bound(operator: str, cut: str) -> str:

@@ -151,11 +151,10 @@ def _start(model: Classifier, event: str) -> int:
 
 
 def _points(model: Classifier, rule: Rule, event: str | None) -> Points:
-    return (
-        tuple(map(dict(rule.points).get, model.classes))
-        if event is None
-        else (net_points(rule.points, event),)
-    )
+    if event is not None:
+        return (net_points(rule.points, event),)
+    given = dict(rule.points)
+    return tuple(given.get(label, None if model.vote.strongest else 0) for label in model.classes)
 
 
 def _bands(model: Classifier, feature: Feature, rules: Sequence[Line]) -> list[Line]:

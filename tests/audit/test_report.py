@@ -338,6 +338,7 @@ def test_each_heading_over_figures_says_which_rows_they_come_from(report, tmp_pa
 
 def test_an_overriding_rule_that_decided_no_row_is_pointed_out(report):
     extra = "always ancient: if age > 110 then ill\nalways icy: if temp < 33 then ill\n"
+    extra += "always cold: if temp < 33 then grave\n"
     page = report(BY_HAND + extra, patients(300))
     links = {link.get("href"): text_of(link) for link in page.element("untested").iter("a")}
     assert list(links.values()) == ["ancient", "icy"]

@@ -43,14 +43,10 @@ def recount(
     return found, covered
 
 
-def untested_rules(model: Classifier, table: Table) -> list[str]:
-    """The `always` rules that are the first to fire on no row."""
-    undecided, names = np.ones(table.rows, np.bool_), []
-    for rule, fired in zip(model.always, vote.firings(model, table), strict=False):
-        if not (fired & undecided).any():
-            names.append(rule.name)
-        undecided &= ~fired
-    return names
+def untested_rules(model: Classifier, table: Table, decisions: NDArray[np.int32]) -> list[str]:
+    """The `always` rules that fire on no row, or only where an earlier one gives another answer."""
+    pairs = zip(model.always, vote.firings(model, table), strict=False)
+    return [rule.name for rule, fired in pairs if model.answer_of(rule) not in decisions[fired]]
 
 
 def _evidence(

@@ -69,7 +69,6 @@ class Findings:
     """The rows given each class, and last those given none."""
     evidence: list[Evidence]
     untested: list[str]
-    """The `always` rules that decide none of the rows."""
     card: CardPlot
     cover: CoverPlot
     lists: RowLists
@@ -116,7 +115,7 @@ def findings(
         weighted=table.weights is not None and tally is None,
         answers=np.bincount(outcome.decisions % width, counts, width).astype(np.int64).tolist(),
         evidence=evidence,
-        untested=untested_rules(model, table),
+        untested=untested_rules(model, table, outcome.decisions),
         card=card_plot(model, table, counts, outcome),
         cover=cover_plot(model, table, evidence, covered, int(counts @ ~covered)),
         lists=row_lists(table, outcome.decisions, covered, len(evidence)),
