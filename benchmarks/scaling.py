@@ -12,10 +12,10 @@ import kora_dsl
 from benchmarks.common import made_up_table, print_table, time_and_memory
 from kora_dsl.audit.lint import lint
 from kora_dsl.codegen import generate
-from kora_dsl.ir import EMIT_TARGETS
 from kora_dsl.table.reading import read_training
 
 ROWS, RULES = 100_000, 1000
+TARGETS = "c", "python", "sql", "json"
 
 
 def spec(method="weighted"):
@@ -60,8 +60,8 @@ def checking(rules):
 
 
 def generating(rules):
-    generate(kora_dsl.parse(model_text(1)).ir, EMIT_TARGETS)
-    return partial(generate, kora_dsl.parse(model_text(rules)).ir, EMIT_TARGETS)
+    generate(kora_dsl.parse(model_text(1)).ir, TARGETS)
+    return partial(generate, kora_dsl.parse(model_text(rules)).ir, TARGETS)
 
 
 def quietly(prepare, size):

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from kora_dsl.ir import Classifier, Feature, Kind, ScorecardMethod
 from kora_dsl.ir.regions import position, special_positions
 from kora_dsl.mining.bits import WORD_BITS, as_bits
+from kora_dsl.mining.gaps import enough_gaps
 from kora_dsl.mining.grading import grade_codes
 from kora_dsl.mining.jit import kernel
 from kora_dsl.mining.simd import padded
@@ -37,6 +38,7 @@ from kora_dsl.mining.weighted.conjunctions import (
     narrow,
     terms,
 )
+from kora_dsl.table.observations import Observations
 from kora_dsl.vote import values_of
 
 NO_SLOT = -1
@@ -82,7 +84,8 @@ class _Binned(NamedTuple):
 class Grid:
     """The searched rows as ranks and bins, and the comparisons on offer."""
 
-    def __init__(self, task: Task, rows: Indices, weights: Floats, given_cuts: Mapping[str, Sequence[str]]):
+    def __init__(self, task: Task, observations: Observations, given_cuts: Mapping[str, Sequence[str]]):
+        rows, weights = observations.rows, observations.weights
         self.features = features = _axes(task.spec)
         self.ranks: Codes = np.zeros((len(features), padded(len(rows), WORD_BITS)), np.int32)
         self.all_rows = as_bits(np.ones(len(rows), np.bool_))
@@ -102,6 +105,10 @@ class Grid:
         by_name = {trend.feature: trend.direction_for(task.spec.classes[1]) for trend in task.spec.monotone}
         self._trends = [by_name.get(each.name, 0) * (each.kind is not Kind.NOMINAL) for each in features]
         self.has_gaps: Mask = self.ranks.max(axis=1) == GAP
+        """By feature: whether it has gaps that the points will have to decide."""
+        for number in np.flatnonzero(self.has_gaps):
+            is_gap = self.ranks[number, : len(rows)] == GAP
+            self.has_gaps[number] = _scores_gaps(task.spec, features[number], observations.counts, is_gap)
         self.slots = slots = _list_slots(features, binned, self.has_gaps, self._trends)
         slots.offered[_unwanted(features, slots, isinstance(task.spec.method, ScorecardMethod))] = False
         self.bins = _list_bins(bins, slots)
@@ -164,6 +171,14 @@ def _values(task: Task, axis: Feature, rows: Indices) -> Floats:
         return np.where(np.isin(values, special_positions(feature)), np.nan, values)
     is_code = [values == position(feature, code) for code in axis.values]
     return np.select([*is_code, np.isnan(values)], [*range(len(is_code)), np.nan], len(is_code))
+
+
+def _scores_gaps(spec: Classifier, axis: Feature, counts: Floats, is_gap: Mask) -> bool:
+    """A gap in a required feature goes to `otherwise`, and training requires one that has few."""
+    required = spec.feature_named[axis.name].required
+    if required is None:
+        required = bool(counts[is_gap].sum() < enough_gaps(counts.sum()))
+    return not required or (axis.kind.is_numeric and bool(axis.special))
 
 
 def _unwanted(features: Sequence[Feature], slots: Slots, positive_only: bool) -> Mask:

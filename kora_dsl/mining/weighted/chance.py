@@ -1,20 +1,51 @@
-"""Tells a rule that marks a pattern from the best of many rules on noise, and says why none was found."""
+"""Tells a pattern from the best of many rules on noise, and says why none was found."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from kora_dsl.mining.bits import unpack
 from kora_dsl.mining.weighted.conjunctions import Conjunction
 from kora_dsl.mining.weighted.problem import Problem
+from kora_dsl.table.observations import Observations
+from kora_dsl.mining.weighted.arrays import Floats
 
 _SURPRISE = 6.0  # noise passes about once in e to this power times
 _ROWS_PER_SURPRISE = 8  # a tiny table could never be that surprising
+_STRETCHES_IN_ERA = 6
+_SECOND_LOOK = 0.25  # in standard errors: two tests pass noise more often than one
 _NO_BETTER = "no rule does better than chance would on these rows"
 _MAY_HELP = "more rows, other features or a greater `length` may show one"
 NO_PATTERN = f"found no pattern: {_NO_BETTER}, so do not rely on the mined rules; {_MAY_HELP}"
+
+
+def standard_errors(rows: Observations, values: Floats) -> float:
+    """How far the sum of a value for each row lies above 0."""
+    return float(values.sum() / math.sqrt(rows.sum_of_squares(values) + 1e-300))
+
+
+def skill_of(rows: Observations, savings: Floats, changes: Iterable[tuple[Floats, Floats]]) -> float:
+    """The evidence, in standard errors, that rules help on held-out rows, where they saved so much error.
+
+    Each cluster has its own luck, which can hide that. So it also counts if, within clusters, the rules raise
+    the true classes. `changes` has each fold's held-out weights, and what the rules add to the probabilities.
+    """
+    if (clusters := rows.clusters) is None:
+        return standard_errors(rows, savings)
+    raised = np.zeros(len(rows))
+    for weights, added in changes:
+        means = np.array([np.bincount(clusters, weights * column) for column in added.T])
+        means /= np.bincount(clusters, weights) + 1e-300
+        raised += weights * (added[np.arange(len(rows)), rows.labels] - means[rows.labels, clusters]).round(12)
+    if rows.groups is not None:
+        return max(standard_errors(rows, savings), standard_errors(rows, raised) - _SECOND_LOOK)
+    # Two things that drift go together for long, even if they have nothing to do with each other.
+    eras = replace(rows, stretches=clusters // _STRETCHES_IN_ERA)
+    return max(standard_errors(eras, savings), standard_errors(rows, raised) - 2 * _SECOND_LOOK)
 
 
 def beats_chance(problem: Problem, conjunction: Conjunction) -> bool:

@@ -13,7 +13,7 @@ from kora_dsl.mining.weighted.chance import NO_PATTERN, beats_chance, why_no_rul
 from kora_dsl.mining.weighted.ensemble import Ensemble
 from kora_dsl.mining.weighted.expert import unit_for, written_rules
 from kora_dsl.mining.weighted.grower import Effort, Grower
-from kora_dsl.mining.weighted.penalty import SMALL_BUDGET, Findings, run_pilot
+from kora_dsl.mining.weighted.penalty import LARGE_BUDGET, LIGHT_RIDGE, SMALL_BUDGET, Findings, run_pilot
 from kora_dsl.mining.weighted.points import with_points
 from kora_dsl.mining.weighted.problem import Problem, Targets, pose
 from kora_dsl.mining.weighted.ranking import SHORT_CARD, better_ranking
@@ -25,12 +25,11 @@ from kora_dsl.table.observations import Observations
 from kora_dsl.vote import fires
 
 _EFFORT = Effort(beam=6, kept=6, least_sample=2000, sampled_share=1 / 8, rules_per_extra=16)
-_LIGHT_RIDGE, _HEAVY_RIDGE = 0.1, 10.0
-_LARGE_BUDGET = 150
+_HEAVY_RIDGE = 10.0
 _SIGNIFICANT_SHARE = 0.4  # of the budget
 _CLEAN_SHARE = 0.15  # of the loss
 _RULES_THAT_PROVE = 5  # noise gives one significant rule now and then, but not this many
-_CLEAR_SKILL = 2.5  # in standard errors
+_CLEAR_SKILL = 2.0  # in standard errors
 _FEW_ROWS = 100
 _UNPROVEN_RULES = 2
 
@@ -95,15 +94,14 @@ def grow_ensemble(problem: Problem) -> Grown:
     If they leave room for many more, those would be partly noise, and a pilot must say how far to shrink
     them all, or that the significant ones suffice.
     """
-    grower = _grower(problem, _LIGHT_RIDGE, None)
+    grower = _grower(problem, LIGHT_RIDGE, None)
     _fill(problem, grower, significant_only=True)
-    findings = Findings(_LIGHT_RIDGE, 0, significant_suffice=False, joins_pay=True, confidence=1)
+    findings = Findings()
     proven = len(grower.ensemble.mined) >= _RULES_THAT_PROVE
-    if problem.is_calibrated or not _leaves_little_to_chance(grower, problem.budget):
+    if problem.is_scorecard or not _leaves_little_to_chance(grower, problem.budget):
         findings = run_pilot(problem, written_rules(problem, problem.rows, None))
         proven = findings.skill > _CLEAR_SKILL
-        if not (findings.significant_suffice and grower.ensemble.mined):
-            findings = findings._replace(significant_suffice=False)
+        if not findings.significant_suffice:
             grower = _grower(problem, findings.ridge, None)
     _finish(problem, grower, findings)
     unit = None
@@ -158,7 +156,7 @@ def _revisions(budget: int, ridge: float) -> int:
     """Very many rules that are much shrunk act as an average, and revising each would only fit noise."""
     if budget <= SMALL_BUDGET:
         return 1
-    return 2 if budget <= _LARGE_BUDGET else int(ridge < _HEAVY_RIDGE)
+    return 2 if budget <= LARGE_BUDGET else int(ridge < _HEAVY_RIDGE)
 
 
 def _finish(problem: Problem, grower: Grower, findings: Findings) -> None:

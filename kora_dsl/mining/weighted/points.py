@@ -63,9 +63,6 @@ def with_points(
         return as_scorecard(
             task, result, base, base_for(masses / task.class_factors) if task.spec.balance else base
         )
-    if confidence != 1:
-        base = base_for(masses)
-        points[:, 0] = np.round(base - np.sort(base)[(len(base) - 1) // 2])
     points[:, 0] = _base(points, ensemble.targets.class_totals() > 0)
     shift = (
         as_shift(classes, points[:, 0] - base_for(masses / task.class_factors)) if task.spec.balance else ()

@@ -86,11 +86,6 @@ class Problem:
         return isinstance(self.task.spec.method, ScorecardMethod)
 
     @property
-    def is_calibrated(self) -> bool:
-        """Whether held-out rows must set the scale: risks are the product, or new groups differ from old."""
-        return self.rows.clusters is not None or self.is_scorecard
-
-    @property
     def most_points(self) -> int:
         method = self.task.spec.method
         return method.points if isinstance(method, ScorecardMethod) else _MOST_POINTS
@@ -108,7 +103,7 @@ def pose(task: Task) -> Problem:
             all_rows = all_rows.take(undecided)
     rows = thinned(all_rows, int(np.clip(_ROWS_PER_COMPARISON * budget, *SEARCHED_ROWS)))
     given_cuts = grade_features(task, None)
-    grid = Grid(task, rows.rows, rows.weights, given_cuts)
+    grid = Grid(task, rows, given_cuts)
     design_effect = rows.design_effect(rows.weights * task.class_factors[rows.labels])
     total = float(task.observations.weights.sum())
     support = method.support.of(total)

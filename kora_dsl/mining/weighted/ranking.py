@@ -24,7 +24,7 @@ _RIDGE = 8.0
 _PASSES = 3
 _FEATURES_TRIED = 12
 _GAIN_SHARE = 0.05  # the loss breaks near ties
-_CLEAR_LEAD = 0.1  # over the root of the rows
+_CLEAR_LEAD = 0.2  # over the root of the rows
 _WIDTH = 2.0
 
 

@@ -1,0 +1,115 @@
+"""Keeps a model's rules, and fits its points, or only its probabilities, to a table again."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from kora_dsl import ir, vote
+from kora_dsl.diagnostics import KoraError
+from kora_dsl.ir.card import net_points
+from kora_dsl.language.checker import find_faults
+from kora_dsl.mining.fitting import make_task, testable
+from kora_dsl.mining.task import Task
+from kora_dsl.mining.training import adjusted, recorded
+from kora_dsl.mining.value_lists import retrainable
+from kora_dsl.mining.weighted.calibration import as_scale, as_shift, calibrate
+from kora_dsl.mining.weighted.ensemble import Ensemble, WrittenRule
+from kora_dsl.mining.weighted.expert import unit_for, written_rules
+from kora_dsl.mining.weighted.penalty import run_pilot
+from kora_dsl.mining.weighted.points import with_points
+from kora_dsl.mining.weighted.problem import Problem, Targets, pose
+from kora_dsl.runner import Runner
+from kora_dsl.table.table import Table
+
+_ONLY_CALIBRATE = "to keep the points and fit only the probabilities, add --calibration"
+
+
+def refit(model: ir.Classifier, table: Table, runner: Runner, *, only_calibration: bool, is_seen: bool) -> ir.Classifier:
+    """`is_seen` says that the rules were mined from these rows, and so do better on them than on new ones."""
+    if isinstance(model.method, ir.NormalMethod):
+        raise KoraError("a model of `rules normal` has no fitted points or probabilities", hint="train it again")
+    has_fitted_points = isinstance(model.method, ir.WeightedMethod | None) and not model.vote.strongest
+    if not has_fitted_points and not only_calibration:
+        raise KoraError("only the summed points of `rules weighted` and `rules scorecard` can be fitted", hint=_ONLY_CALIBRATE)
+    spec, listed = retrainable(model, table)
+    spec = replace(spec, features=tuple(f for f in spec.features if f.name in table.columns))
+    task = make_task(spec, listed, runner)
+    if only_calibration:
+        guide = _with_new_points(model, task, is_seen) if is_seen and has_fitted_points else None
+        new = _with_new_probabilities(model, guide, make_task(model, table, runner))
+    else:
+        new = _with_new_points(model, task, is_seen)
+    if fault := next(iter(find_faults(new)), None):
+        raise KoraError(f"with fitted points, {fault.message}", hint=_ONLY_CALIBRATE)
+    return recorded(new, ir.spec_of(model), make_task(model, table, runner), table)
+
+
+def _with_new_points(model: ir.Classifier, task: Task, is_seen: bool) -> ir.Classifier:
+    """The spec's own rules are treated as in training. Any other may change its sign too."""
+    spec, method = testable(task.spec), task.spec.method
+    assert isinstance(method, ir.WeightedMethod)
+    if model.vote.cutoff and not isinstance(method, ir.ScorecardMethod):  # a card that was written by hand
+        method = ir.ScorecardMethod()
+    spec = replace(spec, method=replace(method, budget=max(method.budget, spec.comparisons)))
+    mining = pose(replace(task, spec=spec))
+    given = {rule.name: rule for rule in spec.rules}
+    rules = tuple(given.get(rule.name) or _without_points(model, rule) for rule in model.rules)
+    kept = replace(spec, rules=rules, vote=replace(spec.vote, cutoff=model.vote.cutoff))
+    fixed = replace(mining, task=replace(task, spec=kept), budget=0)
+
+    def terms(problem: Problem, unit: float | None) -> list[WrittenRule]:
+        return [
+            term if rule.name in given else _loosened(term, is_held=_tests_trend(model, rule))
+            for rule, term in zip(rules, written_rules(problem, problem.rows, unit), strict=True)
+        ]
+
+    # Only mining again on part of the rows can show how much luck there was in choosing these rules.
+    findings = run_pilot(mining, written_rules(mining, mining.rows, None)) if is_seen else run_pilot(fixed, terms(fixed, None))
+    fixed = replace(fixed, rows=fixed.all_rows)
+    targets, unit = Targets.of(task, fixed.rows), None
+    ensemble = Ensemble(targets, findings.ridge, terms(fixed, unit), 0, np.inf)
+    if any(rule.has_points for rule in rules):
+        unit = unit_for(fixed, ensemble)
+        ensemble = Ensemble(targets, findings.ridge, terms(fixed, unit), 0, np.inf)
+    new = with_points(fixed, ensemble, {}, unit, findings.confidence)
+    settings = replace(model.vote, scale=new.scale, shift=new.shift, cutoff=spec.vote.cutoff or new.cutoff)
+    return adjusted(replace(model, base=new.base, rules=new.rules, vote=settings), replace(task, spec=spec))
+
+
+def _without_points(model: ir.Classifier, rule: ir.Rule) -> ir.Rule:
+    labels = [label for label, _ in rule.points]
+    if len(model.classes) == 2:
+        labels = [model.classes[net_points(rule.points, model.classes[1]) > 0]]
+    return replace(rule, points=tuple((label, None) for label in labels))
+
+
+def _tests_trend(model: ir.Classifier, rule: ir.Rule) -> bool:
+    return any(trend.feature == each.feature for trend in model.monotone for each in rule.conditions)
+
+
+def _loosened(term: WrittenRule, is_held: bool) -> WrittenRule:
+    """Its points may be 0, and unless it is held, take either sign."""
+    reach, free = term.highest - term.lowest, term._replace(least=np.zeros_like(term.least))
+    return free if is_held else free._replace(lowest=-reach, highest=reach)
+
+
+def _with_new_probabilities(model: ir.Classifier, guide: ir.Classifier | None, task: Task) -> ir.Classifier:
+    """The answers stay. With a `guide`, the scale is that which comes nearest to the guide's probabilities."""
+    rows, bare = task.observations, replace(model, vote=replace(model.vote, shift=(), smooth=1))
+    outcome = vote.decide(bare, rows.table, task.runner)
+    weights = rows.weights * vote.has_probabilities(model, outcome.reasons)[rows.rows]
+    masses = np.zeros((len(rows), len(model.classes)))
+    masses[np.arange(len(rows)), rows.labels] = weights
+    if np.count_nonzero(masses.sum(axis=0)) < 2:
+        raise KoraError("the rows that the points decide hold fewer than two classes")
+    scores, followed = outcome.scores[rows.rows] - np.array(bare.shifts), masses
+    if guide is not None:
+        guided = vote.decide(replace(guide, vote=replace(guide.vote, smooth=1)), rows.table, task.runner)
+        followed = vote.softmax(guide, guided.scores[rows.rows]) * weights[:, None]
+    scale = as_scale(calibrate(scores, followed)[0]) if (scores != scores[0]).any() else 1.0
+    if scale <= 0:
+        raise KoraError("on these rows, more points do not make a class more likely", hint="check the target, or fit the points too")
+    shift = as_shift(model.classes, -calibrate(scores, masses, scale)[1] / scale)
+    return replace(model, vote=replace(model.vote, scale=scale, shift=shift))
