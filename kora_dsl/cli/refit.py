@@ -9,7 +9,7 @@ from kora_dsl.cli import console
 from kora_dsl.cli.compile import announce_files
 from kora_dsl.diagnostics import KoraError, printable
 from kora_dsl.files import code_files, model_path
-from kora_dsl.ir import Classifier, Rule
+from kora_dsl.ir import Classifier
 from kora_dsl.language.parser import load
 from kora_dsl.language.printer import format_classifier, format_vote
 from kora_dsl.output import check_destinations, write_files
@@ -19,7 +19,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL")
     parser.add_argument("data", type=Path, metavar="DATA", help="labelled rows")
     parser.add_argument(
-        "--calibration", action="store_true", help="keep the points and answers, and fit only the probabilities"
+        "--calibration",
+        action="store_true",
+        help="keep the points and answers, and fit only the probabilities",
     )
     console.add_output_arguments(parser)
     console.add_runner_arguments(parser)
@@ -28,7 +30,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     model = load(arguments.model)
     if not model.is_model:
-        raise KoraError(f"{arguments.model} is a spec, and this needs a model", hint=f"make one with: kora train {arguments.model}")
+        raise KoraError(
+            f"{arguments.model} is a spec, and this needs a model",
+            hint=f"make one with: kora train {arguments.model}",
+        )
     inputs = [arguments.data] if arguments.force else [arguments.data, arguments.model]
     destination = model_path(model, arguments.out)
     check_destinations([destination], inputs, arguments.force)  # before the long part
@@ -37,7 +42,9 @@ def run(arguments: Namespace) -> int:
     from kora_dsl.mining.weighted.refit import refit
     from kora_dsl.signals.reading import read_cases
 
-    table = read_cases(model, arguments.data, console.notice, labelled=True, every_feature=True, jobs=arguments.jobs)
+    table = read_cases(
+        model, arguments.data, console.notice, labelled=True, every_feature=True, jobs=arguments.jobs
+    )
     is_seen = origin_of(model, table) is not Origin.NEW
     with console.open_runner(arguments) as runner:
         new = refit(model, table, runner, only_calibration=arguments.calibration, is_seen=is_seen)
@@ -55,5 +62,7 @@ def _changes(old: Classifier, new: Classifier) -> str:
     pairs = [("base", old.base, new.base)]
     pairs += ((was.name, was.points, now.points) for was, now in zip(old.rules, new.rules, strict=True))
     moved = [(name, text(was), text(now)) for name, was, now in pairs if dict(was) != dict(now)]
-    table = console.format_table([("points", "before", "now"), *moved], "<<<") if moved else "No points changed."
+    table = (
+        console.format_table([("points", "before", "now"), *moved], "<<<") if moved else "No points changed."
+    )
     return f"{table}\n\nbefore: {printable(format_vote(old))}\nnow:    {printable(format_vote(new))}"

@@ -46,7 +46,7 @@ def test_an_interaction_is_found_beside_a_strong_feature():
 def test_noise_is_called_noise(make, rows, width, shares, statements, caplog):
     labels = np.random.default_rng(7).choice(list("abcde")[: len(shares)], rows, p=shares)
     model = train(make(0, rows, width) | {"y": labels}, statements)
-    assert len(model.ir.rules) <= (2 if rows < 500 else 0)
+    assert not model.ir.rules
     assert "found no pattern" in caplog.text
 
 
@@ -57,8 +57,8 @@ def test_groups_are_not_learned_by_heart(caplog):
         name: own[patients] + numbers(1, 1800, 6)[name] / 50 for name, own in numbers(0, 90, 6).items()
     }
     data = labelled(columns, np.random.default_rng(2).random(90)[patients] < 0.5) | {"patient": patients}
-    assert len(train(data, "ignore patient").ir.rules) > 8
-    assert len(train(data, "group patient").ir.rules) <= 2
+    assert len(train(data, "ignore patient; independent rows").ir.rules) > 8
+    assert not train(data, "group patient").ir.rules
     assert "found no pattern" in caplog.text
 
 
@@ -66,7 +66,7 @@ def test_values_that_act_alike_share_a_rule():
     shops, columns = np.random.default_rng(0).integers(300, size=30_000), numbers(1, 30_000, 2)
     risky = np.random.default_rng(2).random(30_000) < np.where((shops < 8) & (columns["x0"] > 0), 0.9, 0.2)
     data = labelled(columns | {"shop": np.char.add("s", shops.astype(str))}, risky)
-    cut, value_set = train(data, "rules weighted { budget 10 }").ir.rules[0].conditions
+    value_set, cut = train(data, "rules weighted { budget 10 }").ir.rules[0].conditions
     assert cut.feature == "x0"
     assert len(value_set.values) >= 6
     assert set(value_set.values) <= {f"s{shop}" for shop in range(8)}
@@ -84,7 +84,7 @@ def test_one_true_rule_under_noise_often_stands_nearly_alone():
 
 
 def test_a_nominal_that_alone_decides_is_learned_from_its_repeats():
-    codes = np.arange(6000) % 150
+    codes = np.random.default_rng(0).integers(150, size=6000)
     data = labelled({"code": np.char.add("v", codes.astype(str))}, codes % 10 == 0)
     assert worst_recall(train(data), data) == 1
 

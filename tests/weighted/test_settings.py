@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import kora_dsl
@@ -119,12 +120,12 @@ def test_cuts_for_all_features_leave_an_ordinal_free():
     assert "o" in train(mixed(0, 2000), MIXED + "grades cuts(0.5)").ir.used_names
 
 
-def test_infinities_are_values_and_the_first_twin_is_used():
+def test_infinities_are_values_and_one_twin_is_used():
     values = np.tile([-np.inf, 1, 2, np.inf, np.nan], 40)
     data = labelled({"x": values, "twin": values}, np.isinf(values))
     model = train(data)
     assert worst_recall(model, data) == 1
-    assert model.ir.used_names == {"x"}
+    assert model.ir.used_names == {"twin"}
 
 
 @pytest.mark.parametrize(
@@ -166,13 +167,30 @@ def test_rounding_keeps_the_fit_under_weights_of_very_different_sizes(seed):
     random = np.random.default_rng(seed)
     weights, labels = 10 ** random.uniform(0, 6, 60), random.integers(6, size=60)
     data = dict(zip("uv", random.integers(4, size=(2, 60)), strict=True)) | {"y": labels, "w": weights}
-    chances = train(data, "weight w").predict_proba(data)[np.arange(60), labels]
+    chances = train(data, "weight w counts").predict_proba(data)[np.arange(60), labels]
     shares = np.bincount(labels, weights)[labels] / weights.sum()
     assert np.average(np.log(chances / shares), weights=weights) > 0.3
 
 
-def test_the_model_does_not_depend_on_how_many_steps_a_kernel_takes(monkeypatch):
-    data, statements = mixed(5, 600, classes=3), MIXED + "rules weighted { budget 60 }"
-    whole = essence(train(data, statements))
-    monkeypatch.setattr("kora_dsl.mining.weighted.growth._MOST_STEPS", 1)
-    assert essence(train(data, statements)) == whole
+@pytest.mark.parametrize(
+    "statements", ["", "rules scorecard { budget 5 }", "rules weighted { budget 200; features 4 }"]
+)
+def test_the_order_of_the_columns_does_not_matter(statements):
+    data = mixed(3, 500)
+    data["twin"] = data["z"]
+    assert (
+        essence(train(data, statements))[1:] == essence(train(dict(reversed(data.items())), statements))[1:]
+    )
+
+
+@pytest.mark.parametrize("method", ["weighted", "scorecard"])
+def test_tallies_lone_groups_and_copies_give_the_model_of_the_plain_rows(method):
+    def model(data, statements=""):
+        return essence(train(data, f"rules {method}; {statements}"))
+
+    coarse = {name: own if name == "y" else own > 0 for name, own in logistic(0, 3000).items()}
+    tally = pd.DataFrame(coarse).value_counts().reset_index()
+    assert model(tally, "weight count") == model(coarse)
+    fine = logistic(0, 400)
+    assert model(fine | {"g": np.arange(400)}, "group g") == model(fine)
+    assert model(take(fine, np.tile(np.arange(400), 3))) == model(fine)

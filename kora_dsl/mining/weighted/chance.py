@@ -9,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from kora_dsl.mining.bits import unpack
+from kora_dsl.mining.weighted.arrays import Floats
 from kora_dsl.mining.weighted.conjunctions import Conjunction
 from kora_dsl.mining.weighted.problem import Problem
 from kora_dsl.table.observations import Observations
-from kora_dsl.mining.weighted.arrays import Floats
 
 _SURPRISE = 6.0  # noise passes about once in e to this power times
 _ROWS_PER_SURPRISE = 8  # a tiny table could never be that surprising
@@ -40,7 +40,9 @@ def skill_of(rows: Observations, savings: Floats, changes: Iterable[tuple[Floats
     for weights, added in changes:
         means = np.array([np.bincount(clusters, weights * column) for column in added.T])
         means /= np.bincount(clusters, weights) + 1e-300
-        raised += weights * (added[np.arange(len(rows)), rows.labels] - means[rows.labels, clusters]).round(12)
+        raised += weights * (added[np.arange(len(rows)), rows.labels] - means[rows.labels, clusters]).round(
+            12
+        )
     if rows.groups is not None:
         return max(standard_errors(rows, savings), standard_errors(rows, raised) - _SECOND_LOOK)
     # Two things that drift go together for long, even if they have nothing to do with each other.

@@ -29,6 +29,7 @@ SMALL_BUDGET, LARGE_BUDGET = 45, 150
 LIGHT_RIDGE = 0.1
 
 _FOLDS = 3
+_TRAINED_SHARE = 1 - 1 / _FOLDS
 _FIRST_BUDGET = 30
 _EFFORT = Effort(beam=2, kept=4, least_sample=800, sampled_share=1 / 32, rules_per_extra=12)
 _PRECISION = Precision(0.1, 0.03)
@@ -65,7 +66,7 @@ class _Trial:
     def __init__(self, problem: Problem, written: Sequence[WrittenRule], fold: Fold, joins: bool) -> None:
         """Grow the significant rules on the fold's training rows."""
         targets, self.tested = (Targets.of(problem.task, problem.rows, shares) for shares in fold)
-        space = problem.space._replace(support=problem.space.support * (1 - 1 / _FOLDS))
+        space = problem.space._replace(support=problem.space.support * _TRAINED_SHARE)
         self._ensemble = Ensemble(targets, _FIRST_RIDGE, written, problem.budget, np.inf)
         self._grower = Grower(self._ensemble, space, _EFFORT)
         self.bare = self.forecast(_FIRST_RIDGE)
@@ -137,7 +138,10 @@ class _Pilot:
 
     def skill(self, rows: Observations) -> float:
         changes = (
-            (trial.tested.weights, now.probabilities[now.of_row] - trial.bare.probabilities[trial.bare.of_row])
+            (
+                trial.tested.weights,
+                now.probabilities[now.of_row] - trial.bare.probabilities[trial.bare.of_row],
+            )
             for trial, now in zip(self.trials, self.forecasts, strict=True)
         )
         return skill_of(rows, self.saved, changes)
@@ -160,7 +164,9 @@ def run_pilot(problem: Problem, written: Sequence[WrittenRule]) -> Findings:
     folds, skill = [fold for fold in rows.folds(_FOLDS)[: 1 if is_long else None] if fold.test.any()], 0.0
     is_read = is_binary and (0 < problem.budget <= SMALL_BUDGET or problem.is_scorecard)
     kinds = (True, False) if is_read and space.shortest == 1 < space.longest else (True,)
-    with problem.task.runner.reporter.stage("Choosing the penalty", len(kinds) * len(folds) * budgets[-1]) as advance:
+    with problem.task.runner.reporter.stage(
+        "Choosing the penalty", len(kinds) * len(folds) * budgets[-1]
+    ) as advance:
         pilots = [_Pilot([_Trial(problem, written, fold, joins) for fold in folds]) for joins in kinds]
         for before, budget in pairwise([budgets[0], *budgets]):
             for pilot in pilots:
@@ -169,12 +175,14 @@ def run_pilot(problem: Problem, written: Sequence[WrittenRule]) -> Findings:
     best = pilots[0 if standard_errors(rows, pilots[0].saved - pilots[-1].saved) > _JOIN_LEAD else -1]
     forecasts = [trial.significant for trial in best.trials]
     lead = standard_errors(rows, best.savings(forecasts) - best.saved)
-    if any(trial.has_significant for trial in best.trials) and lead > (0 if skill > _PLAIN_SKILL else _CLEAR_LEAD):
+    if any(trial.has_significant for trial in best.trials) and lead > (
+        0 if skill > _PLAIN_SKILL else _CLEAR_LEAD
+    ):
         findings = Findings(skill=skill, significant_suffice=True)
     else:
         ridge = best.ridge * (_MARGIN if is_binary else 1)
         if problem.is_scorecard:
-            forecasts = [trial.forecast(ridge) for trial in best.trials]
+            forecasts = [trial.forecast(ridge * _TRAINED_SHARE) for trial in best.trials]
         # On a handful of rows the folds say nothing, and a heavy penalty would drown a plain pattern.
         ridge = min(ridge * max(1, problem.budget / max(1, budgets[-1])), float(rows.weights.sum()) ** 2 / 32)
         findings = Findings(ridge, skill, joins_pay=best is pilots[0])

@@ -31,7 +31,9 @@ def with_points(
         logits, unit = card_points(ensemble, unit, problem.most_points, _by_feature({**free, **conditions}))
     else:
         logits, unit = whole_points(ensemble, unit, problem.most_points)
-    points = np.concatenate((np.maximum(-logits, 0), np.maximum(logits, 0))) if len(logits) == 1 else logits
+    points = (
+        np.concatenate((np.maximum(-logits, 0), np.maximum(logits, 0))) if len(logits) == 1 else logits.copy()
+    )
     written = [
         rule
         if rule.has_points

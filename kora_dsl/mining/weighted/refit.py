@@ -26,13 +26,20 @@ from kora_dsl.table.table import Table
 _ONLY_CALIBRATE = "to keep the points and fit only the probabilities, add --calibration"
 
 
-def refit(model: ir.Classifier, table: Table, runner: Runner, *, only_calibration: bool, is_seen: bool) -> ir.Classifier:
+def refit(
+    model: ir.Classifier, table: Table, runner: Runner, *, only_calibration: bool, is_seen: bool
+) -> ir.Classifier:
     """`is_seen` says that the rules were mined from these rows, and so do better on them than on new ones."""
     if isinstance(model.method, ir.NormalMethod):
-        raise KoraError("a model of `rules normal` has no fitted points or probabilities", hint="train it again")
+        raise KoraError(
+            "a model of `rules normal` has no fitted points or probabilities", hint="train it again"
+        )
     has_fitted_points = isinstance(model.method, ir.WeightedMethod | None) and not model.vote.strongest
     if not has_fitted_points and not only_calibration:
-        raise KoraError("only the summed points of `rules weighted` and `rules scorecard` can be fitted", hint=_ONLY_CALIBRATE)
+        raise KoraError(
+            "only the summed points of `rules weighted` and `rules scorecard` can be fitted",
+            hint=_ONLY_CALIBRATE,
+        )
     spec, listed = retrainable(model, table)
     spec = replace(spec, features=tuple(f for f in spec.features if f.name in table.columns))
     task = make_task(spec, listed, runner)
@@ -66,7 +73,11 @@ def _with_new_points(model: ir.Classifier, task: Task, is_seen: bool) -> ir.Clas
         ]
 
     # Only mining again on part of the rows can show how much luck there was in choosing these rules.
-    findings = run_pilot(mining, written_rules(mining, mining.rows, None)) if is_seen else run_pilot(fixed, terms(fixed, None))
+    findings = (
+        run_pilot(mining, written_rules(mining, mining.rows, None))
+        if is_seen
+        else run_pilot(fixed, terms(fixed, None))
+    )
     fixed = replace(fixed, rows=fixed.all_rows)
     targets, unit = Targets.of(task, fixed.rows), None
     ensemble = Ensemble(targets, findings.ridge, terms(fixed, unit), 0, np.inf)
@@ -110,6 +121,9 @@ def _with_new_probabilities(model: ir.Classifier, guide: ir.Classifier | None, t
         followed = vote.softmax(guide, guided.scores[rows.rows]) * weights[:, None]
     scale = as_scale(calibrate(scores, followed)[0]) if (scores != scores[0]).any() else 1.0
     if scale <= 0:
-        raise KoraError("on these rows, more points do not make a class more likely", hint="check the target, or fit the points too")
+        raise KoraError(
+            "on these rows, more points do not make a class more likely",
+            hint="check the target, or fit the points too",
+        )
     shift = as_shift(model.classes, -calibrate(scores, masses, scale)[1] / scale)
     return replace(model, vote=replace(model.vote, scale=scale, shift=shift))
