@@ -107,7 +107,7 @@ def _loosened(term: WrittenRule, is_held: bool) -> WrittenRule:
 
 
 def _with_new_probabilities(model: ir.Classifier, guide: ir.Classifier | None, task: Task) -> ir.Classifier:
-    """The answers stay. With a `guide`, the scale is that which comes nearest to the guide's probabilities."""
+    """The answers stay. With a `guide`, the scale is that which best matches its probabilities."""
     rows, bare = task.observations, replace(model, vote=replace(model.vote, shift=(), smooth=1))
     outcome = vote.decide(bare, rows.table, task.runner)
     weights = rows.weights * vote.has_probabilities(model, outcome.reasons)[rows.rows]
