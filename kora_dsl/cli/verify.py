@@ -8,7 +8,6 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from kora_dsl.audit.verify.machines import HOST, MACHINES, Machine
-from kora_dsl.audit.verify.stream import verify_streams
 from kora_dsl.audit.verify.verification import Answer, Code, Mismatch, Result, Verification, find_code
 from kora_dsl.cli import console
 from kora_dsl.cli.requirements import verdict_records, verdict_table
@@ -65,6 +64,8 @@ def run(arguments: Namespace) -> int:
     )
     results = list(verification.results(machines))
     if model.window:
+        from kora_dsl.audit.verify.stream import verify_streams  # which loads the kernels
+
         # The streams' figures cover the whole pipeline, and so replace those of the rules alone.
         results = [Result(f"{r.target} (rules)", r.rows, r.mismatches, r.first_mismatch) for r in results]
         results[:0] = verify_streams(model, code, machines, arguments.data, console.notice)
@@ -103,8 +104,14 @@ def _print_results(model: Classifier, code: Code, verification: Verification, re
     suffixes = ["c", "h", "py"] if any(result.target == "python" for result in results) else ["c", "h"]
     names = (f"{model.name}.{suffix}" for suffix in suffixes)
     print("Code:", printable(", ".join(read.get(name, f"{name} (generated afresh)") for name in names)))
-    given = "a window each in the streams" if model.window else f"{verification.data_rows:,} of data"
-    print(f"Rows: {given}, {verification.probes:,} around cuts, gaps and limits\n")
+    if model.window:
+        print(
+            "Rows: windows of samples; for (rules), values of their features around cuts, gaps and limits\n"
+        )
+    else:
+        print(
+            f"Rows: {verification.data_rows:,} of data, {verification.probes:,} around cuts, gaps and limits\n"
+        )
     titles = {name: title for name, title in _TITLES.items() if name != "ram" or model.window}
     lines: list[tuple[str, ...]] = [("target", "result", *titles.values())]
     for result in results:

@@ -86,7 +86,7 @@ def module_of(model):
 
 def run(*command, **options):
     result = subprocess.run(list(map(str, command)), capture_output=True, **options)
-    assert result.returncode == 0, (result.stdout + result.stderr).decode(errors="replace")[-3000:]
+    assert result.returncode == 0, (result.stderr or result.stdout).decode(errors="replace")[-3000:]
     return result.stdout
 
 
@@ -183,7 +183,9 @@ def load(engine, model, types, rows):
 def select(engine, model, types, rows, query=None):
     load(engine, model, types, rows)
     found = engine.execute(query or generate(model, ["sql"])[f"{model.name}.sql"]).fetchall()
-    assert [row[0] for row in found] == list(range(len(rows)))
+    stored = engine.execute(f"SELECT row_number FROM {sql_name(model.name)}").fetchall()
+    assert [row[:1] for row in found] == stored
+    found.sort(key=lambda row: row[0])  # PostgreSQL may store a short row before an earlier one
     assert [len(row) for row in found] == [len(types) + 2] * len(rows)
     return [row[-1] for row in found]
 

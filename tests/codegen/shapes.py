@@ -93,6 +93,7 @@ def special_cases():
         ),
         marked(),
         card(),
+        model_of("features { n: integer 0..1; big = n * 2147483647 }\nrule r: if big > 5 then a +1", "brim"),
         every_storage(),
         model_of("features { x: float32 }", "ruleless"),
         model_of("features { x: float32 required; n: integer 0..9 required }\nbase b +1", "guarded"),

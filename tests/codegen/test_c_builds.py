@@ -36,7 +36,7 @@ def folder(tmp_path_factory, request):
     models = [random_model(seed, kinds=SHORT_KINDS, full=True) for seed in range(100, 116)] + special
     write(folder, *(c_files(model, request.param) for model in models))
     includes = [f'#include "{model.name}.c"\n' for model in models]
-    write(folder, {"all.c": "".join(includes), "few.c": "".join(includes[-6:])})
+    write(folder, {"all.c": "".join(includes), "few.c": "".join(includes[-5:])})
     return folder
 
 

@@ -140,7 +140,7 @@ class Reading:
     def _key(self, feature: Feature, type_: KeyType, place: str = "") -> str:
         """As the rules see it."""
         if feature.name in self._gap_codes:
-            return self._read(feature, type_, place, is_required=feature.name in self._required)
+            return self._read(feature, type_, place)
         return self._fitted(feature, self._computed(feature), type_)
 
     def _declared(self, feature: Feature, suffix: str, type_: KeyType, value: str) -> Key:
@@ -169,7 +169,7 @@ class Reading:
                 return self._fitted(feature, self._computed(feature), type_, special_positions(feature))
             case Read(_, feature):
                 if feature.name not in self._exact:
-                    value_ = self._read(feature, type_, also_gaps=special_positions(feature))
+                    value_ = self._read(feature, type_, as_operand=True)
                     self._exact[feature.name] = self._declared(feature, "operand", type_, value_)
                 return self._exact[feature.name].variable
             case Apply(kind, operator, operands, may_overflow):
@@ -183,20 +183,17 @@ class Reading:
         self.helpers.add(helper)
         return f"{self._interface.own(helper)}({', '.join(arguments)})"
 
-    def _read(
-        self,
-        feature: Feature,
-        type_: KeyType,
-        place: str = "",
-        also_gaps: Sequence[float] = (),
-        is_required: bool = False,
-    ) -> str:
-        """The key of an input's field, or of what lies at `place`."""
+    def _read(self, feature: Feature, type_: KeyType, place: str = "", *, as_operand: bool = False) -> str:
+        """The key of an input's field, or of what lies at `place`. To a formula, a special value is a gap."""
+        is_required = feature.name in self._required and not as_operand
+        also_gaps = special_positions(feature) if as_operand else []
         field = self._interface.fields[feature.name]
         place = place or f"x->{field.name}"
         codes = [*self._gap_codes[feature.name], *also_gaps] if feature.kind.is_numeric else []
         if field.storage.limits is not None:
             reader = _integer_reader(field, type_, [len(feature.values)] if feature.is_closed else codes)
+            if feature.formula and not as_operand:  # the stream keeps a statistic in range
+                reader = reader._replace(is_invalid="")
             cast = f"({reader.parameter})" * (reader.parameter != field.type)
             return self._through(reader._replace(is_required=is_required), feature, cast + place)
         exact, address = exact_type(feature.kind), f"&{place}".removeprefix("&*")
@@ -250,7 +247,7 @@ def _integer_reader(field: Field, type_: KeyType, codes: Sequence[float]) -> Rea
         type_,
         all_of([f"value != {spelt.literal(gap)}" for gap in gaps]),
         _limits(feature, spelt, type_),
-        all_of(is_invalid) if outside and feature.formula is None else "",  # a statistic is always in range
+        all_of(is_invalid) if outside else "",
     )
 
 
