@@ -104,14 +104,11 @@ def _print_results(model: Classifier, code: Code, verification: Verification, re
     suffixes = ["c", "h", "py"] if any(result.target == "python" for result in results) else ["c", "h"]
     names = (f"{model.name}.{suffix}" for suffix in suffixes)
     print("Code:", printable(", ".join(read.get(name, f"{name} (generated afresh)") for name in names)))
+    probes = f"{verification.probes:,} around cuts, gaps and limits"
     if model.window:
-        print(
-            "Rows: windows of samples; for (rules), values of their features around cuts, gaps and limits\n"
-        )
+        print(f"Rows: windows of samples; and for the rules alone, {probes}\n")
     else:
-        print(
-            f"Rows: {verification.data_rows:,} of data, {verification.probes:,} around cuts, gaps and limits\n"
-        )
+        print(f"Rows: {verification.data_rows:,} of data, {probes}\n")
     titles = {name: title for name, title in _TITLES.items() if name != "ram" or model.window}
     lines: list[tuple[str, ...]] = [("target", "result", *titles.values())]
     for result in results:

@@ -73,6 +73,27 @@ def card():
     )
 
 
+def computing():
+    """Every kind of operation, on inputs that are also tested, required or special."""
+    return model_of(
+        """features {
+          mass, height: float32 required special {-7}; d: number
+          high, low: integer 0..300 missing {-1}; big: integer; f: flag required
+          bmi = mass / (height * height) required
+          pulse = max(high - low, -low)
+          mixed = abs(d * 0.5 - big) / 3 + min(mass, f)
+          square = big * big + 1
+          unused = high + 1 required
+        }
+        always dead: if high < 8 then abstain
+        rule r1: if bmi > 30 and pulse not in [20, 60] then b +3
+        rule r2: if mixed > 0.1 and square is present then b -2, a +1
+        rule r3: if mass == -7 and not f then b +1
+        vote { scale 0.5; threshold 1; otherwise class b }""",
+        "computing",
+    )
+
+
 def every_storage():
     """Each type of field that AVR can hold, under each kind of comparison."""
     types = ["float32", "integer", *(f"integer {low}..{high}" for low, high in filter(None, RANGES))]
@@ -93,6 +114,7 @@ def special_cases():
         ),
         marked(),
         card(),
+        computing(),
         model_of("features { n: integer 0..1; big = n * 2147483647 }\nrule r: if big > 5 then a +1", "brim"),
         every_storage(),
         model_of("features { x: float32 }", "ruleless"),

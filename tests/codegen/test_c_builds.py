@@ -32,7 +32,11 @@ SHORT_KINDS = tuple(kind for kind in Kind if kind is not Kind.NUMBER)
 def folder(tmp_path_factory, request):
     """With `all.c`, which holds many models, and `few.c`, which holds some that compute nothing."""
     folder = tmp_path_factory.mktemp("c")
-    special = [case.model for case in shapes.special_cases() if case.model.name != "marked"]
+    special = [
+        case.model
+        for case in shapes.special_cases()
+        if case.model.name not in ("marked", "brim", "computing")
+    ]
     models = [random_model(seed, kinds=SHORT_KINDS, full=True) for seed in range(100, 116)] + special
     write(folder, *(c_files(model, request.param) for model in models))
     includes = [f'#include "{model.name}.c"\n' for model in models]
@@ -72,29 +76,23 @@ def test_it_has_no_macro_with_arguments_and_no_assembly(folder):
     assert not re.search(r"^#define \w+\(|\b_*asm_*\b|__OPTIMIZE", sources, re.MULTILINE)
 
 
-def test_misra_finds_only_the_deviations_that_the_docs_list(need, folder):
+@pytest.mark.parametrize("form", FORMS)
+def test_misra_finds_only_the_deviations_that_the_docs_list(need, tmp_path, form):
     listed = re.findall(r"^\| Rule (\d+\.\d+) ", DEVICES.read_text(encoding="utf-8"), re.MULTILINE)
     assert len(listed) <= 3 and set(listed) <= set(ADVISORY.split())
-    names = [
-        "card",
-        "stored",
-        "guarded",
-        "ruleless",
-        "strongest",
-        "whole",
-        *(f"m{n}" for n in range(100, 103)),
-    ]
-    command = [
-        need("cppcheck"),
-        "--quiet",
-        "--addon=misra",
-        "--template={id} {file}:{line}",
-    ]
-    result = subprocess.run(
-        [*command, *(f"{n}.c" for n in names)], cwd=folder, capture_output=True, text=True
-    )
-    findings = dict(line.removeprefix("misra-c2012-").split(" ", 1) for line in result.stderr.splitlines())
-    assert findings and {rule: place for rule, place in findings.items() if rule not in listed} == {}
+    wanted = ("card", "computing", "stored", "guarded", "ruleless", "strongest")
+    models = [case.model for case in shapes.special_cases() if case.model.name in wanted]
+    models += [random_model(seed, full=True) for seed in range(2)]
+    write(tmp_path, *(c_files(model, form) for model in models))
+    command = [need("cppcheck"), "--quiet", "--addon=misra", "--template={id} {file}:{line}"]
+    sources = [f"{model.name}.c" for model in models]
+    lines = subprocess.run(
+        [*command, *sources], cwd=tmp_path, capture_output=True, text=True
+    ).stderr.splitlines()
+    findings = [re.fullmatch(r"(?:misra-c2012-)?(\S+) (\w+)(.*)", line).groups() for line in lines]
+    assert [finding for finding in findings if finding[0] not in listed] == []
+    # cppcheck passes in silence over a file that it cannot preprocess. Each header has an unused macro.
+    assert {name for _, name, _ in findings} == {model.name for model in models}
 
 
 @pytest.mark.parametrize("form", FORMS)

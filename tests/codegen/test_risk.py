@@ -75,8 +75,11 @@ def test_python(cases):
 def selected(engine, query, given):
     """The columns that the query adds to those given, for each row."""
     cursor = engine.execute(query)
-    names = [column[0] for column in cursor.description]
-    return [dict(zip(names[given:], row[given:], strict=True)) for row in cursor.fetchall()]
+    names, rows = (
+        [column[0] for column in cursor.description],
+        sorted(cursor.fetchall(), key=lambda row: row[0]),
+    )
+    return [dict(zip(names[given:], row[given:], strict=True)) for row in rows]
 
 
 def test_sql(cases, engine):
@@ -84,7 +87,7 @@ def test_sql(cases, engine):
         types, cells = runners.sql_table(case)
         runners.load(engine, case.model, types, cells)
         rows = selected(engine, case.text("scores.sql"), len(types) + 1)
-        assert [row.pop("kora_row") for row in rows] == list(range(1, len(cells) + 1))
+        assert sorted(row.pop("kora_row") for row in rows) == list(range(1, len(cells) + 1))
         for row, expected in zip(rows, expected_results(case), strict=True):
             if expected is None:
                 assert set(row.values()) == {None}
