@@ -2,6 +2,7 @@
 
 import json
 import math
+import platform
 import random
 import subprocess
 
@@ -22,6 +23,7 @@ FLOATS = [
 ]  # fmt: skip
 INTEGERS = ["i + j", "i - j", "i * j", "small * small - 7", "abs(min(i, -j))", "max(small, on) * 46341 * 50"]
 ROWS = 400
+IS_X86 = platform.machine() == "x86_64"
 
 
 def drawn(rng, dtype):
@@ -107,7 +109,7 @@ def test_sql(cases, engine):
     [
         ("c", "gcc", "-Ofast -march=native -ffp-contract=fast"),
         ("c-compact", "clang", "-Ofast -march=native"),
-        ("c", "clang", "-O1 -freciprocal-math -fassociative-math -fno-signed-zeros -ffinite-math-only"),
+        ("c", "gcc", "-O1 -funsafe-math-optimizations -ffinite-math-only" + " -mrecip" * IS_X86),
         ("c-compact", "gcc", " ".join(runners.SANITIZERS)),
     ],
 )
@@ -138,13 +140,12 @@ def test_c_on_the_chips(cases, need, name, flags):
         )
 
 
+@pytest.mark.skipif(not IS_X86, reason="only x86 has such a unit")
 def test_a_processor_that_rounds_doubles_twice_is_refused_by_the_feature_s_name(need, tmp_path):
-    if b"x86_64" not in runners.run(need("gcc"), "-dumpmachine"):
-        pytest.skip("only x86 has such a unit")
     model = runners.model_of("features { d: number; third = d / 3 }\nrule r: if third > 1 then a +1")
     runners.write(tmp_path, generate(model, ["c"]))
     result = subprocess.run(
-        ["gcc", "-mfpmath=387", "-c", "m.c"], cwd=tmp_path, capture_output=True, text=True
+        [need("gcc"), "-mfpmath=387", "-c", "m.c"], cwd=tmp_path, capture_output=True, text=True
     )
     assert result.returncode and "third: this processor cannot" in result.stderr
 
