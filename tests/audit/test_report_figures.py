@@ -128,3 +128,6 @@ def test_new_rows_are_compared_with_the_training_rows(report, tmp_path, shift):
     assert page.text("drift-verdict").startswith("Yes" if shift else "No")
     assert sum(int(line[1]) for line in page.table("answers")) == 500
     assert report(model, data).element("drift") is None
+    mixed = {name: np.append(column, noisy_steps(500, 1)[name]) for name, column in noisy_steps(1000).items()}
+    mixed["a"][1000:] += shift
+    assert report(model, mixed).text("drift-verdict").startswith("Yes" if shift else "No")

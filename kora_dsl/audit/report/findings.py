@@ -3,47 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from kora_dsl import vote
 from kora_dsl.audit.drift import Drift, drift
-from kora_dsl.audit.evaluate import Evaluation, evaluate_model, evaluate_spec, verdicts
+from kora_dsl.audit.evaluate import Evaluation, evaluate_model, verdicts
 from kora_dsl.audit.held_out import Cases, Windows, cases_of
 from kora_dsl.audit.origin import Origin, origin_of
 from kora_dsl.audit.report.capacity import Capacity, capacity_of
 from kora_dsl.audit.report.card_plot import CardPlot, card_plot
-from kora_dsl.audit.report.chance import Chance, chance
 from kora_dsl.audit.report.cover_plot import CoverPlot, cover_plot
 from kora_dsl.audit.report.evidence import Evidence, recount, untested_rules
 from kora_dsl.audit.report.grade_plots import GradePlots, grade_plots
 from kora_dsl.audit.report.recording_plots import RecordingPlot, recording_plots
+from kora_dsl.audit.report.retraining import Retraining, retrained
 from kora_dsl.audit.report.row_lists import RowLists, RowValues, row_lists, row_values
 from kora_dsl.diagnostics import KoraError
-from kora_dsl.ir import Classifier, CoralMethod, KoraMethod
+from kora_dsl.ir import Classifier
 from kora_dsl.ir.figures import Verdict
 from kora_dsl.language.hashes import is_edited
-from kora_dsl.mining.value_lists import retrainable
 from kora_dsl.runner import Runner
 from kora_dsl.table.table import Table
-
-if TYPE_CHECKING:
-    from kora_dsl.audit.stability import Stability
-
-_SMALL_TABLE = 20_000  # distinct rows times classes
-_FEW_RESAMPLES = 6
-
-
-@dataclass(frozen=True)
-class Retraining:
-    """What training the model's spec again shows, on its training rows."""
-
-    validation: Evaluation | None = None
-    obstacle: str = ""
-    """Why there is no cross-validation."""
-    stability: Stability | None = None
-    chance: Chance | None = None
 
 
 @dataclass(frozen=True)
@@ -77,7 +58,7 @@ class Findings:
     judgement: Judgement | None
     retraining: Retraining
     drift: Drift | None
-    """For rows that are not the training rows."""
+    """Unless these are the very training rows."""
 
 
 def findings(
@@ -99,14 +80,15 @@ def findings(
     judgement, retraining = None, Retraining()
     if cases and own:
         if origin is not Origin.NEW:
-            retraining = _retrained(model, source, cases, runner, by)
+            retraining = retrained(model, source, cases, runner, by)
         headline = retraining.validation or own
         bound = capacity_of(model, cases, own)
         judgement = Judgement(
             own, headline, verdicts(model, headline), grade_plots(model, table, counts), bound
         )
     elif taken_as_normal and origin is not Origin.NEW:
-        retraining = _retrained(model, taken_as_normal, None, runner, None)
+        retraining = retrained(model, taken_as_normal, None, runner, None)
+    may_differ = origin is not Origin.TRAINING and model.trained and model.trained.rows
     width = len(model.classes) + 1
     return Findings(
         rows=int(counts.sum()),
@@ -123,9 +105,7 @@ def findings(
         recordings=recordings,
         judgement=judgement,
         retraining=retraining,
-        drift=drift(model, source, runner)
-        if origin is Origin.NEW and model.trained and model.trained.rows
-        else None,
+        drift=drift(model, source, runner) if may_differ else None,
     )
 
 
@@ -140,39 +120,6 @@ def _decided(
     windows = cases.every_window if isinstance(cases, Windows) else windows_of(model, source, runner)
     outcome = vote.decide(model, windows, runner)
     plots = recording_plots(model, source, windows, outcome.decisions)
-    return (
-        (cases.table, outcome.take(cases.pure), plots)
-        if isinstance(cases, Windows)
-        else (windows, outcome, plots)
-    )
-
-
-def _retrained(
-    model: Classifier, source: Table, seen: Cases | None, runner: Runner, by: str | None
-) -> Retraining:
-    from kora_dsl.audit.stability import DEFAULT_RESAMPLES, resampled  # it loads numba
-
-    spec, source = retrainable(model, source)
-    if any(feature.name not in source.columns for feature in spec.signals or spec.features):
-        return Retraining(obstacle="the data lacks some of the features that training looked at")
-    found = Retraining()
-    try:
-        found = replace(found, validation=evaluate_spec(spec, source, runner, by=by))
-        if seen and len(model.rules) > len(spec.rules):
-            is_small = len(seen.observations) * len(model.classes) <= _SMALL_TABLE
-            goalless = replace(spec, vote=replace(spec.vote, recall=(), cost=()))  # goals change no rule
-            returns = resampled(goalless, source, runner, DEFAULT_RESAMPLES if is_small else _FEW_RESAMPLES)
-            found = replace(found, stability=_of_own_rules(returns, model))
-        if seen and isinstance(model.method, KoraMethod | CoralMethod):
-            spec, cases = cases_of(spec, source, runner)
-            found = replace(found, chance=chance(model, seen.observations, spec, cases.observations, runner))
-    except KoraError as error:
-        return replace(found, obstacle=error.diagnostics[0].message)
-    return found
-
-
-def _of_own_rules(stability: Stability, model: Classifier) -> Stability:
-    """It is of a model trained afresh. After an edit, or on slightly other rows, that has other rules."""
-    by_conditions = {rule.conditions: stability.rules.get(rule.name) for rule in stability.model.rules}
-    counts = {rule.name: by_conditions.get(rule.conditions) for rule in model.rules}
-    return replace(stability, rules={name: count for name, count in counts.items() if count is not None})
+    if isinstance(cases, Windows):
+        return cases.table, outcome.take(cases.pure), plots
+    return windows, outcome, plots
