@@ -42,7 +42,7 @@ except KeyboardInterrupt:
 MODEL = "out/m.model.kora"
 CASES = {
     **{f"train {name}": [*KORA, "train", f"{name}.kora", "--out", "out"] for name in SPECS},
-    "train, compiling the kernels": [*KORA, "train", "coral.kora", "--out", "out"],
+    "train, compiling the kernels": [*KORA, "train", "coral.kora", "--out", "out", "--jobs", "1"],
     "evaluate": [*KORA, "evaluate", "weighted.kora"],
     "predict": [*KORA, "predict", MODEL, "rows.csv"],
     "report": [*KORA, "report", MODEL, "rows.csv", "--out", "out/report.html"],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -51,7 +52,8 @@ def available_cores() -> int:
 class Runner:
     """No result may depend on `jobs`, and no thread outlives the call that started it.
 
-    Ctrl-C waits for the chunks under way. So keep each to 10-100 ms, or let it use a `Runner(1)` that often.
+    After Ctrl-C, though, the chunks under way run to their end. So keep each to 10-100 ms, or let it use a
+    `Runner(1)` that often.
     """
 
     def __init__(
@@ -103,11 +105,13 @@ class Runner:
                 yield function(chunk)
             return
         events = *_abandoned.get(), threading.Event()
-        with ThreadPoolExecutor(count, initializer=_abandoned.set, initargs=(events,)) as threads:
-            try:
-                yield from self._in_order(threads, function, chunks)
-            finally:
-                events[-1].set()
+        threads = ThreadPoolExecutor(count, initializer=_abandoned.set, initargs=(events,))
+        try:
+            yield from self._in_order(threads, function, chunks)
+        finally:
+            events[-1].set()
+            # A chunk may be compiling a kernel, which takes seconds.
+            threads.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt | SystemExit))
 
     def _in_order(
         self, executor: Executor, function: Callable[[Chunk], Result], chunks: Iterable[Chunk]

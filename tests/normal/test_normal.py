@@ -95,6 +95,16 @@ def test_one_fault_is_enough(model, fault):
     ]
 
 
+def test_one_erratic_feature_leaves_the_other_limits_near():
+    unit = np.arange(3000) % 10
+    data = machine(3000) | {
+        "unit": unit,
+        "offset": np.random.default_rng(5).normal(size=3000) + 500 * (unit == 3),
+    }
+    model = train(data, statements="group unit")
+    assert alarm_rate(model, data | {"temp": np.full(3000, 110)}) == 1
+
+
 def test_a_dead_sensor_is_not_normal(model):
     assert set(model.predict(machine(50, 1) | {"temp": np.full(50, np.nan)})) == {None}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from kora_dsl.table.derive import with_computed
 from kora_dsl.table.table import Column, Table
 
 _FOLDS = 5
+_MARGIN = 2.0  # times a feature's own greatest excess: no limit of it need lie farther out
 _FITTED_ROWS = 20_000
 _NEW_SHARE = 0.4  # of the rate, for new categories and for constants that change
 
@@ -62,35 +64,54 @@ class Watch(NamedTuple):
         return self.usual.cost(self.scores)
 
 
-class HeldOut(NamedTuple):
+class HeldOut:
     """Each row, as seen by a fit to other rows."""
 
-    places: NDArray[np.intp]
-    weights: Floats
-    counts: Floats
-    points: Floats
-    farthest: Floats
-    """The greatest excess."""
-    new_values: Floats
-    """In how many of the features with fixed limits it passes them."""
+    def __init__(self, tests: list[Rows]) -> None:
+        self.places = np.concatenate([rows.places for rows in tests])
+        self.count = float(sum(rows.counts.sum() for rows in tests))
+        self._weights = np.concatenate([rows.weights for rows in tests])
+        self.points, self.new_values, self._farthest = np.zeros((3, len(self.places)))
+        """A new value is one past fixed limits. The farthest is the greatest excess in the other features."""
+        self._farthest_in: dict[str, float] = defaultdict(float)
+        self._filled = 0
+
+    def add(self, rows: Rows, watches: list[Watch]) -> None:
+        """Score the next of the tests."""
+        part = slice(self._filled, self._filled + len(rows.places))
+        self._filled = part.stop
+        for usual, scores in watches:
+            excess = usual.excess(rows.column(usual.feature))
+            self.points[part] += scores & (excess > 0)
+            if usual.is_fixed:
+                self.new_values[part] += excess > 1
+                continue
+            self._farthest[part] = np.maximum(self._farthest[part], excess)
+            for name in operands_of(usual.feature):
+                self._farthest_in[name] = max(self._farthest_in[name], float(excess.max()))
 
     def bound(self, values: Floats, rate: float) -> float:
         """What at most this share of new rows will exceed, with a margin of one standard error.
 
         Rows that are too few to show such a share are taken to have an exponential tail.
         """
-        count = float(self.counts.sum())
-        if rate * count >= 1:
-            return exceeded_by(values, self.weights, rate - math.sqrt(rate / count))
-        return float(values.max()) * math.log(1 / rate) / math.log(max(count, 2))
+        if rate * self.count >= 1:
+            return exceeded_by(values, self._weights, rate - math.sqrt(rate / self.count))
+        return float(values.max()) * math.log(1 / rate) / math.log(max(self.count, 2))
 
     def has_few_new_values(self, rate: float) -> bool:
-        return not exceeded_by(self.new_values, self.weights, _NEW_SHARE * rate)
+        return not exceeded_by(self.new_values, self._weights, _NEW_SHARE * rate)
 
-    def limit(self, spent: NDArray[np.bool_], rate: float) -> float:
-        """The excess that keeps to the rate, counting these rows too. Only many rows can move it inward."""
-        least = 1 / math.sqrt(max(1, rate * self.counts.sum()))
-        return max(least, self.bound(np.where(spent, self.farthest.max(), self.farthest), rate))
+    def limits(self, watches: list[Watch], spent: NDArray[np.bool_], rate: float) -> list[float]:
+        """For each watch, the excess that keeps all to the rate, when the `spent` rows count too.
+
+        Only many rows can move a limit inward, and one erratic feature cannot move the others' far out.
+        """
+        expected = rate * self.count
+        least, margin = 1 / math.sqrt(max(1, expected)), _MARGIN / min(1, expected)
+        common = max(least, self.bound(np.where(spent, self._farthest.max(), self._farthest), rate))
+        own = (max(self._farthest_in.get(name, 0) for name in operands_of(u.feature)) for u, _ in watches)
+        return [min(common, margin * max(1, farthest)) for farthest in own]
 
 
 def cross_fit(task: Task, fit: Callable[[Rows], list[Watch]]) -> tuple[list[Watch], HeldOut]:
@@ -99,22 +120,10 @@ def cross_fit(task: Task, fit: Callable[[Rows], list[Watch]]) -> tuple[list[Watc
     folds = observations.folds(_FOLDS) if observations.most_folds() > 1 else []
     if not (folds := [fold for fold in folds if fold.train.any() and fold.test.any()]):
         raise KoraError("one observation cannot show what is usual", hint="train on more rows")
-    parts = []
+    tests = [Rows(task, fold.test) for fold in folds]
+    held_out = HeldOut(tests)
     with task.runner.reporter.stage("Learning what is usual", len(folds)) as advance:
-        for fold in folds:
-            parts.append(_tried(fit(Rows(task, fold.train, _FITTED_ROWS)), Rows(task, fold.test)))
+        for fold, rows in zip(folds, tests, strict=True):
+            held_out.add(rows, fit(Rows(task, fold.train, _FITTED_ROWS)))
             advance(1)
-    held_out = HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
     return fit(Rows(task, np.ones(len(observations)), _FITTED_ROWS)), held_out
-
-
-def _tried(watches: list[Watch], rows: Rows) -> HeldOut:
-    points, farthest, new_values = np.zeros((3, len(rows.places)))
-    for usual, scores in watches:
-        excess = usual.excess(rows.column(usual.feature))
-        points += scores & (excess > 0)
-        if usual.is_fixed:
-            new_values += excess > 1
-        else:
-            np.maximum(farthest, excess, out=farthest)
-    return HeldOut(rows.places, rows.weights, rows.counts, points, farthest, new_values)

@@ -21,6 +21,7 @@ _UNUSUAL = ir.NormalMethod.classes[1]
 _POINTS_SHARE = 0.6  # of the false alarms; the rest are for values past a limit
 _NEW_POINTS = 3  # for a new value, where those are too frequent to be alarms
 _RANGE_COST = 2
+_FEW_GROUPS = 5
 _LARGEST_SHARE = 0.25  # of the budget, for the categories of one nominal
 _RESERVED_SHARE = 0.75  # of the budget: if a limit for every feature costs more, only the ranking counts
 
@@ -33,12 +34,12 @@ def mine(task: Task) -> Mined:
     points = held_out.points + _written_points(task)[held_out.places]
     points += 0 if new_alarms else _NEW_POINTS * held_out.new_values
     cutoff = max(0, math.floor(held_out.bound(points, _POINTS_SHARE * rate))) + 1
-    excess = held_out.limit((points >= cutoff) | (new_alarms & (held_out.new_values > 0)), rate)
+    limits = held_out.limits(watches, (points >= cutoff) | (new_alarms & (held_out.new_values > 0)), rate)
     alarm = max(cutoff, spec.vote.cutoff[1]) if spec.vote.cutoff else cutoff
     rules = [r if r.has_points else replace(r, points=((r.favoured[0], alarm),)) for r in spec.rules]
-    for watch in watches:
+    for watch, excess in zip(watches, limits, strict=True):
         rules += _rules(watch, excess, _NEW_POINTS if watch.usual.is_fixed and not new_alarms else alarm)
-    for notice in _notices(spec, watches, held_out):
+    for notice in _notices(normal, watches, held_out):
         task.runner.reporter.notice(notice)
     relations = tuple(usual.feature for usual, _ in watches if usual.feature.formula)
     return Mined(tuple(rules), cutoff=(_UNUSUAL, cutoff), features=relations)
@@ -104,8 +105,15 @@ def _written_points(task: Task) -> Floats:
     return lead
 
 
-def _notices(spec: ir.Classifier, watches: list[Watch], held_out: HeldOut) -> Iterator[str]:
-    method, count = _method(spec), round(held_out.counts.sum())
+def _notices(task: Task, watches: list[Watch], held_out: HeldOut) -> Iterator[str]:
+    spec, method, count, groups = (
+        task.spec,
+        _method(task.spec),
+        round(held_out.count),
+        task.observations.groups,
+    )
+    if spec.group and groups is not None and (known := len(np.unique(groups))) < _FEW_GROUPS:
+        yield f'the normal rows come from only {known} values of "{spec.group}", so a new one may raise more alarms'
     if count * method.false_alarms < 100:
         yield (
             f"`false_alarms {method.false_alarms:g}%` takes {math.ceil(100 / method.false_alarms):,} normal "

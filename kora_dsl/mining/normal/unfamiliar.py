@@ -23,8 +23,12 @@ def with_unfamiliar(task: Task, mined: Mined) -> Mined:
     most = len(tested) if spec.signals and tested else method.features  # a statistic is costly on a device
     watches, held_out = cross_fit(task, partial(_watches, tested, most, rate))
     takes_fixed = held_out.has_few_new_values(rate)
-    excess = held_out.limit(takes_fixed & (held_out.new_values > 0), rate)
-    outside = {u.feature: u.condition(excess) for u, _ in watches if takes_fixed or not u.is_fixed}
+    limits = held_out.limits(watches, takes_fixed & (held_out.new_values > 0), rate)
+    outside = {
+        usual.feature: usual.condition(excess)
+        for (usual, _), excess in zip(watches, limits, strict=True)
+        if takes_fixed or not usual.is_fixed
+    }
     rules = [ir.Always("", (condition,), spec.abstain_label) for condition in outside.values() if condition]
     if not rules:
         task.runner.reporter.notice("`unfamiliar` adds no rule: the training rows span all that can be told")
