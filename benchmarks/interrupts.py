@@ -112,9 +112,13 @@ def trials(names, count, faults):
         for _ in range(count):
             stop = draw.choice([signal.SIGINT, signal.SIGTERM])
             status, errors, files, wait = run(name, stop, draw.uniform(0, seconds))
-            is_starting = name != "estimator" and "run_program" not in errors  # Python is still loading
-            is_quiet = "Traceback" not in errors or (is_starting and status == -stop)
-            if status not in (0, 128 + stop, -stop) or not is_quiet or files not in (earlier, later):
+            is_clean = status in (0, 128 + stop, -stop) and "Traceback" not in errors
+            # Python itself answers a signal that comes before the program has started.
+            is_early = name != "estimator" and "run_program" not in errors and status in (1, -stop)
+            if not (is_clean or (is_early and "KeyboardInterrupt" in errors)) or files not in (
+                earlier,
+                later,
+            ):
                 faults.append(
                     f"{name}, {stop.name}: status {status}, files {list(map(str, files))}\n{errors}"
                 )

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
 from typing import TypeVar
@@ -28,6 +29,20 @@ def _stop_if_abandoned() -> None:
     """Lets a long chunk, such as a whole training, yield to a Ctrl-C that only the main thread receives."""
     if any(event.is_set() for event in _abandoned.get()):
         raise CancelledError
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Holds back Ctrl-C and SIGTERM until the block ends."""
+    arrived: list[int] = []
+    with ExitStack() as afterwards:
+        afterwards.callback(lambda: list(map(signal.raise_signal, arrived)))
+        if threading.current_thread() is threading.main_thread():  # no other may set a handler
+            for stop in (signal.SIGINT, signal.SIGTERM):
+                if (handler := signal.getsignal(stop)) is not None:  # one set from C cannot be put back
+                    afterwards.callback(signal.signal, stop, handler)
+                    signal.signal(stop, lambda number, _: arrived.append(number))
+        yield
 
 
 class Reporter:

@@ -40,6 +40,25 @@ for method in METHODS:
     assert str(train(method, rows)) == expected
 """
 
+WHILE_LOADING = """
+import sys
+import kora_dsl.mining.kora.miner
+
+def interrupt(frame, event, argument):
+    if "object_cache" in frame.f_code.co_name:  # LLVM calls these, and cannot pass on an exception
+        signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+spec, interrupts = kora_dsl.parse("classifier m; target y; rules kora"), 0
+for _ in range(30):
+    try:
+        sys.settrace(interrupt)
+        kora_dsl.train(spec, table(300), jobs=1)
+    except KeyboardInterrupt:
+        interrupts += 1
+assert 1 < interrupts < 30
+"""
+
 STATE = """
 import decimal, gc, locale, os, random, sys, warnings
 import numba, numba.core.event, pyarrow, pyarrow.compute, sklearn.base
@@ -96,6 +115,10 @@ def run(script, folder):
 @pytest.mark.skipif(os.name != "posix", reason="uses a timer's signal")
 def test_every_miner_stops_at_any_moment_and_trains_as_before(tmp_path):
     run(INTERRUPTS, tmp_path)
+
+
+def test_an_interrupt_while_a_kernel_loads_is_neither_lost_nor_fatal(tmp_path):
+    run(WHILE_LOADING, tmp_path)
 
 
 def test_importing_and_using_kora_changes_nothing_outside_it(tmp_path):

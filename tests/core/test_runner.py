@@ -38,6 +38,8 @@ def test_an_interrupt_ends_long_work_on_every_thread(endless):
 
     with pytest.raises(KeyboardInterrupt):
         Runner(2).map_here(work, range(2), interrupt)
+    for thread in set(threading.enumerate()).difference(before):
+        thread.join(30)
     assert threading.enumerate() == before
 
 

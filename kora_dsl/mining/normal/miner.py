@@ -113,7 +113,7 @@ def _notices(task: Task, watches: list[Watch], held_out: HeldOut) -> Iterator[st
         task.observations.groups,
     )
     if spec.group and groups is not None and (known := len(np.unique(groups))) < _FEW_GROUPS:
-        yield f'the normal rows come from only {known} values of "{spec.group}", so a new one may raise more alarms'
+        yield f'"{spec.group}" has only {known} values in the normal rows, so a new one may raise more alarms'
     if count * method.false_alarms < 100:
         yield (
             f"`false_alarms {method.false_alarms:g}%` takes {math.ceil(100 / method.false_alarms):,} normal "
