@@ -7,6 +7,7 @@ Kora's query checks for gaps and invalid values.
 
 import argparse
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,13 +25,13 @@ TIMED_ROWS = 20_000
 TREES_IN_BRACKETS = 25
 
 
-def kora_query(features, labels):
+def kora_query(features, labels, file="model.sql"):
     declared = f"features {{ {', '.join(features)}: float32 }}"
     spec = (
         f"classifier model; target y; {declared}; rules weighted {{ budget 30 }}; vote {{ otherwise best }}"
     )
     model = kora_dsl.train(kora_dsl.parse(spec), features.assign(y=labels))
-    return generate(model.ir, ["sql"])["model.sql"]
+    return generate(model.ir, ["sql"])[file]
 
 
 def tree_query(features, labels):
@@ -81,7 +82,12 @@ def total(terms):
     return " + ".join(f"({' + '.join(terms[start : start + TREES_IN_BRACKETS])})" for start in starts)
 
 
-MODELS = {"Kora, budget 30": kora_query, "Tree, 31 leaves": tree_query, "LightGBM": lightgbm_query}
+MODELS = {
+    "Kora, budget 30": kora_query,
+    "Kora, with scores": partial(kora_query, file="model.scores.sql"),
+    "Tree, 31 leaves": tree_query,
+    "LightGBM": lightgbm_query,
+}
 
 
 def load(engine, features, labels):
@@ -91,7 +97,9 @@ def load(engine, features, labels):
 
 
 def accuracy(engine, query):
-    return np.mean([row[0] == row[-1] for row in engine.execute(query).fetchall()])
+    cursor = engine.execute(query)
+    answer = [column[0] for column in cursor.description].index("prediction")
+    return np.mean([row[0] == row[answer] for row in cursor.fetchall()])
 
 
 def microseconds_per_row(engine, query):

@@ -248,9 +248,8 @@ class _Module:
 
 
 def _cost(cost: Cost) -> str:
-    first, *others = totals = list(map(_total, cost.alternatives))
-    least = f"min({wrapped(totals, 12)})" if others else f"({first})"
-    return f"holds[{cost.when}] * max(0, {_total(cost.own)} - {least})"
+    least = f" - min([{wrapped(map(_total, cost.alternatives), 12)}])" if cost.alternatives else ""
+    return f"holds[{cost.when}] * max(0, {_total(cost.own)}{least})"
 
 
 def _total(total: Total) -> str:

@@ -35,6 +35,7 @@ class Cost(NamedTuple):
     when: int
     own: Total
     alternatives: list[Total]
+    """Empty where the least is a constant, which `own` is then already less."""
 
 
 class Reasons(NamedTuple):
@@ -67,5 +68,7 @@ def reasons_of(model: Classifier) -> Reasons | None:
     costs: dict[str, list[Cost]] = {}
     for code in codes:
         cost = Cost(test(code.when), total(code.own), list(map(total, code.alternatives)))
+        if cost.alternatives == [Total(least := cost.alternatives[0].constant, [])]:
+            cost = Cost(cost.when, cost.own._replace(constant=cost.own.constant - least), [])
         costs.setdefault(code.words, []).append(cost)
     return Reasons([clauses_of(conditions, model.feature_named) for conditions in positions], costs)

@@ -97,7 +97,10 @@ def _add_reasons(chain: Chain, reasons: Reasons, names: Mapping[str, str]) -> di
         return summed(terms.constant, [(points, tests[test]) for points, test in terms.terms])
 
     def saving(cost: Cost) -> str:
-        saved = f"{total(cost.own)} - ({extreme('MIN', list(map(total, cost.alternatives)))})"
+        saved = total(cost.own)
+        if not cost.alternatives:
+            return f"CASE WHEN {tests[cost.when]} = 1 AND {saved} > 0 THEN {saved} ELSE 0 END"
+        saved += f" - ({extreme('MIN', list(map(total, cost.alternatives)))})"
         return f"{tests[cost.when]} * {extreme('MAX', ['0', saved])}"
 
     held = (f"CAST({one_if(holds(test, names))} AS BIGINT)" for test in reasons.tests)
