@@ -165,11 +165,9 @@ STATISTICS = {
         lambda n, x: _ratio(_steps(n, x), _swings(n, x)), "the mean step of {0} over its swing", "%"
     ),
     "crossings": Definition(
-        lambda n, x: _changes(n, _is_above(n, x)), "how often {0} crosses its slow average", "times"
+        lambda n, x: _changes(n, _is_above(n, x)), "how often {0} crosses its slow average", ""
     ),
-    "turns": Definition(
-        lambda n, x: _changes(n, _is_rising(x)), "how often {0} starts or stops rising", "times"
-    ),
+    "turns": Definition(lambda n, x: _changes(n, _is_rising(x)), "how often {0} starts or stops rising", ""),
     "above": Definition(
         lambda n, x: _how_often(n, _is_above(n, x)), "the time that {0} is above its slow average", "%"
     ),
@@ -315,4 +313,5 @@ def words(name: str, signals: Sequence[str], parameters: Sequence[int], rate: fl
 
 def unit(name: str, signal_unit: str | None, step: float | None = None) -> str:
     """What 1 of the statistic stands for, given its first signal's unit and step: "mg", "0.001 g" or "%"."""
-    return STATISTICS[name].unit or " ".join(filter(None, [f"{step:g}" if step else "", signal_unit]))
+    own = STATISTICS[name].unit
+    return " ".join(filter(None, [f"{step:g}" if step else "", signal_unit])) if own is None else own

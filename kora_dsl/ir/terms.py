@@ -67,7 +67,7 @@ class Term:
     def magnitude(self) -> int:
         return max(-self.low, self.high)
 
-    @property
+    @cached_property
     def peak(self) -> int:
         """A bound on the size of this term and of its operands, or of a filter's state."""
         if self.operator == "deviation":

@@ -5,29 +5,48 @@ Both work on ranks, since a rule sees only the order of a feature's values.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.ir.terms import Term, in_order
-from kora_dsl.signals.costs import cost
+from kora_dsl.signals.costs import Prices
 from kora_dsl.table.fingerprint import scramble
 from kora_dsl.table.table import Column, Table
 
 Floats = NDArray[np.float64]
 
-_CHOICE_ROWS = 8_000
 _CHANCE = 0.005
 _RIDGE = 0.1  # of a feature's variance: a few cuts cannot use finer differences
 _GROUP_WEIGHT = 1.0
 _SOFTNESS = 5.0
 _HALVING_COST = 100.0
 _REVISIONS = 2
+_BY_SIZE, _TAIL = 0.5, 0.01
 _MOST_COPIES = 30
 _JOINT_BLUR, _OWN_BLUR = 0.6, 0.4  # of the spread within a class
+
+
+class _Scale:
+    """Places a feature's values from 0 to 1: partly by rank, as a rule sees them, and partly by size.
+
+    Ranks alone would hide how much room there is between two classes. A gap lies in the middle.
+    """
+
+    def __init__(self, column: Column, weights: Floats) -> None:
+        present = ~np.isnan(column)
+        self._values, codes = np.unique(column[present] if present.any() else 0, return_inverse=True)
+        totals = np.bincount(codes, weights[present]) if present.any() else np.ones(1)
+        ranks = (totals.cumsum() - totals / 2) / totals.sum()
+        sizes = np.log1p(self._values) if self._values[0] >= 0 else self._values
+        low, high = np.interp([_TAIL, 1 - _TAIL], ranks, sizes)
+        self._places = (1 - _BY_SIZE) * ranks + _BY_SIZE * ((sizes - low) / (high - low or 1)).clip(0, 1)
+        self.places = np.full(len(column), 0.5)
+        self.places[present] = self._places[codes]
+
+    def values_at(self, places: Floats) -> Floats:
+        return np.rint(np.interp(places, self._places, self._values)) + 0.0  # an integer has no -0
 
 
 class Separation:
@@ -36,12 +55,13 @@ class Separation:
     With D the Mahalanobis distance between two classes, the loss is the sum over pairs of exp(-D^2 / 5).
     """
 
-    def __init__(self, windows: Table, names: Sequence[str]) -> None:
-        windows = windows.take(_even_sample(windows, _CHOICE_ROWS))
+    def __init__(self, windows: Table, most_rows: int) -> None:
+        windows = windows.take(_even_sample(windows, most_rows))
         assert windows.groups is not None
         labels, weights = _balanced(windows)
         counts = np.bincount(labels)
-        ranks = np.array([_ranks(windows.columns[name], weights) for name in names]) - 0.5
+        ranks = np.array([_Scale(column, weights).places for column in windows.columns.values()])
+        ranks -= (ranks @ weights)[:, None]
         ranks /= np.sqrt(ranks**2 @ weights)[:, None] + 1e-9
         self.means = _means(ranks, labels)
         residuals = ranks - self.means[:, labels]
@@ -88,25 +108,16 @@ class Separation:
         return self._covariances[feature]
 
 
-def choose(separation: Separation, terms: Mapping[str, Term], count: int, hop: int) -> list[str]:
-    """Add the feature with the best gain for its cost, `count` times. Then choose each again, given the rest.
-
-    A feature costs only the terms that the others do not need already.
-    """
-    place = {term: number for number, term in enumerate(in_order(terms.values()))}
-    costs = np.array([cost(term, hop) for term in place])
-    parts = [[place[part] for part in in_order([term])] for term in terms.values()]
-    every_part, owners = np.concatenate(parts), np.repeat(np.arange(len(parts)), list(map(len, parts)))
-    count = min(count, len(terms))
+def choose(separation: Separation, prices: Prices, count: int) -> list[int]:
+    """Add the feature with the best gain for its cost, `count` times. Then choose each anew, in turn."""
+    count = min(count, len(separation.means))
     chosen: list[int] = []
     for _ in range(count * (1 + _REVISIONS)):
         chosen = chosen[len(chosen) == count :]
-        unpaid = costs.copy()
-        unpaid[[part for feature in chosen for part in parts[feature]]] = 0
-        merits = separation.gains(chosen) / (1 + np.bincount(owners, unpaid[every_part]) / _HALVING_COST)
+        merits = separation.gains(chosen) / (1 + prices.given(chosen) / _HALVING_COST)
         merits[chosen] = -1
         chosen.append(int(merits.astype(np.float32).argmax()))  # rounded, so that equals go by their order
-    return [name for number, name in enumerate(terms) if number in chosen]
+    return sorted(chosen)
 
 
 def blurred(windows: Table, rows: int) -> Table:
@@ -118,17 +129,17 @@ def blurred(windows: Table, rows: int) -> Table:
     """
     labels, weights = _balanced(windows)
     copied = np.tile(np.arange(windows.rows), min(-(-rows // windows.rows), _MOST_COPIES))
-    ranks = np.array([_ranks(column, weights) for column in windows.columns.values()])
-    residuals = ranks - _means(ranks, labels)[:, labels]
+    scales = [_Scale(column, weights) for column in windows.columns.values()]
+    places = np.array([scale.places for scale in scales])
+    residuals = places - _means(places, labels)[:, labels]
     within = residuals * weights @ residuals.T
     blur = _JOINT_BLUR**2 * within + _OWN_BLUR**2 * np.diag(within.diagonal() + 1e-12)
-    moved = ranks[:, copied] + np.linalg.cholesky(blur) @ _normal_noise(len(ranks), len(copied))
-    columns = {}
-    for (name, column), targets in zip(windows.columns.items(), moved, strict=True):
-        order, same = np.argsort(column)[: max(np.count_nonzero(~np.isnan(column)), 1)], column[copied]
-        places = np.searchsorted(weights[order].cumsum()[:-1], targets * weights[order].sum())
-        columns[name] = np.where(np.isnan(same), same, column[order[places]])
-    return replace(replace(windows, columns={}).take(copied), columns=columns)
+    moved = places[:, copied] + np.linalg.cholesky(blur) @ _normal_noise(len(places), len(copied))
+    columns = {
+        name: np.where(np.isnan(column[copied]), np.nan, scale.values_at(targets))
+        for (name, column), scale, targets in zip(windows.columns.items(), scales, moved, strict=True)
+    }
+    return replace(replace(windows, columns={}, groups=None).take(copied), columns=columns)
 
 
 def _normal_noise(rows: int, columns: int) -> Floats:
@@ -155,16 +166,6 @@ def _even_sample(windows: Table, size: int) -> NDArray[np.intp]:
     return np.concatenate(
         [rows[np.linspace(0, len(rows) - 1, min(len(rows), most), dtype=int)] for rows in classes]
     )
-
-
-def _ranks(column: Column, weights: Floats) -> Floats:
-    """From 0 to 1, with the middle rank for equal values, and one half for a gap."""
-    present = ~np.isnan(column)
-    places = np.unique(column[present], return_inverse=True)[1]
-    totals = np.bincount(places, weights[present])
-    ranks = np.full(len(column), 0.5)
-    ranks[present] = (totals.cumsum() - totals / 2)[places] / (totals.sum() or 1)
-    return ranks
 
 
 def _means(rows: Floats, codes: NDArray[np.intp]) -> Floats:

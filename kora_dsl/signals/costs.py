@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from kora_dsl.ir.terms import TOTALS, Term
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kora_dsl.ir.terms import TOTALS, Term, in_order
 
 _CYCLES_PER_BYTE = {
     "constant": 0, "sample": 15, "previous": 5, "deviation": 20, "band": 45, "*": 9,
@@ -17,3 +22,19 @@ def cost(term: Term, hop: int) -> float:
     size = 1 if term.peak < 2**8 else 2 if term.peak < 2**15 else 4 if term.peak < 2**31 else 16
     cycles = size * _CYCLES_PER_BYTE.get(term.operator, _PLAIN_CYCLES_PER_BYTE)
     return cycles / term.stride if term.is_per_sample or term.operator in TOTALS else cycles / hop
+
+
+class Prices:
+    """A feature costs only the terms that the chosen ones do not need already."""
+
+    def __init__(self, terms: Sequence[Term], hop: int) -> None:
+        place = {term: number for number, term in enumerate(in_order(terms))}
+        self._costs = np.array([cost(term, hop) for term in place])
+        self._parts = [[place[part] for part in in_order([term])] for term in terms]
+        self._every_part = np.concatenate(self._parts)
+        self._owners = np.repeat(np.arange(len(terms)), list(map(len, self._parts)))
+
+    def given(self, chosen: Sequence[int]) -> NDArray[np.float64]:
+        unpaid = self._costs.copy()
+        unpaid[[part for feature in chosen for part in self._parts[feature]]] = 0
+        return np.bincount(self._owners, unpaid[self._every_part]).astype(np.float64)

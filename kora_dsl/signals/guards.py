@@ -35,8 +35,11 @@ def guarded(model: ir.Classifier, windows: Table) -> ir.Classifier:
             # A quiet sensor repeats itself often, whereas a sound one has no reason to reach its limits.
             cut = min((seen + 100) // 2, always_faulty - 1, 100 if name == "repeats" else 2 * seen + 20)
             rule_name = free_name(fault, {rule.name for rule in model.all_rules})
+            # To a model of normal running, a sensor that is driven to its limits has seen something unusual.
+            is_alarm = name == "clipped" and isinstance(model.method, ir.NormalMethod)
+            answer = ir.NormalMethod.classes[1] if is_alarm else model.abstain_label
             features.append(feature)
-            rules.append(ir.Always(rule_name, (ir.Bound(feature.name, ">", str(cut)),), model.abstain_label))
+            rules.append(ir.Always(rule_name, (ir.Bound(feature.name, ">", str(cut)),), answer))
     return replace(model, features=(*model.features, *features), always=(*model.always, *rules))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
+from functools import lru_cache
 from itertools import combinations, count, pairwise, product
 
 from kora_dsl import ir
@@ -20,7 +21,13 @@ _PAIR_REACH = 8  # in the order of declaration, which keeps the number of pairs 
 
 
 def menu(spec: ir.Classifier) -> tuple[ir.Feature, ...]:
-    taken = {*spec.signal_named, spec.target, spec.group, spec.recording, spec.time, spec.weight, spec.id}
+    roles = spec.target, spec.group, spec.recording, spec.time, spec.weight, spec.id
+    return _menu(ir.Classifier("", "", signals=spec.signals, window=spec.window), roles)
+
+
+@lru_cache(maxsize=4)  # each fold asks again
+def _menu(spec: ir.Classifier, roles: tuple[str | None, ...]) -> tuple[ir.Feature, ...]:
+    taken = {*spec.signal_named, *roles}
     features = []
     for statistic in _statistics(spec):
         named = statistic.signals if len(statistic.signals) < 3 else statistic.signals[:1]
@@ -52,7 +59,8 @@ def _statistics(spec: ir.Classifier) -> Iterator[ir.Statistic]:
         if name in GUARDS:
             continue
         operands: list[tuple[str, ...]] = [*pairs] if definition.signal_count == 2 else [(n,) for n in names]
-        if definition.takes_more:
+        if definition.takes_more:  # a share, which means nothing between different units
+            operands = [pair for pair in operands if _are_alike(*map(spec.signal_named.__getitem__, pair))]
             operands += _each_among_its_like(spec.signals)
         passable = [band for band in dict.fromkeys(bands) if band[1] * stride <= _TOP_EDGE]
         for signals, band in product(operands, passable if definition.has_band else [()]):
@@ -75,6 +83,10 @@ def _bands(length: int, per_octave: int) -> list[tuple[int, ...]]:
 def _each_among_its_like(signals: tuple[ir.Feature, ...]) -> Iterator[tuple[str, ...]]:
     """Each signal, followed by the others with its unit, if those are at least two."""
     for signal in signals:
-        like = [s.name for s in signals if s is not signal and (s.unit, s.step) == (signal.unit, signal.step)]
+        like = [s.name for s in signals if s is not signal and _are_alike(s, signal)]
         if len(like) >= 2:
             yield signal.name, *like
+
+
+def _are_alike(first: ir.Feature, second: ir.Feature) -> bool:
+    return (first.unit, first.step) == (second.unit, second.step)

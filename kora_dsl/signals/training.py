@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,16 +14,20 @@ from kora_dsl.diagnostics import KoraError, quoted_list
 from kora_dsl.ir.statistics import term_of
 from kora_dsl.runner import Runner
 from kora_dsl.signals.choice import Separation, blurred, choose
+from kora_dsl.signals.costs import Prices
 from kora_dsl.signals.guards import guarded, signal_guards
 from kora_dsl.signals.guards import with_guards as with_guards
 from kora_dsl.signals.menu import GUARDS, menu
-from kora_dsl.signals.windows import one_label, windows_of
+from kora_dsl.signals.windows import one_label, statistics_of, windows_of
 from kora_dsl.table.table import Table
 
 DEFAULT_FEATURES = 16
 
 _STRETCHES = 5
-_BLURRED_ROWS = 6_000
+_ROWS, _ROUGH_ROWS = 6_000, 1_500  # on which features are chosen, and to which few windows are copied
+_RIDGE = 0.001  # for each row
+
+_prices = lru_cache(maxsize=4)(Prices)  # each fold asks again
 
 
 def training_windows(
@@ -41,35 +47,50 @@ def training_windows(
     return spec, replace(windows, groups=_groups(windows), times=None)
 
 
+class Seen(NamedTuple):
+    """What a miner is given."""
+
+    spec: ir.Classifier
+    table: Table
+    ridge: float | None = None
+    """Set for blurred copies, whose pattern is proven already, and on which no pilot could find a penalty."""
+
+
 def for_mining(spec: ir.Classifier, windows: Table) -> tuple[ir.Classifier, Table]:
-    """What the miner is to see: of the menu, the few features that are worth their cost."""
+    return seen_by_miner(spec, windows)[:2]
+
+
+def seen_by_miner(spec: ir.Classifier, windows: Table, rough: bool = False) -> Seen:
+    """Of the menu, the few features that are worth their cost. A `rough` model only tests the method."""
     method, window = spec.method, spec.window
     assert method is not None and window is not None
     if isinstance(method, ir.WeightedMethod | ir.NormalMethod):
-        written = spec.comparisons
-        method = replace(method, budget=max(method.budget - len(GUARDS), min(written + 1, method.budget)))
+        least = min(spec.comparisons + 1, method.budget)
+        method = replace(method, budget=max(method.budget - len(GUARDS), least))
     if not is_menu(spec):
-        return replace(spec, method=method), _only(windows, spec.features)
+        return Seen(replace(spec, method=method), _only(windows, spec.features))
     count = method.features or DEFAULT_FEATURES
     spec = replace(spec, method=replace(method, features=count))
+    everything = Seen(spec, _only(windows, spec.features))
     if isinstance(method, ir.NormalMethod):
-        return spec, _only(windows, spec.features)
-    separation = Separation(windows, list(spec.feature_named))
+        return everything
+    rows = _ROUGH_ROWS if rough else _ROWS
+    separation = Separation(everything.table, rows)
     is_weighted = isinstance(method, ir.WeightedMethod)
     if is_weighted and not separation.beats_chance(window.length // window.hop):
-        return spec, _only(windows, spec.features)  # the miner's own test must allow for all that was tried
-    terms = {f.name: term_of(f.formula, spec) for f in spec.features if isinstance(f.formula, ir.Statistic)}
-    features = tuple(spec.feature_named[name] for name in choose(separation, terms, count, window.hop))
-    windows = _only(windows, features)
-    return replace(spec, features=features, method=method), blurred(
-        windows, _BLURRED_ROWS
-    ) if is_weighted else windows
+        return everything  # the miner's own test must allow for all that was tried
+    prices = _prices(tuple(term_of(s, spec) for s in statistics_of(spec.features)), window.hop)
+    spec = replace(spec, features=tuple(spec.features[place] for place in choose(separation, prices, count)))
+    if not is_weighted:
+        return Seen(spec, _only(windows, spec.features))
+    copies = blurred(_only(windows, spec.features), rows)
+    return Seen(spec, copies, _RIDGE * min(copies.rows, rows))
 
 
 def finished(model: ir.Classifier, spec: ir.Classifier, windows: Table) -> ir.Classifier:
     """Without the menu's unused features, and with guards."""
     if is_menu(spec):
-        needed = {feature.name for feature in model.needed_computed}
+        needed = {feature.name for feature in model.needed_computed or model.features[:1]}  # it must have one
         model = replace(model, features=tuple(f for f in model.features if f.name in needed))
     return guarded(model, windows)
 

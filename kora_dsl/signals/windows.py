@@ -27,7 +27,7 @@ def windows_of(
     hop_starts, hop_numbers = hops_of(samples, window, notify or runner.reporter.notice)
     hops = window.length // window.hop
     positions = hop_starts[hop_numbers >= hops - 1] + (window.hop - 1)
-    statistics = [s for s in _statistics(classifier.features) if set(s.signals) <= samples.columns.keys()]
+    statistics = [s for s in statistics_of(classifier.features) if set(s.signals) <= samples.columns.keys()]
     terms = [term_of(statistic, classifier) for statistic in statistics]
     values = window_values(terms, samples.columns, hop_starts, hop_numbers, window.hop, hops, runner)
     windows = replace(replace(samples, columns={}).take(positions), positions=positions)
@@ -67,7 +67,7 @@ def _any_between(ascending: Integers, lows: Integers, highs: Integers) -> Mask:
     return np.searchsorted(ascending, highs, "right") > np.searchsorted(ascending, lows)
 
 
-def _statistics(features: Iterable[ir.Feature]) -> list[ir.Statistic]:
+def statistics_of(features: Iterable[ir.Feature]) -> list[ir.Statistic]:
     found = (node for feature in features if feature.formula for node in nodes(feature.formula))
     return list(dict.fromkeys(node for node in found if isinstance(node, ir.Statistic)))
 
