@@ -117,6 +117,19 @@ def test_a_model_of_normal_rows_gives_its_false_alarms_and_takes_no_new_row_for_
     assert page.element("false-alarms") is None and page.table("answers")[1] == ["unusual", "400", "100.0%"]
 
 
+def test_cross_validation_is_not_passed_off_as_that_of_refitted_rules(report, kora, tmp_path):
+    model, data = write_model(tmp_path, "rules weighted { budget 2 }", noisy_steps(300))
+    assert report(model, data).element("other-rules") is None
+    edited = re.sub(r"(rule r1: if) .* then", r"\1 c > 0 then", model.read_text())
+    for text, expected in [
+        (edited, "gives other rules"),
+        (re.sub("rules weighted.*", "", edited), "flatter"),
+    ]:
+        model.write_text(text)
+        assert kora("refit", model, data, "--out", tmp_path / "refitted", "--force")[0] == 0
+        assert expected in report(tmp_path / "refitted" / "m.model.kora", data).text("summary")
+
+
 @pytest.mark.parametrize("shift", [0, 3])
 def test_new_rows_are_compared_with_the_training_rows(report, tmp_path, shift):
     model, data = write_model(tmp_path, "rules weighted { budget 2 }", noisy_steps(1000))

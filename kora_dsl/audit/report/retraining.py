@@ -30,6 +30,8 @@ class Retraining:
     """Why there is no cross-validation."""
     stability: Stability | None = None
     chance: Chance | None = None
+    gives_other_rules: bool = False
+    """Than the model's, on all of the rows."""
 
 
 def retrained(
@@ -38,6 +40,8 @@ def retrained(
     """`seen` are the source's cases as the model reads them. Without them, it only cross-validates."""
     from kora_dsl.audit.stability import DEFAULT_RESAMPLES, resampled  # it loads numba
 
+    if model.method is None:
+        return Retraining(obstacle="its rules were written by hand, so there is no training to repeat")
     spec, source = retrainable(model, source)
     if any(feature.name not in source.columns for feature in spec.signals or spec.features):
         return Retraining(obstacle="the data lacks some of the features that training looked at")
@@ -48,7 +52,8 @@ def retrained(
             is_small = len(seen.observations) * len(model.classes) <= _SMALL_TABLE
             goalless = replace(spec, vote=replace(spec.vote, recall=(), cost=()))  # goals change no rule
             returns = resampled(goalless, source, runner, DEFAULT_RESAMPLES if is_small else _FEW_RESAMPLES)
-            found = replace(found, stability=_of_own_rules(returns, model))
+            own, fresh = ({rule.conditions for rule in one.rules} for one in (model, returns.model))
+            found = replace(found, stability=_of_own_rules(returns, model), gives_other_rules=own != fresh)
         if seen and isinstance(model.method, KoraMethod | CoralMethod):
             spec, cases = cases_of(spec, source, runner)
             found = replace(found, chance=chance(model, seen.observations, spec, cases.observations, runner))
