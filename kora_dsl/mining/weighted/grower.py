@@ -31,6 +31,8 @@ _BATCH_WORTH = 0.7  # what a further rule from one search must be worth, against
 _ALIKE = 0.1  # a squared correlation
 _FEW_RULES = 30
 _BOOSTED_FROM, _BOOSTED_SHARE = 30, 0.25  # this share of the rules beyond so many are added between refits
+_NO_EXACT = 10
+_MISSES = 0.5
 _BOOSTED_BEAM, _BOOSTED_KEPT = 3, 2
 
 
@@ -78,7 +80,7 @@ class Grower:
             return False
         if (count := int(_BOOSTED_SHARE * (len(ensemble.mined) - _BOOSTED_FROM))) > 1:
             self._boost(count, budget, least)
-        if ensemble.size == first:
+        if ensemble.size == first and count < _NO_EXACT:
             self._take(self.search(budget), budget, least)
         if ensemble.size == first:
             return False
@@ -128,6 +130,7 @@ class Grower:
     def _boost(self, count: int, budget: int, least: float) -> None:
         ensemble, space, booster = self.ensemble, self.space, Booster(self.ensemble)
         goal, beam = Goal(ensemble.logit_ridge), min(self._effort.beam, _BOOSTED_BEAM)
+        misses = 0
         for _ in range(count):
             if (longest := min(space.longest, budget - ensemble.cost)) < space.shortest:
                 return
@@ -135,10 +138,11 @@ class Grower:
             found = beam_search(space, histograms, goal, [()], longest, beam, max(beam, _BOOSTED_KEPT))
             ranked = sorted(self._candidates(found, booster.gains_of), key=attrgetter("worth"), reverse=True)
             best = next((each for each in ranked if each.worth >= least and self._add(each, budget)), None)
-            if best is None:
+            if best is not None:
+                booster.advance(best.place)
+                self.price = best.worth
+            elif (misses := misses + 1) > _MISSES * count:
                 return
-            booster.advance(best.place)
-            self.price = best.worth
 
     def _add(self, candidate: Candidate, budget: int) -> bool:
         ensemble, rule = self.ensemble, joined(map(self.space.grid.comparison, candidate.slots))

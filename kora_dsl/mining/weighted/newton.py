@@ -18,6 +18,8 @@ from kora_dsl.mining.weighted.arrays import Floats, Mask, Unsigned
 BASE_RIDGE = 1e-3  # keeps the base of a class without rows finite
 _CONJUGATE_STEPS = 4
 _HALVINGS = 30
+_JITTER = 1e-10  # of the total curvature: more than the rounding error in a Hessian
+_CACHED_RULES = 100  # a register for each pair of more rules would not fit the processor's cache
 _LONGEST_STEP = 8.0  # in logits: far from the optimum, Newton's step is wild
 _LEAST_LOG = -40.0  # of a probability, so that no curvature is 0
 
@@ -281,8 +283,23 @@ def hessians(cells: Cells, logits: int, curvatures: Floats, diagonal: Floats) ->
     """The lower triangle of each logit's Hessian, with `diagonal`, by rule and class, added."""
     count = len(diagonal)
     lower = np.zeros((logits, count, count))
-    _sum_pairs(cells.starts, cells.rules, curvatures, diagonal, np.zeros((count, count, LANES)), lower)
+    if logits == 1 and count > _CACHED_RULES:
+        _sum_lone_pairs(cells.starts, cells.rules, curvatures, lower[0])
+        lower[0][np.diag_indices(count)] += diagonal[:, 1] + _JITTER * lower[0, 0, 0]
+    else:
+        _sum_pairs(cells.starts, cells.rules, curvatures, diagonal, np.zeros((count, count, LANES)), lower)
     return lower
+
+
+@kernel
+def _sum_lone_pairs(starts: Unsigned, rules: Unsigned, curvatures: Floats, lower: Floats) -> None:
+    """OUT: `lower`, of a lone logit, which so takes a quarter of the room."""
+    for cell in range(len(curvatures)):
+        curvature = curvatures[cell, 1]
+        for at in range(starts[cell], starts[cell + 1]):
+            rule = rules[at]
+            for before in range(starts[cell], at + 1):
+                lower[rule, rules[np.uint64(before)]] += curvature
 
 
 @kernel
@@ -299,7 +316,7 @@ def _sum_pairs(
                 for before in range(starts[cell], at + 1):
                     add_to(sums, (line + rules[np.uint64(before)]) * LANES, curvature)
         for label in range(max(lane, first), min(lane + LANES, first + len(lower))):
-            jitter = 1e-10 * sums[0, 0, label - lane]
+            jitter = _JITTER * sums[0, 0, label - lane]
             for row in range(count):
                 for column in range(row + 1):
                     lower[label - first, row, column] = sums[row, column, label - lane]
