@@ -40,13 +40,17 @@ def run(arguments: Namespace) -> int:
 
     from kora_dsl.audit.origin import Origin, origin_of
     from kora_dsl.mining.weighted.refit import refit
-    from kora_dsl.signals.reading import read_cases
+    from kora_dsl.table.reading import read_rows
 
-    table = read_cases(
+    table = read_rows(
         model, arguments.data, console.notice, labelled=True, every_feature=True, jobs=arguments.jobs
     )
-    is_seen = origin_of(model, table) is not Origin.NEW
     with console.open_runner(arguments) as runner:
+        if model.signals:
+            from kora_dsl.signals.training import training_windows
+
+            _, table = training_windows(model, table, runner)
+        is_seen = origin_of(model, table) is not Origin.NEW
         new = refit(model, table, runner, only_calibration=arguments.calibration, is_seen=is_seen)
     files = {destination: format_classifier(new), **code_files(new, arguments.out)}
     write_files(files, inputs, arguments.force)

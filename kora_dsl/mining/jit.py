@@ -17,6 +17,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.extending import intrinsic, register_jitable
 
+from kora_dsl.runner import uninterrupted
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SHARED_SOURCES = "bits.py", "jit.py", "simd.py"
@@ -45,6 +47,8 @@ def _compile(function: Function, **options: Any) -> Function:
     except (RuntimeError, OSError):  # nowhere to write: compile in every process instead
         compiled = numba.njit(**options)(function)
         _explain_wait("note: compiling the kernels; set NUMBA_CACHE_DIR to a writable folder to keep them")
+    # LLVM calls back into Python, where a KeyboardInterrupt is lost, or leaves a kernel that crashes.
+    compiled.compile = uninterrupted()(compiled.compile)
     return cast(Function, compiled)
 
 

@@ -91,7 +91,14 @@ def test_the_experts_points_and_trends_stay(refit):
 def test_a_model_written_by_hand_gets_its_points(refit, vote):
     head = "format 2; classifier t; target y {a, b}; features { x0, x1: float32 }"
     new = refit(f"{head}; rule up: if x0 > 0 then b +1; rule down: if x1 > 0 then b +1; {vote}", OLD)
-    assert loss(new, NEW) < 0.57 and len(new.ir.rules) == 2
+    assert loss(new, NEW) < 0.57 and new.ir.trained.given_conditions == ("up", "down")
+
+
+@pytest.mark.parametrize("options", [(), ("--calibration",)])
+def test_later_rows_need_only_the_features_that_rules_test(refit, options):
+    model = train(OLD, "rules weighted { features 2 }")
+    new = refit(model, {name: NEW[name] for name in ("x0", "x1", "y")}, *options)
+    assert loss(new, NEW) <= loss(model, NEW)
 
 
 def test_what_cannot_be_fitted_is_refused(refit):

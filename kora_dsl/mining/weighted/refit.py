@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from kora_dsl import ir, vote
-from kora_dsl.diagnostics import KoraError
+from kora_dsl.diagnostics import KoraError, name_list
 from kora_dsl.ir.card import net_points
 from kora_dsl.language.checker import find_faults
 from kora_dsl.mining.fitting import make_task, testable
@@ -40,8 +40,21 @@ def refit(
             "only the summed points of `rules weighted` and `rules scorecard` can be fitted",
             hint=_ONLY_CALIBRATE,
         )
+    # A feature that no rule needs may be absent from later rows.
+    absent = {f.name: np.full(table.rows, np.nan) for f in model.features if f.name not in table.columns}
+    table = replace(table, columns={**table.columns, **absent})
+    given = ir.spec_of(model)
+    if model.trained is None:
+        rules = (
+            model.rules if only_calibration else tuple(_without_points(model, rule) for rule in model.rules)
+        )
+        model = replace(model, method=model.method or _method_for(model)) if has_fitted_points else model
+        given = replace(given, rules=rules, vote=model.vote if only_calibration else given.vote)
     spec, listed = retrainable(model, table)
-    spec = replace(spec, features=tuple(f for f in spec.features if f.name in table.columns))
+    if model.signals:  # the windows are rows like any others
+        spec = replace(
+            spec, signals=(), features=tuple(f for f in model.features if f.name in model.used_names)
+        )
     task = make_task(spec, listed, runner)
     if only_calibration:
         guide = _with_new_points(model, task, is_seen) if is_seen and has_fitted_points else None
@@ -50,16 +63,29 @@ def refit(
         new = _with_new_points(model, task, is_seen)
     if fault := next(iter(find_faults(new)), None):
         raise KoraError(f"with fitted points, {fault.message}", hint=_ONLY_CALIBRATE)
-    return recorded(new, ir.spec_of(model), make_task(model, table, runner), table)
+    return recorded(new, given, make_task(model, table, runner), table)
+
+
+def _method_for(model: ir.Classifier) -> ir.WeightedMethod:
+    """For a model that was written by hand: no room for more rules."""
+    budget = max(1, model.comparisons)
+    if not model.vote.cutoff:
+        return ir.WeightedMethod(budget=budget)
+    most = max(
+        [ir.ScorecardMethod.points, *(abs(own or 0) for rule in model.rules for _, own in rule.points)]
+    )
+    return ir.ScorecardMethod(budget=budget, event=model.vote.cutoff[0], points=most)
 
 
 def _with_new_points(model: ir.Classifier, task: Task, is_seen: bool) -> ir.Classifier:
     """The spec's own rules are treated as in training. Any other may change its sign too."""
     spec, method = testable(task.spec), task.spec.method
     assert isinstance(method, ir.WeightedMethod)
-    if model.vote.cutoff and not isinstance(method, ir.ScorecardMethod):  # a card that was written by hand
-        method = ir.ScorecardMethod()
     spec = replace(spec, method=replace(method, budget=max(method.budget, spec.comparisons)))
+    if fixed_names := [rule.name for rule in spec.rules if rule.has_points]:
+        task.runner.reporter.notice(
+            f"the points of {name_list(fixed_names)} stay, since the model lists them as `given rules`"
+        )
     mining = pose(replace(task, spec=spec))
     given = {rule.name: rule for rule in spec.rules}
     rules = tuple(given.get(rule.name) or _without_points(model, rule) for rule in model.rules)
