@@ -1,11 +1,12 @@
 """Time per row of the generated SQL on three engines, beside a decision tree and LightGBM written as SQL.
 
 Every model is fitted on four fifths of a table. Its accuracy is that of its query on the other fifth, and its
-time is that of planning the query and storing its result, on one thread, for rows that all differ. Only
-Kora's query checks for gaps and invalid values.
+time is the processor's for planning the query and storing its result, on one thread, for rows that all
+differ. Only Kora's query checks for gaps and invalid values.
 """
 
 import argparse
+import time
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from lightgbm import LGBMClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import kora_dsl
-from benchmarks.common import best_time, print_table
+from benchmarks.common import print_table
 from kora_dsl.codegen import generate
 from tests.codegen.engines import ENGINES
 
@@ -102,12 +103,22 @@ def accuracy(engine, query):
     return np.mean([row[0] == row[answer] for row in cursor.fetchall()])
 
 
+def processor_seconds(engine):
+    """PostgreSQL works in a process of its own."""
+    if engine.name != "postgresql":
+        return time.process_time()
+    (server,) = engine.execute("SELECT pg_backend_pid()").fetchone()
+    return int(Path(f"/proc/{server}/schedstat").read_text().split()[0]) / 1e9
+
+
 def microseconds_per_row(engine, query):
-    def store():
+    times = []
+    while len(times) < 3 and sum(times) < 1:
+        start = processor_seconds(engine)
         engine.execute(f"CREATE TEMPORARY TABLE result AS {query}")
         engine.execute("DROP TABLE result")
-
-    return best_time(store, most=3) / TIMED_ROWS * 1e6
+        times.append(processor_seconds(engine) - start)
+    return min(times) / TIMED_ROWS * 1e6
 
 
 def measure(path, engines):

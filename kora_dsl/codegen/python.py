@@ -19,7 +19,7 @@ from kora_dsl.ir import ABSTAIN, Feature, Kind
 from kora_dsl.ir.regions import domain, special_positions
 from kora_dsl.table.spelling import GAP_WORDS
 
-_OWN_NAMES = {"row", "fired", "holds", "array", "type", "float", "int", "abs", "min", "max", *keyword.kwlist}
+_OWN_NAMES = {"row", "count", "fired", "holds", "array", "type", "float", "int", "abs", "min", "max"}
 """What the functions that hold the features' values need for themselves."""
 
 _EXACT_INTEGERS = 2**22
@@ -58,7 +58,7 @@ def emit(program: Program, heading: Heading) -> dict[str, str]:
 class _Module:
     def __init__(self, program: Program) -> None:
         self.program, self.model = program, program.model
-        self.scope = Scope(is_reserved=_OWN_NAMES.__contains__)
+        self.scope = Scope(is_reserved=lambda name: name in _OWN_NAMES or keyword.iskeyword(name))
         self.variables = self.scope.claim_all([feature.name for feature in program.features])
         self.scores = self.scope.claim_all(self.model.classes, lambda label: f"score_{short_words(label)}")
         self.numbers: dict[tuple[Kind, float], tuple[str, str, str]] = {}

@@ -1,5 +1,6 @@
 """Models of the shapes that random ones seldom take."""
 
+import json
 import random
 from functools import cache
 
@@ -94,6 +95,31 @@ def computing():
     )
 
 
+def namesake():
+    """Its class is called as it is, and its features as things of the generated code's own."""
+    floats = [
+        "count",
+        "holds",
+        "spam_float",
+        "faults",
+        "keys",
+        "verdict",
+        "scores",
+        "kora_row",
+        "top",
+        "peak",
+    ]
+    nominals = ["sum", "tally", "vote", "read_1", "label_text", "risk", "reads", "key"]
+    rules = [f'rule r{n}: if "{name}" > {n} then spam +{n + 1}' for n, name in enumerate(floats)]
+    rules += [f'rule "{name}": if "{name}" == count then spam -2' for name in nominals]
+    features = (
+        f"{json.dumps(floats)[1:-1]}: float32; {json.dumps(nominals)[1:-1]}: nominal {{count, b}} required"
+    )
+    return model_of(
+        "\n".join([f"features {{ {features} }}", *rules, "vote { scale 1 }"]), "spam", "ham, spam"
+    )
+
+
 def every_storage():
     """Each type of field that AVR can hold, under each kind of comparison."""
     types = ["float32", "integer", *(f"integer {low}..{high}" for low, high in filter(None, RANGES))]
@@ -115,6 +141,7 @@ def special_cases():
         marked(),
         card(),
         computing(),
+        namesake(),
         model_of("features { n: integer 0..1; big = n * 2147483647 }\nrule r: if big > 5 then a +1", "brim"),
         every_storage(),
         model_of("features { x: float32 }", "ruleless"),

@@ -5,6 +5,7 @@ import re
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -47,7 +48,10 @@ def approximately(results):
 @pytest.fixture(scope="module")
 def cases():
     drawn = [case for case in runners.random_cases(30) if event_of(case.model) or case.model.scale]
-    return [*drawn[:12], *(case for case in shapes.special_cases() if case.model.name in ("card", "close"))]
+    return [
+        *drawn[:12],
+        *(case for case in shapes.special_cases() if case.model.name in ("card", "close", "spam")),
+    ]
 
 
 def test_the_cases_have_reasons_and_rows_without_probabilities(cases):
@@ -62,6 +66,8 @@ def test_the_cases_have_reasons_and_rows_without_probabilities(cases):
 def test_python(cases):
     for case in cases:
         module = runners.module_of(case.model)
+        if "reasons" in module:
+            module["reasons"] = partial(module["reasons"], count=10)
         assert ("probabilities" in module) == (case.model.scale is not None)
         for (row, _), expected in zip(case.as_dicts(), expected_results(case), strict=True):
             found = expected and {
@@ -87,7 +93,7 @@ def test_sql(cases, engine):
         types, cells = runners.sql_table(case)
         runners.load(engine, case.model, types, cells)
         rows = selected(engine, case.text("scores.sql"), len(types) + 1)
-        assert sorted(row.pop("kora_row") for row in rows) == list(range(1, len(cells) + 1))
+        assert sorted(row.pop(next(iter(row))) for row in rows) == list(range(1, len(cells) + 1))
         for row, expected in zip(rows, expected_results(case), strict=True):
             if expected is None:
                 assert set(row.values()) == {None}

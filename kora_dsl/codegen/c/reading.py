@@ -69,7 +69,8 @@ class Reading:
     """With `in_array`, the keys that the rules test share one type and one array."""
 
     def __init__(self, program: Program, interface: Interface, *, in_array: bool) -> None:
-        self._program, self._interface, self._scope = program, interface, Scope(interface.taken)
+        self._program, self._interface = program, interface
+        self._scope = Scope(interface.taken, lambda name: name.startswith(f"{interface.prefix}_"))
         self._gap_codes = {s.feature.name: s.gap_numbers for s in program.inputs}
         self._readers: dict[Reader, tuple[str, dict[str, None]]] = {}
         self._required = {feature.name for feature in program.voiding}
