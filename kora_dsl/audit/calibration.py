@@ -50,13 +50,16 @@ def calibration_of(predictions: Predictions, positive: int | None, with_interval
     squares = (chances * chances).sum(axis=1) - 2 * chances[each, rows.labels] + 1
     shown = chances.argmax(axis=1) if positive is None else np.full(len(given), positive)
 
+    same_fold = np.diff(predictions.folds) == 0
+    has_rules = np.diff(predictions.scores, axis=0)[same_fold].any()  # or only the folds' base rates differ
+
     def mean(values: Floats) -> float:
         return float(np.average(values, weights=rows.weights))
 
     return Calibration(
         log_loss=mean(-logs[each, rows.labels]),
         brier_score=mean(squares if positive is None else squares / 2),
-        calibration_slope=_slope(rows, logs),
+        calibration_slope=_slope(rows, logs) if has_rules else None,
         mean_confidence=mean(chances[each, predictions.scores[given].argmax(axis=1)]),
         calibration=_bands(rows, chances[each, shown], 1.0 * (rows.labels == shown), with_intervals),
     )

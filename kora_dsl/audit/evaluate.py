@@ -94,10 +94,11 @@ def evaluate_spec(
     shares = [cases.training_shares(fold) for split in splits for fold in split]
     unlearned = sorted({code for part in shares for code in _unlearned(spec, observations, part)})
     trials = [(_without_goals(spec, _unlearned(spec, observations, part)), part) for part in shares]
+    trials += [] if latest else [(spec, np.ones(len(observations)))]
     models = train_parts("Cross-validating", observations, trials, runner)
     in_turn = iter(models)
     trained = [[(next(in_turn), fold) for fold in split] for split in splits]
-    basis = Basis(is_held_out=True) if latest else _basis(models, observations, runner)
+    basis = Basis(is_held_out=True) if latest else _basis(models, [part for _, part in trials], cases, runner)
     result = _judge(spec, cases, trained, basis, parts, runner)
     if unlearned:
         caution = (
@@ -171,12 +172,14 @@ def _judge(
     )
 
 
-def _basis(models: Sequence[ir.Classifier], observations: Observations, runner: Runner) -> Basis:
-    rows = observations.sample(_COMPARED_ROWS)
-    every_row = Fold(np.zeros(len(rows)), np.ones(len(rows)))
-    return basis_of_folds(
-        Cases(rows.table, rows).test([(with_smooth(m, 1), every_row) for m in models], runner)
-    )
+def _basis(models: Sequence[ir.Classifier], shares: Sequence[Floats], cases: Cases, runner: Runner) -> Basis:
+    """The last model was trained on all rows."""
+    is_compared = np.arange(len(cases.observations)) < _COMPARED_ROWS  # they are in a random order
+    own_rows = [
+        (with_smooth(m, 1), Fold(part, part * is_compared)) for m, part in zip(models, shares, strict=True)
+    ]
+    *folds, final = Cases(cases.table, cases.observations).test(own_rows, runner)
+    return basis_of_folds(final, folds)
 
 
 def _splits(observations: Observations, folds: int | None) -> list[list[Fold]]:
@@ -273,8 +276,9 @@ def _cautions(classifier: ir.Classifier, figures: Figures, rows: Observations, f
     if isinstance(classifier.method, ir.NormalMethod):
         return
     total = sum(one.rows for one in figures.classes)
+    with_goals = dict((*classifier.vote.recall, *classifier.vote.cost))
     missed = [one for one in figures.classes if one.rows and not one.predicted]
-    if missed := [one for one in missed if one.label != figures.majority_class]:
+    if missed := [one for one in missed if one.label not in (figures.majority_class, *with_goals)]:
         yield (
             f"no row is ever predicted to be {quoted_list([one.label for one in missed])} "
             f"({sum(one.rows for one in missed) / total:.1%} of the rows); to catch a rare class, "

@@ -14,7 +14,7 @@ Interval = tuple[float, float]
 
 _Z = NormalDist().inv_cdf(0.975)
 _STUDENT_SERIES = (_Z, 2.372, 2.823, 2.556, 1.590)  # Student's quantile, in powers of 1 / degrees of freedom
-_SHARED_ROWS, _LUCK = 0.25, 2.0  # set by simulation: see benchmarks/evidence.py
+_SHARED_ROWS = 0.25  # the variance added because each row also trains the other folds' models
 _NO_VARIANCE = 1e-24
 
 
@@ -26,29 +26,28 @@ def wilson_interval(share: float, observations: float) -> Interval:
     return max(0.0, min(share, centre - reach)), min(1.0, max(share, centre + reach))
 
 
-def share_interval(rows: Observations, holds: Floats, luck: float | None = None) -> Interval:
+def share_interval(rows: Observations, holds: Floats, gain: float | None = None) -> Interval:
     """For the weighted share of the rows for which `holds` is 1."""
     share = min(1.0, float(np.average(holds, weights=rows.weights)))
-    return interval(rows, share, (holds - share) / rows.weights.sum(), rows.effective_size(), luck)
+    return interval(rows, share, (holds - share) / rows.weights.sum(), rows.effective_size(), gain)
 
 
 def interval(
-    rows: Observations, figure: float, influences: Floats, size: float, luck: float | None
+    rows: Observations, figure: float, influences: Floats, size: float, gain: float | None
 ) -> Interval:
     """Wilson's interval, for as many independent rows as would give the figure's variance.
 
     An influence is how far a unit of the row's weight moves the figure. `size` serves where none does.
-    In cross-validation, `luck` is the variance of the figure between the folds' models on the same rows.
+    In cross-validation, `gain` is how much better the final model fits its rows than the folds' models fit
+    theirs. That may be real or not, so the interval holds both.
     """
     independent = float((np.square(rows.weights * influences) / rows.counts).sum())
     factors = (factor * (_student(freedom) / _Z) ** 2 for factor, freedom in rows.clustering(influences))
-    variance = independent * max([1.0, *factors])
-    if luck is not None:
-        # Each row also trains the other folds' models; and the final model is one more draw like theirs.
-        variance += _SHARED_ROWS * independent + _LUCK * luck
+    variance = independent * (max([1.0, *factors]) + _SHARED_ROWS * (gain is not None))
     if variance > _NO_VARIANCE and 0 < figure < 1:
         size = figure * (1 - figure) / variance
-    return wilson_interval(figure, size)
+    low, high = wilson_interval(figure, size)
+    return max(0.0, low + min(0.0, gain or 0)), min(1.0, high + max(0.0, gain or 0))
 
 
 def _student(freedom: float) -> float:

@@ -28,9 +28,9 @@ class Basis(NamedTuple):
     """What the rows are to the models that decided them."""
 
     is_held_out: bool
-    accuracy_luck: float | None = None
-    area_luck: float | None = None
-    """For folds: each figure's variance between their models, on the same rows."""
+    accuracy_gain: float | None = None
+    area_gain: float | None = None
+    """For folds: the final model's figure on its training rows, less those of the folds' models on theirs."""
 
 
 @dataclass(frozen=True)
@@ -125,22 +125,22 @@ def measure(classifier: ir.Classifier, predictions: Predictions, basis: Basis) -
         _class_figures(label, code, confusion, rankings[code]) for code, label in enumerate(names)
     )
     area = fmean(ranking.area for ranking in known) if known else None
-    is_held_out, luck = basis.is_held_out, basis.accuracy_luck
+    is_held_out, gain = basis.is_held_out, basis.accuracy_gain
     area_interval = alarms = alarms_interval = None
     if is_held_out and area is not None:
         sizes = np.bincount(rows.labels, rows.evidence())
-        area_interval = interval(rows, area, influences / len(known), sizes[sizes > 0].min(), basis.area_luck)
+        area_interval = interval(rows, area, influences / len(known), sizes[sizes > 0].min(), basis.area_gain)
     if positive is not None and len(others := np.flatnonzero(rows.labels != positive)):
         alarms = float(confusion[1 - positive, positive] / totals[1 - positive])
         is_alarm = 1.0 * (predictions.decisions[others] == positive)
         alarms_interval = (
-            share_interval(rows.take(others), is_alarm, None if luck is None else 0) if is_held_out else None
+            share_interval(rows.take(others), is_alarm, None if gain is None else 0) if is_held_out else None
         )
     has_cutoff = classifier.vote.cutoff or isinstance(classifier.method, ir.ScorecardMethod | ir.NormalMethod)
     is_right = 1.0 * (predictions.decisions == rows.labels)
     return Figures(
         accuracy=min(1.0, float(confusion.trace() / total)),
-        accuracy_interval=share_interval(rows, is_right, luck) if is_held_out else None,
+        accuracy_interval=share_interval(rows, is_right, gain) if is_held_out else None,
         balanced_accuracy=fmean(figures.recall for figures in classes if figures.recall is not None),
         abstained=float(confusion[:, -1].sum() / total),
         majority_class=names[totals.argmax()],
@@ -159,15 +159,15 @@ def measure(classifier: ir.Classifier, predictions: Predictions, basis: Basis) -
     )
 
 
-def basis_of_folds(parts: Sequence[Predictions]) -> Basis:
-    """Each part is what one fold's model says of the same rows."""
+def basis_of_folds(final: Predictions, folds: Sequence[Predictions]) -> Basis:
+    """Each is what one model says of its own training rows."""
 
-    def area(part: Predictions) -> float:
+    def fit(part: Predictions) -> tuple[float, float]:
         codes = range(part.scores.shape[1] if part.scores.shape[1] > 2 else 1)
-        return fmean([ranking.area for code in codes if (ranking := _ranking(part, code, None))] or [0])
+        areas = [ranking.area for code in codes if (ranking := _ranking(part, code, None))]
+        return float(np.average(part.decisions == part.labels, weights=part.weights)), fmean(areas or [0])
 
-    accuracies = [np.average(part.decisions == part.labels, weights=part.weights) for part in parts]
-    return Basis(True, float(np.var(accuracies, ddof=1)), float(np.var(list(map(area, parts)), ddof=1)))
+    return Basis(True, *(fit(final) - np.mean(list(map(fit, folds)), axis=0)).tolist())
 
 
 def _class_figures(label: str, code: int, confusion: Floats, ranking: _Ranking | None) -> ClassFigures:

@@ -33,9 +33,10 @@ def make_task(spec: ir.Classifier, table: Table, runner: Runner) -> Task:
     return Task(spec, observe(table, spec.weight_kind, spec.independent, runner), runner)
 
 
-def fit(task: Task) -> ir.Classifier:
+def fit(task: Task, rough: bool = False) -> ir.Classifier:
+    """`rough` asks for a quicker search, where the model serves only to show how sure another can be."""
     spec = with_marks(task.spec, task.observations, task.spec.needed_features if task.table.unlisted else ())
-    mined = _mine(replace(task, spec=spec))
+    mined = _mine(replace(task, spec=spec), rough)
     totals = np.bincount(task.observations.labels, task.observations.weights, len(spec.classes))
     ties = spec.vote.ties or tuple(spec.classes[code] for code in np.argsort(-totals, kind="stable"))
     cutoff = spec.vote.cutoff or mined.cutoff
@@ -72,12 +73,13 @@ def with_features(model: ir.Classifier, table: Table) -> Table:
     return table if is_whole else with_computed(model, table)
 
 
-def _mine(task: Task) -> Mined:
+def _mine(task: Task, rough: bool) -> Mined:
     spec, seen = task.spec, task
     if spec.signals:
-        from kora_dsl.signals.training import for_mining
+        from kora_dsl.signals.training import seen_by_miner
 
-        seen = make_task(*for_mining(spec, task.table), task.runner)
+        narrowed, table, ridge = seen_by_miner(spec, task.table, rough)
+        seen = replace(make_task(narrowed, table, task.runner), ridge=ridge)
     assert spec.method is not None
     package = "weighted" if isinstance(spec.method, ir.WeightedMethod) else spec.method.keyword
     seen = replace(seen, spec=testable(seen.spec))

@@ -38,7 +38,9 @@ def fold_models(task: Task, whole: bool) -> list[FoldModel]:
     ]
     found = []
     with task.runner.reporter.stage("Testing on held-out rows", len(folds)) as advance:
-        for fold, model in zip(folds, task.runner.map(_fit_part, (task.spec, rows), folds), strict=True):
+        for fold, model in zip(
+            folds, task.runner.map(_fit_part, (task.spec, rows, not whole), folds), strict=True
+        ):
             totals = np.bincount(rows.labels, rows.weights * fold.train, len(model.classes))
             held_out = rows.part(fold.test)
             found.append(
@@ -74,6 +76,6 @@ def _added(
     return tuple((label, total) for label, total in totals if total)
 
 
-def _fit_part(shared: tuple[ir.Classifier, Observations], fold: Fold) -> ir.Classifier:
-    spec, observations = shared
-    return fit(Task(spec, observations.part(fold.train), Runner(1)))
+def _fit_part(shared: tuple[ir.Classifier, Observations, bool], fold: Fold) -> ir.Classifier:
+    spec, observations, rough = shared
+    return fit(Task(spec, observations.part(fold.train), Runner(1)), rough)

@@ -21,6 +21,8 @@ class Task:
     """Checked, with every feature typed and every class and category listed. A class may have no rows."""
     observations: Observations
     runner: Runner
+    ridge: float | None = None
+    """Where the rows are blurred copies: the weighted miner's penalty. It then runs no pilot."""
 
     @property
     def table(self) -> Table:

@@ -36,6 +36,12 @@ def train_table(spec: ir.Classifier, table: Table, runner: Runner) -> ir.Classif
 
         spec, table = training_windows(spec, table, runner)
     task = make_task(spec, table, runner)
+    if task.observations.has_too_few_clusters and not isinstance(spec.method, ir.NormalMethod):
+        unit = spec.group or ("recording" if spec.signals else "stretch of time")
+        runner.reporter.notice(
+            f"each {unit} has one class, and they are too few to show that the rules mark the classes "
+            "rather than these few; add more, and see what `kora evaluate` says"
+        )
     return recorded(learn(task), given, task, table)
 
 
@@ -160,7 +166,7 @@ def _notice_ignored_classes(
 ) -> None:
     predicted = np.bincount(decisions + 1, table.weights, len(model.classes) + 1)[1:]  # less the abstentions
     ignored = np.flatnonzero((predicted == 0) & (table.class_totals(len(model.classes)) > 0))
-    if len(ignored) and not isinstance(model.method, ir.NormalMethod):
+    if len(ignored) and model.rules and not isinstance(model.method, ir.NormalMethod):
         runner.reporter.notice(
             f"the model never predicts {quoted_list(model.classes[code] for code in ignored)} on its "
             "training rows; if that class matters, set `recall` or `cost` in the vote, or `balance classes`"

@@ -9,6 +9,7 @@ from tests.evidence.tables import (
     evaluated,
     few_values,
     grouped,
+    observed,
     plain,
     taken,
     tally,
@@ -124,3 +125,30 @@ def test_a_pattern_within_a_few_groups_is_learned(miner, groups):
         for seed in SEEDS
     ]
     assert np.mean([np.array(model.predict(new)) == new["y"] for model in models]) > 0.7
+
+
+def one_class_each(groups, seed, apart):
+    random, group = np.random.default_rng(seed), np.arange(groups).repeat(40)
+    x = 0.5 * random.normal(size=(5, groups))[:, group] + random.normal(size=(5, len(group)))
+    x[0] += apart * (group % 2)
+    return {f"x{n}": column.round(2) for n, column in enumerate(x)} | {
+        "y": np.where(group % 2, "a", "b"),
+        "g": group,
+    }
+
+
+@pytest.mark.parametrize("miner", ["weighted", "kora", "coral"])
+@pytest.mark.parametrize("groups", [2, 4, 10, 20])
+def test_classes_far_apart_are_learned_from_a_few_groups_each(miner, groups, caplog):
+    model = train(f"group g; rules {miner}; vote {{ otherwise best }}", one_class_each(groups, 0, apart=7))
+    new = one_class_each(40, 1, apart=7)
+    assert np.mean(np.array(model.predict(new)) == new["y"]) > 0.9
+    assert ("too few to show" in caplog.text) == (groups < 10)
+
+
+@pytest.mark.parametrize("groups", [10, 40])
+def test_groups_that_differ_by_luck_alone_count_once_each(groups):
+    sizes = [
+        observed("group g", one_class_each(groups, seed, apart=0)).effective_size() for seed in range(30)
+    ]
+    assert np.count_nonzero(np.round(sizes) != groups) <= 1

@@ -117,8 +117,8 @@ def test_runs_of_a_class_within_groups_show_no_pattern(groups):
     found = 0
     for seed in range(30):
         columns = wandering(1200, seed) | {"g": np.arange(1200) * groups // 1200}
-        columns["y"] = np.where(np.random.default_rng(seed).random(60) < np.arange(60) / 60, "a", "b").repeat(
-            20
-        )
+        random = np.random.default_rng(seed + 99)
+        risks = random.logistic(size=60).repeat(20) + 1.5 * random.normal(size=groups)[columns["g"]]
+        columns["y"] = np.where(risks > 0, "a", "b")
         found += observed("group g; independent rows", columns).most_design_effect < np.inf
     assert found <= 1

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from kora_dsl.runner import Runner
 from kora_dsl.table.fingerprint import Hashes, feature_sums, scramble
-from kora_dsl.table.observations.contrasts import has_contrast
+from kora_dsl.table.observations.contrasts import Sample, differs_between, differs_within, too_few_to_test
 from kora_dsl.table.observations.copies import Codes, Floats, Indices, draws_among, weights_are_counts
 from kora_dsl.table.table import Table
 
@@ -24,7 +24,10 @@ __all__ = ["Codes", "Floats", "Fold", "Indices", "Observations", "observe"]
 
 _STRETCHES = 30
 _STRETCHES_JOINED = 3  # to measure their spread, since neighbours are still alike
-_ENOUGH_EVIDENCE = 300  # in independent rows: what a miner needs to prove a moderate pattern
+_WORTH_WITHIN, _WORTH_BETWEEN = (
+    300,
+    100,
+)  # independent rows: enough to find a moderate pattern, or a strong one
 _CONTRASTED_ROWS = 5000
 _HEAVIEST = 1e12  # in observations; past this, float sums would lose every other row
 _MOST_DRAWS = 1e9
@@ -59,7 +62,7 @@ class Observations:
     of_source: Indices | None = None
     """For each row of the source, the distinct row that it is, or -1 if it weighs 0. A part has none."""
     most_design_effect: float = math.inf
-    """Finite where the classes differ within clusters, which is evidence however few those are."""
+    """Finite where the clusters are few, but no reason to doubt that the table holds a pattern."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -157,6 +160,11 @@ class Observations:
     def is_panel(self) -> bool:
         """Whether groups last through time, so that a fold must hold out both."""
         return self.groups is not None and self.stretches is not None
+
+    @property
+    def has_too_few_clusters(self) -> bool:
+        """For any test to tell what marks a class from what marks its clusters."""
+        return self.clusters is not None and too_few_to_test(self.labels, self.clusters)
 
     def most_folds(self) -> int:
         sizes = [len(np.unique(codes)) for codes in (self.groups, self.stretches) if codes is not None]
@@ -319,17 +327,22 @@ def _with_own_table(observations: Observations) -> Observations:
 
 
 def _with_contrasts(rows: Observations) -> Observations:
-    """A few clusters that differ in their classes are worth few rows, unless a pattern shows within them."""
+    """A few clusters that differ in their classes are worth few rows. Where a test that allows for them
+    finds a pattern, or none could, the rows count for enough that a miner can find it too."""
     if rows.clusters is None or not rows.table.columns or np.ptp(rows.labels) == 0:
         return rows
-    apart = replace(rows, groups=None, stretches=None).effective_size()
-    if rows.effective_size() >= min(_ENOUGH_EVIDENCE, apart / 2):
+    apart, size = replace(rows, groups=None, stretches=None).effective_size(), rows.effective_size()
+    if size >= min(_WORTH_WITHIN, apart / 2):
         return rows
-    some = slice(_CONTRASTED_ROWS)
-    sample = rows.rows[some], rows.labels[some], rows.weights[some], rows.counts[some], rows.clusters[some]
-    if not has_contrast(rows.table.columns.values(), *sample):
+    arrays = rows.rows, rows.labels, rows.weights, rows.counts, rows.clusters
+    sample = Sample(rows.table.columns.values(), *(array[:_CONTRASTED_ROWS] for array in arrays))  # type: ignore[arg-type]
+    if differs_within(sample):
+        size = _WORTH_WITHIN
+    elif size < _WORTH_BETWEEN and (rows.has_too_few_clusters or differs_between(sample)):
+        size = _WORTH_BETWEEN
+    else:
         return rows
-    return replace(rows, most_design_effect=max(1.0, apart / _ENOUGH_EVIDENCE))
+    return replace(rows, most_design_effect=max(1.0, apart / size))
 
 
 def _typical(weights: Floats) -> float:

@@ -1,10 +1,11 @@
-"""Tests whether a feature tells the classes apart within clusters, where no cluster's luck can explain it."""
+"""Tests whether some feature tells the classes apart in a way that no cluster's luck can explain."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,20 +18,74 @@ _MOST_CLASSES = 10
 _LEAST_FREEDOM = 0.3
 _AGREEING = 2.5  # a dispersion of 1 is what independent rows give
 _FEW = 1.5
+_FEWEST_SPARE = 4
 
 
-def has_contrast(
-    columns: Collection[NDArray[Any]],
-    rows: Indices,
-    labels: Codes,
-    weights: Floats,
-    counts: Floats,
-    clusters: Codes,
-) -> bool:
+class Sample(NamedTuple):
+    columns: Collection[NDArray[Any]]
+    rows: Indices
+    """Where the values of the other arrays' rows lie in the columns."""
+    labels: Codes
+    weights: Floats
+    counts: Floats
+    clusters: Codes
+
+
+def too_few_to_test(labels: Codes, clusters: Codes) -> bool:
+    """Each cluster has one class, and so few share theirs that nothing could stand out."""
+    spare = len(np.unique(clusters)) - len(np.unique(labels))
+    return spare <= _FEWEST_SPARE and len(np.unique(clusters.astype(np.int64) << 32 | labels)) == len(
+        np.unique(clusters)
+    )
+
+
+def differs_between(sample: Sample) -> bool:
+    """An analysis of variance of the clusters' means, each over the rows of its commonest class."""
+    places = np.unique(sample.clusters, return_inverse=True)[1]
+    totals = np.zeros((places.max() + 1, sample.labels.max() + 1))
+    np.add.at(totals, (places, sample.labels), sample.weights)
+    classes = np.unique(totals.argmax(axis=1), return_inverse=True)[1]
+    weights = sample.weights * (sample.labels == totals.argmax(axis=1)[places])
+    freedom, spare = int(classes.max()), len(classes) - int(classes.max()) - 1
+    if not freedom or not spare:
+        return False
+    spread = 2 / (9 * freedom)  # Wilson and Hilferty: a chi-square's cube root is normal
+    bar = freedom * (1 - spread + NormalDist().inv_cdf(1 - _CHANCE / len(sample.columns)) * spread**0.5) ** 3
+    means = (_means(column[sample.rows], places, weights) for column in sample.columns)
+    return any(_chi_square(one, classes) > bar for one in means)
+
+
+def _means(values: NDArray[Any], places: Indices, weights: Floats) -> Floats:
+    """Of each cluster, on any scale. A gap counts as the median."""
+    is_known = np.isfinite(values)
+    values = np.where(is_known, values, np.median(values[is_known]) if is_known.any() else 0).astype(
+        np.float64
+    )
+    return np.bincount(places, weights * values / (np.abs(values).max() or 1)) / np.bincount(places, weights)
+
+
+def _chi_square(means: Floats, classes: Indices) -> float:
+    """Bartlett's statistic. Clusters that follow their neighbours, as in a slow drift, count for less."""
+    residuals = means - (np.bincount(classes, means) / np.bincount(classes))[classes]
+    left, whole = residuals @ residuals, len(means) * means.var()
+    if whole < 1e-20:
+        return 0.0
+    if len(np.unique(means)) < len(means):  # a feature with a few values may fit exactly by luck
+        left = max(left, 2 * means.var())
+    if left > whole / 2:  # a weaker pattern is for the miner's own test
+        return 0.0
+    left = max(left, whole * 1e-12)
+    alike = max(0.0, residuals[1:] @ residuals[:-1] / left)
+    spare = (len(means) - classes.max() - 1) * (1 - alike) / (1 + alike)
+    return float((spare + classes.max() / 2 - 1) * math.log(whole / left))
+
+
+def differs_within(sample: Sample) -> bool:
     """Cochran, Mantel and Haenszel's test of each common class, against each feature cut at its quartiles.
 
     Its variance is widened by as much as the clusters disagree, since their rows may come in runs.
     """
+    columns, rows, labels, weights, counts, clusters = sample
     places = np.unique(clusters, return_inverse=True)[1]
     sizes, totals = np.bincount(places, weights), np.bincount(labels, weights)
     classes = np.argsort(-totals, kind="stable")[: min(np.count_nonzero(totals) - 1, _MOST_CLASSES)]
