@@ -1,17 +1,19 @@
 """Reading speed: CSV files against `pandas.read_csv`, and recordings of growing length.
 
-python benchmarks/reading.py [--rows N] [--samples N]
+python -m benchmarks.reading [--rows N] [--samples N]
 """
 
 import argparse
 import sys
 import tempfile
 import time
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet
 
 import kora_dsl
@@ -19,9 +21,7 @@ from benchmarks.common import made_up_table, print_table, time_and_memory
 from kora_dsl.table.reading import read_training
 
 SPEC = "classifier c; target y"
-SIGNALS = (
-    f"{SPEC}; recording take; signals {{ x0, x1, x2: integer -2000..2000 }}; window {{ length 128; hop 64 }}"
-)
+SIGNALS = f"{SPEC}; signals {{ x0, x1, x2: integer -2000..2000 }}; window {{ length 128; hop 64 }}"
 TAKES = 100
 
 
@@ -49,13 +49,13 @@ def csv_tables(rows):
     yield "10 numbers, 8 texts, an ID, a time", mixed.assign(id=[f"r{n}" for n in range(rows)], seen=seen), {}
 
 
-def cpu_seconds(work):
+def cpu_seconds(work, runs=3):
     def once():
         start = time.process_time()
         work()
         return time.process_time() - start
 
-    return min(once() for _ in range(3))
+    return min(once() for _ in range(runs))
 
 
 def csv_rows(folder, rows):
@@ -68,35 +68,53 @@ def csv_rows(folder, rows):
         yield name, f"{path.stat().st_size / 1e6:.0f}", f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}"
 
 
-def write_samples(path, samples):
-    random, size = np.random.default_rng(0), samples // TAKES
-    signals = {f"x{axis}": random.integers(-2000, 2000, size, np.int16) for axis in range(3)}
+def write_parquet(folder, signals):
     takes = (
-        pa.table(signals | {"take": pa.repeat(take, size), "y": pa.repeat(f"k{take % 4}", size)})
+        pa.table(
+            signals
+            | {
+                "take": pa.repeat(take, len(signals["x0"])),
+                "y": pa.repeat(f"k{take % 4}", len(signals["x0"])),
+            }
+        )
         for take in range(TAKES)
     )
     first = next(takes)
-    with pyarrow.parquet.ParquetWriter(path, first.schema) as writer:
-        writer.write_table(first)
-        for take in takes:
+    with pyarrow.parquet.ParquetWriter(folder / "samples.parquet", first.schema) as writer:
+        for take in chain([first], takes):
             writer.write_table(take)
+    return folder / "samples.parquet", "recording take"
 
 
-def sample_reader(path):
-    spec = kora_dsl.parse(SIGNALS).ir
+def write_csv_folder(folder, signals):
+    pyarrow.csv.write_csv(
+        pa.table(signals | {"millis": 20 * np.arange(len(signals["x0"]))}), folder / "a0.csv"
+    )
+    for take in range(1, TAKES):
+        (folder / f"{'abcd'[take % 4]}{take}.csv").hardlink_to(folder / "a0.csv")
+    return folder, ""
+
+
+def sample_reader(path, statements):
+    spec = kora_dsl.parse(f"{SIGNALS}; {statements}").ir
     return lambda: read_training(spec, path, id, jobs=1)
 
 
-def sample_rows(folder, most):
-    for samples in (most // 100, most // 10, most):
-        write_samples(path := folder / "samples.parquet", samples)
-        seconds, megabytes = time_and_memory(sample_reader, path)
-        yield (
-            f"{samples:,}",
-            f"{seconds:.1f}",
-            f"{seconds / samples * 1e9:.0f}",
-            f"{megabytes * 2**20 / samples:.0f}",
-        )
+def sample_rows(most):
+    random = np.random.default_rng(0)
+    for source, write in {
+        "One Parquet file": write_parquet,
+        "100 CSV files with times": write_csv_folder,
+    }.items():
+        for samples in (most // 100, most // 10, most):
+            signals = {
+                f"x{axis}": random.integers(-2000, 2000, samples // TAKES, np.int16) for axis in range(3)
+            }
+            with tempfile.TemporaryDirectory() as folder:
+                written = write(Path(folder), signals)
+                seconds = cpu_seconds(sample_reader(*written), runs=1)
+                _, megabytes = time_and_memory(sample_reader, *written)
+            yield source, f"{samples:,}", f"{seconds:.2f}", f"{megabytes:,.0f}"
 
 
 def main(argv):
@@ -104,13 +122,14 @@ def main(argv):
     parser.add_argument("--rows", type=int, default=500_000, help="of each CSV file; 0 skips them")
     parser.add_argument("--samples", type=int, default=100_000_000, help="the most to read; 0 skips them")
     arguments = parser.parse_args(argv)
-    with tempfile.TemporaryDirectory() as folder:
-        if arguments.rows:
-            header = ["Columns", "MB", "Kora, s", "pandas, s", "Times as fast"]
+    if arguments.rows:
+        with tempfile.TemporaryDirectory() as folder:
+            header = ["Columns", "MB", "Kora, s", f"pandas {pd.__version__}, s", "Times as fast"]
             print_table(f"CSV, {arguments.rows:,} rows", header, csv_rows(Path(folder), arguments.rows))
-        if arguments.samples:
-            header = ["Samples", "Seconds", "ns for each", "Peak bytes for each"]
-            print_table("Three signals, from Parquet", header, sample_rows(Path(folder), arguments.samples))
+    if arguments.samples:
+        print_table(
+            "Three signals", ["Source", "Samples", "Seconds", "Peak MB"], sample_rows(arguments.samples)
+        )
 
 
 if __name__ == "__main__":

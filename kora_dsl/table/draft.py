@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kora_dsl.diagnostics import FilePath, KoraError, Notify
-from kora_dsl.ir import Classifier, Feature, Kind, Window
+from kora_dsl.ir import Classifier, Feature, Kind, NormalMethod, Window
 from kora_dsl.table import identifiers
 from kora_dsl.table.builder import TableBuilder
 from kora_dsl.table.candidates import Inference
@@ -37,6 +37,7 @@ _UNIT_IN_NAME = re.compile(r"(.+?)\s*[\[(]([^\[\]()]+)[\])]")
 _TICKS_IN_A_SECOND = {"s": 1, "sec": 1, "seconds": 1, "ms": 1e3, "millis": 1e3, "us": 1e6, "µs": 1e6}
 _TICKS_IN_A_SECOND |= {"micros": 1e6, "ns": 1e9}
 _LARGEST_SAMPLE = 2**14  # half of what 16 bits hold, to leave room for larger readings
+_16_BITS = (-32_767, 32_767)
 _WINDOW_SECONDS = 2.5
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 8, 1024
 _WINDOWS_OF_A_CLASS = 20
@@ -188,8 +189,11 @@ class _Signals(_Features):
                 )
         if not signals:
             raise KoraError(f"{builder.grid.name} has no column of readings to use as a signal")
+        signals = _with_shared_ranges(signals)
+        if isinstance(builder.spec.method, NormalMethod):  # a fault may be far larger than any normal reading
+            signals = [replace(s, bounds=min(s.bounds or _16_BITS, _16_BITS)) for s in signals]
         builder.features.clear()
-        builder.spec = replace(builder.spec, signals=tuple(_with_shared_ranges(signals)))
+        builder.spec = replace(builder.spec, signals=tuple(signals))
 
 
 def _is_setting(readings: Column) -> bool:

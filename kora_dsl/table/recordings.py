@@ -43,7 +43,8 @@ def with_recordings(builder: TableBuilder, table: Table, *, named: bool) -> Tabl
 
 def _jumps(times: NDArray[np.float64], starts: NDArray[np.bool_], length: int) -> NDArray[np.bool_]:
     """A clock may be coarse, or stamp samples in bursts: a step that comes twice in a window is usual."""
-    steps = np.diff(times, prepend=times[:1])
+    steps = np.zeros(len(times))
+    np.subtract(times[1:], times[:-1], out=steps[1:])
     steps[starts] = 0
     forward = steps[:_SAMPLED_STEPS][steps[:_SAMPLED_STEPS] > 0]
     if not len(forward):

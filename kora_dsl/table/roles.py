@@ -105,7 +105,7 @@ def _find_time(builder: TableBuilder) -> str | None:
             continue
         with suppress(CellError):
             times = timeline.read_times(cells_of(column, builder.notation), builder.notation)
-            filled = times[~np.isnan(times)]
+            filled = times[~gaps] if (gaps := np.isnan(times)).any() else times
             is_filled = len(filled) >= _FILLED_SHARE * len(times) and filled.min() < filled.max()
             if is_filled and (is_sure or timeline.are_numbered_dates(words, filled)):
                 distinct = 0 if builder.spec.window else len(np.unique(filled))

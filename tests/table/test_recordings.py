@@ -147,6 +147,11 @@ def test_init_tells_a_table_of_samples_from_one_of_cases(kora, tmp_path):
     assert not parse(kora("init", path, "--target", "state", "--rows")[1]).signals
 
 
+def test_init_leaves_room_for_a_fault_where_all_recordings_are_normal(kora, tmp_path):
+    spec = parse(kora("init", folder_of(tmp_path, ["mon.csv"], logged), "--normal")[1])
+    assert (spec.target, spec.signals[0].bounds) == ("", (-32_767, 32_767))
+
+
 def test_init_takes_the_files_own_labels(kora, tmp_path):
     folder = folder_of(tmp_path, ["mon.csv", "tue.csv"], lambda n: logged(n) | {"Label": "pq"[n]})
     assert parse(kora("init", folder)[1]).target == "Label"

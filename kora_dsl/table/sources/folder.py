@@ -13,7 +13,7 @@ from kora_dsl.diagnostics import FilePath, KoraError, span_of
 from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, Value, as_coded
 from kora_dsl.table.convert import cells_of
 from kora_dsl.table.identifiers import name_order
-from kora_dsl.table.numeric import notation_of
+from kora_dsl.table.numeric import notation_of, to_float32
 from kora_dsl.table.sources import file_names
 from kora_dsl.table.sources.grid import Grid, Request, role_columns
 from kora_dsl.table.sources.header import Header
@@ -109,12 +109,20 @@ def _file_columns(grid: Grid, request: Request) -> dict[str, Cells]:
             raise grid.header.duplicate_error(written)
         try:
             column = grid.column(position) if name in texts else grid.values(position)
-            columns[name] = cells_of(column, None if name in texts else notation)
+            columns[name] = _narrowed(cells_of(column, None if name in texts else notation))
         except CellError as fault:
             if name in request.names:
                 place = f'{grid.name}, {grid.place(fault.row)}, column "{name}"'
                 raise KoraError(f"{place}: {fault.problem}", span_of(name), fault.hint) from None
     return columns
+
+
+def _narrowed(cells: Cells) -> Cells:
+    """Most samples fit 32 bits exactly, which halves the memory that a folder takes."""
+    if isinstance(cells, Numbers) and cells.array.dtype == np.float64:
+        narrow = to_float32(cells.array)
+        return cells._replace(array=narrow) if np.array_equal(narrow, cells.array, equal_nan=True) else cells
+    return cells
 
 
 def _joined(parts: list[Cells]) -> Cells:
