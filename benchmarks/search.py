@@ -30,6 +30,15 @@ SUPPORT = 20
 JOB = f"support {SUPPORT}; errors 0"
 PEER_SECONDS = 40
 PEER_BYTES = 8 << 30
+NOMINALS = [  # rows, features, values, classes, skew
+    (2_000, 5, 40, 2, 0),
+    (5_000, 10, 100, 2, 0),
+    (20_000, 10, 40, 2, 0),
+    (20_000, 5, 300, 2, 0),
+    (20_000, 10, 100, 5, 0),
+    (20_000, 10, 100, 2, 1),
+    (100_000, 8, 200, 2, 0),
+]
 
 
 def kora_spec(options="", statements=""):
@@ -122,8 +131,8 @@ def counter(flags):
     return count
 
 
-def time_training(spec, table, jobs=1):
-    return best_time(partial(kora_dsl.train, spec, table, jobs=jobs))
+def time_training(spec, table, jobs=1, seconds=1):
+    return best_time(partial(kora_dsl.train, spec, table, jobs=jobs), seconds)
 
 
 def beside_pyfim(suite):
@@ -173,6 +182,35 @@ def other_shapes(suite):
         yield name, size, table["class"].nunique(), f"{time_training(spec, table):.2f} s"
 
 
+def many_values(rows, width, values, classes, skew):
+    """Nominals whose value number k is drawn in proportion to k ** -skew. The first four move the class."""
+    random = np.random.default_rng(0)
+    shares, names = np.arange(1, values + 1.0) ** -skew, [f"v{code}" for code in range(values)]
+    codes = random.choice(values, (width, rows), p=shares / shares.sum())
+    effects = sum(1.5 * random.normal(size=(values, classes))[column] for column in codes[:4])
+    columns = {f"c{place}": pd.Categorical.from_codes(column, names) for place, column in enumerate(codes)}
+    return pd.DataFrame(columns), (effects + random.gumbel(size=(rows, classes))).argmax(axis=1)
+
+
+def beside_lightgbm():
+    from lightgbm import LGBMClassifier
+
+    specs, ratios = [kora_spec(), kora_dsl.parse("classifier search\ntarget class\nrules coral")], []
+    for rows, width, values, classes, skew in NOMINALS:
+        columns, labels = many_values(rows, width, values, classes, skew)
+        peer = best_time(partial(LGBMClassifier(n_jobs=1, verbose=-1).fit, columns, labels), 3)
+        ratios.append([peer / time_training(spec, labelled(columns, labels), seconds=3) for spec in specs])
+        shape = f"{rows:,} x {width}", f"{values}{', skewed' * skew}", classes
+        yield *shape, f"{peer:.2f} s", *(f"{ratio:.1f}x" for ratio in ratios[-1])
+    yield (
+        "geometric mean",
+        "",
+        "",
+        "",
+        *(f"{geometric_mean(each):.1f}x" for each in zip(*ratios, strict=True)),
+    )
+
+
 def two_threads():
     spec, table = kora_spec("length 1..4; per_class 1"), random_flags(400, 300, planted=0)
     one, two = (time_training(spec, table, jobs) for jobs in (1, 2))
@@ -189,6 +227,8 @@ def main(argv=None):
     header += ["Training on the flags", "Training on the original columns"]
     print_table("Exhaustive search beside pyfim", header, beside_pyfim(suite))
     print_table("Kora training on other shapes", ["Table", "Size", "Classes", "Time"], other_shapes(suite))
+    header = ["Table", "Values", "Classes", "LightGBM", "Kora", "CORAL"]
+    print_table("Nominals of many values, beside LightGBM", header, beside_lightgbm())
     print_table("A long search", ["Table", "One thread", "Two threads", "Ratio"], two_threads())
 
 

@@ -10,7 +10,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from kora_dsl.diagnostics import KoraError, counted
 from kora_dsl.ir import Rule
 from kora_dsl.mining.task import Mined, Task
 from kora_dsl.runner import Advance, Reporter
@@ -41,11 +40,7 @@ def within_feature_limit(mine: Callable[[Task], Mined], task: Task) -> Mined:
     spec, reporter, runner = task.spec, task.runner.reporter, copy(task.runner)
     if spec.method is None or (limit := spec.method.features) is None:
         return mine(task)
-    if (room := limit - len(spec.used_names)) < 0:
-        message = (
-            f"your own rules test {counted(len(spec.used_names), 'feature')}, more than `features {limit}`"
-        )
-        raise KoraError(message, hint="raise `features`")
+    room = limit - len(spec.used_names)
     while True:
         runner.reporter = held = _HeldNotices(reporter)
         mined = mine(replace(task, runner=runner))

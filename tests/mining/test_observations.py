@@ -100,6 +100,13 @@ def test_the_limit_on_features_keeps_the_strongest(train):
     assert train(rows, "grades quantiles(6)", "features 1").ir.used_names == {"c"}
 
 
+def test_the_limit_on_features_drops_flags_and_nominals_too(train):
+    rng = np.random.default_rng(0)
+    a, b, c = rng.random((3, 600)) < 0.5
+    rows = {"a": a, "b": b, "c": np.where(c, "up", "down"), "y": a | (b & c)}
+    assert train(rows, options="features 1").ir.used_names == {"a"}
+
+
 def test_a_special_value_lies_outside_the_scale(train):
     rng = np.random.default_rng(0)
     x = rng.choice([-7, -8, *range(10)], 1000)

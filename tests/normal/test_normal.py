@@ -172,7 +172,9 @@ def test_written_points_count_toward_the_rate():
     assert alarm_rate(model, machine(20_000, 1)) < 0.015
 
 
-def test_one_row_is_refused():
+def test_one_row_and_a_model_without_rules_are_refused():
+    with pytest.raises(KoraError, match="every row would be normal"):
+        train({"x": [1.5, 2.5, 3.5]}, "budget 1")
     with pytest.raises(KoraError, match="one observation"):
         train({"x": [1.5]})
 

@@ -18,10 +18,11 @@ _SIGNIFICANCE = 0.01
 def beats_chance(task: Task, rules: Iterable[Rule], listed: int) -> bool:
     """Does some rule, or one of its conditions, pass a G-test with Bonferroni's correction?
 
-    Beside the `listed` conditions, chance had the cuts that grading tried.
+    Chance had the `listed` conditions to choose from, and those that grading or `features` dropped.
     """
     spec, evidence = task.spec, task.observations.in_table_order(task.observations.evidence())
-    tried = listed + 2 * TRIES_OF_A_LEARNED_CUT * sum(feature.kind.is_numeric for feature in spec.features)
+    tests = (TRIES_OF_A_LEARNED_CUT if f.kind.is_numeric else len(f.values) or 1 for f in spec.features)
+    tried = max(listed, 2 * sum(tests))
     for rule in rules:
         is_own = task.labels == spec.class_codes[rule.favoured[0]]
         for conditions in *((condition,) for condition in rule.conditions), rule.conditions:

@@ -144,7 +144,7 @@ def list_conditions(
 ) -> Conditions:
     distinct = {name: distinct_cuts(spec.feature_named[name], texts) for name, texts in cuts.items()}
     parts, broad = [], []
-    for feature in spec.features:
+    for feature in spec.testable_features:
         if (feature.name, feature.name) not in spec.forbid:
             runs = list(_runs(feature, method, distinct.get(feature.name, ()), values_of(feature, table)))
             if feature.kind is Kind.NOMINAL and len(feature.values) > MANY_VALUES:

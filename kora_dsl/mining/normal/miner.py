@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from kora_dsl import ir
-from kora_dsl.diagnostics import name_list
+from kora_dsl.diagnostics import KoraError, name_list
 from kora_dsl.mining.normal.held_out import HeldOut, Rows, Watch, cross_fit, operands_of
 from kora_dsl.mining.normal.selection import Selection
 from kora_dsl.mining.normal.usual import Floats, Range, Usual, usual_values
@@ -39,6 +39,11 @@ def mine(task: Task) -> Mined:
     rules = [r if r.has_points else replace(r, points=((r.favoured[0], alarm),)) for r in spec.rules]
     for watch, excess in zip(watches, limits, strict=True):
         rules += _rules(watch, excess, _NEW_POINTS if watch.usual.is_fixed and not new_alarms else alarm)
+    if not rules and not spec.always:
+        hint = "a range takes two comparisons of the `budget`, and a nominal one for each of its values"
+        raise KoraError(
+            "no feature has values that the budget can watch, so every row would be normal", hint=hint
+        )
     for notice in _notices(normal, watches, held_out):
         task.runner.reporter.notice(notice)
     relations = tuple(usual.feature for usual, _ in watches if usual.feature.formula)

@@ -23,6 +23,7 @@ _LEAST_CORRELATION, _GREATEST_CORRELATION = 0.3, 0.999
 _STANDARD_ERRORS = 3
 _REDUNDANCY = 4.0
 _RIDGE = 0.3
+_MOST_DIGITS = 30  # in the ratio of two spreads, which a float32 must hold
 _HEADROOM = 1000  # an integer relation must hold values this many times those of training
 
 
@@ -71,6 +72,8 @@ class Selection:
             for f in self.features
         ]
         strengths = abs(self._correlations) * np.outer(usable, usable)
+        sizes = np.log10(np.where(self._spreads > 0, self._spreads, 1).clip(max=1e308))
+        strengths[abs(sizes - sizes[:, None]) > _MOST_DIGITS] = 0
         places = {feature.name: place for place, feature in enumerate(self.features)}
         for a, b in self._spec.forbid:
             if a in places and b in places:

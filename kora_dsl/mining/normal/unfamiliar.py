@@ -48,8 +48,9 @@ def _watches(tested: frozenset[str], most: int | None, rate: float, rows: Rows) 
 
 
 def _is_worth_a_rule(usual: Usual, tested: frozenset[str]) -> bool:
-    """In a nominal that the model tests, a value that is not listed is either a gap or expected."""
+    """In a nominal that the model reads, a value that is not listed is either a gap or expected."""
     if not isinstance(usual, Categories):
         return True
-    seen = len(usual.common + usual.rare)
-    return seen <= _MOST_CATEGORIES and (usual.feature.name not in tested or seen < len(usual.feature.values))
+    feature, seen = usual.feature, len(usual.common + usual.rare)
+    is_read = feature.name in tested or feature.required
+    return seen <= _MOST_CATEGORIES and (not is_read or seen < len(feature.values))
