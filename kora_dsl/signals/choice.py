@@ -21,7 +21,8 @@ _CHANCE = 0.005
 _RIDGE = 0.1  # of a feature's variance: a few cuts cannot use finer differences
 _GROUP_WEIGHT = 1.0
 _SOFTNESS = 5.0
-_HALVING_COST = 100.0
+_HALVING_COSTS = 80.0, 1000.0  # at which a feature's gain counts half
+_LOSS_PER_CYCLE = 3e-5
 _REVISIONS = 2
 _BY_SIZE, _TAIL = 0.5, 0.01
 _MOST_COPIES = 30
@@ -86,19 +87,28 @@ class Separation:
         bound = freedom * (1 - spread + NormalDist().inv_cdf(1 - _CHANCE / features) * spread**0.5) ** 3
         return bool(self.chi_squared / overlap > bound)
 
+    def loss(self, chosen: list[int]) -> float:
+        """For each class, so that it is like a rate of errors."""
+        distances, _, _ = self._given(chosen)
+        return float(np.exp(-distances / _SOFTNESS).sum() / self.means.shape[1])
+
     def gains(self, chosen: list[int]) -> Floats:
         """For each feature: the logarithm of the factor by which adding it to these cuts the loss."""
-        differences, variances, distances = self._differences, self._variances, np.zeros(1)
-        if chosen:
-            rows = np.array([self._covariance(feature) for feature in chosen])
-            inverse, known = np.linalg.inv(rows[:, chosen]), differences[:, chosen]
-            slopes = inverse @ rows
-            distances = (known @ inverse * known).sum(axis=1)
-            differences, variances = differences - known @ slopes, variances - (slopes * rows).sum(axis=0)
+        distances, differences, variances = self._given(chosen)
         losses = np.exp((distances.min() - distances) / _SOFTNESS)
         kept = np.exp(-(differences**2) / np.maximum(variances, _RIDGE) / _SOFTNESS)
         gains: Floats = np.log(losses.sum() / (losses[:, None] * kept).sum(axis=0).clip(1e-300))
         return gains
+
+    def _given(self, chosen: list[int]) -> tuple[Floats, Floats, Floats]:
+        """Each pair's D^2, and the part of each feature's differences and variance that is still new."""
+        if not chosen:
+            return np.zeros(1), self._differences, self._variances
+        rows = np.array([self._covariance(feature) for feature in chosen])
+        inverse, known = np.linalg.inv(rows[:, chosen]), self._differences[:, chosen]
+        slopes = inverse @ rows
+        distances = (known @ inverse * known).sum(axis=1)
+        return distances, self._differences - known @ slopes, self._variances - (slopes * rows).sum(axis=0)
 
     def _covariance(self, feature: int) -> Floats:
         if feature not in self._covariances:
@@ -109,12 +119,18 @@ class Separation:
 
 
 def choose(separation: Separation, prices: Prices, count: int) -> list[int]:
+    """A thrifty choice, unless a lavish one cuts the loss by more than its further cycles are worth."""
+    choices = (_greedy_choice(separation, prices, count, halving) for halving in _HALVING_COSTS)
+    return min(choices, key=lambda chosen: separation.loss(chosen) + _LOSS_PER_CYCLE * prices.of(chosen))
+
+
+def _greedy_choice(separation: Separation, prices: Prices, count: int, halving_cost: float) -> list[int]:
     """Add the feature with the best gain for its cost, `count` times. Then choose each anew, in turn."""
     count = min(count, len(separation.means))
     chosen: list[int] = []
     for _ in range(count * (1 + _REVISIONS)):
         chosen = chosen[len(chosen) == count :]
-        merits = separation.gains(chosen) / (1 + prices.given(chosen) / _HALVING_COST)
+        merits = separation.gains(chosen) / (1 + prices.given(chosen) / halving_cost)
         merits[chosen] = -1
         chosen.append(int(merits.astype(np.float32).argmax()))  # rounded, so that equals go by their order
     return sorted(chosen)

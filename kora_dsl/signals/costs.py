@@ -38,3 +38,6 @@ class Prices:
         unpaid = self._costs.copy()
         unpaid[[part for feature in chosen for part in self._parts[feature]]] = 0
         return np.bincount(self._owners, unpaid[self._every_part]).astype(np.float64)
+
+    def of(self, chosen: Sequence[int]) -> float:
+        return float(self._costs[sorted({part for feature in chosen for part in self._parts[feature]})].sum())

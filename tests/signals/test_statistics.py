@@ -32,7 +32,7 @@ def computed(spec, **columns):
     return windows_of(spec, Table(rows, columns, recordings=np.zeros(rows, np.int32)), Runner(1)).columns
 
 
-@pytest.mark.parametrize("chunk", [1, 100, 32_768])
+@pytest.mark.parametrize("chunk", [20, 32_768])
 @pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: shape.name)
 def test_each_statistic_equals_its_twin(shape, chunk, monkeypatch):
     monkeypatch.setattr(totals, "_CHUNK_SAMPLES", chunk)

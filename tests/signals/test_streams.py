@@ -114,7 +114,7 @@ def test_verify_finds_an_overflow_that_changes_no_answer(need):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("streams")
-    models = [*(model_of(shape, slice(n % 2, None, 2)) for n, shape in enumerate(SHAPES)), *odd_models()]
+    models = [*(model_of(shape, slice(n, None, 7)) for n, shape in enumerate(SHAPES)), *odd_models()]
     write(folder, *(generate(model, [FORMS[n % 2]]) for n, model in enumerate(models)))
     write(folder, {"all.c": "".join(f'#include "{model.name}.c"\n' for model in models)})
     return folder

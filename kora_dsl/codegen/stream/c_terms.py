@@ -12,6 +12,8 @@ from kora_dsl.codegen.c.interface import Field, Interface, signed_bits
 from kora_dsl.codegen.stream.pipeline import Pipeline
 from kora_dsl.ir.terms import FILTERS, TOTALS, Term
 
+_LONGEST_EXPRESSION = 50  # in characters, before it gets a name
+
 
 class _Value(NamedTuple):
     text: str
@@ -65,7 +67,8 @@ class Statements:
         value = self._value(term) if field.type.startswith("int") else self._simple(term)
         if value.is_composite and value.bits < 8 * field.storage.size:
             value = self._simple(term)
-        self.write(f"x->{field.name} = ({field.type}){value.bracketed};")
+        is_exact = field.type == f"int{value.bits}_t" and not value.is_composite
+        self.write(f"x->{field.name} = {value.text if is_exact else f'({field.type}){value.bracketed}'};")
 
     def start(self, term: Term, sample: Term) -> list[str]:
         """The state of a filter that has only ever seen this sample."""
@@ -99,12 +102,13 @@ class Statements:
             return _Value(literal(term.low), 0)
         if term.operator in TOTALS:
             cast = "(int16_t)" * (_total_bits(term) == 8)
-            return _Value(f"{cast}totals->{self._totals[term]}", _bits(term))
+            return self._declare(term, _Value(f"{cast}totals->{self._totals[term]}", _bits(term)))
         if term.operator in FILTERS:
             return self._filter(term)
         value = self._operation(term)
         is_narrower = not term.is_test and _bits(term) < value.bits
-        return self._declare(term, value) if is_narrower or self._pipeline.readers[term] > 1 else value
+        is_named = is_narrower or self._pipeline.readers[term] > 1 or len(value.text) > _LONGEST_EXPRESSION
+        return self._declare(term, value) if is_named else value
 
     def _simple(self, term: Term) -> _Value:
         """One that may be written twice, or cast."""
@@ -113,10 +117,8 @@ class Statements:
 
     def _at(self, term: Term, bits: int, simple: bool = False) -> _Value:
         if term.operator == "constant" or _bits(term) == bits:
-            return self._simple(term) if simple and term.operator != "constant" else self._value(term)
-        value = self._value(term)
-        value = self._declare(term, value) if simple or value.is_composite else value
-        return _Value(f"(int{bits}_t){value.text.removeprefix('(int16_t)')}", bits)
+            return self._simple(term) if simple else self._value(term)
+        return _Value(f"(int{bits}_t){self._simple(term).text}", bits)
 
     def _declare(self, term: Term, value: _Value) -> _Value:
         if term not in self._known:
@@ -140,11 +142,11 @@ class Statements:
         if operands[0].is_test:
             left, right = (self._simple(operand).text for operand in operands)
             return _Value(f"{left} {'||' if operator == 'or' else operator} {right}", 0, True)
-        texts = [self._at(operand, bits, operator in ("abs", "min", "max")).bracketed for operand in operands]
+        if operator in ("min", "max"):
+            return self._call(operator, bits, [self._at(operand, bits).text for operand in operands])
+        texts = [self._at(operand, bits, operator == "abs").bracketed for operand in operands]
         if operator == "abs":
             return _Value("({0} < 0) ? -{0} : {0}".format(*texts), bits, True)
-        if operator in ("min", "max"):
-            return _Value("({0} {2} {1}) ? {0} : {1}".format(*texts, "<>"[operator == "max"]), bits, True)
         return _Value(f" {operator} ".join(texts), 0 if term.is_test else bits, True)
 
     def _call(self, helper: str, bits: int, arguments: list[str], shift: int = 0) -> _Value:
