@@ -19,7 +19,6 @@ Floats = NDArray[np.float64]
 
 _CHANCE = 0.005
 _RIDGE = 0.1  # of a feature's variance: a few cuts cannot use finer differences
-_GROUP_WEIGHT = 1.0
 _SOFTNESS = 5.0
 _HALVING_COSTS = 80.0, 1000.0  # at which a feature's gain counts half
 _LOSS_PER_CYCLE = 3e-5
@@ -56,36 +55,35 @@ class Separation:
     With D the Mahalanobis distance between two classes, the loss is the sum over pairs of exp(-D^2 / 5).
     """
 
-    def __init__(self, windows: Table, most_rows: int) -> None:
+    def __init__(self, windows: Table, most_rows: int, overlap: int) -> None:
+        """Each sample lies in `overlap` windows."""
         windows = windows.take(_even_sample(windows, most_rows))
         assert windows.groups is not None
         labels, weights = _balanced(windows)
         counts = np.bincount(labels)
-        ranks = np.array([_Scale(column, weights).places for column in windows.columns.values()])
-        ranks -= (ranks @ weights)[:, None]
-        ranks /= np.sqrt(ranks**2 @ weights)[:, None] + 1e-9
-        self.means = _means(ranks, labels)
-        residuals = ranks - self.means[:, labels]
+        places = np.array([_Scale(column, weights).places for column in windows.columns.values()])
+        places -= (places @ weights)[:, None]
+        places /= np.sqrt(places**2 @ weights)[:, None] + 1e-9
+        self.means = _means(places, labels)
+        residuals = places - self.means[:, labels]
         # What a whole group has in common will differ in a new one, so it counts twice.
         cells = np.unique(windows.groups.astype(np.int64) * len(counts) + labels, return_inverse=True)[1]
-        shared = _means(residuals, cells) * np.sqrt(_GROUP_WEIGHT * np.bincount(cells, weights))
-        self._spread = np.hstack([residuals * np.sqrt(weights), shared]).astype(np.float32)
+        shared = _means(residuals, cells)
+        spread = residuals * np.sqrt(weights), shared * np.sqrt(np.bincount(cells, weights))
+        self._spread = np.hstack(spread, dtype=np.float32)
         self._variances = np.square(self._spread, dtype=np.float64).sum(axis=1) + _RIDGE
         self._covariances: dict[int, Floats] = {}
-        centred = self.means - (self.means @ counts / windows.rows)[:, None]
-        self.chi_squared = float((centred**2 @ counts / (ranks.var(axis=1) + 1e-9)).max())
-        """Kruskal and Wallis's statistic for the best feature."""
         order = np.argsort(-counts, kind="stable")
         first, second = np.triu_indices(len(counts), 1)
         near = second - first <= 30  # every pair, unless there are very many classes
         self._differences = (self.means[:, order[first[near]]] - self.means[:, order[second[near]]]).T
 
-    def beats_chance(self, overlap: int) -> bool:
-        """Each sample lies in `overlap` windows. The bound is Wilson and Hilferty's, for so many features."""
-        features, freedom = len(self.means), max(self.means.shape[1] - 1, 1)
-        spread = 2 / (9 * freedom)
-        bound = freedom * (1 - spread + NormalDist().inv_cdf(1 - _CHANCE / features) * spread**0.5) ** 3
-        return bool(self.chi_squared / overlap > bound)
+        between = (self.means - (self.means @ counts / windows.rows)[:, None]) ** 2 @ counts
+        sizes = np.bincount(cells)
+        by_groups = shared**2 @ sizes / max(len(sizes) - len(counts), 1)
+        by_windows = overlap * (residuals**2).sum(axis=1) / max(windows.rows - len(counts), 1)
+        self.beats_chance = _is_significant(between / (np.maximum(by_groups, by_windows) + 1e-9), len(counts))
+        """Whether some feature differs more between the classes than between their windows or groups."""
 
     def loss(self, chosen: list[int]) -> float:
         """For each class, so that it is like a rate of errors."""
@@ -116,6 +114,13 @@ class Separation:
             row[feature] = self._variances[feature]
             self._covariances[feature] = row
         return self._covariances[feature]
+
+
+def _is_significant(chi_squares: Floats, class_count: int) -> bool:
+    """The bound is Wilson and Hilferty's, for the largest of so many."""
+    freedom = max(class_count - 1, 1)
+    spread, deviate = 2 / (9 * freedom), NormalDist().inv_cdf(1 - _CHANCE / len(chi_squares))
+    return bool(chi_squares.max() > freedom * (1 - spread + deviate * spread**0.5) ** 3)
 
 
 def choose(separation: Separation, prices: Prices, count: int) -> list[int]:

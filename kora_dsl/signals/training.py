@@ -75,9 +75,9 @@ def seen_by_miner(spec: ir.Classifier, windows: Table, rough: bool = False) -> S
     if isinstance(method, ir.NormalMethod):
         return everything
     rows = _ROUGH_ROWS if rough else _ROWS
-    separation = Separation(everything.table, rows)
+    separation = Separation(everything.table, rows, window.length // window.hop)
     is_weighted = isinstance(method, ir.WeightedMethod)
-    if is_weighted and not separation.beats_chance(window.length // window.hop):
+    if is_weighted and not separation.beats_chance:
         return everything  # the miner's own test must allow for all that was tried
     prices = _prices(tuple(term_of(s, spec) for s in statistics_of(spec.features)), window.hop)
     spec = replace(spec, features=tuple(spec.features[place] for place in choose(separation, prices, count)))

@@ -93,10 +93,18 @@ def test_a_slow_signal_is_not_read_at_the_full_rate():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_noise_gives_no_confident_model(seed, caplog):
+    """Also where each recording has an offset of its own."""
     random, run = np.random.default_rng(seed), np.arange(24_000) // 600
-    x, y = (random.normal(size=(2, len(run))) * 200).round()
+    x, y = (random.normal(size=(2, len(run))) * 200 + seed * random.normal(0, 50, 40)[run]).round()
     model = trained({"x": x, "y": y, "class": run % 2, "run": run})
     assert len(model.ir.rules) <= 2 and "chance" in caplog.text
+    assert kora_dsl.parse(str(model)).predict({"x": x, "y": y, "run": run})
+
+
+@pytest.mark.parametrize("people", [1, 2])
+def test_a_few_plain_recordings_give_a_short_model(people):
+    model = trained(exercises(people), rules="rules weighted { budget 90 }")
+    assert model.ir.comparisons < 40 and set(model.predict(recording("shake"))) == {"shake"}
 
 
 @pytest.mark.parametrize("fault", [0, 731, 2000, "clipped"])

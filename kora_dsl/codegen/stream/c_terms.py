@@ -143,7 +143,7 @@ class Statements:
             left, right = (self._simple(operand).text for operand in operands)
             return _Value(f"{left} {'||' if operator == 'or' else operator} {right}", 0, True)
         if operator in ("min", "max"):
-            return self._call(operator, bits, [self._at(operand, bits).text for operand in operands])
+            return self._call(operator, bits, [self._at(operand, bits, True).text for operand in operands])
         texts = [self._at(operand, bits, operator == "abs").bracketed for operand in operands]
         if operator == "abs":
             return _Value("({0} < 0) ? -{0} : {0}".format(*texts), bits, True)
