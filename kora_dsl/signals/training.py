@@ -56,10 +56,6 @@ class Seen(NamedTuple):
     """Set for blurred copies, whose pattern is proven already, and on which no pilot could find a penalty."""
 
 
-def for_mining(spec: ir.Classifier, windows: Table) -> tuple[ir.Classifier, Table]:
-    return seen_by_miner(spec, windows)[:2]
-
-
 def seen_by_miner(spec: ir.Classifier, windows: Table, rough: bool = False) -> Seen:
     """Of the menu, the few features that are worth their cost. A `rough` model only tests the method."""
     method, window = spec.method, spec.window
