@@ -82,14 +82,16 @@ class Windows(Cases):
         return vote.smoothed(model, self.every_window, alone) if model.vote.smooth > 1 else alone
 
     def _fold_numbers(self, split: Split) -> Indices:
-        return np.argmax([fold.test for _, fold in split], axis=0)[self._rows()]
+        numbers: Indices = np.argmax([fold.test for _, fold in split], axis=0)
+        return numbers[self._rows()]
 
     def _rows(self) -> Indices:
         """Each window's observation. One with several labels goes with a neighbour in its recording."""
         recordings, of_source = self.every_window.recordings, self.observations.of_source
         assert recordings is not None and of_source is not None
         after = np.searchsorted(self.pure, np.arange(len(recordings))).clip(max=len(self.pure) - 1)
-        return of_source[np.maximum(0, after - (recordings[self.pure[after]] > recordings))]
+        nearest: Indices = np.maximum(0, after - (recordings[self.pure[after]] > recordings))
+        return of_source[nearest]
 
 
 def cases_of(classifier: Classifier, table: Table, runner: Runner) -> tuple[Classifier, Cases]:

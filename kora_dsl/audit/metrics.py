@@ -114,7 +114,7 @@ def measure(classifier: ir.Classifier, predictions: Predictions, basis: Basis) -
     confusion = vote.confusion(rows.labels, predictions.decisions, rows.weights, len(names))
     confusion = np.vectorize(lambda cell: float(f"{cell:.12g}"))(confusion)  # shares of a row add up again
     total, totals = confusion.sum(), confusion.sum(axis=1)
-    positive = positive_code(classifier, np.bincount(whole.labels, whole.weights, 2))
+    positive = positive_code(classifier, whole.class_totals(2))
     ranked = range(len(names)) if positive is None else [positive]
     influences = np.zeros(len(rows))
     rankings = [
@@ -234,7 +234,7 @@ def _cutoffs(classifier: ir.Classifier, predictions: Predictions, code: int) -> 
     own, foreign = (predictions.weights * (predictions.labels == side) for side in (code, 1 - code))
 
     def cutoff(score: int | None, risk: float | None) -> Cutoff:
-        is_given = values >= (risk if score is None else score)
+        is_given = values >= (risk or 0 if score is None else score)
         caught, claimed = own[is_given].sum(), foreign[is_given].sum()
         specificity = _ratio(foreign[~is_given].sum(), foreign.sum())
         return Cutoff(score, risk, _ratio(caught, own.sum()), specificity, _ratio(caught, caught + claimed))

@@ -66,7 +66,7 @@ def _counts_agree(model: Classifier, table: Table, counts: Floats, hash_says_new
     ]
     agreements = [min(surplus, 0) <= now - then <= max(surplus, 0) for now, then in pairs]
     if not surplus:
-        return sum(agreements) >= max(len(pairs) / 2, _AGREEMENTS_AGAINST_HASH if hash_says_new else 0)
+        return bool(sum(agreements) >= max(len(pairs) / 2, _AGREEMENTS_AGAINST_HASH * hash_says_new))
     # On new rows a count moves with a variance of 2 n p (1 - p), and so would agree about this often.
     chances = (
         (abs(surplus) + 1) / math.sqrt(1 + 4 * math.pi * then * max(0, 1 - then / max(1, rows)))

@@ -48,9 +48,8 @@ def group_figures(classifier: Classifier, table: Table, predictions: Predictions
     weights = np.ones(table.rows) if table.weights is None else table.weights
 
     def totals(shares: Floats) -> Floats:
-        return np.bincount(
-            groups, weights * np.bincount(predictions.rows, shares, size)[observations.of_source]
-        )
+        tested = np.bincount(predictions.rows, shares, size)[observations.of_source]
+        return np.bincount(groups, weights * tested).astype(np.float64)
 
     rows, right = totals(predictions.shares), totals(predictions.shares * is_right)
     names = table.extra.get(classifier.group or classifier.recording or "recording")

@@ -112,7 +112,10 @@ def _test_spec(given: Classifier, arguments: Namespace) -> int:
             name: {n: tested(vary(spec, n)) for n in values[name]} for name, vary in _VARIANTS.items()
         }
         stability = arguments.stability and resampled(spec, table, runner, arguments.stability)
-    record = {"evaluation": "latest rows" if arguments.latest else "cross-validation", "split": own.split}
+    record: dict[str, object] = {
+        "evaluation": "latest rows" if arguments.latest else "cross-validation",
+        "split": own.split,
+    }
     record |= {
         f"{setting}s": [{setting: value} | _record(result) for value, result in results.items()]
         for setting, results in variants.items()
@@ -165,7 +168,7 @@ def _score(model: Classifier, arguments: Namespace) -> int:
         Origin.TRAINING: f"the {_rows(model, result)} that it was trained on",
         Origin.LIKE_TRAINING: f"{_rows(model, result)}, many of which it appears to have been trained on",
     }[result.origin or Origin.NEW]
-    record = {
+    record: dict[str, object] = {
         "evaluation": "model",
         "origin": result.origin,
         "may_be_old": result.may_be_old,

@@ -37,7 +37,7 @@ def fit(task: Task, rough: bool = False) -> ir.Classifier:
     """`rough` asks for a quicker search, where the model serves only to show how sure another can be."""
     spec = with_marks(task.spec, task.observations, task.spec.needed_features if task.table.unlisted else ())
     mined = _mine(replace(task, spec=spec), rough)
-    totals = np.bincount(task.observations.labels, task.observations.weights, len(spec.classes))
+    totals = task.observations.class_totals(len(spec.classes))
     ties = spec.vote.ties or tuple(spec.classes[code] for code in np.argsort(-totals, kind="stable"))
     cutoff = spec.vote.cutoff or mined.cutoff
     given, found = mined.rules[: len(spec.rules)], mined.rules[len(spec.rules) :]

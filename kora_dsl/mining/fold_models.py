@@ -41,7 +41,7 @@ def fold_models(task: Task, whole: bool) -> list[FoldModel]:
         for fold, model in zip(
             folds, task.runner.map(_fit_part, (task.spec, rows, not whole), folds), strict=True
         ):
-            totals = np.bincount(rows.labels, rows.weights * fold.train, len(model.classes))
+            totals = rows.class_totals(len(model.classes), fold.train)
             held_out = rows.part(fold.test)
             found.append(
                 FoldModel(

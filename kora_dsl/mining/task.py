@@ -37,7 +37,7 @@ class Task:
     @cached_property
     def class_factors(self) -> NDArray[np.float64]:
         """What `balance classes` multiplies each class's weights by. Their sum stays the same."""
-        totals = np.bincount(self.observations.labels, self.observations.weights, len(self.spec.classes))
+        totals = self.observations.class_totals(len(self.spec.classes))
         return balancing_factors(totals) if self.spec.balance else np.ones(len(totals))
 
     @cached_property

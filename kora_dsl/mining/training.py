@@ -19,7 +19,7 @@ from kora_dsl.mining.operating_point import set_operating_point
 from kora_dsl.mining.task import Task
 from kora_dsl.mining.value_lists import without_unneeded_values
 from kora_dsl.runner import Runner
-from kora_dsl.table.fingerprint import fingerprints
+from kora_dsl.table.fingerprint import Hashes, fingerprints, sums_for
 from kora_dsl.table.observations import Observations
 from kora_dsl.table.table import Table
 from kora_dsl.version import __version__
@@ -49,14 +49,15 @@ def recorded(model: ir.Classifier, given: ir.Classifier, task: Task, table: Tabl
     """With its `covers` and its `trained` block. `task` was made of `table`; `given` is the user's spec."""
     runner = task.runner
     worth = _worth(model, task.observations)
-    model, table = without_unneeded_values(model, with_features(model, table))
+    source, (model, table) = table, without_unneeded_values(model, with_features(model, table))
     tally = task.observations.tally_of(table)
     outcome = vote.decide(model, table, runner, count_covered=tally is None)
     _notice_ignored_classes(model, outcome.decisions, table, runner)
     covers = iter(_covers(model, table, outcome, tally))
     answers = np.bincount(outcome.decisions + 1, tally, len(model.classes) + 1)[1:].astype(np.int64).tolist()
     del outcome  # it has a score for each row and class
-    data_hash, sketch = fingerprints(model, table, task.observations.draws_of(table), runner)
+    sums = _feature_sums(model, table, source, task)
+    data_hash, sketch = fingerprints(model, table, sums, task.observations.draws_of(table))
     gaps = ((f.name, _count(np.isnan(vote.values_of(f, table)), tally)) for f in model.needed_features)
     record = ir.Trained(
         rows=table.rows if tally is None else int(tally.sum()),
@@ -114,6 +115,15 @@ def _with_what_was_given(record: ir.Trained, spec: ir.Classifier, model: ir.Clas
     )
 
 
+def _feature_sums(model: ir.Classifier, table: Table, source: Table, task: Task) -> Hashes:
+    """Those of the source serve again if the model has its very columns."""
+    columns, sums = source.columns, task.observations.source_sums
+    is_same = columns.keys() == model.feature_named.keys() and all(
+        table.columns[n] is columns[n] for n in columns
+    )
+    return sums if sums is not None and is_same else sums_for(model, table, task.runner)
+
+
 def _worth(model: ir.Classifier, rows: Observations) -> float:
     """How many independent rows these are worth, going by their classes and by where the rules fire."""
     rows = replace(rows, most_design_effect=np.inf)
@@ -121,7 +131,10 @@ def _worth(model: ir.Classifier, rows: Observations) -> float:
         return rows.effective_size()
     table = with_features(model, rows.table)
     fired = (vote.fires(rule.conditions, model.feature_named, table) for rule in model.rules[:_TELLING_RULES])
-    factors = [max([1.0, *(factor for factor, _ in rows.clustering(1.0 * one[rows.rows]))]) for one in fired]
+    factors = [
+        max([1.0, *(factor for factor, _ in rows.clustering(one[rows.rows].astype(np.float64)))])
+        for one in fired
+    ]
     apart = replace(rows, groups=None, stretches=None)
     return min(rows.effective_size(), apart.effective_size() / float(np.quantile(factors, 0.75)))
 

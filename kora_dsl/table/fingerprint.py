@@ -57,18 +57,8 @@ def feature_sums(table: Table, runner: Runner | None = None) -> Hashes:
     return sums
 
 
-def row_hashes(table: Table, sums: Hashes | None = None) -> Hashes:
-    """One hash for each row's features and label."""
-    labels = np.zeros(table.rows, np.uint64) if table.labels is None else table.labels.astype(np.uint64)
-    return scramble((feature_sums(table) if sums is None else sums) + scramble(labels))
-
-
-def fingerprints(
-    model: Classifier, table: Table, draws: Floats, runner: Runner | None = None
-) -> tuple[str, str]:
-    """The `data_hash` and `sketch` of training rows, each of which stands for this many observations."""
-    sums = _sums_for(model, table, runner)
-    assert sums is not None
+def fingerprints(model: Classifier, table: Table, sums: Hashes, draws: Floats) -> tuple[str, str]:
+    """The `data_hash` and `sketch` of training rows, given their `sums_for` and their observations."""
     data_hash = _hash_of(table, sums)
     size = _sketch_size(model, table, sums)
     if size < _LEAST_SKETCH_SIZE:
@@ -82,8 +72,9 @@ def fingerprints(
 
 def data_hash(model: Classifier, table: Table) -> str:
     """Recognises a model's training rows. It is empty for a table that lacks the labels or a feature."""
-    sums = None if table.labels is None and model.target else _sums_for(model, table)
-    return "" if sums is None else _hash_of(table, sums)[:_HASH_DIGITS]
+    if (table.labels is None and model.target) or not _has_features(model, table):
+        return ""
+    return _hash_of(table, sums_for(model, table))[:_HASH_DIGITS]
 
 
 def shares_rows(model: Classifier, table: Table, draws: Floats) -> bool | None:
@@ -93,9 +84,9 @@ def shares_rows(model: Classifier, table: Table, draws: Floats) -> bool | None:
     variance of 1/n + 1/m, and each row that both hold takes 2/(n m) off that.
     """
     match = _SKETCH.fullmatch(model.trained.sketch if model.trained else "")
-    sums = _sums_for(model, table) if match else None
-    if match is None or sums is None:
+    if match is None or not _has_features(model, table):
         return None
+    sums = sums_for(model, table)
     total, ratio = int(match[1]), int(match[1]) / draws.sum()
     if ratio > _MOST_RATIO:
         return None
@@ -120,14 +111,18 @@ def _sketch_size(model: Classifier, table: Table, sums: Hashes) -> int:
     return min(_SKETCH_SIZE, int(rows * max(0.5, bits / _BITS_FOR_DIGIT)))
 
 
-def _sums_for(model: Classifier, table: Table, runner: Runner | None = None) -> Hashes | None:
-    if any(feature.name not in table.columns for feature in model.features):
-        return None
+def sums_for(model: Classifier, table: Table, runner: Runner | None = None) -> Hashes:
+    """Of the model's features alone."""
     return feature_sums(Table(table.rows, {f.name: table.columns[f.name] for f in model.features}), runner)
 
 
+def _has_features(model: Classifier, table: Table) -> bool:
+    return model.feature_named.keys() <= table.columns.keys()
+
+
 def _hash_of(table: Table, sums: Hashes) -> str:
-    return hashlib.sha256(np.sort(row_hashes(table, sums)).astype("<u8").tobytes()).hexdigest()
+    labels = np.zeros(table.rows, np.uint64) if table.labels is None else table.labels.astype(np.uint64)
+    return hashlib.sha256(np.sort(scramble(sums + scramble(labels))).astype("<u8").tobytes()).hexdigest()
 
 
 def _projections(sums: Hashes, draws: Floats) -> Floats:

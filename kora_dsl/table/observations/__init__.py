@@ -61,6 +61,8 @@ class Observations:
     """The weight in the source, summed over copies, that became 1."""
     of_source: Indices | None = None
     """For each row of the source, the distinct row that it is, or -1 if it weighs 0. A part has none."""
+    source_sums: Hashes | None = None
+    """The source's `feature_sums`, which take long to make."""
     most_design_effect: float = math.inf
     """Finite where the clusters are few, but no reason to doubt that the table holds a pattern."""
 
@@ -70,6 +72,9 @@ class Observations:
     @property
     def clusters(self) -> Codes | None:
         return self.stretches if self.groups is None else self.groups
+
+    def class_totals(self, class_count: int, shares: Floats | float = 1.0) -> Floats:
+        return np.bincount(self.labels, self.weights * shares, class_count).astype(np.float64)
 
     def take(self, chosen: Indices, weights: Floats | None = None) -> Observations:
         """Some of the rows, perhaps with new weights. They still point into the whole `table`."""
@@ -82,6 +87,7 @@ class Observations:
             groups=None if self.groups is None else self.groups[chosen],
             stretches=None if self.stretches is None else self.stretches[chosen],
             of_source=None,
+            source_sums=None,
         )
 
     def part(self, shares: Floats) -> Observations:
@@ -200,7 +206,7 @@ class Observations:
         if self.table.groups is not None and self.groups is None:
             groups = self.table.groups[self.rows]
             is_early &= ~np.isin(groups, groups[is_late]) | (groups.min() == groups.max())
-        return Fold(is_early * 1.0, is_late * 1.0)
+        return Fold(is_early.astype(np.float64), is_late.astype(np.float64))
 
     def sample(self, size: int) -> Observations:
         """About `size` of the observations, with each class in its share and at least one of it."""
@@ -230,14 +236,14 @@ class Observations:
         return np.repeat(np.arange(len(self)), pieces), pieces
 
     def _deal_groups(self, groups: Codes, count: int, seed: int) -> Indices:
-        names, groups = np.unique(groups, return_inverse=True)
+        names, places = np.unique(groups, return_inverse=True)
         # A group counts as its rarest class, so that the rare rows are the ones spread evenly.
         rarity = _places(np.bincount(self.labels, self.weights))
         rarest = np.full(len(names), len(rarity))
-        np.minimum.at(rarest, groups, rarity[self.labels])
+        np.minimum.at(rarest, places, rarity[self.labels])
         # Sizes within a factor of two count alike: the folds come out even, and still change with the seed.
-        sizes = np.frexp(np.bincount(groups, self.weights))[1]
-        return (np.lexsort((_random(names, seed), -sizes, rarest)).argsort() % count)[groups]
+        sizes = np.frexp(np.bincount(places, self.weights))[1]
+        return (np.lexsort((_random(names, seed), -sizes, rarest)).argsort() % count)[places]
 
 
 def observe(
@@ -251,7 +257,8 @@ def observe(
     weights = np.ones(table.rows) if table.weights is None else table.weights
     groups, stretches = _clusters(table, weights)
     clusters = [codes for codes in (groups, stretches) if codes is not None]
-    hashes = scramble(feature_sums(table, runner))
+    sums = feature_sums(table, runner)
+    hashes = scramble(sums)
     order = _sorted_by(hashes, [table.weights, table.labels, *clusters])
     new_cell = _changes(hashes[order])
     new_in_cluster = np.logical_or.reduce([new_cell, *(_changes(codes[order]) for codes in clusters)])
@@ -288,6 +295,7 @@ def observe(
         None if stretches is None else stretches[rows],
         unit,
         of_source,
+        sums if len(sums) == len(of_source) else None,
     )
     return _with_own_table(observations)
 

@@ -75,7 +75,7 @@ def _chi_square(means: Floats, classes: Indices) -> float:
     if left > whole / 2:  # a weaker pattern is for the miner's own test
         return 0.0
     left = max(left, whole * 1e-12)
-    alike = max(0.0, residuals[1:] @ residuals[:-1] / left)
+    alike = max(0.0, float(residuals[1:] @ residuals[:-1] / left))
     spare = (len(means) - classes.max() - 1) * (1 - alike) / (1 + alike)
     return float((spare + classes.max() / 2 - 1) * math.log(whole / left))
 
@@ -93,14 +93,16 @@ def differs_within(sample: Sample) -> bool:
     if not (shares * (1 - shares) > 1e-9).any():
         return False
     residuals = weights * ((labels == classes[:, None]) - shares[:, places])
-    tests = []
+    tests: list[tuple[float, float, float]] = []
     for column in columns:
         values = column[rows]
         for cut in np.unique(np.sort(values)[(_QUARTILES * len(rows)).astype(np.intp)]):
             is_low = values < cut if cut > values.min() else values <= cut
             apart = is_low - (np.bincount(places, weights * is_low) / sizes)[places]
-            variances = shares * (1 - shares) * np.bincount(places, np.square(weights * apart) / counts)
-            contrasts = (np.bincount(places, own * apart) for own in residuals)
+            variances: Floats = (
+                shares * (1 - shares) * np.bincount(places, np.square(weights * apart) / counts)
+            )
+            contrasts = np.array([np.bincount(places, own * apart) for own in residuals], np.float64)
             tests += filter(None, map(_test, contrasts, variances))
     if not tests:
         return False

@@ -59,7 +59,7 @@ def draws_among(
             continue
         # Two rows are equal by chance as often as a row equals one of another class, or else as often as
         # independent features would make them.
-        across = own @ (in_cell[members] - own) / max(1.0, own.sum() * (total - own.sum()))
+        across = float(own @ (in_cell[members] - own)) / max(1.0, own.sum() * (total - own.sum()))
         if not _chance_explains(own, across) and not _features_explain(own, columns, rows[members]):
             draws[members] = 1
     return draws
