@@ -30,7 +30,7 @@ _SIGNIFICANT_SHARE = 0.4  # of the budget
 _CLEAN_SHARE = 0.15  # of the loss
 _RULES_THAT_PROVE = 5  # noise gives one significant rule now and then, but not this many
 _CLEAR_SKILL = 2.0  # in standard errors
-_FEW_ROWS = 100
+_FEW_ROWS = 75  # outside the largest class
 _UNPROVEN_RULES = 2
 
 
@@ -59,7 +59,8 @@ def mine(task: Task) -> Mined:
 
 def _discard_noise(problem: Problem, ensemble: Ensemble) -> None:
     """A few rows cannot prove even a true pattern, so there the first rules stay."""
-    kept = _UNPROVEN_RULES if problem.rows.counts.sum() < _FEW_ROWS else 0
+    sizes = np.bincount(problem.rows.labels, problem.rows.counts)
+    kept = _UNPROVEN_RULES if sizes.sum() - sizes.max() < _FEW_ROWS else 0
     for number in list(ensemble.mined)[kept:]:
         ensemble.remove(number)
 
@@ -94,11 +95,14 @@ def grow_ensemble(problem: Problem) -> Grown:
     If they leave room for many more, those would be partly noise, and a pilot must say how far to shrink
     them all, or that the significant ones suffice.
     """
-    grower = _grower(problem, LIGHT_RIDGE, None)
+    given = problem.task.ridge
+    grower = _grower(problem, given or LIGHT_RIDGE, None)
     _fill(problem, grower, significant_only=True)
     findings = Findings()
     proven = len(grower.ensemble.mined) >= _RULES_THAT_PROVE
-    if problem.is_scorecard or not _leaves_little_to_chance(grower, problem.budget):
+    if given and not problem.is_scorecard:
+        findings, proven = Findings(given, significant_suffice=True), True
+    elif problem.is_scorecard or not _leaves_little_to_chance(grower, problem.budget):
         findings = run_pilot(problem, written_rules(problem, problem.rows, None))
         proven = findings.skill > _CLEAR_SKILL
         if not findings.significant_suffice:
