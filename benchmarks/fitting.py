@@ -1,13 +1,17 @@
-"""The time and memory that `rules weighted` takes at budget 30, beside LightGBM and BOOMER.
+"""The time and memory that `rules weighted` takes, beside LightGBM and BOOMER.
 
 Kora starts from what a user has: a data frame, an array or a file. Its kernels are compiled and loaded first.
 """
 
 import argparse
 import logging
+import os
+import sys
 import tempfile
+import time
 from functools import partial
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +19,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import kora_dsl
-from benchmarks.common import best_time, geometric_mean, print_table, time_and_memory
+from benchmarks.common import best_time, geometric_mean, print_table, run_command, time_and_memory
 from benchmarks.peers import METHODS
 from benchmarks.tables import as_numbers, splits, suite_tables
 
@@ -29,25 +33,51 @@ SHAPES = {  # rows, features, classes
 }
 
 
-def fit_seconds(name, table, threads):
+def fit_seconds(name, table):
     """On the first fold. A peer's time leaves out the coding of categories and gaps."""
     method = METHODS[name]
     training, labels, held, _ = next(splits(table))
     features = training if method.takes_frames else as_numbers(training, held)[0]
-    return best_time(lambda: method.make(threads).fit(features, labels), seconds=0.5, most=5)
+    return min(processor_time(partial(method.make(1).fit, features, labels)) for _ in range(2))
 
 
-def suite_lines(tables, thread_counts):
-    peers = [LIGHTGBM, "boomer30"] if find_spec("mlrl") else [LIGHTGBM]
-    for name in KORA, *peers:
-        METHODS[name].make(1).fit(*floats(300, 10, 3, seed=1))  # loads what each needs
-    for threads in thread_counts:
-        ours = np.array([fit_seconds(KORA, table, threads) for table in tables.values()])
-        for peer in peers:
-            theirs = np.array([fit_seconds(peer, table, threads) for table in tables.values()])
-            times = f"{1000 * ours.mean():.0f}", f"{1000 * theirs.mean():.0f}"
-            ratios = f"{theirs.sum() / ours.sum():.1f}", f"{geometric_mean(theirs / ours):.1f}"
-            yield METHODS[peer].title, threads, *times, *ratios
+def suite_lines(tables):
+    """On one thread. The methods take turns on each table, so that a busy machine slows them alike."""
+    pairs = [(KORA, LIGHTGBM), ("weighted90", LIGHTGBM), ("weighted300", LIGHTGBM)]
+    pairs += [(KORA, "boomer30")] if find_spec("mlrl") else []
+    names = list(dict.fromkeys(chain(*pairs)))
+    for name in names:
+        METHODS[name].make(1).fit(*floats(1000, 10, 3, seed=1))  # loads what each needs
+    seconds = pd.DataFrame([{name: fit_seconds(name, table) for name in names} for table in tables.values()])
+    for pair in pairs:
+        ours, theirs = (seconds[name] for name in pair)
+        times = f"{1000 * ours.mean():.0f}", f"{1000 * theirs.mean():.0f}"
+        ratios = f"{theirs.sum() / ours.sum():.1f}", f"{geometric_mean(theirs / ours):.1f}"
+        yield *(METHODS[name].title for name in pair), *times, *ratios
+
+
+def budget_lines():
+    old, new = (floats(20_000, 20, 2, seed) for seed in (1, 2))
+    for budget in 300, 1000:
+        model = kora_dsl.KoraClassifier(budget=budget, n_jobs=1)
+        seconds = min(processor_time(partial(model.fit, *old)) for _ in range(2))
+        yield budget, model.model_.ir.comparisons, f"{seconds:.2f}", f"{model.score(*new):.3f}"
+
+
+def processor_time(work):
+    """Of this process and of those that it starts."""
+    before = sum(os.times()[2:4]) + time.process_time()
+    work()
+    return sum(os.times()[2:4]) + time.process_time() - before
+
+
+def first_run_line(source):
+    """`kora train` from this checkout, with no cached kernel."""
+    spec = Path(source, "specs", "wine.kora").resolve()
+    with tempfile.TemporaryDirectory() as folder:
+        settings = os.environ | {"NUMBA_CACHE_DIR": folder, "PYTHONPATH": str(spec.parent.parent)}
+        command = sys.executable, "-m", "kora_dsl", "train", spec
+        return source, f"{processor_time(partial(run_command, *command, cwd=folder, env=settings)):.1f}"
 
 
 def floats(rows, features, classes, seed):
@@ -140,14 +170,18 @@ def large_lines(threads):
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--suite", type=Path, metavar="DIR", help="the folder of the suite's tables")
-    parser.add_argument("--threads", type=int, default=2, help="for every method; the suite also runs on one")
-    parser.add_argument("--skip-large", action="store_true", help="time only the suite")
+    parser.add_argument("--threads", type=int, default=2, help="for the large tables")
+    parser.add_argument(
+        "--first-run", nargs="+", default=["."], metavar="DIR", help="checkouts of Kora to time"
+    )
+    parser.add_argument("--skip-large", action="store_true", help="leave out the large tables")
     arguments = parser.parse_args(argv)
     logging.disable()
     if arguments.suite:
-        header = ["Peer", "Threads", "Kora, ms", "Peer, ms", "Ratio of totals", "Geometric mean of ratios"]
-        lines = suite_lines(suite_tables(arguments.suite), sorted({1, arguments.threads}))
-        print_table("Weighted fit at budget 30: the mean over the suite", header, lines)
+        header = ["Kora", "Peer", "Kora, ms", "Peer, ms", "Ratio of totals", "Geometric mean of ratios"]
+        print_table("One fit: the mean over the suite", header, suite_lines(suite_tables(arguments.suite)))
+    print_table("20,000 x 20 floats", ["Budget", "Comparisons", "Seconds", "Accuracy"], budget_lines())
+    print_table("The first run", ["Checkout", "Seconds"], map(first_run_line, arguments.first_run))
     if not arguments.skip_large:
         header = [
             "Work",

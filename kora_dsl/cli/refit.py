@@ -14,6 +14,8 @@ from kora_dsl.language.parser import load
 from kora_dsl.language.printer import format_classifier, format_vote
 from kora_dsl.output import check_destinations, write_files
 
+_Points = tuple[tuple[str, int | None], ...]
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL")
@@ -60,10 +62,10 @@ def run(arguments: Namespace) -> int:
 
 
 def _changes(old: Classifier, new: Classifier) -> str:
-    def text(points: tuple[tuple[str, int | None], ...]) -> str:
+    def text(points: _Points) -> str:
         return ", ".join(f"{label} {own:+d}" for label, own in points) or "none"
 
-    pairs = [("base", old.base, new.base)]
+    pairs: list[tuple[str, _Points, _Points]] = [("base", old.base, new.base)]
     pairs += ((was.name, was.points, now.points) for was, now in zip(old.rules, new.rules, strict=True))
     moved = [(name, text(was), text(now)) for name, was, now in pairs if dict(was) != dict(now)]
     table = (

@@ -149,4 +149,4 @@ def test_rules_join_features_only_where_they_act_together(method):
         apart.append(joins(train(drawn(columns, logits, seed), f"rules {method}").ir))
         logits += 2.5 * ((columns["x6"] > 0) & (columns["x7"] > 0))
         together.append(joins(train(drawn(columns, logits, seed), f"rules {method}").ir))
-    assert (np.median(apart), min(together) > 0) == (0, True)
+    assert apart.count(0) >= 3 and min(together) > 0

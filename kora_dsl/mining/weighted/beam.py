@@ -130,8 +130,11 @@ def _search(
             parent, slot = start, lines[child, length]
             while _shared(lines[parent, :length], lines[child, :length]) < length:
                 parent += 1
-            feature, operator = np.int64(slots.features[slot // 2]), np.int64(slots.operators[slot])
-            narrow(ranks, feature, operator, slots.tops[slot // 2], covers[parent], covers[child])
+            axis, operator = (
+                slots.features[slot // 2] + 0,
+                slots.operators[slot] + 0,
+            )  # widened, as from Python
+            narrow(ranks, axis, operator, slots.tops[slot // 2], covers[parent], covers[child])
         start, end = end, end + count
     return end
 

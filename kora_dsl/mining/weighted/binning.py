@@ -39,6 +39,7 @@ from kora_dsl.mining.weighted.conjunctions import (
     terms,
 )
 from kora_dsl.table.observations import Observations
+from kora_dsl.table.table import Column
 from kora_dsl.vote import values_of
 
 NO_SLOT = -1
@@ -94,7 +95,7 @@ class Grid:
         def place(number: int) -> _Binned:
             feature, ranks = features[number], self.ranks[number, : len(rows)]
             cuts = given_cuts.get(feature.name) if feature.kind.is_ordered else None
-            quantiles = _fill_ranks(feature, _values(task, feature, rows), cuts, ranks)
+            quantiles = _fill_ranks(feature, axis_values(task, feature, rows), cuts, ranks)
             return _fill_bins(ranks, weights, quantiles, bins[number])
 
         step = max(1, _CHUNK_CELLS // len(rows))
@@ -162,7 +163,7 @@ def _axes(spec: Classifier) -> list[Feature]:
     return sorted([*features, *codes], key=attrgetter("name"))
 
 
-def _values(task: Task, axis: Feature, rows: Indices) -> Floats:
+def axis_values(task: Task, axis: Feature, rows: Indices) -> Column:
     feature = task.spec.feature_named[axis.name]
     values = (values_of(feature, task.table) if feature.is_closed else task.table.columns[axis.name])[rows]
     if not axis.special:
@@ -224,7 +225,7 @@ def _list_slots(
     )
 
 
-def _fill_ranks(feature: Feature, values: Floats, cuts: Sequence[str] | None, ranks: Codes) -> int:
+def _fill_ranks(feature: Feature, values: Column, cuts: Sequence[str] | None, ranks: Codes) -> int:
     """Write `ranks`, and return the number of quantiles to bin them by: 0 for a bin for each rank."""
     gaps, is_cut = np.isnan(values), feature.kind.is_numeric and cuts is None
     if gaps.any():  # sorting is several times slower with NaN
@@ -244,7 +245,7 @@ def _fill_bins(ranks: Codes, weights: Floats, quantiles: int, bins: NDArray[np.u
     """Write each row's bin, counting from the feature's first."""
     levels = (ranks + 1).max()  # GAP wraps round to below 0
     places = np.minimum(ranks, max(levels, 0), dtype=np.intp)
-    masses = np.bincount(places, weights, max(levels, 0) + 1)
+    masses = np.bincount(places, weights, max(levels, 0) + 1).astype(np.float64)
     tops, bin_of_rank = np.empty(len(masses), np.int64), np.empty(len(masses), np.uint16)
     total = masses[:-1].sum()
     count, fullest, most = _merge_ranks(masses, total, quantiles, len(ranks), tops, bin_of_rank)

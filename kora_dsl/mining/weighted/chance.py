@@ -39,7 +39,7 @@ def skill_of(rows: Observations, savings: Floats, changes: Iterable[tuple[Floats
     raised = np.zeros(len(rows))
     for weights, added in changes:
         means = np.array([np.bincount(clusters, weights * column) for column in added.T])
-        means /= np.bincount(clusters, weights) + 1e-300
+        means = means / (np.bincount(clusters, weights) + 1e-300)
         raised += weights * (added[np.arange(len(rows)), rows.labels] - means[rows.labels, clusters]).round(
             12
         )

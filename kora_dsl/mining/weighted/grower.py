@@ -1,4 +1,4 @@
-"""Adds rules to an ensemble, the best for its cost first: search, take the best few, and refit."""
+"""Adds rules to an ensemble, the best for its cost first: search, take the best, and refit."""
 
 from __future__ import annotations
 
@@ -27,13 +27,10 @@ _BREADTH_HANDICAP = 0.02  # of `x <= 5` and `x > 5`, which say the same, take th
 _LONG_TABLE = 10_000
 _SEARCHES_PER_PAIR = 3
 _STRONG_SHARE = 0.1  # of the objective. Unless such a rule has exact cuts, later rules go on patching them
-_BATCH_WORTH = 0.7  # what a further rule from one search must be worth, against the first
-_ALIKE = 0.1  # a squared correlation
 _FEW_RULES = 30
-_BOOSTED_FROM, _BOOSTED_SHARE = 30, 0.25  # this share of the rules beyond so many are added between refits
-_NO_EXACT = 10
-_MISSES = 0.5
-_BOOSTED_BEAM, _BOOSTED_KEPT = 3, 2
+_BOOSTED_SHARE = 0.25  # of the rules beyond those few: so many are added between two refits
+_BOOSTED_BEAM = 3
+_MANY_RULES = 70  # beyond this, growth ends when boosting finds nothing
 
 
 class Effort(NamedTuple):
@@ -42,8 +39,6 @@ class Effort(NamedTuple):
     """The candidates of each length whose gain is worked out on all rows."""
     least_sample: int
     sampled_share: float
-    rules_per_extra: int
-    """For each so many rules in the ensemble, one search may add one more."""
 
 
 class Candidate(NamedTuple):
@@ -78,10 +73,10 @@ class Grower:
         least = space.chance_gain if significant_only else 0
         if self.is_exact:
             return False
-        if (count := int(_BOOSTED_SHARE * (len(ensemble.mined) - _BOOSTED_FROM))) > 1:
+        if (count := int(_BOOSTED_SHARE * (len(ensemble.mined) - _FEW_RULES))) > 1:
             self._boost(count, budget, least)
-        if ensemble.size == first and count < _NO_EXACT:
-            self._take(self.search(budget), budget, least)
+        if ensemble.size == first and len(ensemble.mined) < _MANY_RULES:
+            self._add_best(self._search(budget), least)
         if ensemble.size == first:
             return False
         ensemble.refit()
@@ -94,12 +89,12 @@ class Grower:
             ensemble.refit()
         return True
 
-    def search(self, budget: int) -> list[Candidate]:
-        """The best first: a beam from no condition, and at times a second from a pair of features.
+    def _search(self, budget: int) -> list[Candidate]:
+        """A beam from no condition, and at times a second from a pair of features.
 
         That is when the first begins to find little, and now and then on a long table, where it never does.
         """
-        ensemble, space, (beam, kept, *_) = self.ensemble, self.space, self._effort
+        ensemble, space, (beam, kept, _, _) = self.ensemble, self.space, self._effort
         longest = min(space.longest, budget - ensemble.cost)
         if longest < space.shortest:
             return []
@@ -112,43 +107,31 @@ class Grower:
         if is_due and longest > 1 and (halves := interacting_halves(space, histograms)):
             found = beam_search(space, histograms, goal, halves, longest, max(beam, 4), kept)
             candidates += self._candidates(found, score)
-        return sorted(candidates, key=attrgetter("worth"), reverse=True)
-
-    def _take(self, candidates: list[Candidate], budget: int, least: float) -> None:
-        """Add the best candidate, and to a larger ensemble a few more that are unlike it."""
-        most = 1 + len(self.ensemble.mined) // self._effort.rules_per_extra
-        taken: list[Bits] = []
-        for candidate in candidates:
-            if candidate.worth < least or len(taken) == most:
-                break
-            is_new = not any(self._are_alike(candidate.covered, other) for other in taken)
-            if is_new and self._add(candidate, budget):
-                if not taken:
-                    self.price, least = candidate.worth, _BATCH_WORTH * candidate.worth
-                taken.append(candidate.covered)
+        return candidates
 
     def _boost(self, count: int, budget: int, least: float) -> None:
+        """Search up to `count` times, each on a new sample, unless half of them find nothing."""
         ensemble, space, booster = self.ensemble, self.space, Booster(self.ensemble)
-        goal, beam = Goal(ensemble.logit_ridge), min(self._effort.beam, _BOOSTED_BEAM)
-        misses = 0
+        goal, beam, misses = Goal(ensemble.logit_ridge), min(self._effort.beam, _BOOSTED_BEAM), 0
         for _ in range(count):
-            if (longest := min(space.longest, budget - ensemble.cost)) < space.shortest:
+            longest = min(space.longest, budget - ensemble.cost)
+            if longest < space.shortest or misses > count / 2:
                 return
             histograms = self._histograms(booster.of_row, booster.probabilities, beam * (longest - 1))
-            found = beam_search(space, histograms, goal, [()], longest, beam, max(beam, _BOOSTED_KEPT))
-            ranked = sorted(self._candidates(found, booster.gains_of), key=attrgetter("worth"), reverse=True)
-            best = next((each for each in ranked if each.worth >= least and self._add(each, budget)), None)
-            if best is not None:
+            found = beam_search(space, histograms, goal, [()], longest, beam, beam)
+            if best := self._add_best(self._candidates(found, booster.gains_of), least):
                 booster.advance(best.place)
-                self.price = best.worth
-            elif (misses := misses + 1) > _MISSES * count:
-                return
+            else:
+                misses += 1
 
-    def _add(self, candidate: Candidate, budget: int) -> bool:
-        ensemble, rule = self.ensemble, joined(map(self.space.grid.comparison, candidate.slots))
-        added = ensemble.cost + len(rule) <= budget and ensemble.add(rule, candidate.covered, self.space)
-        self._insignificant_rules += added and candidate.worth < self.space.chance_gain
-        return added
+    def _add_best(self, candidates: list[Candidate], least: float) -> Candidate | None:
+        for candidate in sorted(candidates, key=attrgetter("worth"), reverse=True):
+            rule = joined(map(self.space.grid.comparison, candidate.slots))
+            if candidate.worth >= least and self.ensemble.add(rule, candidate.covered, self.space):
+                self.price = candidate.worth
+                self._insignificant_rules += candidate.worth < self.space.chance_gain
+                return candidate
+        return None
 
     def _histograms(self, of_row: Unsigned, probabilities: Floats, subsets: int) -> Histograms:
         """Of a new sample."""
@@ -170,11 +153,3 @@ class Grower:
                 if worth > _LEAST_WORTH:
                     candidates.append(Candidate(worth, line[:length], found.covers[place], place))
         return candidates
-
-    def _are_alike(self, first: Bits, second: Bits) -> bool:
-        """Whether two rules are so alike, or so opposed, that one would take the other's gain."""
-        rows = len(self.ensemble.targets.labels)
-        ours, theirs, both = np.bitwise_count([first, second, first & second]).sum(axis=1).tolist()
-        return bool(
-            (rows * both - ours * theirs) ** 2 >= _ALIKE * ours * (rows - ours) * theirs * (rows - theirs)
-        )

@@ -102,7 +102,7 @@ def add_histogram(histograms: Histograms, bins: Bins, wanted: Bits) -> int:
             for entry in range(starts[row], starts[row + 1]):
                 add_to(sums, start + entries[entry] * SINGLE_LANES, line)
         add_to(sums, start + size - SINGLE_LANES, total)
-    return own  # type: ignore[no-any-return]
+    return own
 
 
 @helper

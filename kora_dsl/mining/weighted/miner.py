@@ -1,4 +1,4 @@
-"""Mines `rules weighted`: the steps in their order."""
+"""Mines `rules weighted` and `rules scorecard`: the steps in their order."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from kora_dsl.mining.weighted.grower import Effort, Grower
 from kora_dsl.mining.weighted.penalty import LARGE_BUDGET, LIGHT_RIDGE, SMALL_BUDGET, Findings, run_pilot
 from kora_dsl.mining.weighted.points import with_points
 from kora_dsl.mining.weighted.problem import Problem, Targets, pose
-from kora_dsl.mining.weighted.ranking import SHORT_CARD, better_ranking
+from kora_dsl.mining.weighted.ranking import better_ranking
 from kora_dsl.mining.weighted.revise import revise
 from kora_dsl.mining.weighted.scorecard import centre_bands, round_cuts
 from kora_dsl.mining.weighted.selection import with_few_features
@@ -24,7 +24,7 @@ from kora_dsl.mining.weighted.wording import Wording
 from kora_dsl.table.observations import Observations
 from kora_dsl.vote import fires
 
-_EFFORT = Effort(beam=6, kept=6, least_sample=2000, sampled_share=1 / 8, rules_per_extra=16)
+_EFFORT = Effort(beam=6, kept=6, least_sample=2000, sampled_share=1 / 8)
 _HEAVY_RIDGE = 10.0
 _SIGNIFICANT_SHARE = 0.4  # of the budget
 _CLEAN_SHARE = 0.15  # of the loss
@@ -87,6 +87,7 @@ class Grown(NamedTuple):
     proven: bool
     """Whether growing it has shown that the table holds a pattern."""
     confidence: float
+    """As in `Findings`."""
 
 
 def grow_ensemble(problem: Problem) -> Grown:
@@ -114,22 +115,15 @@ def grow_ensemble(problem: Problem) -> Grown:
         grower = _grower(problem, grower.ensemble.ridge, unit)
         _finish(problem, grower, findings)
     ensemble = grower.ensemble
-    is_short = (
-        problem.is_scorecard
-        and problem.space.longest == 1
-        and problem.task.spec.comparisons + ensemble.cost <= SHORT_CARD
-    )
-    if is_short and ensemble.mined and not grower.is_exact:
+    if problem.is_scorecard and not grower.is_exact:
         ensemble = better_ranking(problem, ensemble)
     return Grown(ensemble, unit, proven, findings.confidence)
 
 
 def bare_ensemble(problem: Problem, rows: Observations, ridge: float, unit: float | None) -> Ensemble:
     """The base and the expert's rules, fitted on these rows."""
-    written, reach = (
-        written_rules(problem, rows, unit),
-        np.inf if unit is None else problem.most_points * unit,
-    )
+    written = written_rules(problem, rows, unit)
+    reach = np.inf if unit is None else problem.most_points * unit
     return Ensemble(Targets.of(problem.task, rows), ridge, written, problem.budget, reach)
 
 

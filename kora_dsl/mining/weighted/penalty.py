@@ -31,7 +31,7 @@ LIGHT_RIDGE = 0.1
 _FOLDS = 3
 _TRAINED_SHARE = 1 - 1 / _FOLDS
 _FIRST_BUDGET = 30
-_EFFORT = Effort(beam=2, kept=4, least_sample=800, sampled_share=1 / 32, rules_per_extra=12)
+_EFFORT = Effort(beam=2, kept=4, least_sample=800, sampled_share=1 / 32)
 _PRECISION = Precision(0.1, 0.03)
 _ROWS_FOR_ONE_FOLD = 800  # outside the largest class
 _FIRST_RIDGE, _MOST_RIDGE = 2.0, 1e4
@@ -134,7 +134,7 @@ class _Pilot:
         self.saved = self.savings(self.forecasts)
 
     def savings(self, forecasts: Sequence[_Forecast]) -> Floats:
-        return np.add.reduce([*map(_Trial.savings, self.trials, forecasts)])
+        return sum(map(_Trial.savings, self.trials, forecasts), np.zeros(1))
 
     def skill(self, rows: Observations) -> float:
         changes = (

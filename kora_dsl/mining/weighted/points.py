@@ -31,45 +31,33 @@ def with_points(
         logits, unit = card_points(ensemble, unit, problem.most_points, _by_feature({**free, **conditions}))
     else:
         logits, unit = whole_points(ensemble, unit, problem.most_points)
-    points = (
-        np.concatenate((np.maximum(-logits, 0), np.maximum(logits, 0))) if len(logits) == 1 else logits.copy()
-    )
+    points = np.maximum([-logits[0], logits[0]], 0) if len(logits) == 1 else logits
+    awards = [_awards(classes, line) for line in points.T]
     written = [
-        rule
-        if rule.has_points
-        else replace(rule, points=_awards(classes, points[:, number]) or ((rule.points[0][0], 0),))
+        rule if rule.has_points else replace(rule, points=awards[number] or ((rule.points[0][0], 0),))
         for number, rule in enumerate(task.spec.rules, 1)
     ]
     importances = _importances(ensemble, logits)
-    mined = [
-        Rule("", conditions[number], _awards(classes, points[:, number]))
-        for number in sorted(conditions, key=lambda number: -importances[number])
-        if points[:, number].any()
-    ]
+    order = sorted(conditions, key=lambda number: -importances[number])
+    rules = (*written, *(Rule("", conditions[number], awards[number]) for number in order if awards[number]))
 
-    logits[:, 0] = 0
-    scores, masses = ensemble.scores_with(logits.astype(np.float64)), ensemble.cells.masses[:, : len(classes)]
-    if problem.is_scorecard:  # so few points are far from the fit, so find the scale that comes nearest to it
-        nearest, _ = calibrate(
-            scores, ensemble.probabilities[:, : len(classes)] * ensemble.cells.sizes[:, None]
-        )
-        unit = max(nearest, unit / 4) if np.ptp(scores[:, 1]) else unit
-    scale = as_scale(unit * confidence)
+    scores = ensemble.scores_with(np.where(np.arange(ensemble.size) > 0, logits, 0.0))  # without the base
+    masses = ensemble.cells.masses[:, : len(classes)]
+    if problem.is_scorecard and np.ptp(scores[:, 1]):
+        # So few points lie far from the fit. Find the scale that brings them nearest to it.
+        fitted = ensemble.probabilities[:, : len(classes)] * ensemble.cells.sizes[:, None]
+        unit = max(calibrate(scores, fitted)[0], unit / 4)
+    mined = Mined(rules, scale=(scale := as_scale(unit * confidence)))
 
-    def base_for(masses: Floats) -> Floats:
-        return calibrate(scores, masses, scale)[1] / scale
+    def base_for(class_factors: Floats | float) -> Floats:
+        """The base, in points, that suits the rows once their classes' weights are divided by these."""
+        return calibrate(scores, masses / class_factors, scale)[1] / scale
 
-    result = Mined((*written, *mined), scale=scale)
     if problem.is_scorecard:
-        base = base_for(masses)
-        return as_scorecard(
-            task, result, base, base_for(masses / task.class_factors) if task.spec.balance else base
-        )
-    points[:, 0] = _base(points, ensemble.targets.class_totals() > 0)
-    shift = (
-        as_shift(classes, points[:, 0] - base_for(masses / task.class_factors)) if task.spec.balance else ()
-    )
-    return replace(result, base=_awards(classes, points[:, 0]), shift=shift)
+        return as_scorecard(task, mined, base_for(1), base_for(task.class_factors))
+    base = _base(points, ensemble.targets.class_totals() > 0)
+    shift = as_shift(classes, base - base_for(task.class_factors)) if task.spec.balance else ()
+    return replace(mined, base=_awards(classes, base), shift=shift)
 
 
 def _by_feature(conditions: Mapping[int, tuple[Condition, ...]]) -> list[list[int]]:

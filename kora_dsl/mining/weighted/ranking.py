@@ -17,20 +17,21 @@ from kora_dsl.mining.weighted.ensemble import Ensemble
 from kora_dsl.mining.weighted.newton import Precision
 from kora_dsl.mining.weighted.problem import Problem
 
-SHORT_CARD = 7
-"""In comparisons."""
+_SHORT_CARD = 7  # comparisons
 _EXACT = Precision(1e-3, 0)
-_RIDGE = 8.0
+_RIDGE = 8.0  # while choosing
 _PASSES = 3
 _FEATURES_TRIED = 12
 _GAIN_SHARE = 0.05  # the loss breaks near ties
-_CLEAR_LEAD = 0.2  # over the root of the rows
-_WIDTH = 2.0
+_CLEAR_LEAD = 0.2  # in AUC, over the root of the rows
+_WIDTH = 2.0  # of the smoothing
 
 
 def better_ranking(problem: Problem, by_loss: Ensemble) -> Ensemble:
     """An ensemble of as many comparisons, chosen by AUC, unless this one ranks clearly better."""
     space, card = problem.space, list[Conjunction]()
+    if space.longest > 1 or not 0 < by_loss.cost <= _SHORT_CARD - problem.task.spec.comparisons:
+        return by_loss
 
     def fitted(rules: Iterable[Conjunction], ridge: float = _RIDGE) -> Ensemble:
         ensemble = Ensemble(by_loss.targets, ridge, by_loss.written, problem.budget, by_loss.reach)

@@ -7,7 +7,6 @@ Arrays have shape (logits, rules), the base first.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import reduce
 
 import numpy as np
 
@@ -76,12 +75,13 @@ def card_points(
 
     def reach(points: Floats) -> Floats:
         sums = (np.abs(points[..., 0, own] @ fires).max(axis=-1) for own, fires in firing)
-        return reduce(np.maximum, sums, np.abs(points[..., 0, 1:]).max(axis=-1, initial=0))
+        largest: Floats = np.max([np.abs(points[..., 0, 1:]).max(axis=-1, initial=0), *sums], axis=0)
+        return largest
 
     units = _units(unit, reach(ensemble.points) / most * _CARD_UNITS_TRIED)
-    wholes, errors = _rounded(
-        *_in_units(ensemble, ensemble.points, *ensemble.bounds, units, most), ensemble.hessians()
-    )
+    lowest, highest = ensemble.bounds
+    trials = _in_units(ensemble, ensemble.points, lowest, highest, units, most)
+    wholes, errors = _rounded(*trials, ensemble.hessians())
     best = np.lexsort((np.square(errors[:, 0, 1:]).sum(axis=1) * units**2, np.maximum(reach(wholes), most)))[
         0
     ]

@@ -56,7 +56,7 @@ def _draw(
         for row in range(len(labels)):
             total += shares[row] if shares[row] < stride else stride
         stride = total / size
-    passed, reached, rate = phase, 0, 1 / stride
+    passed, reached, rate = phase, np.int64(0), 1 / stride
     for row in range(len(labels)):
         shares[row] = shares[row] * rate if shares[row] < stride else 1.0
         passed += shares[row]

@@ -15,14 +15,8 @@ from kora_dsl.ir.card import net_points
 from kora_dsl.ir.regions import position
 from kora_dsl.mining.task import Mined, Task
 from kora_dsl.mining.weighted.arrays import Floats
-from kora_dsl.mining.weighted.conjunctions import (
-    ABOVE,
-    AT_MOST,
-    GAP,
-    Comparison,
-    joined,
-    without,
-)
+from kora_dsl.mining.weighted.binning import axis_values
+from kora_dsl.mining.weighted.conjunctions import ABOVE, AT_MOST, Comparison, joined, without
 from kora_dsl.mining.weighted.ensemble import Ensemble
 from kora_dsl.mining.weighted.problem import Problem, SearchSpace
 from kora_dsl.mining.weighted.revise import costs_by_rank, firing_costs
@@ -35,35 +29,24 @@ def round_cuts(problem: Problem, ensemble: Ensemble) -> dict[tuple[int, int], st
     """Move each cut to the roundest number that loses nothing measurable. Give those by feature and rank."""
     grid, texts = problem.space.grid, dict[tuple[int, int], str]()
     gain = (ensemble.bare_objective - ensemble.fit.objective) / max(1, len(ensemble.mined))
+    harmless = _HARMLESS_LOSS + _HARMLESS_SHARE * gain
     for number, comparison in [(number, each) for number, rule in ensemble.mined.items() for each in rule]:
         axis, operator, rank = comparison
         feature = grid.features[axis]
-        if (
-            operator not in (ABOVE, AT_MOST)
-            or not feature.kind.is_numeric
-            or feature.name in problem.given_cuts
-        ):
+        if not feature.kind.is_numeric or operator > AT_MOST or feature.name in problem.given_cuts:
             continue
-        ranks = grid.ranks[axis, : len(problem.rows)]
-        values = np.empty(ranks[ranks != GAP].max() + 1)
-        values[ranks[ranks != GAP]] = problem.task.table.columns[feature.name][
-            problem.rows.rows[ranks != GAP]
-        ]
+        values = np.unique(axis_values(problem.task, feature, problem.rows.rows)).astype(np.float64)
+        values = values[~np.isnan(values)]  # now by rank
         stem = without(ensemble.mined[number], (comparison,))
-        _, by_rank = costs_by_rank(grid, stem, axis, firing_costs(ensemble, number))
-        losses = np.append(by_rank, np.zeros(len(values))).cumsum() * (1 if operator == AT_MOST else -1)
+        _, costs = costs_by_rank(grid, stem, axis, firing_costs(ensemble, number))
+        running = np.append(costs, np.zeros(len(values))).cumsum()
         for text in _round_numbers(feature, values, rank):
             moved = int(values.searchsorted(position(feature, text), "right")) - 1
-            if (
-                not 0 <= moved < len(values) - 1
-                or abs(losses[moved] - losses[rank]) > _HARMLESS_LOSS + _HARMLESS_SHARE * gain
-            ):
-                continue
-            if moved == rank or ensemble.replace(
-                number, joined(stem, Comparison(axis, operator, moved)), problem.space
-            ):
-                texts.setdefault((axis, moved), text)
-                break
+            if 0 <= moved < len(values) - 1 and abs(running[moved] - running[rank]) <= harmless:
+                rule = joined(stem, Comparison(axis, operator, moved))
+                if moved == rank or ensemble.replace(number, rule, problem.space):
+                    texts.setdefault((axis, moved), text)
+                    break
     return texts
 
 
@@ -100,7 +83,7 @@ def centre_bands(ensemble: Ensemble, space: SearchSpace) -> None:
                 ensemble.restart(number, rule, space)
 
 
-def event_of(task: Task) -> str:
+def _event_of(task: Task) -> str:
     """The class that the spec names, or else the rarer."""
     spec = task.spec
     totals = np.bincount(task.observations.labels, task.observations.weights, 2)
@@ -110,14 +93,9 @@ def event_of(task: Task) -> str:
 
 def as_scorecard(task: Task, mined: Mined, deciding_base: Floats, true_base: Floats) -> Mined:
     """The score starts at 0. The bases, by class and not yet whole, become a cut-off and a shift."""
-    event = event_of(task)
+    event = _event_of(task)
     code = task.spec.class_codes[event]
     even, neutral = (round(float(base[1 - code] - base[code]), 2) for base in (deciding_base, true_base))
     rules = tuple(replace(rule, points=((event, net_points(rule.points, event)),)) for rule in mined.rules)
-    return replace(
-        mined,
-        rules=rules,
-        base=(),
-        shift=((event, neutral),) * bool(neutral),
-        cutoff=(event, math.ceil(even)),
-    )
+    shift = ((event, neutral),) if neutral else ()
+    return replace(mined, rules=rules, shift=shift, cutoff=(event, math.ceil(even)))
