@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -29,10 +30,6 @@ def plain(random, rows):
     return labelled(random.normal(size=(rows, 6)), random)
 
 
-def wide(random, rows):
-    return plain(random, rows) | {f"noise{n}": random.normal(size=rows).round(3) for n in range(30)}
-
-
 def grouped(random, rows, size):
     """Half of each feature's variance is its group's, and each group has some luck of its own."""
     group = np.arange(rows) // size
@@ -58,14 +55,12 @@ def timed(random, rows, memory):
 
 
 SOURCES = {
-    "plain, 100 rows": ("", 100, plain),
     "plain, 1,000 rows": ("", 1000, plain),
-    "plain, 200 rows, 30 more columns of noise": ("", 200, wide),
-    "10 groups of 100": ("group g", 1000, lambda random, rows: grouped(random, rows, 100)),
-    "60 groups of 10": ("group g", 600, lambda random, rows: grouped(random, rows, 10)),
     "a tally of 2,000": ("weight w", 2000, tallied),
-    "1,500 rows in time, memory 15": ("time t", 1500, lambda random, rows: timed(random, rows, 15)),
-    "1,500 rows in time, memory 60": ("time t", 1500, lambda random, rows: timed(random, rows, 60)),
+    "100 groups of 20": ("group g", 2000, partial(grouped, size=20)),
+    "1,500 rows in time": ("time t", 1500, partial(timed, memory=15)),
+    "10 groups of 200": ("group g", 2000, partial(grouped, size=200)),
+    "plain, 100 rows": ("", 100, plain),
 }
 
 

@@ -102,6 +102,13 @@ def _bands(rows: Observations, chances: Floats, happened: Floats, with_intervals
         predicted, observed = means
         spread = share_interval(band, happened[members]) if with_intervals else None
         bands.append(
-            Band(float(own.min()), float(own.max()), float(band.weights.sum()), predicted, observed, spread)
+            Band(
+                float(own.min()),
+                float(own.max()),
+                float(band.weights.sum() * rows.unit),
+                predicted,
+                observed,
+                spread,
+            )
         )
     return tuple(bands)

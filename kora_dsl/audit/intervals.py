@@ -15,7 +15,7 @@ Interval = tuple[float, float]
 _Z = NormalDist().inv_cdf(0.975)
 _STUDENT_SERIES = (_Z, 2.372, 2.823, 2.556, 1.590)  # Student's quantile, in powers of 1 / degrees of freedom
 _SHARED_ROWS = 0.25  # the variance added because each row also trains the other folds' models
-_NO_VARIANCE = 1e-24
+_UNSEEN = 0.1
 
 
 def wilson_interval(share: float, observations: float) -> Interval:
@@ -37,16 +37,16 @@ def interval(
 ) -> Interval:
     """Wilson's interval, for as many independent rows as would give the figure's variance.
 
-    An influence is how far a unit of the row's weight moves the figure. `size` serves where none does.
+    An influence is how far a unit of the row's weight moves the figure. `size` is what the rows are
+    worth where none does.
     In cross-validation, `gain` is how much better the final model fits its rows than the folds' models fit
     theirs. That may be real or not, so the interval holds both.
     """
     independent = float((np.square(rows.weights * influences) / rows.counts).sum())
     factors = (factor * (_student(freedom) / _Z) ** 2 for factor, freedom in rows.clustering(influences))
     variance = independent * (max([1.0, *factors]) + _SHARED_ROWS * (gain is not None))
-    if variance > _NO_VARIANCE and 0 < figure < 1:
-        size = figure * (1 - figure) / variance
-    low, high = wilson_interval(figure, size)
+    doubt = _UNSEEN / size  # a few clusters without errors do not show that the next has none
+    low, high = wilson_interval(figure, (figure * (1 - figure) + doubt) / (variance + doubt / size))
     return max(0.0, low + min(0.0, gain or 0)), min(1.0, high + max(0.0, gain or 0))
 
 

@@ -111,7 +111,7 @@ def positive_code(classifier: ir.Classifier, totals: Floats) -> int | None:
 
 def measure(classifier: ir.Classifier, predictions: Predictions, basis: Basis) -> Figures:
     rows, names, whole = predictions.tested, classifier.classes, predictions.observations
-    confusion = vote.confusion(rows.labels, predictions.decisions, rows.weights, len(names))
+    confusion = vote.confusion(rows.labels, predictions.decisions, rows.weights * rows.unit, len(names))
     confusion = np.vectorize(lambda cell: float(f"{cell:.12g}"))(confusion)  # shares of a row add up again
     total, totals = confusion.sum(), confusion.sum(axis=1)
     positive = positive_code(classifier, whole.class_totals(2))

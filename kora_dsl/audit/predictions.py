@@ -35,9 +35,8 @@ class Predictions:
 
     @cached_property
     def tested(self) -> Observations:
-        """With weights in the source's own unit."""
-        rows = self.observations.take(self.rows)
-        return replace(rows, weights=rows.weights * rows.unit * self.shares, counts=rows.counts * self.shares)
+        rows = self.observations.take(self.rows).strict()
+        return replace(rows, weights=rows.weights * self.shares, counts=rows.counts * self.shares)
 
     @property
     def labels(self) -> NDArray[np.int32]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from kora_dsl import ir, vote
 from kora_dsl.audit.held_out import cases_of
-from kora_dsl.audit.trials import train, train_parts
+from kora_dsl.audit.trials import train_parts
 from kora_dsl.diagnostics import KoraError
 from kora_dsl.mining.fitting import with_features
 from kora_dsl.runner import Runner
@@ -44,9 +44,9 @@ def resampled(spec: ir.Classifier, table: Table, runner: Runner, resamples: int)
     parts = [(spec, part) for part in shares if np.bincount(rows.labels, part)[needed].all()]
     if not parts:
         raise KoraError("every resample lacks a class", hint="a class needs several rows, in several groups")
-    models = train_parts("Resampling", rows, parts, runner)
+    model, *others = train_parts("Resampling", rows, [(spec, np.ones(len(rows))), *parts], runner)
     given = {rule.name for rule in spec.rules}
-    found = stability(train(spec, rows, runner), models, rows.sample(_COMPARED_ROWS).table)
+    found = stability(model, others, rows.sample(_COMPARED_ROWS).table)
     return replace(found, rules={name: count for name, count in found.rules.items() if name not in given})
 
 

@@ -19,7 +19,7 @@ from kora_dsl.table.observations import Floats, Observations
 _DEPENDENT = 2.0  # the design effect from which clusters matter
 _CLUSTERS_FOR_RULE = 50  # with as many groups as this for each rule, the rules cannot fit single groups
 _CLUSTERS_FOR_PRIOR = 15
-_POWERS = np.geomspace(1 / 16, 2, 51)
+_POWERS = np.geomspace(1 / 16, 1, 41)
 
 
 def may_be_overconfident(model: ir.Classifier, task: Task) -> bool:
@@ -35,11 +35,7 @@ def may_be_overconfident(model: ir.Classifier, task: Task) -> bool:
     deviations = rows.weights * (leads - np.bincount(rows.labels, rows.weights * leads)[rows.labels] / totals)
     together = np.square(np.bincount(rows.clusters * len(model.classes) + rows.labels, deviations)).sum()
     is_alike = together > _DEPENDENT * (deviations * deviations / rows.counts).sum()
-    apart = replace(rows, groups=None, stretches=None)
-    return bool(
-        is_alike
-        or apart.effective_size() > _DEPENDENT * replace(rows, most_design_effect=np.inf).effective_size()
-    )
+    return bool(is_alike or rows.apart().effective_size() > _DEPENDENT * rows.strict().effective_size())
 
 
 def calibrated(

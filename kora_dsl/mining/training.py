@@ -48,7 +48,7 @@ def train_table(spec: ir.Classifier, table: Table, runner: Runner) -> ir.Classif
 def recorded(model: ir.Classifier, given: ir.Classifier, task: Task, table: Table) -> ir.Classifier:
     """With its `covers` and its `trained` block. `task` was made of `table`; `given` is the user's spec."""
     runner = task.runner
-    worth = _worth(model, task.observations)
+    worth = _worth(model, task.observations.strict())
     source, (model, table) = table, without_unneeded_values(model, with_features(model, table))
     tally = task.observations.tally_of(table)
     outcome = vote.decide(model, table, runner, count_covered=tally is None)
@@ -126,7 +126,6 @@ def _feature_sums(model: ir.Classifier, table: Table, source: Table, task: Task)
 
 def _worth(model: ir.Classifier, rows: Observations) -> float:
     """How many independent rows these are worth, going by their classes and by where the rules fire."""
-    rows = replace(rows, most_design_effect=np.inf)
     if rows.clusters is None or not model.rules:
         return rows.effective_size()
     table = with_features(model, rows.table)
@@ -135,8 +134,7 @@ def _worth(model: ir.Classifier, rows: Observations) -> float:
         max([1.0, *(factor for factor, _ in rows.clustering(one[rows.rows].astype(np.float64)))])
         for one in fired
     ]
-    apart = replace(rows, groups=None, stretches=None)
-    return min(rows.effective_size(), apart.effective_size() / float(np.quantile(factors, 0.75)))
+    return min(rows.effective_size(), rows.apart().effective_size() / float(np.quantile(factors, 0.75)))
 
 
 def _count(rows: vote.Mask, tally: NDArray[np.float64] | None) -> int:

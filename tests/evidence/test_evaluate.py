@@ -363,3 +363,12 @@ def test_labels_judge_a_model_of_normal_rows(tmp_path, evaluate):
         pytest.approx(said.mean()),
         True,
     )
+
+
+def test_the_size_of_the_weights_changes_no_figure(tmp_path, evaluate):
+    columns, weights = plain(2000, 0), np.random.default_rng(0).uniform(1, 2, 2000)
+    usual, tiny = (
+        evaluate(write_spec(tmp_path, f"weight w; {KORA}", columns | {"w": weights * 2.0**power}))
+        for power in (0, -700)
+    )
+    assert tiny["roc_auc_interval"] == pytest.approx(usual["roc_auc_interval"])

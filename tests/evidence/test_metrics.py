@@ -245,3 +245,10 @@ def test_rounding_hides_no_error_and_no_row():
         "151.2",
         "12,000",
     ]
+
+
+@pytest.mark.parametrize("errors", [0, 1])
+def test_a_few_groups_with_hardly_an_error_still_leave_doubt(errors):
+    groups = np.arange(12, dtype=np.int32).repeat(100)
+    seen = observe(Table(1200, {"x": np.arange(1200.0)}, groups % 2, groups=groups)).strict()
+    assert share_interval(seen, 1.0 * (np.arange(1200) >= errors))[0] == pytest.approx(0.76, abs=0.03)

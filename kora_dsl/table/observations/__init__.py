@@ -90,6 +90,14 @@ class Observations:
             source_sums=None,
         )
 
+    def strict(self) -> Observations:
+        """With the full design effect of its clusters, which mining may be spared."""
+        return replace(self, most_design_effect=math.inf)
+
+    def apart(self) -> Observations:
+        """As if there were no clusters."""
+        return replace(self, groups=None, stretches=None)
+
     def part(self, shares: Floats) -> Observations:
         """This share of each row, with a table of its own."""
         chosen = np.flatnonzero(shares)
@@ -331,7 +339,7 @@ def _with_own_table(observations: Observations) -> Observations:
     own = replace(observations, table=table, rows=rows)
     labels, is_even = own.in_table_order(own.labels), (weights == 1).all()
     table = replace(table, labels=labels, weights=None if is_even else own.in_table_order(weights))
-    return _with_contrasts(replace(own, table=table, most_design_effect=math.inf))
+    return _with_contrasts(replace(own, table=table).strict())
 
 
 def _with_contrasts(rows: Observations) -> Observations:
@@ -339,7 +347,7 @@ def _with_contrasts(rows: Observations) -> Observations:
     finds a pattern, or none could, the rows count for enough that a miner can find it too."""
     if rows.clusters is None or not rows.table.columns or np.ptp(rows.labels) == 0:
         return rows
-    apart, size = replace(rows, groups=None, stretches=None).effective_size(), rows.effective_size()
+    apart, size = rows.apart().effective_size(), rows.effective_size()
     if size >= min(_WORTH_WITHIN, apart / 2):
         return rows
     arrays = rows.rows, rows.labels, rows.weights, rows.counts, rows.clusters
