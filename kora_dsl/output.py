@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-import signal
 import stat
-import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kora_dsl.diagnostics import Diagnostic, FilePath, KoraError, raise_all
 from kora_dsl.language.hashes import is_edited, spec_hash
 from kora_dsl.language.parser import parse
+from kora_dsl.runner import uninterrupted
 from kora_dsl.seal import has_seal, sealed
 
 _HAS_COMMENT = re.compile(r'(?:[^"#]|"(?:[^"\\]|\\.)*+")*+#')
@@ -50,7 +49,7 @@ def write_files(files: Mapping[Path, str], inputs: Iterable[FilePath] = (), forc
                 path.parent.mkdir(parents=True, exist_ok=True)
                 drafts[path] = path.with_name(f".kora-{os.urandom(6).hex()}.tmp")
                 _write_draft(drafts[path], content, path)
-        with _uninterrupted():
+        with uninterrupted():
             for path, draft in drafts.items():
                 with _explaining(path):
                     draft.replace(path)
@@ -98,17 +97,3 @@ def _explaining(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise KoraError(f"cannot write {path}: {error.strerror}") from None
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Holds back Ctrl-C and SIGTERM, which between two renames would leave a new model beside old code."""
-    arrived: list[int] = []
-    with ExitStack() as afterwards:
-        afterwards.callback(lambda: list(map(signal.raise_signal, arrived)))
-        if threading.current_thread() is threading.main_thread():  # no other may set a handler
-            for stop in (signal.SIGINT, signal.SIGTERM):
-                if (handler := signal.getsignal(stop)) is not None:  # one set from C cannot be put back
-                    afterwards.callback(signal.signal, stop, handler)
-                    signal.signal(stop, lambda number, _: arrived.append(number))
-        yield

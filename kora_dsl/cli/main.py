@@ -68,8 +68,9 @@ def run_program() -> NoReturn:
             setattr(sys, name, stream := Path(os.devnull).open("w"))  # noqa: SIM115
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    # Unwind, so that no temporary file stays and the terminal gets its cursor back.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
     gc.set_threshold(200_000)  # imports make few cycles, and collecting after each 700 objects slows them
     status = main(sys.argv[1:])
     try:
@@ -78,6 +79,13 @@ def run_program() -> NoReturn:
         status = status or _BROKEN_PIPE
     # All output is in place. A normal exit would wait for work that Ctrl-C left running, and unload numba.
     os._exit(status)
+
+
+def _stop(number: int, _: object) -> NoReturn:
+    """Unwind, so that no temporary file stays and the terminal gets its cursor back."""
+    # Python wraps or drops an exception that is raised during an import or in a finaliser.
+    sys.excepthook = sys.unraisablehook = lambda *_: os._exit(128 + number)
+    raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(_TERMINATED)
 
 
 def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:

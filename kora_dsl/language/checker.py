@@ -274,6 +274,8 @@ def _constraints(classifier: ir.Classifier) -> Faults:
 
 def _method(classifier: ir.Classifier) -> Faults:
     method = classifier.method
+    if isinstance(method, ir.WeightedMethod) and method.budget > limits.BUDGET and not classifier.is_model:
+        yield _at(classifier.name, f"`budget` cannot be {method.budget}: the limit is {limits.BUDGET:,}")
     if isinstance(method, ir.ScorecardMethod):
         yield from _labels(classifier, [] if method.event is None else [method.event])
         if len(classifier.classes) > 2:

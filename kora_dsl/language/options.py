@@ -144,7 +144,7 @@ class OptionReader(TokenReader):
                 return ir.Scaling(
                     score, self.number(second, "`odds`", 1e-6, 1e6), self.number(third, "`double`", 1, 1000)
                 )
-        return self.whole(first, what, 1, limits.BUDGET)
+        return self.whole(first, what, 1, limits.METHOD_COUNT)
 
     def vote(self, nodes: Iterable[Node], strongest: bool) -> ir.Vote:
         options: dict[str, Any] = {"strongest": strongest, "recall": (), "cost": ()}

@@ -50,6 +50,7 @@ def test_one_run_reports_faults_of_syntax_and_meaning_and_no_echoes_of_them():
         (HEAD + "rules kora { budget 3 }", "3", "has no `budget`"),
         (HEAD + "rules coral { own 5%..50% }", "50", "from 0 to 5"),
         (HEAD + "rules weighted { budget 1e999 }", "1e999", "limit"),
+        (HEAD + "rules weighted { budget 3001 }", "c", "the limit is 3,000"),
         (HEAD + "rules forest", "forest", "unknown method"),
         (HEAD + "grades quantiles", "quantiles", "quantiles(4)"),
         (HEAD + "grades cuts(2, 1)", "1", "ascending"),
