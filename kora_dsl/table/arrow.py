@@ -26,10 +26,13 @@ def cells_of_arrow(column: Any, numbers: Notation | None = None) -> Cells:
     if types.is_string(kind) or types.is_large_string(kind):
         if len(column) <= _TRIAL_ROWS and not numbers:  # a glance need not load Arrow's kernels
             return cells_of_items(column.to_pylist())
-        if numbers and (parsed := _parsed(column, numbers)) is not None:
-            return parsed
-        if numbers and (moments := _timestamps(column)) is not None:
-            return cells_of_arrow(moments)
+        if (
+            numbers and len(column) and not (column[0].as_py() or "")[:1].isalpha()
+        ):  # a cast that fails is slow
+            if (parsed := _parsed(column, numbers)) is not None:
+                return parsed
+            if (moments := _timestamps(column)) is not None:
+                return cells_of_arrow(moments)
         return coded_text(column.dictionary_encode())
     if types.is_dictionary(kind):
         values = pa.large_string() if types.is_string_view(kind.value_type) else kind.value_type
@@ -96,7 +99,7 @@ def _parsed(column: Any, notation: Notation) -> Numbers | None:
     if notation.mark == "," or notation.doubts_point:
         return None
     try:
-        column[:_TRIAL_ROWS].cast(pa.float64())  # a cast that fails is slow
+        column[:_TRIAL_ROWS].cast(pa.float64())
         return parsed_numbers(column.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None

@@ -59,6 +59,12 @@ _ALSO_KINDS = re.compile(
 _CODE = re.compile(r"([^\W\d]+[- ]?)[0-9]+|()[0-9a-fA-F-]{16,}")
 _MANY_CODES = 20
 _NAMING = "id|no|nr|nbr|num|number|code|name|key|address|[#№]"
+_SOURCE_NAME = re.compile(
+    "|".join(
+        f"(?P<{source.name}>{things}|(?:.* )?(?:{things}) ?(?:{_NAMING}))"
+        for source, things in _SOURCES.items()
+    )
+)
 
 
 def is_unnamed(name: str) -> bool:
@@ -82,9 +88,9 @@ def _is_named_id(words: list[str]) -> bool:
 
 def source_named(words: list[str]) -> Source | None:
     name = " ".join(words)
-    for source, things in _SOURCES.items():
-        if re.fullmatch(rf"{things}|(?:.* )?(?:{things}) ?(?:{_NAMING})", name):
-            return Source.OTHER if source is Source.PLACE and name.endswith("id") else source
+    if found := _SOURCE_NAME.fullmatch(name):
+        source = Source[str(found.lastgroup)]
+        return Source.OTHER if source is Source.PLACE and name.endswith("id") else source
     return Source.OTHER if _is_named_id(words) else None
 
 

@@ -115,5 +115,9 @@ def _find_time(builder: TableBuilder) -> str | None:
 
 def _starts_like_dates(words: list[str], first: list[Value]) -> bool:
     value = next((value for value in first if value not in spelling.GAP_WORDS), "")
-    number = spelling.read_amount(str(value))
-    return number is not None and number >= 10_000 and timeline.are_numbered_dates(words, np.array([number]))
+    number = spelling.read_amount(value) if isinstance(value, str) and value[:1].isdigit() else value
+    return (
+        isinstance(number, int | float)
+        and 1e4 <= number < 1e20
+        and timeline.are_numbered_dates(words, np.array([float(number)]))
+    )

@@ -56,10 +56,10 @@ _MOMENT = re.compile(
 
 def are_dates(values: Sequence[Value]) -> bool:
     """Are most of these first few values of a column dates or times of day?"""
-    texts = [str(value)[:80] for value in values[:50] if value not in spelling.GAP_WORDS]
+    texts = [value[:80] for value in values[:50] if type(value) is str and value not in spelling.GAP_WORDS]
     if not any(map(_is_moment, texts[:5])) or any(re.match(r"-?\d+ day", text) for text in texts):
         return False  # beside "1 day, 2:00:00", 2:00:00 is a duration
-    return 2 * sum(map(_is_moment, texts)) > len(texts)
+    return 2 * sum(map(_is_moment, texts)) > sum(value not in spelling.GAP_WORDS for value in values[:50])
 
 
 def _is_moment(text: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 from kora_dsl.diagnostics import KoraError
@@ -38,6 +39,7 @@ def frame_grid(source: Any, *, with_index: bool = True) -> Grid:
             source = source.reset_index(levels)
         names, is_unique = source.columns.tolist(), source.columns.is_unique
 
+        @cache  # pandas is slow to give one
         def column(position: int) -> Any:
             return (source[names[position]] if is_unique else source.iloc[:, position]).array
 
