@@ -151,6 +151,9 @@ class TableBuilder:
             with self.checking(column):
                 self.extra[column] = categories.row_names(self.cells(column))
 
+    def add_group_names(self) -> None:
+        self.add_extra([self.spec.group] if self.spec.group in self.positions else [])
+
     def _labels(self, target: str) -> NDArray[np.int32]:
         spec, cells = self.spec, as_coded(self.cells(target))
         if isinstance(spec.method, NormalMethod) and spec.method.normal is not None:

@@ -24,11 +24,18 @@ from kora_dsl.table.table import Column, Table
 
 
 def read_training(
-    spec: Classifier, source: Any, notify: Notify, jobs: int | None = None, *, extra: Sequence[str] = ()
+    spec: Classifier,
+    source: Any,
+    notify: Notify,
+    jobs: int | None = None,
+    *,
+    extra: Sequence[str] = (),
+    names: bool = False,
 ) -> tuple[Classifier, Table]:
     """Give the spec with its types, classes, categories, `group` and `time` filled in, and the labelled rows.
 
     The rows of a spec with signals are its samples. `extra` names further columns to read as text.
+    `names` adds the group's column to those, and each sample's recording.
     """
     request = Request(spec, labelled=True, jobs=jobs)
     grid = open_grid(source, request)
@@ -43,6 +50,8 @@ def read_training(
     for column in set(extra) - set(request.names):  # it may still be a feature, the group or the time
         del builder.positions[column]
     add_group_and_time(builder)
+    if names:
+        builder.add_group_names()
     for signal in spec.signals:
         with builder.checking(signal.column):
             builder.add_signal(signal)
@@ -52,7 +61,7 @@ def read_training(
                 builder.add_for_training(feature, builder.cells_for(feature))
     if not spec.features and not spec.signals:
         Inference(builder).add_features()
-    return finish_training(builder, named)
+    return finish_training(builder, named or names)
 
 
 def finish_training(builder: TableBuilder, named: bool = False) -> tuple[Classifier, Table]:
@@ -81,13 +90,14 @@ def read_rows(
     every_feature: bool = False,
     jobs: int | None = None,
     extra: Sequence[str] = (),
+    names: bool = False,
 ) -> Table:
     """Read what the model needs, and its `id` if that is there. For a model with signals, give the samples.
 
     `labelled` adds the labels; None adds them only if the source has any.
     `every_feature` adds each other feature that is there and valid, since those cannot change a decision.
     Either of those adds any weights, groups and times.
-    `extra` names further columns to read as text.
+    `extra` names further columns to read as text, and `names` adds the group's column if it is there.
     """
     request = Request(model, labelled is True, jobs)
     needed = {f.name: f.column for f in (model.needed_signals if model.signals else model.needed_inputs)}
@@ -95,6 +105,8 @@ def read_rows(
     builder = TableBuilder(request, open_grid(source, request), [*needed.values(), *targets, *extra], notify)
     builder.add_ids()
     builder.add_extra(extra)
+    if names:
+        builder.add_group_names()
     is_audit = every_feature or labelled is None
     if labelled is None:
         labelled = builder.has_labels()

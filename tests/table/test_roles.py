@@ -110,6 +110,12 @@ def test_an_extra_column_is_text_and_changes_no_role():
     assert (table.extra["sex"][:2].tolist(), table.extra["patient_id"][2]) == (["f", "m"], "1")
 
 
+def test_the_names_of_a_default_group_come_on_request():
+    typed, table = read_training(spec(), BASE | {"patient_id": PAIRS}, id, names=True)
+    assert table.extra[typed.group][:3].tolist() == ["0", "0", "1"]
+    assert predict(model("x: number", "x > 1", "group g"), BASE, names=True).extra == {}
+
+
 def test_rows_with_no_labels_keep_their_groups_for_an_audit():
     stored, rows = model("x: number", "x > 1", "group g; weight w"), {"x": [1, 2], "g": [4, 3], "w": [1, 5]}
     table = predict(stored, rows, labelled=None)
