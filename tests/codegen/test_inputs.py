@@ -135,9 +135,9 @@ def test_sql_reads_each_type_of_column(engine, declared, condition, data, meanin
 def test_sqlite_tells_numbers_from_words_in_any_column(declared, column_type):
     is_integer = declared == "integer"
     meanings = {
-        "yes": [6, 6.0, "6", " 6 ", "+6.", ".6e1", "600E-2"],
+        "yes": [6, 6.0, "6", " 6 ", "\t6\r\n", "+6.", ".6e1", "600E-2"],
         "no": [0, "0", "-0.0", "-7"],
-        "gap": [None, "", " ", "NA", " n/a ", "NaN"],
+        "gap": [None, "", " ", "NA", " n/a ", "NaN", "\t", "NA\r\n", "\u00a0"],
         None: ["6x", "6 7", "0x10", "6e", "e6", "-", "+-6", "1,5", "none", "inf0", "infinit", b"6"],
     }
     meanings[None if is_integer else "yes"] += [math.inf, "Inf", "+infinity", "1e999", 2**62 + 1]

@@ -55,7 +55,7 @@ def read_features(chain: Chain, program: Program) -> dict[str, str]:
     cells = {s.feature.name: _cell(chain, s.feature, names[s.feature.name]) for s in worded}
     source = chain.last or "source"
     raw = [named(names[s.feature.name], f"{source}.{sql_name(s.feature.column)}") for s in program.inputs]
-    chain.add("cells", "", [*_constants(with_spaces=bool(worded)), *raw], is_stored=False)
+    chain.add("cells", "", [*_constants(has_texts=bool(worded)), *raw], is_stored=False)
     if worded:
         columns = [column for cell in cells.values() for column in _text_columns(cell)]
         chain.add("texts", "A category is compared as bare text, whatever its collation.", ["*", *columns])
@@ -88,18 +88,19 @@ def fault_of(feature: Feature, name: str) -> str:
             return ""
 
 
-def _constants(with_spaces: bool) -> list[str]:
+def _constants(has_texts: bool) -> list[str]:
+    """Only SQLite looks for words among numbers, so without texts the others never use `spaces`."""
+    spaces = f"CAST(x'{''.join(map(chr, SPACES)).encode().hex()}' AS TEXT)"
+    if has_texts:
+        spaces = by_engine(
+            f"CHAR({wrapped(map(str, SPACES), INDENT)})", "||".join(f"CHR({code})" for code in SPACES)
+        )
     comment = "Only in SQLite may a column mix numbers with words, and only there is '1' unequal to 1."
-    columns = [
+    return [
         named("has_types", "'1' = 1", comment),
         named("infinity", as_double("CASE WHEN '1' = 1 THEN 'inf' ELSE '9e999' END")),
+        named("spaces", spaces, "The characters that Python trims."),
     ]
-    if with_spaces:
-        spaces = by_engine(
-            f"CHAR({wrapped(map(str, SPACES), INDENT)})", "||".join(f"CHR({c})" for c in SPACES)
-        )
-        columns.append(named("spaces", spaces))
-    return columns
 
 
 def _cell(chain: Chain, feature: Feature, raw: str) -> _Cell:
@@ -150,7 +151,7 @@ def _number(source: Input, cell: str) -> str:
     as it is, since a cast would make it 0, and `fault_of` finds it.
     """
     kind, codes = source.feature.kind, source.gap_numbers
-    number, text = as_double(cell), f"TRIM(CAST({cell} AS TEXT))"
+    number, text = as_double(cell), f"TRIM(CAST({cell} AS TEXT), spaces)"
     if codes:
         number = (
             f"CASE WHEN NOT ({' OR '.join(equals(number, kind, code) for code in codes)}) THEN {number} END"
