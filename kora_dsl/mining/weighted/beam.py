@@ -37,6 +37,8 @@ class Goal(NamedTuple):
     """The score is twice the gain of a Newton step under this penalty, or if it is 0, the cost saved."""
     sign: int = 0
     """That of the rule's points, where they are settled. Comparisons must suit it under `monotone`."""
+    taken: Sequence[int] = ()
+    """Slots that are not to be used."""
 
 
 class Found(NamedTuple):
@@ -69,8 +71,12 @@ def beam_search(
     limits = support, goal.sign, space.shortest > 1, space.forbidden, space.allowed
     shape = len(stems), length, beam, kept
     scratch = np.empty((2, 2 * grid.most_bins, SINGLE_LANES), np.float32)
+    slots = grid.slots
+    if goal.taken:
+        slots = slots._replace(offered=slots.offered.copy())
+        slots.offered[goal.taken] = False
     count = _search(
-        grid.ranks, grid.bins, grid.slots, histograms, ridges, limits, shape, scratch, lines, covers, scores
+        grid.ranks, grid.bins, slots, histograms, ridges, limits, shape, scratch, lines, covers, scores
     )
     return Found(lines[:count], covers[:count], scores[:count])
 

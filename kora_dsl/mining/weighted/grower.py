@@ -99,7 +99,8 @@ class Grower:
         if longest < space.shortest:
             return []
         histograms = self._histograms(ensemble.cells.of_row, ensemble.probabilities, beam * (longest - 1))
-        goal, score = Goal(ensemble.logit_ridge), partial(gains_of, ensemble)
+        goal, score = self._goal(longest), partial(gains_of, ensemble)
+        kept *= 2 if longest == 1 else 1  # each comparison comes with its opposite
         candidates = self._candidates(beam_search(space, histograms, goal, [()], longest, beam, kept), score)
         found_little = all(candidate.worth < 2 * space.chance_gain for candidate in candidates)
         is_routine = len(ensemble.targets.labels) >= _LONG_TABLE and self._searches % _SEARCHES_PER_PAIR == 0
@@ -112,13 +113,13 @@ class Grower:
     def _boost(self, count: int, budget: int, least: float) -> None:
         """Search up to `count` times, each on a new sample, unless half of them find nothing."""
         ensemble, space, booster = self.ensemble, self.space, Booster(self.ensemble)
-        goal, beam, misses = Goal(ensemble.logit_ridge), min(self._effort.beam, _BOOSTED_BEAM), 0
+        beam, misses = min(self._effort.beam, _BOOSTED_BEAM), 0
         for _ in range(count):
             longest = min(space.longest, budget - ensemble.cost)
             if longest < space.shortest or misses > count / 2:
                 return
             histograms = self._histograms(booster.of_row, booster.probabilities, beam * (longest - 1))
-            found = beam_search(space, histograms, goal, [()], longest, beam, beam)
+            found = beam_search(space, histograms, self._goal(longest), [()], longest, beam, beam)
             if best := self._add_best(self._candidates(found, booster.gains_of), least):
                 booster.advance(best.place)
             else:
@@ -132,6 +133,17 @@ class Grower:
                 self._insignificant_rules += candidate.worth < self.space.chance_gain
                 return candidate
         return None
+
+    def _goal(self, longest: int) -> Goal:
+        """A shrunk rule still has a gradient, so a search for single comparisons would find it again."""
+        grid, rules = self.space.grid, self.ensemble.mined.values() if longest == 1 else ()
+        singles = [rule[0] for rule in rules if len(rule) == 1]
+        taken = [
+            grid.slot_of(each) ^ side
+            for each in singles
+            for side in range(2 - grid.has_gaps.item(each.feature))
+        ]
+        return Goal(self.ensemble.logit_ridge, taken=taken)
 
     def _histograms(self, of_row: Unsigned, probabilities: Floats, subsets: int) -> Histograms:
         """Of a new sample."""
