@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -81,23 +80,13 @@ def _numbers(text: str) -> list[int]:
     return sorted({console.positive_integer(part.strip()) for part in text.split(",")})
 
 
-def _text_columns(classifier: Classifier, arguments: Namespace) -> list[str]:
-    """The column of `--by`, and the one that names the groups."""
-    return list(dict.fromkeys(filter(None, (arguments.by, classifier.group or classifier.recording))))
-
-
 def _test_spec(given: Classifier, arguments: Namespace) -> int:
     values = {"budget": arguments.budgets, "window": arguments.windows}
     for setting, vary in _VARIANTS.items():
         for value in values[setting]:
             vary(given, value)  # refuse before a long read
-    source, extra = arguments.data or data_path(given, arguments.file), _text_columns(given, arguments)
-    if Path(source).is_dir() and not (given.group or given.recording):
-        extra.append("recording")  # the names of the files
-    spec, table = read_training(given, source, console.notice, arguments.jobs, extra=extra)
-    if spec.group != given.group:  # only now is it known which column names the groups
-        extra = _text_columns(spec, arguments)
-        spec, table = read_training(given, source, lambda _: None, arguments.jobs, extra=extra)
+    source, extra = arguments.data or data_path(given, arguments.file), [arguments.by] if arguments.by else []
+    spec, table = read_training(given, source, console.notice, arguments.jobs, extra=extra, names=True)
     with console.open_runner(arguments) as runner:
         own = evaluate_spec(
             spec, table, runner, folds=arguments.folds, latest=arguments.latest, by=arguments.by
@@ -152,10 +141,17 @@ def _score(model: Classifier, arguments: Namespace) -> int:
         console.notice(f"{arguments.file}: {EDITED_NOTICE}")
     source = arguments.data or data_path(model, arguments.file)
     labelled = None if isinstance(model.method, NormalMethod) and model.target else True
-    read = partial(read_rows, model, source, labelled=labelled, every_feature=True, jobs=arguments.jobs)
-    table = read(console.notice, extra=[arguments.by] if arguments.by else [])
-    if table.groups is not None:  # new rows need not have that column, so it is not asked for at first
-        table = read(lambda _: None, extra=_text_columns(model, arguments))
+    extra = [arguments.by] if arguments.by else []
+    table = read_rows(
+        model,
+        source,
+        console.notice,
+        labelled=labelled,
+        every_feature=True,
+        jobs=arguments.jobs,
+        extra=extra,
+        names=True,
+    )
     if table.labels is None:
         table = replace(table, labels=np.zeros(table.rows, np.int32))
         console.notice("the rows have no labels, so all are taken to be normal")

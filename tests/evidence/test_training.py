@@ -72,7 +72,7 @@ def test_cuts_for_all_features_must_differ_as_float32s():
 
 
 def test_a_class_that_is_never_predicted_is_named(caplog):
-    labels = np.where(np.random.default_rng(5).random(4000) < 0.05, "rare", "usual")
+    labels = np.where(np.random.default_rng(5).random(4000) < 0.03 + 0.1 * (OLD["a"] > 0), "rare", "usual")
     train("", OLD | {"y": labels})
     assert 'never predicts "rare"' in caplog.text
     assert "`recall` or `cost`" in caplog.text

@@ -15,10 +15,10 @@ from kora_dsl.table.observations.copies import Codes, Floats, Indices
 _CHANCE = 0.005
 _QUARTILES = np.array([0.25, 0.5, 0.75])
 _MOST_CLASSES = 10
-_LEAST_FREEDOM = 0.3
+_LEAST_FREEDOM = 0.3  # under this, one cluster has nearly all the say
 _AGREEING = 2.5  # a dispersion of 1 is what independent rows give
-_FEW = 1.5
-_FEWEST_SPARE = 4
+_FEW = 1.5  # over the degrees of freedom: how much more is asked of a few clusters
+_FEWEST_SPARE = 4  # clusters beyond one for each class
 
 
 class Sample(NamedTuple):
@@ -33,10 +33,10 @@ class Sample(NamedTuple):
 
 def too_few_to_test(labels: Codes, clusters: Codes) -> bool:
     """Each cluster has one class, and so few share theirs that nothing could stand out."""
-    spare = len(np.unique(clusters)) - len(np.unique(labels))
-    return spare <= _FEWEST_SPARE and len(np.unique(clusters.astype(np.int64) << 32 | labels)) == len(
-        np.unique(clusters)
-    )
+    count = np.count_nonzero(np.bincount(clusters))
+    if count - np.count_nonzero(np.bincount(labels)) > _FEWEST_SPARE:
+        return False
+    return bool(len(np.unique(clusters.astype(np.int64) << 32 | labels)) == count)
 
 
 def differs_between(sample: Sample) -> bool:
