@@ -30,8 +30,16 @@ def windows_of(
     statistics = [s for s in statistics_of(classifier.features) if set(s.signals) <= samples.columns.keys()]
     terms = [term_of(statistic, classifier) for statistic in statistics]
     values = window_values(terms, samples.columns, hop_starts, hop_numbers, window.hop, hops, runner)
-    windows = replace(replace(samples, columns={}).take(positions), positions=positions)
-    return with_computed(classifier, windows, dict(zip(statistics, values, strict=True)))
+    found = dict(zip(statistics, values, strict=True))
+    # A feature that is just a statistic needs no arithmetic, and so no copy of a column that may be huge.
+    columns = {
+        f.name: found[f.formula]
+        for f in classifier.features
+        if isinstance(f.formula, ir.Statistic) and f.formula in found
+    }
+    rest = tuple(replace(f, formula=None) if f.name in columns else f for f in classifier.features)
+    windows = replace(replace(samples, columns={}).take(positions), columns=columns, positions=positions)
+    return with_computed(replace(classifier, features=rest), windows, found)
 
 
 def hops_of(samples: Table, window: ir.Window, notify: Notify = lambda _: None) -> tuple[Integers, Integers]:
