@@ -6,8 +6,11 @@ from collections.abc import Container, Iterator
 from functools import lru_cache
 from itertools import combinations, count, pairwise, product
 
+import numpy as np
+
 from kora_dsl import ir
-from kora_dsl.ir.statistics import BAND_SCALE, STATISTICS, fits, term_of
+from kora_dsl.ir.statistics import BAND_SCALE, STATISTICS, band_and_stride, fits, term_of
+from kora_dsl.table.table import Table
 
 GUARDS = {"repeats": "stuck", "clipped": "saturated"}
 """The statistics that tell of a faulty sensor and not of a class, and what each fault is called."""
@@ -16,6 +19,7 @@ _TOP_EDGE = 490
 _OCTAVES = 7
 _STRIDES = (1, 2, 4)
 _FEWEST_SAMPLES = 24  # that a stride must leave in a window
+_MOST_ALIAS, _ALIAS_ROWS = 0.25, 2000  # of a band's level, judged on so many windows
 _FEW_SIGNALS = 3  # get half octaves too
 _PAIR_REACH = 8  # in the order of declaration, which keeps the number of pairs linear
 
@@ -36,6 +40,29 @@ def _menu(spec: ir.Classifier, roles: tuple[str | None, ...]) -> tuple[ir.Featur
             features.append(feature)
             taken.add(name)
     return tuple(features)
+
+
+def without_aliases(features: tuple[ir.Feature, ...], windows: Table) -> tuple[ir.Feature, ...]:
+    """Of the menu. A band with a stride stays only if it follows the same band without one.
+
+    Otherwise it hears higher frequencies than its words say.
+    """
+    step = windows.rows // _ALIAS_ROWS + 1
+    columns = {feature.formula: windows.columns[feature.name][::step] for feature in features}
+
+    def is_true(formula: ir.Formula | None) -> bool:
+        assert isinstance(formula, ir.Statistic)
+        band, stride = band_and_stride(formula.name, formula.parameters)
+        if not band or stride == 1:
+            return True
+        levels = [
+            columns.get(ir.Statistic("band", formula.signals, own)) for own in (band, formula.parameters)
+        ]
+        if levels[0] is None or levels[1] is None:
+            return False
+        return bool(np.nansum(np.abs(levels[1] - levels[0])) <= _MOST_ALIAS * np.nansum(levels[0]))
+
+    return tuple(feature for feature in features if is_true(feature.formula))
 
 
 def feature_of(name: str, statistic: ir.Statistic, spec: ir.Classifier) -> ir.Feature | None:

@@ -17,7 +17,7 @@ from kora_dsl.signals.choice import Separation, blurred, choose
 from kora_dsl.signals.costs import Prices
 from kora_dsl.signals.guards import guarded, signal_guards
 from kora_dsl.signals.guards import with_guards as with_guards
-from kora_dsl.signals.menu import GUARDS, menu
+from kora_dsl.signals.menu import GUARDS, menu, without_aliases
 from kora_dsl.signals.windows import one_label, statistics_of, windows_of
 from kora_dsl.table.table import Table
 
@@ -66,7 +66,9 @@ def seen_by_miner(spec: ir.Classifier, windows: Table, rough: bool = False) -> S
     if not is_menu(spec):
         return Seen(replace(spec, method=method), _only(windows, spec.features))
     count = method.features or DEFAULT_FEATURES
-    spec = replace(spec, method=replace(method, features=count))
+    spec = replace(
+        spec, features=without_aliases(spec.features, windows), method=replace(method, features=count)
+    )
     everything = Seen(spec, _only(windows, spec.features))
     if isinstance(method, ir.NormalMethod):
         return everything

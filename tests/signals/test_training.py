@@ -85,6 +85,14 @@ def test_a_tone_is_found_by_its_band():
     assert best.signals == ("x",) and low / 1.3 < 50 < high * 1.3
 
 
+def test_a_high_tone_is_not_taken_for_the_low_one_that_a_stride_makes_of_it():
+    random, time = np.random.default_rng(0), np.arange(40_960)
+    x = random.normal(0, 100, len(time)) + time // 2048 % 2 * 60 * np.sin(2 * np.pi * 0.26 * time)
+    data = {"x": x.round(), "y": x[::-1].round() // 50, "class": time // 2048 % 2, "run": time // 2048}
+    model = trained(data, rules="rules weighted { features 2 }", window="length 512; hop 512")
+    assert model.ir.rules and all(len(statistic.parameters) < 3 for statistic in statistics_of(model))
+
+
 def test_a_slow_signal_is_not_read_at_the_full_rate():
     model = trained(exercises(seconds=30), window="length 128; hop 64")
     strides = [band_and_stride(statistic.name, statistic.parameters)[1] for statistic in statistics_of(model)]

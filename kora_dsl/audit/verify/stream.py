@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,8 +34,8 @@ from kora_dsl.table.reading import read_rows
 
 _SLOW_SAMPLES = 500_000
 """Of the data, for Python and for a simulated chip: a minute or two."""
-_STACK_BYTES = 384
-"""To watch, besides the rules' keys, flags and scores."""
+_STACK_BYTES = 256
+"""To watch, besides room for each feature, total, score and rule."""
 _SANITIZED = ("-O2", "-fsanitize=undefined", "-fsanitize-undefined-trap-on-error")
 _OUTCOMES = {WAIT: "wait", INVALID: "invalid", vote.ABSTAIN: "abstain"}
 
@@ -73,9 +72,8 @@ class _Check:
         every_field = sample_fields(program, self._interface)
         self._signals = [every_field[name] for name in self.pipeline.samples]
         self._statistics = [self._interface.fields[name] for name in self.pipeline.results]
-        self._stack = (
-            _STACK_BYTES + 4 * len(model.needed_features) + len(model.all_rules) + 8 * len(model.classes)
-        )
+        values = len(model.needed_features) + len(self.pipeline.totals) + len(model.classes)
+        self._stack = _STACK_BYTES + 8 * values + len(model.all_rules)
 
     def c(self, machine: Machine, hops: Hops) -> Result:
         interface, name = self._interface, self._model.name
@@ -87,11 +85,7 @@ class _Check:
             hop=self.pipeline.window.hop,
             stack=self._stack,
         )
-        with TemporaryDirectory(prefix="kora-") as place:
-            folder = Path(place)
-            (folder / "code").mkdir()
-            for file_name, content in self._code.files.items():
-                (folder / "code" / file_name).write_bytes(content)
+        with self._code.folder() as folder:
             (folder / "program.c").write_text(program, encoding="utf-8")
             builds = [("-Os",)] if machine.chip else [("-Os",), _SANITIZED]
             runs = [self._run(machine, folder, hops, options) for options in builds]
@@ -121,12 +115,13 @@ class _Check:
             packed["samples"][field.name] = hops.samples[..., place]
         figures = [("answer", "<i2"), ("stack", "<u2"), ("state", "<u4"), ("cycles", "<u4")]
         record = np.dtype([*figures, ("statistics", "<i4", (len(self._statistics),))])
-        sources, batches, starts = [f"code/{self._model.name}.c", "program.c"], [], hops.starts.copy()
+        sources, starts = [f"code/{self._model.name}.c", "program.c"], hops.starts.copy()
+        batches: list[NDArray[np.void]] = []
         try:
             for count, output in machine.run(folder, sources, options, packed, self._stack):
                 if len(output) != count * record.itemsize:
                     raise KoraError(f"on {machine.name}, the C stopped before it had taken every sample")
-                starts[sum(map(len, batches))] = True
+                starts[sum(len(batch) for batch in batches)] = True
                 batches.append(np.frombuffer(output, record))
         except KoraError as error:
             if options is not _SANITIZED:

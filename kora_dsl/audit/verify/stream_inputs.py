@@ -62,7 +62,7 @@ def recorded(pipeline: Pipeline, samples: Table) -> Hops:
     packed = np.empty((len(firsts), hop, len(pipeline.samples)), np.int32)
     for place, (name, term) in enumerate(pipeline.samples.items()):
         values = np.lib.stride_tricks.sliding_window_view(samples.columns[name], hop)[firsts]
-        packed[..., place] = integer_storage(term.low, term.high).marker
+        packed[..., place] = _faults(pipeline, name)[0]
         is_valid = (values >= term.low) & (values <= term.high)
         np.copyto(packed[..., place], values, casting="unsafe", where=is_valid)
     return Hops(packed, numbers == 0, firsts + hop)
@@ -114,7 +114,7 @@ def _cases(pipeline: Pipeline, name: str, size: int) -> Iterator[NDArray[np.int6
 
 
 def _faults(pipeline: Pipeline, name: str) -> list[int]:
-    """Samples that are gaps."""
+    """Samples that are gaps, with the usual marker first."""
     term = pipeline.samples[name]
     storage = integer_storage(term.low, term.high)
     assert storage.limits is not None and storage.marker is not None

@@ -90,10 +90,8 @@ class Statements:
             narrow = f"{target} = (int16_t)({target} + {addend.bracketed});"
             self.write(narrow if _bits(total) == 16 else f"{target} += {addend.text};")
         else:
-            value = self._simple(source).text
-            self.write_if(
-                f"{value} {'<' if total.operator == 'least' else '>'} {target}", [f"{target} = {value};"]
-            )
+            now, beyond = self._simple(source).text, "<" if total.operator == "least" else ">"
+            self.write_if(f"{now} {beyond} {target}", [f"{target} = {now};"])
 
     def _value(self, term: Term) -> _Value:
         if term in self._known:
@@ -166,9 +164,9 @@ class Statements:
             arguments = [f"state->{name}", self._at(source, bits).text, *(f"{factor}u" for factor in factors)]
             return self._declare(term, self._call("band", bits, arguments, shift))
         level = f"{name}_level"
-        now = self._simple(source).text
+        sample = self._simple(source).text
         self.write(f"const uint{bits}_t {level} = state->{name} >> {shift}u;")
-        difference = f"{_with_offset(term, f'(int{bits}_t){now}')} - (int{bits}_t){level}"
+        difference = f"{_with_offset(term, f'(int{bits}_t){sample}')} - (int{bits}_t){level}"
         value = self._declare(term, _Value(difference, bits, True))
         self.write(f"state->{name} += (uint{bits}_t){value.text} * {factors[0]}u;")
         return value
