@@ -127,6 +127,13 @@ def test_the_cap_keeps_features_that_matter_only_together():
     assert train(data, "rules weighted { features 2 }").ir.used_names == {"x1", "x2"}
 
 
+def test_the_cap_may_leave_no_feature():
+    still = {name: np.ones(20) for name in "uvw"}
+    assert not train(
+        labelled(still, np.arange(20) < 9), "features { u, v, w: float32 }; rules weighted { features 2 }"
+    ).ir.rules
+
+
 def test_rules_test_a_computed_feature_and_never_an_input():
     columns = numbers(0, 2000, 3)
     data = drawn(columns, 3 * (columns["x0"] - columns["x1"]) * np.sign(columns["x2"]))

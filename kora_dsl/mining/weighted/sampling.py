@@ -90,6 +90,8 @@ def interacting_halves(space: SearchSpace, histograms: Histograms) -> list[Conju
     Where two features matter only together, as in XOR, no beam has a reason to start from either.
     """
     grid, usable = space.grid, np.flatnonzero(space.allowed)
+    if len(usable) < 2:
+        return []
     rows = unpack(histograms.sets[0]).nonzero()[0][: min(_PAIR_ROWS, int(2 * _PAIR_BITS / len(usable) ** 2))]
     gradients = histograms.statistics[rows, GRADIENT::2]
     gradient = gradients[:, np.abs(gradients).sum(axis=0).argmax()]
