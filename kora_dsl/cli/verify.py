@@ -16,7 +16,7 @@ from kora_dsl.diagnostics import printable, suggest
 from kora_dsl.ir import Classifier, Kind
 from kora_dsl.ir.figures import FIGURES, Verdict, check
 from kora_dsl.language.hashes import rules_hash
-from kora_dsl.language.printer import format_requirement, format_rule, quote
+from kora_dsl.language.printer import format_condition, format_requirement, format_rule, quote
 from kora_dsl.table.reading import read_rows
 
 _RULES_SHOWN = 5
@@ -62,6 +62,10 @@ def run(arguments: Namespace) -> int:
     verification = Verification(
         model, code, read_rows(model, arguments.data, console.notice) if has_rows else None
     )
+    for condition in verification.one_sided:
+        console.notice(
+            f"no inputs were found on one side of `{format_condition(condition)}`, so it is half tested"
+        )
     results = list(verification.results(machines))
     if model.window:
         from kora_dsl.audit.verify.stream import verify_streams  # which loads the kernels

@@ -128,6 +128,13 @@ def test_a_crash_fails_at_once(kora, compiled, chips, machine, fault, message):
     assert status == 1 and f"on {machine}, the C failed when run: it {message}" in error
 
 
+def test_it_names_a_computed_cut_that_it_could_not_cross(kora, model):
+    rules = "rule r: if square < -1 then a +1\nrule s: if square > 2 then b +1"
+    model.write_text(format_classifier(model_of(f"features {{ x: float32; square = x * x }}\n{rules}")))
+    status, _, error = kora("verify", model)
+    assert status == 0 and "one side of `square < -1`" in error and "square > 2" not in error
+
+
 def test_a_wrong_risk_fails(kora, model):
     model.write_text(format_classifier(shapes.card()))
     assert kora("compile", model, "--out", model.parent)[0] == kora("verify", model)[0] == 0

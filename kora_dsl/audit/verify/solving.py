@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from kora_dsl import vote
 from kora_dsl.audit.verify.answers import Rows, table_of
 from kora_dsl.codegen.lowering import Program
-from kora_dsl.ir import AnyRule, Feature, Kind
+from kora_dsl.ir import AnyRule, Condition, Feature, IsMissing, Kind
 from kora_dsl.ir.regions import (
     Box,
     Region,
@@ -46,6 +46,18 @@ def computed_probes(program: Program) -> Rows:
     pool = np.array(columns, np.float64).reshape(-1, _POOL_ROWS).T
     solved = [rows for rule in program.model.all_rules for rows in _around_cuts(program, rule, pool, rng)]
     return np.concatenate([pool[:_ARITHMETIC_ROWS], *solved])
+
+
+def one_sided(program: Program, rows: Rows) -> list[Condition]:
+    """The conditions on computed features that these rows do not both meet and miss."""
+    table, invalid = table_of(program, rows)
+    found = []
+    for feature, _, _ in program.derived:
+        values = table.columns[feature.name][~invalid]
+        for condition in dict.fromkeys(program.model.conditions_on.get(feature.name, ())):
+            sides = np.unique(vote.holds(region_of(condition, feature), values[~np.isnan(values)]))
+            found += [condition] * (len(sides) < 2 and not isinstance(condition, IsMissing))
+    return found
 
 
 def value_in(region: Region) -> float:

@@ -18,6 +18,7 @@ from kora_dsl.audit.verify.c_code import run_c
 from kora_dsl.audit.verify.machines import AVR, Machine
 from kora_dsl.audit.verify.probes import probe_rows
 from kora_dsl.audit.verify.python_code import expressible, row_of, run_python
+from kora_dsl.audit.verify.solving import one_sided
 from kora_dsl.codegen import generate
 from kora_dsl.codegen.c.interface import interface_of
 from kora_dsl.codegen.c.risk import CERTAIN, NO_RISK
@@ -103,6 +104,7 @@ class Verification:
         probes = probe_rows(self._program)
         self.probes, self.data_rows = len(probes), 0 if table is None else table.rows
         self._rows = probes if table is None else np.concatenate([_rows_of(self._program, table), probes])
+        self.one_sided = one_sided(self._program, self._rows)
         self._expected = expected_answers(self._program, self._rows)
 
     def results(self, machines: Sequence[Machine]) -> Iterator[Result]:
