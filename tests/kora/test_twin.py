@@ -12,21 +12,14 @@ from tests.kora.tables import flag_task, make_task, mined_rules, random_task, wi
 
 pytestmark = pytest.mark.parametrize("select", ["cover", "all"])
 
-
-@pytest.fixture(autouse=True, params=["roomy", "cramped", "bounded without pairs"])
-def _chunks(request, monkeypatch):
-    """Small tables reach the code for resuming a walk and refilling the pool only if both are tiny.
-
-    They allow too few errors for bounds, too.
-    """
-    if request.param != "roomy":
-        monkeypatch.setattr(layout, "_LEAST_COUNTEREXAMPLES_FOR_BOUNDS", 1)
-    if request.param == "bounded without pairs":
-        monkeypatch.setattr(layout, "_MOST_PAIRED_CONDITIONS", 0)
-    if request.param == "cramped":
-        monkeypatch.setattr(search, "_MOST_STEPS", 3000)
-        monkeypatch.setattr(search, "_MOST_FOUND", 2)
-        monkeypatch.setattr(cover, "_POOL_SIZE", 3)
+# Small tables reach the code for resuming a walk and refilling the pool only if both are tiny. They allow too
+# few errors for bounds, too.
+BOUNDED = layout, "_LEAST_COUNTEREXAMPLES_FOR_BOUNDS", 1
+SETTINGS = {
+    "roomy": [],
+    "cramped": [BOUNDED, (search, "_MOST_STEPS", 3000), (search, "_MOST_FOUND", 2), (cover, "_POOL_SIZE", 3)],
+    "bounded without pairs": [BOUNDED, (layout, "_MOST_PAIRED_CONDITIONS", 0)],
+}
 
 
 def assert_match(tasks):
@@ -34,7 +27,11 @@ def assert_match(tasks):
     for task in tasks:
         cuts = {feature.name: feature.grades.values for feature in task.spec.features if feature.grades}
         expected = twin.mined_rules(task, cuts)
-        assert mined_rules(task) == expected, task.spec
+        for name, changes in SETTINGS.items():
+            with pytest.MonkeyPatch.context() as patch:
+                for change in changes:
+                    patch.setattr(*change)
+                assert mined_rules(task) == expected, (name, task.spec)
         rule_count += len(expected)
     assert rule_count > 20
 

@@ -10,25 +10,30 @@ import numpy as np
 from kora_dsl.ir import Rule
 from kora_dsl.mining.grading import TRIES_OF_A_LEARNED_CUT
 from kora_dsl.mining.task import Task
-from kora_dsl.vote import fires
+from kora_dsl.vote import Mask, fires
 
 _SIGNIFICANCE = 0.01
 
 
-def beats_chance(task: Task, rules: Iterable[Rule], listed: int) -> bool:
-    """Does some rule, or one of its conditions, pass a G-test with Bonferroni's correction?
+def is_like_chance(task: Task, rules: Iterable[Rule], listed: int) -> bool:
+    """Do all rules, and all their conditions, fail a G-test that a perfect one would pass?
 
-    Chance had the `listed` conditions to choose from, and those that grading or `features` dropped.
+    Bonferroni's correction is for the `listed` conditions, and those that grading or `features` dropped.
     """
     spec, evidence = task.spec, task.observations.in_table_order(task.observations.evidence())
     tests = (TRIES_OF_A_LEARNED_CUT if f.kind.is_numeric else len(f.values) or 1 for f in spec.features)
-    tried = max(listed, 2 * sum(tests))
+    tried, is_testable = max(listed, 2 * sum(tests)), False
+
+    def passes(is_own: Mask, inside: Mask, length: int) -> bool:
+        cells = np.bincount(2 * is_own + inside, evidence, 4)
+        expected = np.outer(cells[::2] + cells[1::2], cells[:2] + cells[2:]).ravel() / cells.sum()
+        half_g = sum(cell * math.log(cell / mean) for cell, mean in zip(cells, expected, strict=True) if cell)
+        return bool(half_g > math.log(math.comb(tried, length) * (len(spec.classes) - 1) / _SIGNIFICANCE))
+
     for rule in rules:
         is_own = task.labels == spec.class_codes[rule.favoured[0]]
-        for conditions in *((condition,) for condition in rule.conditions), rule.conditions:
-            cells = np.bincount(2 * is_own + fires(conditions, spec.feature_named, task.table), evidence, 4)
-            expected = np.outer(cells.reshape(2, 2).sum(axis=1), cells[:2] + cells[2:]).ravel() / cells.sum()
-            half_g = sum(cell * math.log(cell / e) for cell, e in zip(cells, expected, strict=True) if cell)
-            if half_g > math.log(math.comb(tried, len(conditions)) * (len(spec.classes) - 1) / _SIGNIFICANCE):
-                return True
-    return False
+        parts = *((condition,) for condition in rule.conditions), rule.conditions
+        if any(passes(is_own, fires(part, spec.feature_named, task.table), len(part)) for part in parts):
+            return False
+        is_testable = is_testable or passes(is_own, is_own, 1)
+    return is_testable

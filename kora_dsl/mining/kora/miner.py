@@ -17,7 +17,7 @@ from kora_dsl.language.printer import format_length
 from kora_dsl.mining.bits import Bitsets, unpack
 from kora_dsl.mining.feature_limit import within_feature_limit
 from kora_dsl.mining.grading import grade_features
-from kora_dsl.mining.kora.chance import beats_chance
+from kora_dsl.mining.kora.chance import is_like_chance
 from kora_dsl.mining.kora.conditions import Conditions, list_conditions
 from kora_dsl.mining.kora.cover import cover
 from kora_dsl.mining.kora.goal import Goal, goals
@@ -60,8 +60,7 @@ def _mine(task: Task) -> Mined:
         reporter.notice(f"no rule qualifies for {quoted_list(labels)}: {reason}")
     if uncovered:
         reporter.notice(f"{_listed(task, uncovered)}; to cover more, {', or '.join(dict.fromkeys(remedies))}")
-    mined = rules[len(spec.rules) :]
-    if method.select == "cover" and mined and not beats_chance(task, mined, len(conditions)):
+    if method.select == "cover" and is_like_chance(task, rules[len(spec.rules) :], len(conditions)):
         reporter.notice(
             "found no pattern: chance alone gives rules like these, so do not rely on them for new rows; "
             "more rows, or fewer features, may show one"
