@@ -1,4 +1,4 @@
-"""How often Kora and CORAL take noise for a pattern, and how often they find one that was planted.
+"""How often each miner takes noise for a pattern, and how often it finds one that was planted.
 
 A table has 400 independent rows of four numbers, three flags and a nominal. The pattern raises the chance of
 class "a" from 25% to 80% where a number is positive and a flag is set. A miner finds a pattern if it mines a
@@ -53,14 +53,16 @@ def finds_pattern(method, kind, seed, strength):
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", type=int, default=300, help="of each kind")
-    seeds = range(parser.parse_args(argv).tables)
+    parser.add_argument("--methods", nargs="+", default=["weighted", "kora", "coral"])
+    arguments = parser.parse_args(argv)
+    seeds = range(arguments.tables)
 
     def shares(kind):
-        for method in "kora", "coral":
+        for method in arguments.methods:
             for strength in 0, 1:
                 yield f"{np.mean([finds_pattern(method, kind, seed, strength) for seed in seeds]):.1%}"
 
-    header = "Rows", "Kora, in noise", "Kora, planted", "CORAL, in noise", "CORAL, planted"
+    header = "Rows", *(f"{method}, {case}" for method in arguments.methods for case in ("in noise", "planted"))
     print_table("Patterns found", header, ((kind, *shares(kind)) for kind in KINDS))
 
 

@@ -72,7 +72,7 @@ def cases(suite):
 
 
 def run_pyfim(algorithm, flags, seconds, sender):
-    """In a child process, which an alarm ends at the time limit."""
+    """In a child process, which a signal ends at the limit on its processor time."""
     import fim
 
     resource.setrlimit(resource.RLIMIT_AS, (PEER_BYTES, PEER_BYTES))
@@ -92,9 +92,9 @@ def run_pyfim(algorithm, flags, seconds, sender):
     counts = []
 
     def find():
-        signal.setitimer(signal.ITIMER_REAL, max(1, seconds))
+        signal.setitimer(signal.ITIMER_PROF, max(1, seconds))
         counts.append(len(getattr(fim, algorithm)(transactions, **options)))
-        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
     with suppress(MemoryError):
         sender.send((best_time(find), counts[0]))
@@ -109,7 +109,7 @@ def time_pyfim(flags):
         child = context.Process(target=run_pyfim, args=(algorithm, flags, best[0], sender))
         child.start()
         child.join()
-        if child.exitcode not in (0, -signal.SIGALRM):
+        if child.exitcode not in (0, -signal.SIGPROF):
             raise SystemExit(f"pyfim's {algorithm} failed with status {child.exitcode}")
         if receiver.poll():
             best = min(best, receiver.recv(), key=lambda result: result[0])

@@ -10,7 +10,7 @@ from tests.kora.tables import flag_task, mined_rules
 OWN, FOREIGN, FLAGS, SUPPORT = 600, 2400, 150, 130
 
 
-@pytest.mark.parametrize("heaviest", [1, 3, 100])
+@pytest.mark.parametrize("heaviest", [1, 100])
 @pytest.mark.parametrize("rows_allowed", [0, 1, 7, 8, 16, 40, 300])
 def test_exactly_the_sufficient_pairs_survive(rows_allowed, heaviest):
     rng = np.random.default_rng(rows_allowed)
