@@ -62,7 +62,10 @@ def main(argv=None):
             for strength in 0, 1:
                 yield f"{np.mean([finds_pattern(method, kind, seed, strength) for seed in seeds]):.1%}"
 
-    header = "Rows", *(f"{method}, {case}" for method in arguments.methods for case in ("in noise", "planted"))
+    header = (
+        "Rows",
+        *(f"{method}, {case}" for method in arguments.methods for case in ("in noise", "planted")),
+    )
     print_table("Patterns found", header, ((kind, *shares(kind)) for kind in KINDS))
 
 
