@@ -38,11 +38,7 @@ def read_training(
     `names` adds the group's column to those, and each sample's recording.
     """
     request = Request(spec, labelled=True, jobs=jobs)
-    grid = open_grid(source, request)
-    # The files of a folder name its recordings.
-    named = grid.files is not None and "recording" in extra and "recording" not in grid.header.names
-    extra = [column for column in extra if not named or column != "recording"]
-    builder = TableBuilder(request, grid, [*request.names, *extra], notify)
+    builder = TableBuilder(request, open_grid(source, request), [*request.names, *extra], notify)
     builder.add_ids()
     builder.add_labels()
     builder.add_weights()
@@ -61,7 +57,7 @@ def read_training(
                 builder.add_for_training(feature, builder.cells_for(feature))
     if not spec.features and not spec.signals:
         Inference(builder).add_features()
-    return finish_training(builder, named or names)
+    return finish_training(builder, names)
 
 
 def finish_training(builder: TableBuilder, named: bool = False) -> tuple[Classifier, Table]:
