@@ -41,7 +41,7 @@ def grouped(random, rows, size):
 def tallied(random, rows):
     columns = labelled(random.integers(0, 2, (rows, 6)) * 2.0 - 1, random)
     cells = np.column_stack([columns[f"x{n}"] for n in range(6)] + [columns["y"] == "a"])
-    firsts, counts = np.unique(cells, axis=0, return_index=True, return_counts=True)[1:]
+    firsts, counts = np.unique(cells @ 3.0 ** np.arange(7), return_index=True, return_counts=True)[1:]
     return {name: column[firsts] for name, column in columns.items()} | {"w": counts}
 
 
@@ -88,7 +88,7 @@ def true_figures(model, table):
     return accuracy, upper @ (lower.cumsum() - lower / 2), np.average(confidence, weights=totals.sum(axis=1))
 
 
-def coverage(runs):
+def coverage(runs, sources):
     """How often the intervals hold what the model, trained on all rows, gets on 100,000 new ones."""
 
     def line(name, statements, rows, draw):
@@ -107,10 +107,10 @@ def coverage(runs):
         return name, *(f"{mean:.1%}" for mean in means[:2]), *(f"{100 * mean:.1f}" for mean in means[2:])
 
     header = "rows", "accuracy held", "AUC held", "width", "estimate less truth", "confidence less accuracy"
-    print_table("Intervals", header, (line(name, *source) for name, source in SOURCES.items()))
+    print_table("Intervals", header, (line(name, *source) for name, source in sources.items()))
 
 
-def recall(runs):
+def recall(runs, _sources):
     def draw(seed, positives):
         random, is_fault = np.random.default_rng(seed), np.arange(10 * positives) < positives
         x = random.normal(size=(len(is_fault), 6)) + np.outer(is_fault, EFFECTS)
@@ -132,7 +132,7 @@ def recall(runs):
     )
 
 
-def old_rows(runs):
+def old_rows(runs, _sources):
     """The share of tables that are called new."""
 
     def line(rows):
@@ -150,7 +150,7 @@ def old_rows(runs):
     print_table("Tables called new", header, map(line, (20, 50, 100, 200, 1000, 10_000)))
 
 
-def drifts(runs):
+def drifts(runs, sources):
     """The share of samples that alarm. The main feature, a weight of 70 ± 15 kg, changes to pounds."""
 
     def line(name, statements, rows, draw):
@@ -176,7 +176,7 @@ def drifts(runs):
         "1,000,000 (a tenth of the runs)",
         "a changed unit, 200 rows",
     )
-    print_table("Drift alarms", header, (line(name, *source) for name, source in SOURCES.items()))
+    print_table("Drift alarms", header, (line(name, *source) for name, source in sources.items()))
 
 
 STUDIES = {"intervals": coverage, "recall": recall, "old-rows": old_rows, "drift": drifts}
@@ -186,10 +186,14 @@ def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200, help="for each line")
     parser.add_argument("--only", nargs="+", choices=STUDIES, default=list(STUDIES))
+    parser.add_argument(
+        "--source", default="", metavar="WORD", help="only the sources with this in their name"
+    )
     arguments = parser.parse_args(argv)
+    sources = {name: source for name, source in SOURCES.items() if arguments.source in name}
     logging.disable(logging.WARNING)
     for name in arguments.only:
-        STUDIES[name](arguments.runs)
+        STUDIES[name](arguments.runs, sources)
 
 
 if __name__ == "__main__":

@@ -18,9 +18,9 @@ _MOST_RESTORED = 1000
 def without_unneeded_values(model: ir.Classifier, table: Table) -> tuple[ir.Classifier, Table]:
     """Of a list that came from the data, keep the values that rules name. Give the rows as now read.
 
-    A closed nominal needs its whole list to tell a gap, and an ordinal that is used needs its order.
+    A closed nominal needs its whole list to tell a gap. An ordinal that is used or monotone needs its order.
     """
-    needed = {feature.name for feature in model.needed_features}
+    needed = {feature.name for feature in model.needed_features} | {one.feature for one in model.monotone}
 
     def trimmed(feature: ir.Feature) -> ir.Feature:
         is_declared = all(map(span_of, feature.values))  # only typed text has a place in the spec

@@ -1,6 +1,7 @@
 """A dead sensor gets no answer, no value leaks, and old rows are not called new."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import kora_dsl
@@ -62,6 +63,12 @@ def test_no_value_of_an_unused_column_reaches_the_model_or_its_code(miner, tmp_p
     assert model.ir.used_names == {"valve"}
     for text in str(model), *(path.read_text() for path in [*files, tmp_path / "report.html"]):
         assert "Secretville" not in text
+
+
+def test_an_unused_ordinal_that_is_monotone_keeps_its_order():
+    sizes = pd.Categorical(["S", "M", "L"] * 200, ["S", "M", "L"], ordered=True)
+    model = train("monotone size increasing fault", pd.DataFrame(valves() | {"size": sizes}))
+    assert (model.ir.used_names, kora_dsl.parse(str(model))) == ({"valve"}, model)
 
 
 def test_cost_means_the_same_with_balanced_classes():
