@@ -59,8 +59,8 @@ PATIENCE = 20
 
 
 def prepare():
-    pd.DataFrame(made_up_table(20_000, numeric=12, nominal=3)).to_csv("rows.csv", index=False)
-    labels = np.arange(200_000) // 5000 % 2
+    pd.DataFrame(made_up_table(6_000, numeric=12, nominal=3)).to_csv("rows.csv", index=False)
+    labels = np.arange(60_000) // 5000 % 2
     samples = (np.random.default_rng(0).normal(size=(2, len(labels))) * (500 + 50 * labels)).astype(int)
     pd.DataFrame({"x0": samples[0], "x1": samples[1], "y": labels}).to_csv("samples.csv", index=False)
     for name, statements in {"earlier": "rules weighted { budget 10 }", **SPECS}.items():

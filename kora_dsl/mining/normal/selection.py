@@ -23,6 +23,7 @@ _LEAST_CORRELATION, _GREATEST_CORRELATION = 0.3, 0.999
 _STANDARD_ERRORS = 3
 _REDUNDANCY = 4.0
 _RIDGE = 0.3
+_STEADIEST = 20
 _MOST_DIGITS = 30  # in the ratio of two spreads, which a float32 must hold
 _HEADROOM = 1000  # an integer relation must hold values this many times those of training
 
@@ -34,12 +35,12 @@ class Selection:
         features = [f for f in rows.spec.features if (f.name, f.name) not in rows.spec.forbid]
         features.sort(key=lambda feature: feature.name)  # ties must not go by the order of the columns
         values = np.array([rows.column(f, _SAMPLED_ROWS) for f in features], float).reshape(-1, len(weights))
-        scores, spreads, peaks = _standardised(values, weights)
+        scores, spreads, sizes = _standardised(values, weights)
         kept = [place for place, feature in enumerate(features) if feature.name in given]
-        size = max(len(kept), min(most or _MOST_FEATURES, _MOST_FEATURES))
-        kept = _representatives(scores, kept, size) if size < len(features) else [*range(len(features))]
+        size = max(len(kept), min(most or _MOST_FEATURES, _MOST_FEATURES, len(features)))
+        kept = _representatives(scores, _steadiness(sizes, spreads), kept, size)
         self.features = [features[place] for place in kept]
-        self._spreads, self._peaks = spreads[kept], peaks[kept]
+        self._spreads, self._peaks = spreads[kept], sizes[kept, 1]
         self._correlations = scores[kept] @ scores[kept].T
         np.fill_diagonal(self._correlations, 1)
         self._by_chance = _STANDARD_ERRORS / math.sqrt(rows.counts[:_SAMPLED_ROWS].sum())
@@ -117,7 +118,10 @@ def _difference(pair: tuple[ir.Feature, ir.Feature], first_factor: str, second_f
 
 @np.errstate(all="ignore")
 def _standardised(values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """Scores whose products sum to correlations, with 0 for a gap; and each feature's spread and peak."""
+    """Scores whose products sum to correlations, with 0 for a gap; and each feature's spread and sizes.
+
+    Those are its median size and its peak.
+    """
     present = np.isfinite(values)
     shares = present * weights / (present @ weights)[:, None]
     ascending, last = np.sort(np.where(present, values, np.nan)), present.sum(axis=1, keepdims=True) - 1
@@ -126,17 +130,26 @@ def _standardised(values: Floats, weights: Floats) -> tuple[Floats, Floats, Floa
     scores = np.nan_to_num((values.clip(low, high) - low) / (high - low))
     scores = (scores - (scores * shares).sum(axis=1, keepdims=True)) * np.sqrt(shares)
     norms = np.sqrt(np.square(scores).sum(axis=1, keepdims=True))
-    return np.nan_to_num(scores / norms), (norms * (high - low))[:, 0], np.maximum(-low, high)[:, 0]
+    sizes = np.hstack([abs(np.take_along_axis(ascending, last // 2, 1)), np.maximum(-low, high)])
+    return np.nan_to_num(scores / norms), (norms * (high - low))[:, 0], sizes
 
 
-def _representatives(scores: Floats, given: list[int], size: int) -> list[int]:
+@np.errstate(all="ignore")
+def _steadiness(sizes: Floats, spreads: Floats) -> Floats:
+    """A feature that varies little for its size shows a change of a given percentage soonest."""
+    return np.sqrt(np.fmin(sizes[:, 0] / spreads + 0.5, _STEADIEST))
+
+
+def _representatives(scores: Floats, preferences: Floats, given: list[int], size: int) -> list[int]:
     """Column subset selection: add the feature that explains most of the variance left in the others."""
+    if size == len(scores):
+        return list(range(size))
     others = slice(None, None, -(-len(scores) // (2 * _MOST_FEATURES)))
     covariances, variances = scores[others] @ scores.T, np.full(len(scores), 1 + _RIDGE)
     factors, chosen = np.zeros((size, len(scores))), list(given)
     for step in range(size):  # a Cholesky factorisation, with this choice of pivots
         if step == len(chosen):
-            gains = np.square(covariances).sum(axis=0) / variances
+            gains = preferences * np.square(covariances).sum(axis=0) / variances
             gains[chosen] = -1
             chosen.append(_first_greatest(gains))
         pivot = chosen[step]
