@@ -22,7 +22,7 @@ class Method(NamedTuple):
 
 def _kora(title, **options):
     def make(threads):
-        return KoraClassifier(n_jobs=threads, **options)
+        return KoraClassifier(n_jobs=threads, spec="vote { otherwise best }", **options)
 
     return Method(title, make, lambda fitted: fitted.model_.ir.comparisons, takes_frames=True)
 
