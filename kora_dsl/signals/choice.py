@@ -23,7 +23,7 @@ _SOFTNESS = 5.0
 _HALVING_COSTS = 80.0, 1000.0  # at which a feature's gain counts half
 _LOSS_PER_CYCLE = 3e-5
 _REVISIONS = 2
-_BY_SIZE, _TAIL = 0.5, 0.01
+_BY_SIZE, _TAIL = 0.4, 0.01
 _MOST_COPIES = 30
 _JOINT_BLUR, _OWN_BLUR = 0.6, 0.4  # of the spread within a class
 

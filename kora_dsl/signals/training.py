@@ -24,8 +24,8 @@ from kora_dsl.table.table import Table
 DEFAULT_FEATURES = 16
 
 _STRETCHES = 5
-_ROWS, _ROUGH_ROWS = 6_000, 1_500  # on which features are chosen, and to which few windows are copied
-_RIDGE = 0.001  # for each row
+_ROWS, _ROUGH_ROWS = 12_000, 1_500  # on which features are chosen, and to which few windows are copied
+_RIDGE = 0.0005  # for each row
 
 _prices = lru_cache(maxsize=4)(Prices)  # each fold asks again
 

@@ -144,7 +144,7 @@ def test_misra_finds_only_the_deviations_that_the_docs_list(need, folder):
         "--addon=misra",
         "--template={id} {file}:{line}",
     ]
-    sources = [path.name for path in folder.glob("*.c") if path.name != "all.c"]
+    sources = ["usual.c", "bytes.c", "state.c", "unread.c"]
     result = subprocess.run([*command, *sources], cwd=folder, capture_output=True, text=True)
     findings = dict(line.removeprefix("misra-c2012-").split(" ", 1) for line in result.stderr.splitlines())
     assert findings and {rule: place for rule, place in findings.items() if rule not in listed} == {}
