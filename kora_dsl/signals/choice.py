@@ -1,7 +1,4 @@
-"""Chooses a few features from many, and blurs them so that the rules keep a margin.
-
-Both work on ranks, since a rule sees only the order of a feature's values.
-"""
+"""Chooses a few features from many, and blurs them so that the rules keep a margin."""
 
 from __future__ import annotations
 
@@ -17,13 +14,14 @@ from kora_dsl.table.table import Column, Table
 
 Floats = NDArray[np.float64]
 
-_CHANCE = 0.005
+_CHANCE = 0.005  # that noise passes for a pattern
 _RIDGE = 0.1  # of a feature's variance: a few cuts cannot use finer differences
 _SOFTNESS = 5.0
 _HALVING_COSTS = 80.0, 1000.0  # at which a feature's gain counts half
 _LOSS_PER_CYCLE = 5e-5
 _REVISIONS = 2
-_BY_SIZE, _TAIL = 0.4, 0.01
+_BY_SIZE = 0.4  # the part of a value's place that its size gives
+_TAIL = 0.01  # of the values at each end, whose sizes count alike
 _MOST_COPIES = 30
 _JOINT_BLUR, _OWN_BLUR = 0.6, 0.4  # of the spread within a class
 
@@ -142,7 +140,7 @@ def _greedy_choice(separation: Separation, prices: Prices, count: int, halving_c
 
 
 def blurred(windows: Table, rows: int) -> Table:
-    """About so many copies of the windows, in which each value has moved at random to one of nearby rank.
+    """About so many copies of the windows, in which each value has moved a little, at random.
 
     A few cuts often part the training classes perfectly, and then fail on the next person or machine. On
     blurred windows the miner must spread its points over many features, and keep its cuts at a distance.

@@ -24,9 +24,11 @@ def guarded(model: ir.Classifier, windows: Table) -> ir.Classifier:
     length = model.window.length // stride_for(model.window)
     always_faulty = 100 * (length - 1) // length  # the first sample of a stuck window may still be a step
     taken = {*model.feature_named, *model.signal_named, model.target, *windows.columns}
+    is_normal = isinstance(model.method, ir.NormalMethod)
+    learned = windows.labels == 0 if is_normal and windows.labels is not None else slice(None)
     features, rules = [], []
     for name, fault in GUARDS.items():
-        columns = {s.name: windows.columns[_column(name, s.name)] for s in model.needed_signals}
+        columns = {s.name: windows.columns[_column(name, s.name)][learned] for s in model.needed_signals}
         worst = {signal: int(np.nanmax(column, initial=0)) for signal, column in columns.items()}
         sound = {signal: percent for signal, percent in worst.items() if percent < always_faulty}
         if sound:
@@ -36,8 +38,7 @@ def guarded(model: ir.Classifier, windows: Table) -> ir.Classifier:
             cut = min((seen + 100) // 2, always_faulty - 1, 100 if name == "repeats" else 2 * seen + 20)
             rule_name = free_name(fault, {rule.name for rule in model.all_rules})
             # To a model of normal running, a sensor that is driven to its limits has seen something unusual.
-            is_alarm = name == "clipped" and isinstance(model.method, ir.NormalMethod)
-            answer = ir.NormalMethod.classes[1] if is_alarm else model.abstain_label
+            answer = ir.NormalMethod.classes[1] if is_normal and name == "clipped" else model.abstain_label
             features.append(feature)
             rules.append(ir.Always(rule_name, (ir.Bound(feature.name, ">", str(cut)),), answer))
     return replace(model, features=(*model.features, *features), always=(*model.always, *rules))

@@ -63,7 +63,7 @@ def seen_by_miner(spec: ir.Classifier, windows: Table, rough: bool = False) -> S
     if isinstance(method, ir.WeightedMethod | ir.NormalMethod):
         least = min(spec.comparisons + 1, method.budget)
         method = replace(method, budget=max(method.budget - len(GUARDS), least))
-    if not is_menu(spec):
+    if not _is_menu(spec):
         return Seen(replace(spec, method=method), _only(windows, spec.features))
     count = method.features or DEFAULT_FEATURES
     spec = replace(
@@ -87,18 +87,13 @@ def seen_by_miner(spec: ir.Classifier, windows: Table, rough: bool = False) -> S
 
 def finished(model: ir.Classifier, spec: ir.Classifier, windows: Table) -> ir.Classifier:
     """Without the menu's unused features, and with guards."""
-    if is_menu(spec):
+    if _is_menu(spec):
         needed = {feature.name for feature in model.needed_computed or model.features[:1]}  # it must have one
         model = replace(model, features=tuple(f for f in model.features if f.name in needed))
     return guarded(model, windows)
 
 
-def added_features(spec: ir.Classifier, model: ir.Classifier) -> tuple[str, ...]:
-    written = {} if is_menu(spec) else spec.feature_named
-    return tuple(feature.name for feature in model.features if feature.name not in written)
-
-
-def is_menu(spec: ir.Classifier) -> bool:
+def _is_menu(spec: ir.Classifier) -> bool:
     return not spec.all_rules and spec.features == menu(spec)
 
 

@@ -131,6 +131,16 @@ def test_a_class_whose_sensor_is_still_in_training_keeps_its_answer():
     assert set(model.predict(recording(x=np.zeros(600), y=np.full(600, 12)))) == {"row"}
 
 
+def test_to_a_model_of_normal_running_saturation_is_unusual():
+    """The windows of the other classes only judge it, so their faults change no guard."""
+    data = DATA | {name: np.where(DATA["class"] == "shake", 2000, DATA[name]) for name in "xy"}
+    model, sound = trained(data, rules="rules normal { normal lift }"), recording()
+    assert set(model.predict(sound | {name: np.zeros(600) for name in "xy"})) == {None}
+    assert set(model.predict(sound | {name: np.arange(600) // 2 % 2 * 4000 - 2000 for name in "xy"})) == {
+        "unusual"
+    }
+
+
 def test_a_gap_spoils_only_the_windows_that_hold_it(model):
     data = recording()
     for name in "xy":
