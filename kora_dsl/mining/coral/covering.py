@@ -75,11 +75,8 @@ class ClassRows:
             box, inside = best
             weights = self._weights[inside]
             newly = weights[roles[inside] == REMAINING].sum()
-            yield Regularity(
-                self._rows.axes.conditions(box),
-                float(weights.sum() / self._own_total),
-                float(newly / self._own_total),
-            )
+            own_share, new_share = float(weights.sum() / self._own_total), float(newly / self._own_total)
+            yield Regularity(self._rows.axes.conditions(box), own_share, new_share)
             roles[inside] = COVERED
             remaining, test, step = remaining - newly, LATER_TEST, step + 1
 

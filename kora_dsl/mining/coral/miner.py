@@ -63,9 +63,8 @@ def best_coverage(task: Task) -> tuple[float, ...]:
     if len(axes) >= method.length[0]:
         rows = DistinctRows(task, axes, np.zeros(task.table.rows, np.bool_))
         for code, total in enumerate(totals):
-            if first := next(
-                ClassRows(task, method, rows, code).covering(task.runner, first_test=NO_TEST), None
-            ):
+            covering = ClassRows(task, method, rows, code).covering(task.runner, first_test=NO_TEST)
+            if first := next(covering, None):
                 coverage[code] = float(f"{first.own_share * total:.12g}")
     return tuple(coverage)
 

@@ -107,10 +107,8 @@ def add_sides(
                     )
         for way in range(places.shape[1]):
             box, axis, rank = records[places[at, way]], best_axis, best
-            box.own_share, box.log_tests = (
-                -best[1] * (length >= constraints.shortest),
-                found[axis, _LOG_TESTS],
-            )
+            box.own_share = -best[1] * (length >= constraints.shortest)
+            box.log_tests = found[axis, _LOG_TESTS]
             if way:
                 for other in range(len(found)):
                     if other == 0 or found[other, _CHILD_RANK] < found[axis, _CHILD_RANK]:
@@ -220,19 +218,16 @@ def _best_runs(
     for low in range(0, size + 1, size if shape == NAMES else 1):
         for high in range(size + (low == size), low, -1):
             remaining = sums[high, REMAINING] - sums[low, REMAINING]
-            own, foreign = (
-                remaining / goal.remaining,
-                (sums[high, FOREIGN] - sums[low, FOREIGN]) / goal.foreign,
-            )
+            own = remaining / goal.remaining
+            foreign = (sums[high, FOREIGN] - sums[low, FOREIGN]) / goal.foreign
             is_beaten = not is_growing and best[0] == 0 and own < -best[1]
             if own <= 0 or own < goal.least_own - _ROUNDING or is_beaten:
                 break
             cost = _comparisons(shape, low, high, size, occupied, has_gaps)
             if cost == 0:
                 continue
-            of_all_own = (remaining + sums[high, COVERED] - sums[low, COVERED]) / (
-                goal.remaining + goal.covered
-            )
+            covered = sums[high, COVERED] - sums[low, COVERED]
+            of_all_own = (remaining + covered) / (goal.remaining + goal.covered)
             rank, child_rank = best, math.inf
             leads = foreign <= goal.relaxed_foreign + _ROUNDING and min(own, of_all_own) > foreign + _ROUNDING
             leads = leads and (not is_optional or foreign * parent_own < SHARPENING * own * parent_foreign)

@@ -67,10 +67,8 @@ class Conditions:
     @cached_property
     def _spans(self) -> dict[str, list[slice]]:
         """Where each feature's parts are in the list."""
-        spans, bounds = (
-            defaultdict(list),
-            pairwise(accumulate((len(runs) for _, runs in self.parts), initial=0)),
-        )
+        spans = defaultdict(list)
+        bounds = pairwise(accumulate((len(runs) for _, runs in self.parts), initial=0))
         for (name, _), ends in zip(self.parts, bounds, strict=True):
             spans[name].append(slice(*ends))
         return spans
@@ -93,12 +91,13 @@ class Conditions:
 
     @cached_property
     def partners(self) -> tuple[Integers, Bitsets]:
-        """Condition `c` may join those in `masks[mask_of[c]]`. Gives both arrays."""
+        """Condition `c` may be followed by those in `masks[mask_of[c]]`. Gives both arrays."""
         clashes = [pair for a, b in self.spec.forbid for pair in product(self._spans[a], self._spans[b])]
         clashes += [(spans[0], spans[1]) for spans in self._spans.values() if spans[1:]]
-        starts = sorted({min(first.start, second.start) for first, second in clashes})
+        clashes = [(a, b) if a.start < b.start else (b, a) for a, b in clashes]
+        starts = sorted({earlier.start for earlier, _ in clashes})
         mask_of, masks = np.zeros(len(self), np.int64), np.ones((len(starts) + 1, len(self)), np.bool_)
-        for earlier, later in map(sorted, clashes):
+        for earlier, later in clashes:
             mask_of[earlier] = mask = bisect_right(starts, earlier.start)
             masks[mask, later] = False
         return mask_of, as_bits(masks, BLOCK_BITS)
@@ -201,8 +200,6 @@ def _grade_runs(name: str, cuts: Sequence[str]) -> Iterator[Run]:
     for negated in (False, True) if top > 1 else (False,):  # each of two grades is the other's negation
         directions = {0: 1, top: -1} if negated else {0: -1, top: 1}
         for grade, (low, high) in enumerate(pairwise([None, *cuts, None])):
-            condition, follower = (
-                run_condition(name, low, high, negated),
-                1 if negated and grade < top else None,
-            )
+            condition = run_condition(name, low, high, negated)
+            follower = 1 if negated and grade < top else None
             yield Run(condition, grade, grade, negated, directions.get(grade), follower)

@@ -70,16 +70,8 @@ def goals(task: Task, method: KoraMethod) -> Iterator[Goal]:
             for rule, rows in written
             if isinstance(rule, Always) or foreign.units @ rows[foreign.rows] <= errors
         ]
-        yield Goal(
-            label,
-            own,
-            foreign,
-            evidence[code],
-            _least_support(method.support, own, evidence[code]),
-            errors,
-            covered,
-            superiors,
-        )
+        support = _least_support(method.support, own, evidence[code])
+        yield Goal(label, own, foreign, evidence[code], support, errors, covered, superiors)
 
 
 def _least_support(support: Amount, own: Weighed, evidence: float) -> int:

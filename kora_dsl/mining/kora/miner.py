@@ -87,10 +87,8 @@ def _choose(
     else:
         chosen = list(islice(_all_unwritten(search, conditions, progress), room + 1))
         chosen.sort(key=lambda conjunction: (len(conjunction), conjunction))
-        cause, hint = (
-            "`select all` finds",
-            "raise `support`, lower `length` or `errors`, or use `select cover`",
-        )
+        cause = "`select all` finds"
+        hint = "raise `support`, lower `length` or `errors`, or use `select cover`"
     if len(chosen) > room:
         raise KoraError(f"{cause} more than the limit of {limits.RULES:,} rules", hint=hint)
     return chosen

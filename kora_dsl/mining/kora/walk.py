@@ -317,10 +317,8 @@ def _either_implies(rows: Bitsets, prefixes: Bitsets, depth: int, first: int, se
     only_first = only_second = False
     for block in range(rows.shape[1] // BLOCK_WORDS):
         prefix = load_block(prefixes, depth, block)
-        in_first, in_second = (
-            prefix & load_block(rows, first, block),
-            prefix & load_block(rows, second, block),
-        )
+        in_first = prefix & load_block(rows, first, block)
+        in_second = prefix & load_block(rows, second, block)
         only_first |= not is_empty(in_first & ~in_second)
         only_second |= not is_empty(in_second & ~in_first)
         if only_first and only_second:

@@ -111,12 +111,8 @@ def _written_points(task: Task) -> Floats:
 
 
 def _notices(task: Task, watches: list[Watch], held_out: HeldOut) -> Iterator[str]:
-    spec, method, count, groups = (
-        task.spec,
-        _method(task.spec),
-        round(held_out.count),
-        task.observations.groups,
-    )
+    spec, method = task.spec, _method(task.spec)
+    count, groups = round(held_out.count), task.observations.groups
     if spec.group and groups is not None and (known := len(np.unique(groups))) < _FEW_GROUPS:
         yield f'"{spec.group}" has only {known} values in the normal rows, so a new one may raise more alarms'
     if count * method.false_alarms < 100:

@@ -95,9 +95,8 @@ class Selection:
             top, bottom = next(r for r in ratios if r and abs(r - slope) <= tolerance).as_integer_ratio()
             relation = computed(name, _difference(pair, str(bottom), str(top)), known)
             assert relation.formula is not None
-            has_room = (
-                bottom * self._peaks[a] + abs(top) * self._peaks[b]
-            ) * _HEADROOM < limits.INTEGER_RANGE[1]
+            peak = bottom * self._peaks[a] + abs(top) * self._peaks[b]
+            has_room = peak * _HEADROOM < limits.INTEGER_RANGE[1]
             if has_room or not any(map(may_overflow, nodes(relation.formula))):
                 return relation
         factors = (float(f"{slope:.{digits}e}") for digits in count())

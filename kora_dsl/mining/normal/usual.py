@@ -137,9 +137,9 @@ def _rounded_up(feature: Feature, end: float, span: float, excess: float) -> flo
         return math.inf
     if not feature.kind.is_numeric:
         return math.floor(ends[0])
-    below, above = (
-        position(feature, repr(math.floor(x) if feature.kind is Kind.INTEGER else x)) for x in ends
-    )
+    if feature.kind is Kind.INTEGER:
+        ends = [math.floor(each) for each in ends]
+    below, above = (position(feature, repr(each)) for each in ends)
     return position(feature, cut_between(feature, below, above)) if below < above else below
 
 
