@@ -32,7 +32,7 @@ async def measure():
     await client.initialize_async(types.InitializeParams(types.ClientCapabilities()))
     file, text = types.TextDocumentIdentifier(URI), model_text()
     cursor = types.Position(555, text.splitlines()[555].index("if x") + 4)
-    digit = types.Position(555, text.splitlines()[555].index("> 0.") + 4)
+    digit = text.index("> 0.", text.index("rule r500:")) + 4
     requests = {
         "completion": (types.TEXT_DOCUMENT_COMPLETION, types.CompletionParams(file, cursor)),
         "hover": (types.TEXT_DOCUMENT_HOVER, types.HoverParams(file, cursor)),
@@ -54,8 +54,8 @@ async def measure():
     times, version = {"opening the file": [time.perf_counter() - start]}, 0
     for name, request in requests.items():
         for _ in range(KEYSTROKES):
-            version, start = version + 1, time.perf_counter()
-            typed = types.TextDocumentContentChangePartial(types.Range(digit, digit), "1")
+            version, text, start = version + 1, f"{text[:digit]}1{text[digit:]}", time.perf_counter()
+            typed = types.TextDocumentContentChangeWholeDocument(text)
             edited = types.VersionedTextDocumentIdentifier(version, URI)
             client.text_document_did_change(types.DidChangeTextDocumentParams(edited, [typed]))
             await (client.protocol.send_request_async(*request) if request else published.get())

@@ -23,6 +23,7 @@ from kora_dsl.ir.features import Feature, Kind
 Operator = Literal["+", "-", "*", "/", "neg", "abs", "min", "max"]
 Bounds = tuple[int, int]
 
+FUNCTIONS = ("abs", "min", "max")
 LEAST_NORMAL = {Kind.FLOAT32: 2.0**-126, Kind.NUMBER: 2.0**-1022}
 
 _WHOLE = re.compile(r"[+-]?[0-9]{1,10}")

@@ -5,10 +5,12 @@ Cuts and categories are kept as typed, because the printed number is the cut. `r
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass
 from typing import Literal
 
 Operator = Literal["<=", "<", ">", ">="]
+HOLDS = {"<=": operator.le, "<": operator.lt, ">": operator.gt, ">=": operator.ge}
 
 
 @dataclass(frozen=True)

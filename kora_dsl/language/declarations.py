@@ -18,7 +18,6 @@ from kora_dsl.language.options import OptionReader, first_token
 from kora_dsl.language.syntax import Node
 from kora_dsl.language.words import SPACES_HINT, is_number
 
-_FUNCTIONS = ("abs", "min", "max")
 _ZERO = ir.Constant("0")  # stands in for a faulty term
 _EVERY_FEATURE = {"grades", "required", "optional", "input", "reason", "unit"}
 _OPTIONS = {
@@ -169,8 +168,8 @@ class _FormulaReader:
         if function in statistics.STATISTICS:
             words = [self._reader.word(a) if isinstance(a, Token) else "" for a in arguments]
             return self._statistic(token, function, words)
-        if function not in _FUNCTIONS:
-            known = [*_FUNCTIONS, *(statistics.STATISTICS if self._signals else ())]
+        if function not in formulas.FUNCTIONS:
+            known = [*formulas.FUNCTIONS, *(statistics.STATISTICS if self._signals else ())]
             hint = SPACES_HINT if "-" in function else suggest(function, known)
             self._reader.fault(token, f'no function "{function}"', hint)
         elif (len(arguments) == 1) != (function == "abs"):

@@ -31,12 +31,12 @@ class OptionReader(TokenReader):
         seen: set[str] = set()
         for node in nodes:
             keyword = str(node.data)
-            if keyword in seen and keyword not in repeatable and (token := first_token(node)):
-                name = "rules" if keyword == "method" else re.sub("(?<=given|added)_", " ", keyword)
-                self.fault(token, f"`{name}` is given twice", "keep one of them")
-            else:
+            if keyword not in seen or keyword in repeatable:
                 seen.add(keyword)
                 yield keyword, node.children
+            elif token := first_token(node):  # an empty one adds nothing
+                name = "rules" if keyword == "method" else re.sub("(?<=given|added)_", " ", keyword)
+                self.fault(token, f"`{name}` is given twice", "keep one of them")
 
     def policy(self, node: Node) -> ir.GradePolicy:
         name, *arguments = node.children
@@ -73,6 +73,9 @@ class OptionReader(TokenReader):
             options[name] = self.words(tokens) if name in ("missing", "columns") else self.word(tokens[0])
             if hint := _data_option_hint(name, options[name]):
                 self.fault(tokens[0], f'`{name}` cannot be "{options[name]}"', hint)
+        if path and "\0" in self.word(path):
+            self.fault(path, "a path cannot hold a null character")
+            path = None
         return ir.DataSource(None if path is None else self.word(path), **options)
 
     def window(self, *nodes: Node) -> ir.Window | None:

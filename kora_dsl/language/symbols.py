@@ -8,6 +8,7 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
 
+from kora_dsl.ir.formulas import FUNCTIONS
 from kora_dsl.ir.statistics import STATISTICS
 from kora_dsl.language.syntax import BLOCKS, Leaf, keywords
 from kora_dsl.language.words import is_number
@@ -116,7 +117,7 @@ class Reader:
                 slot = Slot(Role.OTHER)
             elif name.startswith("-"):
                 name, start = name[1:], start + 1
-            if is_called and name in ("abs", "min", "max", *STATISTICS):
+            if is_called and name in (*FUNCTIONS, *STATISTICS):
                 slot = Slot(Role.FUNCTION)
         self._names += self._keyword != "="
         if slot.role is Role.FEATURE:

@@ -118,7 +118,7 @@ HELP = {
     "time": "The column by which rows are split into stretches of time.",
     "trained": "What the model was trained on.",
     "unfamiliar": "Abstain on rows unlike all training rows, and on this share of rows like them.",
-    "unit": "The unit, for people to read.",
+    "unit": "The unit. A cell that gives one must give this one.",
     "version": "The version of Kora that trained the model.",
     "vote": "How points become a decision.",
     "weight": "The column of row weights. Add `counts` for a tally, or `importance` for survey weights.",

@@ -40,7 +40,8 @@ class _OpenFile:
 
 class _Server(LanguageServer):
     def __init__(self) -> None:
-        super().__init__("kora", __version__)
+        # pygls would misplace partial edits after a character such as U+2028, which it takes to end a line.
+        super().__init__("kora", __version__, types.TextDocumentSyncKind.Full)
         self.files: dict[str, _OpenFile] = {}
         self._reader: ProcessPoolExecutor | None = None
         self._reading = asyncio.Lock()

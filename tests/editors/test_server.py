@@ -20,7 +20,7 @@ ROWS = "temp,site name,colour,state\n" + "".join(
 )
 HEAD = 'classifier pump\ndata "rows.csv"\ntarget state\n'
 SPEC = f"""{HEAD}features {{
-  temp: float32  # 😀 °C
+  temp: float32  # 😀\u2028°C
   colour: nominal
   twice = temp + temp
 }}
@@ -35,9 +35,9 @@ monotone twice increasing fault
     config=pytest_lsp.ClientServerConfig([sys.executable, "-m", "kora_dsl", "lsp"]),
 )
 async def client(lsp_client: pytest_lsp.LanguageClient):
-    await lsp_client.initialize_session(
-        types.InitializeParams(pytest_lsp.client_capabilities("visual-studio-code"))
-    )
+    abilities = pytest_lsp.client_capabilities("visual-studio-code")
+    server = await lsp_client.initialize_session(types.InitializeParams(abilities))
+    assert server.capabilities.text_document_sync.change == types.TextDocumentSyncKind.Full
     yield
     await lsp_client.shutdown_session()
 
@@ -76,7 +76,7 @@ class File:
             self.client.text_document_did_change(
                 types.DidChangeTextDocumentParams(
                     types.VersionedTextDocumentIdentifier(self.version, self.id.uri),
-                    [types.TextDocumentContentChangePartial(edit.range, edit.new_text)],
+                    [types.TextDocumentContentChangeWholeDocument(self.text)],
                 )
             )
 
@@ -166,7 +166,7 @@ async def test_completion_offers_what_can_stand_there(opened):
     assert {"event", "points"} <= await file.offers("scorecard { |")
     assert "coverings" not in await file.offers("scorecard { |")
     assert "emit" in await file.offers("\nem|")
-    assert await file.offers("# 😀 |") == set()
+    assert await file.offers("# 😀|") == set()
 
 
 async def test_hover_tells_a_columns_range_and_a_rules_coverage(opened):
@@ -229,7 +229,7 @@ async def test_the_outline_and_the_colours_survive_an_error(opened):
         place = types.Range(types.Position(line, column), types.Position(line, column + length))
         colours[file.marked(place)] = LEGEND.token_types[kind]
     expected = {
-        "# 😀 °C": "comment",
+        "# 😀\u2028°C": "comment",
         "temp": "variable",
         "red": "enumMember",
         "fault": "class",

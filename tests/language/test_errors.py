@@ -57,6 +57,7 @@ def test_one_run_reports_faults_of_syntax_and_meaning_and_no_echoes_of_them():
         (HEAD + "emit rust", "rust", "python, c, c-compact, sql, json"),
         (HEAD + 'data "a\\p.csv"', '"a\\p.csv"', "backslash"),
         (HEAD + 'data "a" { encoding "rot13" }', '"rot13"', "text encoding"),
+        (HEAD + 'data "a\\u0000"', '"a\\u0000"', "null character"),
         (HEAD + "weight x", "x", "cannot be both"),
         (HEAD + "ignore z", "z", "both ignored and a feature"),
         (HEAD + "rule r: if x = 1 then a", "=", "=="),
@@ -122,6 +123,11 @@ def test_a_fault_is_named_where_it_stands(text, marked, says):
     fault = faults(text)[0]
     assert text[fault.span.start : fault.span.end] == marked
     assert says in f"{fault.message} {fault.hint}"
+
+
+def test_an_empty_block_undoes_nothing():
+    spec = parse(HEAD + 'vote { otherwise best }; vote {}; data "a.csv"; data')
+    assert (spec.vote.otherwise, spec.data.path) == ("best", "a.csv")
 
 
 def test_the_bands_of_a_scorecard_are_monotone_together():
