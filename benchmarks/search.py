@@ -28,6 +28,7 @@ from kora_dsl.table.reading import read_training
 
 SUPPORT = 20
 JOB = f"support {SUPPORT}; errors 0"
+EVERY_ROW = "independent rows"  # pyfim counts copies toward the support
 PEER_SECONDS = 15
 PEER_BYTES = 8 << 30
 NOMINALS = [  # rows, features, values, classes, skew
@@ -118,7 +119,7 @@ def time_pyfim(flags):
 
 def counter(flags):
     """A function that counts the job's conjunctions as `select all` does, leaving out negated flags."""
-    spec, table = read_training(kora_spec(f"select all; {JOB}").ir, flags, print)
+    spec, table = read_training(kora_spec(f"select all; {JOB}", EVERY_ROW).ir, flags, print)
     task = make_task(spec, table, Runner(1))
     conditions = list_conditions(spec, spec.method, {}, task.table)
     conditions = replace(conditions, parts=[(name, runs[:1]) for name, runs in conditions.parts])
@@ -143,8 +144,8 @@ def beside_pyfim(suite):
         found = count()
         if peer_count not in (None, found):
             raise SystemExit(f"{name}: pyfim finds {peer_count} conjunctions and Kora {found}")
-        times = [best_time(count), time_training(kora_spec(JOB), flags)]
-        times.append(times[-1] if original is None else time_training(kora_spec(JOB), original))
+        times = [best_time(count), time_training(kora_spec(JOB, EVERY_ROW), flags)]
+        times.append(times[-1] if original is None else time_training(kora_spec(JOB, EVERY_ROW), original))
         ratios.append([peer_seconds / seconds for seconds in times])
         yield (
             name,

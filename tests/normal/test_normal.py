@@ -59,7 +59,7 @@ def test_short_tables_keep_to_the_rate_on_average_and_say_that_they_are_short(ca
     new = machine(3000, 99)
     with caplog.at_level(logging.WARNING):
         assert np.mean([alarm_rate(train(machine(60, seed)), new) for seed in range(12)]) < 0.02
-    assert "takes 100 normal observations to confirm, and the table has 60" in caplog.text
+    assert "takes 100 independent normal rows to confirm, and these are worth 60" in caplog.text
 
 
 def test_the_rate_holds_for_new_groups():
@@ -102,7 +102,7 @@ def test_one_erratic_feature_leaves_the_other_limits_near():
         "offset": np.random.default_rng(5).normal(size=3000) + 500 * (unit == 3),
     }
     model = train(data, statements="group unit")
-    assert alarm_rate(model, data | {"temp": np.full(3000, 110)}) == 1
+    assert alarm_rate(model, data | {"temp": np.full(3000, 130)}) == 1
 
 
 def test_a_dead_sensor_is_not_normal(model):

@@ -90,6 +90,16 @@ class HeldOut:
             for name in operands_of(usual.feature):
                 self._farthest_in[name] = max(self._farthest_in[name], float(excess.max()))
 
+    def discount(self, clusters: NDArray[np.int32]) -> None:
+        """Divide `count` by the design effect of the scores: rows that stray together are worth fewer."""
+        effects = [1.0]
+        for scores in self.points, np.minimum(self._farthest, 1):
+            deviations = scores - np.average(scores, weights=self._weights)
+            if (variance := np.average(deviations**2, weights=self._weights)) > 0:
+                totals = np.bincount(clusters[self.places], deviations * self._weights / self._weights.sum())
+                effects.append(totals @ totals / (variance / self.count))
+        self.count /= float(max(effects))
+
     def bound(self, values: Floats, rate: float) -> float:
         """What at most this share of new rows will exceed, with a margin of one standard error.
 
@@ -108,7 +118,7 @@ class HeldOut:
         Only many rows can move a limit inward, and one erratic feature cannot move the others' far out.
         """
         expected = rate * self.count
-        least, margin = 1 / math.sqrt(max(1, expected)), _MARGIN / min(1, expected)
+        least, margin = 1 / math.sqrt(max(1, expected)), _MARGIN / min(1, max(0.5, expected))
         common = max(least, self.bound(np.where(spent, self._farthest.max(), self._farthest), rate))
         own = (max(self._farthest_in.get(name, 0) for name in operands_of(u.feature)) for u, _ in watches)
         return [min(common, margin * max(1, farthest)) for farthest in own]
@@ -126,4 +136,6 @@ def cross_fit(task: Task, fit: Callable[[Rows], list[Watch]]) -> tuple[list[Watc
         for fold, rows in zip(folds, tests, strict=True):
             held_out.add(rows, fit(Rows(task, fold.train, _FITTED_ROWS)))
             advance(1)
+    if observations.clusters is not None:
+        held_out.discount(observations.in_table_order(observations.clusters))
     return fit(Rows(task, np.ones(len(observations)), _FITTED_ROWS)), held_out

@@ -117,8 +117,8 @@ def _notices(task: Task, watches: list[Watch], held_out: HeldOut) -> Iterator[st
         yield f'"{spec.group}" has only {known} values in the normal rows, so a new one may raise more alarms'
     if count * method.false_alarms < 100:
         yield (
-            f"`false_alarms {method.false_alarms:g}%` takes {math.ceil(100 / method.false_alarms):,} normal "
-            f"observations to confirm, and the table has {count:,}; the cut-off is set beyond them all"
+            f"`false_alarms {method.false_alarms:g}%` takes {math.ceil(100 / method.false_alarms):,} "
+            f"independent normal rows to confirm, and these are worth {count:,}; the cut-off lies beyond them"
         )
     watched = spec.used_names.union(*(operands_of(usual.feature) for usual, _ in watches))
     if not method.features and (left := [f.name for f in spec.features if f.name not in watched]):
