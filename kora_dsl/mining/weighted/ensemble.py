@@ -44,7 +44,7 @@ class Ensemble:
         """`reach` bounds the size of mined points."""
         totals, rows = targets.class_totals(), len(targets.labels)
         self.targets, self.cells, self.size = targets, one_cell(rows, totals), 1 + len(written)
-        self.written, self.reach = written, reach
+        self.written, self.budget, self.reach = written, budget, reach
         self.mined: dict[int, Conjunction] = {}
         """By rule number."""
         self.cost = 0

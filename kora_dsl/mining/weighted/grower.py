@@ -21,6 +21,9 @@ from kora_dsl.mining.weighted.problem import SearchSpace
 from kora_dsl.mining.weighted.revise import move_cuts, widen_sets
 from kora_dsl.mining.weighted.sampling import draw_sample, interacting_halves
 
+LARGE_BUDGET = 150
+"""Up to this every comparison counts, and the points are refitted after each rule."""
+
 _LEAST_WORTH = 0.1
 _GOLDEN_RATIO = 0.6180339887498949  # its multiples spread most evenly
 _BREADTH_HANDICAP = 0.02  # of `x <= 5` and `x > 5`, which say the same, take the one that fires less often
@@ -30,7 +33,8 @@ _STRONG_SHARE = 0.1  # of the objective. Unless such a rule has exact cuts, late
 _FEW_RULES = 30
 _BOOSTED_SHARE = 0.25  # of the rules beyond those few: so many are added between two refits
 _BOOSTED_BEAM = 3
-_MANY_RULES = 70  # beyond this, growth ends when boosting finds nothing
+_LONG_BOOST = 10  # searches. If so many find nothing, growth ends
+_RULES_PER_KEPT = 16  # the more rules, the more candidates only repeat them
 
 
 class Effort(NamedTuple):
@@ -73,9 +77,10 @@ class Grower:
         least = space.chance_gain if significant_only else 0
         if self.is_exact:
             return False
-        if (count := int(_BOOSTED_SHARE * (len(ensemble.mined) - _FEW_RULES))) > 1:
+        count = int(_BOOSTED_SHARE * (len(ensemble.mined) - _FEW_RULES)) * (ensemble.budget > LARGE_BUDGET)
+        if count > 1:
             self._boost(count, budget, least)
-        if ensemble.size == first and len(ensemble.mined) < _MANY_RULES:
+        if ensemble.size == first and count < _LONG_BOOST:
             self._add_best(self._search(budget), least)
         if ensemble.size == first:
             return False
@@ -100,7 +105,7 @@ class Grower:
             return []
         histograms = self._histograms(ensemble.cells.of_row, ensemble.probabilities, beam * (longest - 1))
         goal, score = self._goal(longest), partial(gains_of, ensemble)
-        kept *= 2 if longest == 1 else 1  # each comparison comes with its opposite
+        kept += kept if longest == 1 else len(ensemble.mined) // _RULES_PER_KEPT
         candidates = self._candidates(beam_search(space, histograms, goal, [()], longest, beam, kept), score)
         found_little = all(candidate.worth < 2 * space.chance_gain for candidate in candidates)
         is_routine = len(ensemble.targets.labels) >= _LONG_TABLE and self._searches % _SEARCHES_PER_PAIR == 0

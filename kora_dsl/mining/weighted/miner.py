@@ -12,8 +12,8 @@ from kora_dsl.mining.task import Mined, Task
 from kora_dsl.mining.weighted.chance import NO_PATTERN, beats_chance, why_no_rule
 from kora_dsl.mining.weighted.ensemble import Ensemble
 from kora_dsl.mining.weighted.expert import unit_for, written_rules
-from kora_dsl.mining.weighted.grower import Effort, Grower
-from kora_dsl.mining.weighted.penalty import LARGE_BUDGET, LIGHT_RIDGE, SMALL_BUDGET, Findings, run_pilot
+from kora_dsl.mining.weighted.grower import LARGE_BUDGET, Effort, Grower
+from kora_dsl.mining.weighted.penalty import LIGHT_RIDGE, SMALL_BUDGET, Findings, run_pilot
 from kora_dsl.mining.weighted.points import with_points
 from kora_dsl.mining.weighted.problem import Problem, Targets, pose
 from kora_dsl.mining.weighted.ranking import better_ranking

@@ -18,14 +18,14 @@ from kora_dsl.mining.weighted.arrays import Floats, Unsigned
 from kora_dsl.mining.weighted.calibration import calibrate
 from kora_dsl.mining.weighted.chance import skill_of, standard_errors
 from kora_dsl.mining.weighted.ensemble import Ensemble, WrittenRule
-from kora_dsl.mining.weighted.grower import Effort, Grower
+from kora_dsl.mining.weighted.grower import LARGE_BUDGET, Effort, Grower
 from kora_dsl.mining.weighted.newton import Precision
 from kora_dsl.mining.weighted.problem import Problem, Targets
 from kora_dsl.runner import Advance
 from kora_dsl.table.observations import Fold, Observations
 
-SMALL_BUDGET, LARGE_BUDGET = 45, 150
-"""Up to the first, the pilot has one stage. Past the second, it skips its last, and extrapolates."""
+SMALL_BUDGET = 45
+"""Up to this, the pilot has one stage."""
 LIGHT_RIDGE = 0.1
 
 _FOLDS = 3
@@ -190,7 +190,10 @@ def run_pilot(problem: Problem, written: Sequence[WrittenRule]) -> Findings:
 
 
 def _stages(budget: int) -> list[int]:
-    """Budgets that grow evenly from the first to this one, about threefold each time."""
+    """Budgets that grow evenly from the first to this one, about threefold each time.
+
+    A large budget would take too long, so the penalty is extrapolated from the stage before.
+    """
     if budget <= SMALL_BUDGET:
         return [budget]
     steps = max(1, round(math.log(budget / _FIRST_BUDGET, 3)))
