@@ -16,7 +16,8 @@ from kora_dsl.diagnostics import printable, suggest
 from kora_dsl.ir import Classifier, Kind
 from kora_dsl.ir.figures import FIGURES, Verdict, check
 from kora_dsl.language.hashes import rules_hash
-from kora_dsl.language.printer import format_condition, format_requirement, format_rule, quote
+from kora_dsl.language.printer import format_condition, format_requirement, format_rule
+from kora_dsl.language.words import quote
 from kora_dsl.table.reading import read_rows
 
 _RULES_SHOWN = 5
@@ -94,10 +95,11 @@ def _verdicts(model: Classifier, results: list[Result]) -> list[Verdict]:
     for requirement in model.requirements:
         name = requirement.figure
         if FIGURES[name].command == "verify":
-            values = [getattr(result, name) for result in (name != "mismatches" and on_chips) or results]
-            judged = [check([requirement], {name: v})[0] for v in sorted(set(values) - {None}, reverse=True)]
-            verdicts += sorted(judged, key=lambda verdict: verdict.is_met)[:1]
-            if not judged:
+            counted = on_chips if on_chips and name != "mismatches" else results
+            values = sorted({getattr(result, name) for result in counted} - {None}, reverse=True)
+            if judged := [check([requirement], {name: value})[0] for value in values]:
+                verdicts.append(min(judged, key=lambda verdict: verdict.is_met))
+            else:
                 where = "avr" if name.endswith("cycles") else "cortex-m"
                 console.notice(f"`{format_requirement(requirement)}` was not checked; use --on {where}")
     return verdicts

@@ -44,6 +44,11 @@ class Voting(NamedTuple):
     """The answer to a closer vote or a required gap: a class's code, `ABSTAIN`, or None for the top class."""
 
     @property
+    def can_be_close(self) -> bool:
+        """Whether a small lead can change the answer."""
+        return self.otherwise is not None and self.threshold >= 0
+
+    @property
     def with_probabilities(self) -> tuple[str, ...]:
         """What may have settled a row that has probabilities. On any other they could contradict it."""
         if self.otherwise is None:
@@ -77,10 +82,14 @@ class Program:
         """Read or not."""
         return [*(f for f in self.model.features if f.formula is None), *self.statistics.values()]
 
-    @cached_property
+    @property
+    def required(self) -> list[Feature]:
+        return [feature for feature in self.model.features if feature.required]
+
+    @property
     def voiding(self) -> list[Feature]:
         """The features in which a gap changes the answer to `otherwise`."""
-        return [] if self.vote.otherwise is None else [f for f in self.model.needed_features if f.required]
+        return [] if self.vote.otherwise is None else self.required
 
     @cached_property
     def score_range(self) -> tuple[int, int]:

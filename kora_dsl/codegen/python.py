@@ -70,7 +70,7 @@ class _Module:
         program, model, vote = self.program, self.model, self.program.vote
         kinds = {feature.kind.value for feature in program.features}
         floats = [source for source in program.inputs if source.feature.kind is Kind.FLOAT32]
-        required = (self._check(Check(f, "missing")) for f in model.needed_features if f.required)
+        required = (self._check(Check(f, "missing")) for f in program.required)
         # `helpers`, `numbers` and `tables` fill as the rest is written.
         return render(
             template_text("module.py"),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from kora_dsl.ir import Classifier
 from kora_dsl.language.hashes import EDITED_NOTICE, is_edited, rules_hash
-from kora_dsl.language.printer import quote
+from kora_dsl.language.words import quote
 from kora_dsl.seal import BLANK_SEAL
 
 if TYPE_CHECKING:

@@ -20,6 +20,7 @@ from kora_dsl.diagnostics import KoraError
 RIG = Path(__file__).with_name("rig")
 
 _SMALL = ("-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections")
+_QEMU = ("qemu-system-arm", "-nodefaults", "-display", "none", "-semihosting")
 _SECONDS = 600
 _HOST_BATCH_ROWS = 20_000
 _FLASH_SLACK = 64
@@ -109,17 +110,7 @@ class Machine:
         """What a program that was built for this machine prints."""
         command = [str(folder / program)]
         if self.name == "cortex-m":
-            board = self.chips[self._chip_flag].model
-            command[:0] = (
-                "qemu-system-arm",
-                "-M",
-                board,
-                "-nodefaults",
-                "-display",
-                "none",
-                "-semihosting",
-                "-kernel",
-            )
+            command = [*_QEMU, "-M", self.chips[self._chip_flag].model, "-kernel", *command]
         elif self.name == "avr":
             if not (folder / "simulator").exists():
                 library = f"-l:{name}" if (name := find_library("simavr")) else "-lsimavr"

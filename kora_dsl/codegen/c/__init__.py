@@ -21,12 +21,12 @@ def emit(program: Program, heading: Heading, *, compact: bool = False) -> dict[s
     reading = Reading(program, interface, in_array=compact)
     rules: dict[str, Any] = (compact_rules if compact else plain_rules)(program, interface, reading)
     tables = rules.pop("tables", {})
-    if (vote.otherwise is None or vote.threshold < 0) and list(vote.tie_order) != sorted(vote.tie_order):
+    if not vote.can_be_close and list(vote.tie_order) != sorted(vote.tie_order):
         tables["tie_order"] = table_of("tie_order", [("", vote.tie_order)])
     risk = risk_table(program)
     fetchers = {table.reader: table.type for table in tables.values()}
     lowest, highest = interface.score_range
-    longest = max(len(model.classes), len(reading.slots), *(table.length for table in tables.values()), 0)
+    longest = max(len(model.classes), len(reading.slots), *(table.length for table in tables.values()))
     values = {
         "heading": "/* " + "\n * ".join(map(c_comment, heading.lines)),
         "rules_hash": heading.rules_hash,

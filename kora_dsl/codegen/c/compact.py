@@ -68,7 +68,7 @@ def _table(name: str, type_: str, rows: Sequence[tuple[str, Sequence[str]]]) -> 
 
 def compact_rules(program: Program, interface: Interface, reading: Reading) -> dict[str, object]:
     """What `compact.c.jinja` needs."""
-    tests = [list(_tests(rule, reading)) for rule in program.branches]
+    tests = [_tests(rule, reading) for rule in program.branches]
     flags = _flags([test for own in tests for test in own])
     shift = flags["ENDS_RULE"].bit_length()
     words = Scope().claim_all(list(reading.slots)).values()
@@ -107,7 +107,7 @@ def _flags(tests: Sequence[_Test]) -> dict[str, int]:
     return flags
 
 
-def _tests(rule: Branch, reading: Reading) -> Iterator[_Test]:
+def _tests(rule: Branch, reading: Reading) -> list[_Test]:
     tests = []
     for clause in rule.clauses:
         for check in clause:
@@ -116,7 +116,7 @@ def _tests(rule: Branch, reading: Reading) -> Iterator[_Test]:
             link = "" if check.operator == "not in" else "OR_NEXT"
             tests += [_Test(slot, check.operator, link, cut) for cut in cuts]
         tests[-1] = tests[-1]._replace(link="")
-    yield from (*tests[:-1], tests[-1]._replace(link="ENDS_RULE"))
+    return [*tests[:-1], tests[-1]._replace(link="ENDS_RULE")]
 
 
 def _test_tables(

@@ -14,7 +14,8 @@ from kora_dsl.codegen.lowering import Program
 from kora_dsl.codegen.names import Scope, short_words, words
 from kora_dsl.codegen.rendering import render, template_text
 from kora_dsl.ir import ABSTAIN, Feature, Kind
-from kora_dsl.language.printer import format_feature, quote
+from kora_dsl.language.printer import format_feature
+from kora_dsl.language.words import quote
 
 ENUM_MISSING = -1
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kora_dsl.codegen.literals import c_comment, ordered_bits, shortest_repr
 from kora_dsl.ir import Feature, Kind
 from kora_dsl.ir.regions import valid_region
-from kora_dsl.language.printer import quote
+from kora_dsl.language.words import quote
 
 
 class KeyType(NamedTuple):

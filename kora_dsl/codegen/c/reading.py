@@ -26,7 +26,7 @@ from kora_dsl.codegen.lowering import Program
 from kora_dsl.codegen.names import Scope, identifier
 from kora_dsl.ir import Feature, Kind
 from kora_dsl.ir.regions import domain, special_positions
-from kora_dsl.language.printer import quote
+from kora_dsl.language.words import quote
 
 _KIND_WORDS = {Kind.INTEGER: "integer", Kind.FLOAT32: "float", Kind.NUMBER: "double"}
 

@@ -27,9 +27,8 @@ def scores_query(program: Program, heading: Heading) -> str:
     names = read_features(chain, program)
     reasons = reasons_of(model)
     words = _add_reasons(chain, reasons, names) if reasons and reasons.costs else {}
-    required = [feature for feature in model.needed_features if feature.required]
-    outputs = _results(chain, program, add_vote(chain, program, names, required, carried=list(words)))
-    voted = ["invalid = 0", *["forced IS NULL"] * bool(program.always), *["gap = 0"] * bool(required)]
+    outputs = _results(chain, program, add_vote(chain, program, names, program.required, list(words)))
+    voted = ["invalid = 0", *["forced IS NULL"] * bool(program.always), *["gap = 0"] * bool(program.required)]
     for nth, value in enumerate(words.values(), 1):
         outputs[f"reason_{nth}"] = case([(" AND ".join(voted), value)])
     columns = {chain.output(name): value for name, value in outputs.items()}
@@ -52,23 +51,22 @@ def _results(chain: Chain, program: Program, vote: Vote) -> dict[str, str]:
         "prediction": f"-- {program.vote.text}\n      {case((e.test, e.answer) for e in vote.endings)}"
     }
     outputs |= {score: f"CASE WHEN invalid = 0 THEN {score} END" for score in vote.scores}
-    single, scaled = single_score(program.model), {}
-    if single:
+    if single := single_score(program.model):
         score = summed(single.even, [(1, vote.scores[single.event]), (-1, vote.scores[single.rival])])
         outputs["score"] = f"CASE WHEN invalid = 0 THEN {score} END"
     if program.model.scale is None:
         return outputs
     stands, odds = _add_odds(chain, program, vote)
-    if single and single.scaling:
-        start, per_point = (as_double(sql_double(number)) for number in single.scaling)
-        scaled["scaled_score"] = f"CAST(ROUND({start} - {per_point} * ({score})) AS BIGINT)"
     total = chain.column("total")
     chain.add("totals", "", ["*", named(total, summed(0, [(1, own) for own in odds]))])
     shares = {
         score.replace("score", "probability", 1): f"{own} / {total}"
         for score, own in zip(vote.scores, odds, strict=True)
     }
-    return outputs | {name: f"CASE WHEN {stands} = 1 THEN {v} END" for name, v in (shares | scaled).items()}
+    if single and single.scaling:
+        start, per_point = (as_double(sql_double(number)) for number in single.scaling)
+        shares["scaled_score"] = f"CAST(ROUND({start} - {per_point} * ({score})) AS BIGINT)"
+    return outputs | {name: f"CASE WHEN {stands} = 1 THEN {value} END" for name, value in shares.items()}
 
 
 def _add_odds(chain: Chain, program: Program, vote: Vote) -> tuple[str, list[str]]:

@@ -94,26 +94,25 @@ def _scores(program: Program, fired: Sequence[str]) -> Iterator[str]:
 def _endings(program: Program, scores: Sequence[str], has_gap: bool) -> Iterator[Ending]:
     vote = program.vote
     otherwise = _label(program, vote.otherwise)
-    can_be_close = vote.otherwise is not None and vote.threshold >= 0
     yield Ending("invalid = 1", "invalid", "NULL")
     if program.always:
         yield Ending("forced IS NOT NULL", "always", "NULLIF(forced, '')")
     if has_gap and vote.otherwise is not None:
         yield Ending("gap = 1", "gap", otherwise)
     ranked, has_top = [scores[code] for code in vote.tie_order], len(scores) > _PAIRED_CLASSES
-    if has_top and can_be_close:
+    if has_top and vote.can_be_close:
         close = [(1, one_if(f"{score} + {vote.threshold} >= top")) for score in scores]
         yield Ending(f"{summed(0, close)} > 1", "close", otherwise)
     for rank, (code, score) in enumerate(zip(vote.tie_order, ranked, strict=True)):
         if has_top:
             wins = [f"{score} = top"]
-        elif can_be_close:
+        elif vote.can_be_close:
             lead = f" + {vote.threshold}" * bool(vote.threshold)
             wins = [f"{score} > {rival}{lead}" for rival in ranked if rival != score]
         else:
             wins = [f"{score} >= {rival}" for rival in ranked[rank + 1 :]]
         yield Ending(chained(wins, "AND"), "vote", _label(program, code))
-    if can_be_close and not has_top:
+    if vote.can_be_close and not has_top:
         yield Ending("", "close", otherwise)
 
 
