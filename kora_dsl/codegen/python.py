@@ -213,7 +213,7 @@ class _Module:
 
     def _test(self, clauses: list[Clause]) -> str:
         tests = ((" or ".join(map(self._check, clause)), len(clause)) for clause in clauses)
-        return " and ".join(f"({text})" if count > 1 else text for text, count in tests)
+        return " and ".join(f"({text})" if count > 1 else text for text, count in tests) or "True"
 
     def _check(self, check: Check) -> str:
         """A gap is None in a nominal and NaN in all else, which makes most comparisons false by itself."""

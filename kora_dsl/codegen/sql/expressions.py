@@ -28,7 +28,7 @@ _LIST = 4
 
 def holds(clauses: Iterable[Clause], names: Mapping[str, str]) -> str:
     tests = ([_comparison(names[check.feature.name], check) for check in clause] for clause in clauses)
-    return chained(list(map(any_of, tests)), "AND")
+    return chained(list(map(any_of, tests)), "AND") or "1 = 1"
 
 
 def _comparison(name: str, check: Check) -> str:
