@@ -7,8 +7,7 @@ from dataclasses import astuple
 from typing import assert_never
 
 from kora_dsl import ir
-from kora_dsl.language.words import is_number, number_text, string_literal
-from kora_dsl.language.words import quote as quote
+from kora_dsl.language.words import is_number, number_text, quote, string_literal
 
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2}
 _FACTOR = 3
