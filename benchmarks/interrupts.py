@@ -114,7 +114,7 @@ def trials(names, count, faults):
             status, errors, files, wait = run(name, stop, draw.uniform(0, seconds))
             is_clean = status in (0, 128 + stop, -stop) and "Traceback" not in errors
             # Python itself answers a signal that comes before the program has started.
-            is_early = name != "estimator" and "run_program" not in errors and status in (1, -stop)
+            is_early = name != "estimator" and "in run_program" not in errors and status in (1, -stop)
             if not (is_clean or (is_early and "KeyboardInterrupt" in errors)) or files not in (
                 earlier,
                 later,
@@ -122,6 +122,7 @@ def trials(names, count, faults):
                 faults.append(
                     f"{name}, {stop.name}: status {status}, files {list(map(str, files))}\n{errors}"
                 )
+                print(faults[-1], file=sys.stderr)
             stopped += status != 0
             waits.append(wait)
         yield name, count, stopped, len(faults) - before, f"{max(waits):.2f} s"
@@ -138,7 +139,7 @@ def main(argv=None):
         header = "Case", "Signals", "Ended by the signal", "Faults", "Longest wait"
         print_table("Interrupts", header, trials(arguments.only, arguments.each, faults))
     if faults:
-        raise SystemExit("\n".join(faults))
+        raise SystemExit(1)
 
 
 if __name__ == "__main__":
