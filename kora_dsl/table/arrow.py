@@ -6,6 +6,7 @@ So values cross over by their buffers.
 
 from __future__ import annotations
 
+import json
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +18,8 @@ from kora_dsl.table.cells import Cells, Coded, Numbers, categorical, cells_of_ar
 from kora_dsl.table.numeric import Notation
 
 _TRIAL_ROWS = 64
+_PERIODS = {"Q": "3M", "B": "D", "H": "h", "min": "m", "T": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}
+"""numpy's names for them, where pandas has others."""
 
 
 def cells_of_arrow(column: Any, numbers: Notation | None = None) -> Cells:
@@ -50,6 +53,21 @@ def cells_of_arrow(column: Any, numbers: Notation | None = None) -> Cells:
         ticks = _filled(column.cast(pa.int64()), np.iinfo(np.int64).min)  # which is NaT
         return cells_of_array(ticks.view(f"{'m' if types.is_duration(kind) else 'M'}8[{kind.unit}]"))
     return cells_of_items(column.to_pylist())
+
+
+def with_periods_as_dates(field: pa.Field, column: Any) -> Any:
+    """pandas stores a Period as a count from 1970, and its length only in the type or the field."""
+    metadata = field.metadata or {}
+    if getattr(field.type, "extension_name", None) == "pandas.period":
+        length, column = field.type.freq, _whole(column).storage
+    elif metadata.get(b"ARROW:extension:name") == b"pandas.period":  # pandas has not registered the type
+        length = json.loads(metadata[b"ARROW:extension:metadata"])["freq"]
+    else:
+        return column
+    unit = length.lstrip("0123456789").partition("-")[0]
+    if unit in ("Y", "A"):  # a year is a number in a CSV file too
+        return _filled(column.cast(pa.float64()), np.nan) + 1970
+    return _filled(column, np.iinfo(np.int64).min).view(f"M8[{_PERIODS.get(unit, unit)}]").astype("M8[us]")
 
 
 def as_mask(column: Any) -> NDArray[np.bool_]:

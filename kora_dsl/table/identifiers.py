@@ -6,11 +6,13 @@ import math
 import re
 from collections.abc import Sequence
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kora_dsl.ir import Kind
-from kora_dsl.table import timeline
+from kora_dsl.table import spelling, timeline
 from kora_dsl.table.cells import Cells, Coded, Value, as_coded, text_of
 from kora_dsl.table.table import Column
 
@@ -18,7 +20,11 @@ ROW_NUMBER, ID, DATE = "a row number", "an ID", "a date or time"
 RUN = "a run of whole numbers"
 """One that starts where no count of rows does, as ages from 20 to 44 would."""
 
+MANY_IDS = 20
+"""With fewer values, only its name can show that a column is an ID."""
+
 _ENOUGH_ROWS = 10
+_BEYOND_CHANCE = 10
 _SAMPLED_VALUES = 1_000
 _NO_ROW_NUMBERS_START = range(3, 100)
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__|\.\.\.1")
@@ -56,8 +62,12 @@ _ALSO_KINDS = re.compile(
     "subject|animal|account|member|device|machine|asset|session|sensor|unit|engine|vehicle"
 )
 """Such a column may hold kinds, as "tablet", rather than names."""
-_CODE = re.compile(r"([^\W\d]+[- ]?)[0-9]+|()[0-9a-fA-F-]{16,}")
-_MANY_CODES = 20
+_HASH = re.compile(r"[0-9a-fA-F-]{16,}")
+_KIND_WORD = re.compile(
+    "diagnosis|diag|dx|icd|procedure|category|cat|type|kind|class|grade|level|code|reason|purpose|status"
+    "|error|fault|product|model|version|region|zone|country|state|occupation|industry|age|week|day|hour"
+)
+_FRACTION = re.compile(r"-?[0-9]*[.,][0-9]*[1-9][0-9]*")
 _NAMING = "id|no|nr|nbr|num|number|code|name|key|address|[#№]"
 _SOURCE_NAME = re.compile(
     "|".join(
@@ -98,22 +108,60 @@ def is_source(name: str) -> bool:
     return source_named(words_of(name)) is not None
 
 
+def names_kinds(words: list[str]) -> bool:
+    """Is it named as a column of categories is? Those may well be coded as IDs are."""
+    return any(map(_KIND_WORD.fullmatch, words[-1:]))
+
+
 def are_codes(values: Sequence[Value]) -> bool:
-    """Are they all like P01 and P02, or like hashes? Many of those may be IDs, under any name."""
-    found = [_CODE.fullmatch(value) if isinstance(value, str) else None for value in values if value != ""]
-    return all(found) and len({code[1] for code in found if code}) == 1
+    """Are they all hashes, or all alike but for their digits, as P01 and P02 are?"""
+    texts = [str(value) for value in values[:_SAMPLED_VALUES] if value not in spelling.GAP_WORDS]
+    if not texts or spelling.read_amount(texts[0]) is not None or timeline.are_dates(texts):
+        return False
+    shapes = {re.sub("[0-9]+", "0", text) for text in texts}
+    return (len(shapes) == 1 and not texts[0][0].isdigit()) or all(map(_HASH.fullmatch, texts))
 
 
-def count_sources(words: list[str], cells: Cells) -> int:
+def may_be_ids(values: Sequence[Value]) -> bool:
+    """Are they text or whole numbers, as against measurements?"""
+    return not any(_FRACTION.match(text_of(value)) for value in values)
+
+
+def has_one_label_each(codes: NDArray[Any], labels: NDArray[np.int32]) -> bool:
+    """Do all rows with one code have one label?"""
+    label_of = np.empty(codes.max(initial=0) + 1, np.int32)
+    label_of[codes] = labels
+    return bool((label_of[codes] == labels).all())
+
+
+def gives_labels_away(cells: Coded, labels: NDArray[np.int32]) -> bool:
+    """Has each value one label, as a patient has? Rules could learn those by heart.
+
+    A number can also decide the label as a measurement does, but then neighbouring numbers mostly agree.
+    """
+    filled = np.array([value not in spelling.GAP_WORDS for value in cells.values])[cells.codes]
+    codes, labels = cells.codes[filled], labels[filled]
+    if not has_one_label_each(codes, labels):
+        return False
+    used, rows = np.unique(codes, return_index=True)
+    counts = np.bincount(labels[rows])
+    chance = 1 - float(np.sum((counts / len(used)) ** 2))  # that two values differ in label
+    if (len(codes) - len(used)) * chance < _BEYOND_CHANCE or 1 in counts:
+        return False
+    numbers = [spelling.read_amount(text_of(cells.values[code])) for code in used]
+    if None in numbers:
+        return True
+    changes = np.count_nonzero(np.diff(labels[rows][np.argsort(np.array(numbers))]))
+    return bool(changes >= max(_BEYOND_CHANCE, 2 / 3 * chance * len(used)))
+
+
+def count_sources(words: list[str], source: Source, cells: Cells) -> int:
     """How many people or things the column names; 0 if it holds measurements or kinds."""
     values = as_coded(cells).values
     names = set(map(text_of, values[:_SAMPLED_VALUES])) - {""}
-    if any(re.fullmatch(r"-?[0-9]*[.,][0-9]*[1-9][0-9]*", name) for name in names):
+    if any(map(_FRACTION.fullmatch, names)):
         return 0
-    source = source_named(words)
-    if source is None:
-        least = _MANY_CODES if are_codes(list(names)) else math.inf
-    elif all(len(name) == 1 or re.search("[0-9]", name) for name in names):
+    if all(len(name) == 1 or re.search("[0-9]", name) for name in names):
         least = 3 if source < Source.OTHER else 5
     else:
         least = math.inf if _ALSO_KINDS.fullmatch(" ".join(words)) else 5
@@ -132,7 +180,7 @@ def role_of(words: list[str], kind: Kind, cells: Cells) -> str | None:
 
 def names_sources(words: list[str], cells: Cells) -> bool:
     source = source_named(words)
-    return source not in (None, Source.PLACE) and count_sources(words, cells) > 0
+    return source is not None and source < Source.PLACE and count_sources(words, source, cells) > 0
 
 
 def _is_counter(words: list[str]) -> bool:

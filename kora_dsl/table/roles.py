@@ -5,30 +5,48 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kora_dsl.table import identifiers, spelling, timeline
 from kora_dsl.table.builder import TableBuilder
 from kora_dsl.table.categories import group_codes
-from kora_dsl.table.cells import CellError, Coded, Value, as_coded
+from kora_dsl.table.cells import CellError, Coded, Numbers, Value, as_coded, text_of
 from kora_dsl.table.convert import cells_of, some_values
 from kora_dsl.table.identifiers import Source, name_order, words_of
 
-_FIRST_ROWS = 50
+_FIRST_ROWS, _SAMPLED_ROWS = 50, 2_000
 _FILLED_SHARE = 0.9  # a date that many rows lack, such as that of a death, tells the class
 _BIRTH_WORDS = {"birth", "birthday", "birthdate", "born", "dob"}
 _CLOCK_WORDS = {"t", "time", "timestamp", "ts", "millis", "micros", "seconds", "elapsed", "uptime", "epoch"}
 _OPT_OUT = "`independent rows` turns this off"
 
 
+class _Free(NamedTuple):
+    """A column with no other job. One under `id` or `ignore` still says which rows belong together."""
+
+    name: str
+    position: int
+    words: list[str]
+    first: list[Value]
+
+
+_Ranked = tuple[tuple[int, ...], _Free]
+"""The least is the best."""
+
+
 def add_group_and_time(builder: TableBuilder, loosest: Source = Source.OTHER) -> None:
-    """`loosest` is the last kind of source that may be taken for the group."""
+    """`loosest` is the last kind of source whose name alone makes a column the group."""
     given = builder.spec
-    if not given.group and not given.independent and (group := _find_group(builder, loosest)):
+    seeks_group = not given.group and not given.independent
+    seeks_time = not given.time and (given.window or not given.independent)
+    free = list(_free_columns(builder)) if seeks_group or seeks_time else []
+    if seeks_group and (group := _find_group(builder, free, loosest)):
         builder.spec = replace(builder.spec, group=group)
         builder.notify(f'"{group}" is the `group`, since it is an ID whose values repeat; {_OPT_OUT}')
-    if not given.time and (given.window or not given.independent) and (time := _find_time(builder)):
+    if seeks_time and (time := _find_time(builder, [c for c in free if c.name != builder.spec.group])):
         builder.spec = replace(builder.spec, time=time)
         if not given.window:
             builder.notify(f'"{time}" is a date or time, so it is the `time` that splits go by; {_OPT_OUT}')
@@ -36,47 +54,102 @@ def add_group_and_time(builder: TableBuilder, loosest: Source = Source.OTHER) ->
     builder.add_times()
 
 
-def _free_columns(builder: TableBuilder) -> Iterator[tuple[str, int]]:
-    """Those with no other job. A column under `id` or `ignore` still says which rows belong together."""
+def _free_columns(builder: TableBuilder) -> Iterator[_Free]:
     spec = builder.spec
     kept = {builder.positions[name]: name for name in (*spec.ignore, spec.id) if name in builder.positions}
     taken = {position for name, position in builder.positions.items() if kept.get(position) != name}
     for position, name in enumerate(builder.grid.header.names):
         if position not in taken and builder.name_counts[name] == 1 and not identifiers.is_unnamed(name):
-            yield kept.get(position, name), position
+            first = some_values(builder.grid.values(position), slice(_FIRST_ROWS))
+            yield _Free(kept.get(position, name), position, words_of(name), first)
 
 
-def _best(builder: TableBuilder, found: Sequence[tuple[tuple[int, ...], str, int]]) -> str | None:
+def _best(builder: TableBuilder, found: Sequence[_Ranked]) -> str | None:
     if not found:
         return None
-    _, name, position = min(found, key=lambda candidate: (candidate[0], name_order(candidate[1])))
-    builder.positions[name] = position
-    return name
+    _, column = min(found, key=lambda candidate: (candidate[0], name_order(candidate[1].name)))
+    builder.positions[column.name] = column.position
+    return column.name
 
 
-def _find_group(builder: TableBuilder, loosest: Source) -> str | None:
-    found = []
-    for name, position in _free_columns(builder):
-        words = words_of(name)
-        source = identifiers.source_named(words)
-        if name == builder.spec.id and source in (None, Source.PLACE):
+def _find_group(builder: TableBuilder, free: list[_Free], loosest: Source) -> str | None:
+    """By its name, or else by its values."""
+    found, others = [], []
+    for column in free:
+        words, source = column.words, identifiers.source_named(column.words)
+        if column.name == builder.spec.id and source in (None, Source.PLACE):
             words, source = ["id"], Source.OTHER
-        if source is None and loosest is Source.PLACE and _starts_with_codes(builder, position):
-            source = Source.PLACE
         if source is None or source > loosest:
+            others.append(column)
+        elif (cells := _repeating(builder, column)) and (
+            count := identifiers.count_sources(words, source, cells)
+        ):
+            found.append(((source, count), column))
+    has_other_features = len(free) > 1 or builder.spec.features or builder.spec.signals
+    return _best(builder, found or (_ids_by_values(builder, others) if has_other_features else []))
+
+
+def _ids_by_values(builder: TableBuilder, free: list[_Free]) -> list[_Ranked]:
+    """Columns of many values that give the label away, or else the only one of many codes."""
+    labels = None if builder.spec.window else builder.roles.get("labels")
+    telling: list[_Ranked] = []
+    coded: list[_Ranked] = []
+    for column in free:
+        if not identifiers.may_be_ids(column.first) or identifiers.names_kinds(column.words):
             continue
+        may_tell = labels is not None and _may_give_labels_away(builder, column, labels)
+        cells = _repeating(builder, column) if may_tell or identifiers.are_codes(column.first) else None
+        if cells and (count := len(set(cells.values) - spelling.GAP_WORDS)) >= identifiers.MANY_IDS:
+            if may_tell and identifiers.gives_labels_away(cells, builder.roles["labels"]):
+                is_text = all(spelling.read_amount(text_of(value)) is None for value in column.first)
+                if is_text or builder.spec.features or not _rows_are_copies(builder, cells, free):
+                    telling.append(((not is_text, count), column))
+            elif 2 * count <= cells.count_filled() and identifiers.are_codes(cells.values):
+                coded.append(((count,), column))
+    return telling or (coded if len(coded) == 1 else [])  # several columns of codes are categories
+
+
+def _may_give_labels_away(builder: TableBuilder, column: _Free, labels: NDArray[np.int32]) -> bool:
+    """A few rows are enough to rule out most columns. A date is the time instead."""
+    pairs = {
+        pair
+        for pair in zip(column.first, labels[:_FIRST_ROWS].tolist(), strict=False)
+        if pair[0] not in spelling.GAP_WORDS
+    }
+    if len(dict(pairs)) < len(pairs) or labels.min() == labels.max() or _starts_like_dates(column):
+        return False
+    values = builder.grid.values(column.position)
+    with suppress(CellError):
+        if isinstance(cells := cells_of(values), Numbers) and cells.gaps is None:
+            rows = np.arange(0, len(labels), 1 + len(labels) // _SAMPLED_ROWS)
+            rows = rows[cells.array[rows] == cells.array[rows]]
+            codes = np.unique(cells.array[rows], return_inverse=True)[1]
+            return identifiers.has_one_label_each(codes, labels[rows])
+    return True
+
+
+def _rows_are_copies(builder: TableBuilder, cells: Coded, free: list[_Free]) -> bool:
+    """Copies make any feature's values repeat with their labels. They may differ in a row number."""
+    _, firsts, codes = np.unique(cells.codes, return_index=True, return_inverse=True)
+    for column in free:
         with suppress(CellError):
-            cells = as_coded(cells_of(builder.grid.column(position)))
-            count, filled = identifiers.count_sources(words, cells), cells.count_filled()
-            if 0 < count < filled and 2 * filled > builder.grid.rows and not _is_label(builder, cells):
-                found.append(((source, count), name, position))
-    if sum(not identifiers.is_source(name) for _, name, _ in found) > 1:  # several such are categories
-        found = [one for one in found if identifiers.is_source(one[1]) or one[1] == builder.spec.id]
-    return _best(builder, found)
+            other = as_coded(cells_of(builder.grid.values(column.position)))
+            is_row_name = len(other.values) > len(codes) and identifiers.may_be_ids(column.first)
+            differing = np.count_nonzero(other.codes != other.codes[firsts[codes]])
+            if 2 * differing > len(codes) - len(firsts) and not is_row_name:
+                return False
+    return True
 
 
-def _starts_with_codes(builder: TableBuilder, position: int) -> bool:
-    return identifiers.are_codes(some_values(builder.grid.values(position), slice(_FIRST_ROWS)))
+def _repeating(builder: TableBuilder, column: _Free) -> Coded | None:
+    """The column's cells, if most rows have a value, and some share one."""
+    try:
+        cells = as_coded(cells_of(builder.grid.column(column.position)))
+    except CellError:
+        return None
+    filled = cells.count_filled()
+    repeats = len(set(cells.values)) - 1 < filled and 2 * filled > builder.grid.rows
+    return cells if repeats and not _is_label(builder, cells) else None
 
 
 def _is_label(builder: TableBuilder, cells: Coded) -> bool:
@@ -94,30 +167,34 @@ def is_clock(words: list[str]) -> bool:
     return bool(_CLOCK_WORDS.intersection(words[:1]))
 
 
-def _find_time(builder: TableBuilder) -> str | None:
+def _find_time(builder: TableBuilder, free: list[_Free]) -> str | None:
     """Days come before times of day, and then the column with the fewest gaps and the most values."""
-    found = []
-    for name, position in _free_columns(builder):
-        words, column = words_of(name), builder.grid.values(position)
-        first = some_values(column, slice(_FIRST_ROWS))
-        is_sure = (builder.spec.window and is_clock(words)) or timeline.are_dates(first)
-        if _BIRTH_WORDS.intersection(words) or not (is_sure or _starts_like_dates(words, first)):
+    found, faults = [], []
+    for column in free:
+        name, position, words, first = column
+        is_named = builder.spec.window and is_clock(words)
+        if _BIRTH_WORDS.intersection(words) or not (is_named or _starts_like_dates(column)):
             continue
-        with suppress(CellError):
-            times = timeline.read_times(cells_of(column, builder.notation), builder.notation)
-            filled = times[~gaps] if (gaps := np.isnan(times)).any() else times
-            is_filled = len(filled) >= _FILLED_SHARE * len(times) and filled.min() < filled.max()
-            if is_filled and (is_sure or timeline.are_numbered_dates(words, filled)):
-                distinct = 0 if builder.spec.window else len(np.unique(filled))
-                found.append(((not timeline.has_days(first), -len(filled), -distinct), name, position))
+        is_sure = is_named or timeline.are_dates(first)
+        try:
+            cells = cells_of(builder.grid.values(position), builder.notation)
+            times = timeline.read_times(cells, builder.notation)
+        except CellError as fault:
+            faults += [f'"{name}" is not the `time`: {builder.grid.place(fault.row)}: {fault.problem}']
+            continue
+        filled = times[~gaps] if (gaps := np.isnan(times)).any() else times
+        is_filled = len(filled) >= _FILLED_SHARE * len(times) and filled.min() < filled.max()
+        if is_filled and (is_sure or timeline.are_numbered_dates(words, filled)):
+            distinct = 0 if builder.spec.window else np.count_nonzero(np.diff(np.sort(filled)))
+            found.append(((not timeline.has_days(first), -len(filled), -int(distinct)), column))
+    if faults and not found:
+        builder.notify(f"{faults[0]}; correct it, or list it under `missing`")
     return _best(builder, found)
 
 
-def _starts_like_dates(words: list[str], first: list[Value]) -> bool:
-    value = next((value for value in first if value not in spelling.GAP_WORDS), "")
+def _starts_like_dates(column: _Free) -> bool:
+    value = next((value for value in column.first if value not in spelling.GAP_WORDS), "")
     number = spelling.read_amount(value) if isinstance(value, str) and value[:1].isdigit() else value
-    return (
-        isinstance(number, int | float)
-        and 1e4 <= number < 1e20
-        and timeline.are_numbered_dates(words, np.array([float(number)]))
-    )
+    if not isinstance(number, int | float):
+        return timeline.are_dates(column.first)
+    return 1e4 <= number < 1e20 and timeline.are_numbered_dates(column.words, np.array([float(number)]))

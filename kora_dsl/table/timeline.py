@@ -44,12 +44,13 @@ _DAY = rf"""
       | (?:19|20)\d\d(?:-(?:0\d|1[0-2]) | [-\ ]?(?:Q[1-4]|W[0-5]\d)) | {_MONTH}[-\ ](?:19|20)\d\d
       | \d{{4}}年\d\d?月\d\d?日 | (?:19|20)\d{{6}}(?=T) )
 """
+_LAST_DAY = r"(?:/\d{4}-\d\d-\d\d)"  # of a stretch, such as a week
 _CLOCK = r"""
     (?P<hour>\d\d?) (?: (?::|(?=\d)) (?P<minute>\d\d) (?: :? (?P<second>\d\d(?:[.,]\d+)?) )? )?
     (?:\ ?(?P<half>[ap])m)? \ ?(?: [a-z]{1,4} | (?P<zone>[-+]\d\d) (?::?(?P<zone_minute>\d\d))? )?
 """
 _MOMENT = re.compile(
-    rf"(?:{_DAY}(?:T|,?\ (?=\d\d?:)|$) | (?=\d\d?:\d\d:|\d\d:\d\d|\d\d?:.*[ap]m$)) (?:{_CLOCK})?",
+    rf"(?:{_DAY}(?:T|,?\ (?=\d\d?:)|{_LAST_DAY}?$) | (?=\d\d?:\d\d:|\d\d:\d\d|\d\d?:.*[ap]m$)) (?:{_CLOCK})?",
     re.VERBOSE | re.IGNORECASE,
 )
 
@@ -75,6 +76,8 @@ def are_numbered_dates(words: Sequence[str], column: Column) -> bool:
     """Are they all like 20240131? Or, under a name with these words, Unix times or a spreadsheet's days?"""
     if _are_calendar_days(column[:100]) and _are_calendar_days(column):
         return True
+    if _within(column[:100], _UNIX_TIMES[1]) and not (column % 1000 > 0).any():  # as pandas writes JSON
+        return _within(column, _UNIX_TIMES[1])
     spans = [(19000101, 21001231), *_UNIX_TIMES] if _TIME_WORDS.intersection(words) else []
     spans += (
         [_SERIAL_DAYS]

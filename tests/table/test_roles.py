@@ -2,10 +2,13 @@
 
 import datetime
 
+import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 
 from kora_dsl.table.reading import describe_columns, read_training
-from tests.table.helpers import model, predict, refusal, spec, train
+from tests.table.helpers import csv_text, model, predict, refusal, spec, train, write
 
 ROWS = 48
 BASE = {"x": [row * 7 % 11 / 2 for row in range(ROWS)], "state": ["a", "b", "b"] * (ROWS // 3)}
@@ -47,6 +50,78 @@ def test_an_id_whose_values_repeat_is_the_group(name, values, statements):
 def test_kinds_and_measurements_stay_features(name, values):
     typed, _ = with_column(name, values)
     assert (typed.group, name in typed.feature_named) == (None, True)
+
+
+def pumps(names, labels=None):
+    """Ten shuffled rows for each of 60 pumps. Unless given, a pump's rows all have one random label."""
+    random = np.random.default_rng(0)
+    pump = random.permutation(600) % 60
+    labels = random.integers(0, 2, 60)[pump] if labels is None else labels(pump)
+    return {"x": random.normal(size=600), "pump": [names(n) for n in pump.tolist()], "state": labels}
+
+
+@pytest.mark.parametrize(
+    ("names", "labels"),
+    [
+        ("P{:03}".format, None),
+        ("P{:03}".format, lambda pump: np.arange(600) % 2),
+        ("WT-7/{}".format, lambda pump: np.arange(600) % 2),
+        (lambda n: f"{'ABCDEF'[n % 6]}. {'KLMNOPQRST'[n // 6]}ay", None),
+        (lambda n: 1001 + 7 * n, None),
+    ],
+)
+def test_an_id_under_any_name_is_the_group(names, labels, tmp_path):
+    columns = pumps(names, labels)
+    for source in (columns, write(tmp_path, csv_text(columns))):
+        typed, table = train(source)
+        assert (typed.group, list(typed.feature_named), len(set(table.groups))) == ("pump", ["x"], 60)
+    assert "pump" in train(columns, "independent rows")[0].feature_named
+
+
+@pytest.mark.parametrize(
+    ("names", "labels"),
+    [
+        (int, lambda pump: (pump > 20) & (pump < 45)),
+        (int, lambda pump: np.arange(600) % 2),
+        ("${}".format, lambda pump: pump > 20),
+        (lambda n: f"{'ABCDEF'[n % 6]}. {'KLMNOPQRST'[n // 6]}ay", lambda pump: np.arange(600) % 2),
+    ],
+)
+def test_many_values_alone_make_no_id(names, labels):
+    typed, _ = train(pumps(names, labels))
+    assert (typed.group, list(typed.feature_named)) == (None, ["pump", "x"])
+
+
+def test_copied_rows_make_no_id_of_a_feature():
+    random = np.random.default_rng(0)
+    once = {"pay": random.permutation(9_000)[:99], "x": random.random(99), "state": random.integers(0, 2, 99)}
+    typed, _ = train({name: np.tile(values, 3) for name, values in once.items()} | {"row": np.arange(297)})
+    assert (typed.group, list(typed.feature_named)) == (None, ["pay", "x"])
+
+
+@pytest.mark.parametrize("length", ["M", "Q", "W", "D", "h", "min"])
+def test_a_pandas_period_is_the_time(length, tmp_path):
+    frame = pd.DataFrame(BASE | {"when": pd.period_range("2020-01", periods=ROWS, freq=length)[::-1]})
+    frame.to_parquet(tmp_path / "t.parquet")
+    frame.to_feather(tmp_path / "t.feather")
+    table = pa.table(frame)
+    stored = {"ARROW:extension:name": "pandas.period", "ARROW:extension:metadata": f'{{"freq": "{length}"}}'}
+    unregistered = table.set_column(2, pa.field("when", pa.int64(), metadata=stored), [frame.when.array.asi8])
+    for source in (frame, table, unregistered, tmp_path / "t.parquet", tmp_path / "t.feather"):
+        typed, rows = train(source)
+        assert (typed.time, list(typed.feature_named)) == ("when", ["x"])
+        assert (np.diff(rows.times) < 0).all()
+
+
+def test_milliseconds_since_1970_are_the_time_under_any_name():
+    assert with_column("d", [1_577_836_800_000, 1_577_923_200_000])[0].time == "d"
+    assert with_column("d", [1_577_836_800_000, 1_577_923_200_017])[0].time is None
+
+
+def test_a_word_among_dates_is_named():
+    notices = []
+    train(BASE | {"date": [*["2024-01-01", "2024-01-02"] * 23, "unknown", "2024-01-03"]}, notices=notices)
+    assert notices[0].startswith('"date" is not the `time`: row 47: "unknown" is not a date')
 
 
 def test_a_declared_feature_or_a_unique_id_is_no_group():

@@ -1,4 +1,4 @@
-"""pandas, polars and Arrow tables, and dicts of columns. None of those libraries is imported here."""
+"""pandas, polars and Arrow tables, and dicts of columns. It imports no library that the caller has not."""
 
 from __future__ import annotations
 
@@ -46,7 +46,13 @@ def frame_grid(source: Any, *, with_index: bool = True) -> Grid:
     elif hasattr(source, "to_series"):
         names, column = source.columns, source.to_series
     else:
-        names, column = source.column_names, source.column
+        from kora_dsl.table.arrow import with_periods_as_dates
+
+        names = source.column_names
+
+        def column(position: int) -> Any:
+            return with_periods_as_dates(source.field(position), source.column(position))
+
     return Grid(Header([str(name).strip() for name in names], "the data"), rows, column)
 
 

@@ -7,13 +7,16 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
 from kora_dsl.diagnostics import FilePath, KoraError
+from kora_dsl.table.arrow import with_periods_as_dates
 from kora_dsl.table.sources.files import read_bytes
+from kora_dsl.table.sources.frames import frame_grid
 from kora_dsl.table.sources.grid import Grid, Request
 from kora_dsl.table.sources.header import Header
 
@@ -25,20 +28,19 @@ def parquet_grid(path: FilePath, request: Request) -> Grid:
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(read_bytes(path)))
         names, rows = file.schema_arrow.names, file.metadata.num_rows
         stored = (file.metadata.metadata or {}).get(b"ARROW:schema")
-        types = (
-            pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored))) if stored else file.schema_arrow
-        ).types
+        schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored))) if stored else file.schema_arrow
 
     @lru_cache(maxsize=1)
-    def column(position: int) -> pa.ChunkedArray:
+    def column(position: int) -> Any:
         with _explaining(name, "Parquet"):
             values = file.read([names[position]], use_threads=False).column(names[position])
             values.validate(full=True)
             if len(values) != rows:
                 raise pa.ArrowInvalid(f"a column has {len(values):,} of its {rows:,} rows")
-            if pa.types.is_dictionary(types[position]) and not pa.types.is_dictionary(values.type):
-                return _categorical(values, types[position].ordered)
-            return values
+            field = schema.field(position)
+            if pa.types.is_dictionary(field.type) and not pa.types.is_dictionary(values.type):
+                return _categorical(values, field.type.ordered)
+            return with_periods_as_dates(field, values)
 
     return Grid(Header([text.strip() for text in names], name), rows, column)
 
@@ -48,7 +50,8 @@ def feather_grid(path: FilePath, request: Request) -> Grid:
     with _explaining(name, "Feather"):
         table = pa.ipc.open_file(pa.BufferReader(read_bytes(path)[:])).read_all()
         table.validate(full=True)
-        return Grid(Header([text.strip() for text in table.column_names], name), len(table), table.column)
+        grid = frame_grid(table)
+    return grid._replace(header=Header(grid.header.names, name))
 
 
 def _categorical(values: pa.ChunkedArray, ordered: bool) -> pa.ChunkedArray:
