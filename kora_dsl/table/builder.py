@@ -47,6 +47,7 @@ class TableBuilder:
         self.extra: dict[str, NDArray[np.object_]] = {}
         self.columns: dict[str, Column] = {}
         self._unlisted: dict[str, NDArray[np.object_]] = {}
+        self._coded: dict[int, Coded] = {}
         self._faults: list[tuple[int, Diagnostic]] = []
         self._repeats = stray_rows.RepeatedHeader()
 
@@ -57,9 +58,18 @@ class TableBuilder:
         name = self.grid.header.names[position]
         if name and self.name_counts[name] > 1:
             raise self.grid.header.duplicate_error(name)
-        cells = cells_of((self.grid.values if numbers else self.grid.column)(position), numbers)
+        column = self._coded.pop(position, None) or (self.grid.values if numbers else self.grid.column)(
+            position
+        )
+        cells = cells_of(column, numbers)
         self._repeats.see(name, cells)
         return cells
+
+    def coded_at(self, position: int) -> Coded:
+        """For a look at a column that may yet be read. Text is coded only once."""
+        if isinstance(cells := cells_of(self.grid.column(position)), Coded):
+            self._coded[position] = cells
+        return as_coded(cells)
 
     def has(self, column: str) -> bool:
         """Is it there, and just once?"""

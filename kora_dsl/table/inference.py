@@ -14,7 +14,7 @@ from kora_dsl.table import spelling, units
 from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, Value, as_coded, shown
 from kora_dsl.table.convert import cells_of
 from kora_dsl.table.numeric import Notation, StrayWord, parse_values, read_numbers, to_float32
-from kora_dsl.table.table import Column
+from kora_dsl.table.table import BLOCK_ROWS, Column
 
 _FEW = 10
 _MANY_WORDS = 20
@@ -124,10 +124,8 @@ def _has_six_digits(column: Column) -> bool:
     if largest >= 1e6:
         return False
     scale = 10.0 ** (5 - int(np.log10(largest)))
-    rounded = column * scale
-    np.rint(rounded, out=rounded)
-    rounded /= scale
-    return not ((rounded != column) & (column == column)).any()
+    blocks = (column[start : start + BLOCK_ROWS] for start in range(0, len(column), BLOCK_ROWS))
+    return not any(((np.rint(block * scale) / scale != block) & (block == block)).any() for block in blocks)
 
 
 def feature_of_dtype(name: str, column: Any) -> tuple[Feature, Any]:

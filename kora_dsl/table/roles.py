@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +18,7 @@ from kora_dsl.table.cells import CellError, Coded, Numbers, Value, as_coded, tex
 from kora_dsl.table.convert import cells_of, some_values
 from kora_dsl.table.identifiers import Source, name_order, words_of
 
-_FIRST_ROWS, _SAMPLED_ROWS = 50, 2_000
+_FIRST_ROWS = 50
 _FILLED_SHARE = 0.9  # a date that many rows lack, such as that of a death, tells the class
 _BIRTH_WORDS = {"birth", "birthday", "birthdate", "born", "dob"}
 _CLOCK_WORDS = {"t", "time", "timestamp", "ts", "millis", "micros", "seconds", "elapsed", "uptime", "epoch"}
@@ -95,7 +96,11 @@ def _ids_by_values(builder: TableBuilder, free: list[_Free]) -> list[_Ranked]:
     telling: list[_Ranked] = []
     coded: list[_Ranked] = []
     for column in free:
-        if not identifiers.may_be_ids(column.first) or identifiers.names_kinds(column.words):
+        if (
+            not column.first
+            or not identifiers.may_be_ids(column.first)
+            or identifiers.names_kinds(column.words)
+        ):
             continue
         may_tell = labels is not None and _may_give_labels_away(builder, column, labels)
         cells = _repeating(builder, column) if may_tell or identifiers.are_codes(column.first) else None
@@ -118,13 +123,19 @@ def _may_give_labels_away(builder: TableBuilder, column: _Free, labels: NDArray[
     }
     if len(dict(pairs)) < len(pairs) or labels.min() == labels.max() or _starts_like_dates(column):
         return False
-    values = builder.grid.values(column.position)
+    if isinstance(column.first[0], str) and column.first[0]:
+        return True
     with suppress(CellError):
-        if isinstance(cells := cells_of(values), Numbers) and cells.gaps is None:
-            rows = np.arange(0, len(labels), 1 + len(labels) // _SAMPLED_ROWS)
-            rows = rows[cells.array[rows] == cells.array[rows]]
-            codes = np.unique(cells.array[rows], return_inverse=True)[1]
-            return identifiers.has_one_label_each(codes, labels[rows])
+        if (
+            isinstance(cells := cells_of(builder.grid.values(column.position)), Numbers)
+            and cells.gaps is None
+        ):
+            # If one row in ten repeats a value, 20 sqrt(n) random rows hold some 40 such pairs.
+            size = min(len(labels), 20 * math.isqrt(len(labels)))
+            rows = np.random.default_rng(0).choice(len(labels), size, replace=False)
+            rows = rows[~np.isnan(cells.array[rows])]
+            values, codes = np.unique(cells.array[rows], return_inverse=True)
+            return len(values) < len(rows) and identifiers.has_one_label_each(codes, labels[rows])
     return True
 
 
@@ -144,7 +155,7 @@ def _rows_are_copies(builder: TableBuilder, cells: Coded, free: list[_Free]) -> 
 def _repeating(builder: TableBuilder, column: _Free) -> Coded | None:
     """The column's cells, if most rows have a value, and some share one."""
     try:
-        cells = as_coded(cells_of(builder.grid.column(column.position)))
+        cells = builder.coded_at(column.position)
     except CellError:
         return None
     filled = cells.count_filled()

@@ -25,7 +25,8 @@ from kora_dsl.table.sources.files import Content, read_text, read_utf8
 from kora_dsl.table.sources.grid import Grid, Request, role_columns
 from kora_dsl.table.sources.layout import QUOTE_HINT, Layout, Record, find_layout, quote_error, records
 
-_BLOCK_BYTES = 1 << 22  # Arrow splits a block at a time, and no row may be longer than one
+# Arrow splits a block at a time. One that fits the cache is quickest, but no row may be longer than one.
+_BLOCK_BYTES, _BLOCK_BYTES_FOR_A_COLUMN = 1 << 20, 1 << 12
 _LONGEST_BLOCK = 2**31 - 1
 _TRIAL_ROWS = 50
 _NUMBERS, _REPEATED_TEXT = pa.float64(), pa.dictionary(pa.int32(), pa.string())
@@ -38,7 +39,7 @@ class _Body(NamedTuple):
     content: pa.Buffer
     separator: str
     may_span_lines: bool
-    block_bytes: int = _BLOCK_BYTES
+    least_block: int = _BLOCK_BYTES
 
 
 def delimited_grid(path: FilePath, request: Request) -> Grid:
@@ -164,11 +165,12 @@ def _split(
     """None if a row has too few or too many cells or is longer than a block, or a cell is of another type."""
     names = list(map(str, range(width)))
     gaps = spelling.GAP_WORDS | notation.gap_texts
-    use_threads = jobs != 1 and body.content.size > body.block_bytes
+    block = min(max(body.least_block, width * _BLOCK_BYTES_FOR_A_COLUMN), _LONGEST_BLOCK)
+    use_threads = jobs != 1 and body.content.size > 4 * block
     try:
         return pyarrow.csv.read_csv(
             pa.BufferReader(body.content if body.content.size else b"\n"),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=body.block_bytes, use_threads=use_threads),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=block, use_threads=use_threads),
             pyarrow.csv.ParseOptions(
                 delimiter=body.separator,
                 newlines_in_values=body.may_span_lines,
