@@ -195,7 +195,7 @@ def _role_lines(found: Draft) -> Iterator[str]:
     for column, why in found.left_out.items():
         why = f"looks like {why}" if why in (*is_naming, identifiers.DATE) else why
         if column == naming:
-            yield _commented(f"id {quote(column)}", f"{why}; it names the rows in all output")
+            yield _commented(f"id {quote(column)}", f"{why}; it names the rows in predictions")
         else:
             yield _commented(f"ignore {quote(column)}", why)
 

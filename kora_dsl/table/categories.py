@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -14,8 +13,9 @@ from kora_dsl import limits
 from kora_dsl.diagnostics import KoraError, span_of, suggest
 from kora_dsl.ir import Feature, Kind
 from kora_dsl.table import spelling
-from kora_dsl.table.cells import CellError, Cells, Coded, Value, as_coded, shown, text_of
+from kora_dsl.table.cells import CellError, Cells, Coded, as_coded, shown, text_of
 from kora_dsl.table.numeric import Notation
+from kora_dsl.table.spelling import composed
 from kora_dsl.table.table import Column
 
 # A nominal with more values than this lists only its most frequent ones, and any other that is frequent.
@@ -25,7 +25,6 @@ FREQUENT_ROWS = 20
 FREQUENT_SHARE = 1e-4
 
 _NO_CLASS = -2
-_WHOLE = re.compile(r"-?[0-9]+")
 
 
 class Categories(NamedTuple):
@@ -45,28 +44,11 @@ def texts_of(cells: Coded, notation: Notation, listed: Sequence[str] = ()) -> li
     texts = [value if isinstance(value, str) else text_of(value) for value in values]
     if not listed or (known := {"", *listed}).issuperset(texts):
         return texts
-    spellings: dict[Value, str] = {f"{text}.0": text for text in listed if _WHOLE.fullmatch(text)}
-    spellings |= _by_meaning(listed)
+    spellings = spelling.categories_by_meaning(listed)
     return [
-        text if text in known else spellings.get(_composed(value) if isinstance(value, str) else value, text)
+        text if text in known else spellings.get(composed(value) if isinstance(value, str) else value, text)
         for value, text in zip(values, texts, strict=True)
     ]
-
-
-def _composed(text: str) -> str:
-    """Unicode spells é as one character or as two, and no reader can tell them apart."""
-    return unicodedata.normalize("NFC", text)
-
-
-def _by_meaning(listed: Iterable[str]) -> dict[Value, str]:
-    """Each listed text by what a cell may hold for it, unless that would stand for two."""
-    found: dict[Value, list[str]] = {}
-    for text in listed:
-        meaning: Value | None = {"true": True, "false": False}.get(text.lower())
-        if meaning is None:
-            meaning = int(text) if text.isdecimal() and len(text) < 40 else spelling.read_number(text, ".")
-        found.setdefault(_composed(text.strip()) if meaning is None else meaning, []).append(text)
-    return {meaning: texts[0] for meaning, texts in found.items() if len(texts) == 1}
 
 
 def _merged(texts: list[str]) -> list[str]:
@@ -74,7 +56,7 @@ def _merged(texts: list[str]) -> list[str]:
     if "".join(texts).isascii():
         return texts
     present = set(texts)
-    return [_composed(text) if _composed(text) in present else text for text in texts]
+    return [composed(text) if composed(text) in present else text for text in texts]
 
 
 def lookalikes(texts: Iterable[str]) -> tuple[str, str] | None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 GAP_WORDS = frozenset(
@@ -89,6 +90,30 @@ def mark_shown(text: str) -> str | None:
     if (with_point is None) == (with_comma is None):
         return None
     return "," if with_point is None else "."
+
+
+def categories_by_meaning(listed: Sequence[str]) -> dict[str | float, str]:
+    """The category for what a cell may hold in place of its text: a number, a Boolean, or composed text.
+
+    Of several that spell one number, that is the plainest, such as 1 beside 1.0. Programs also save 1 as the
+    text 1.0, in a column that has a gap.
+    """
+    alike: dict[str | float, list[str]] = {}
+    for text in listed:
+        number: float | None = {"true": 1, "false": 0}.get(text.lower())
+        if number is None:
+            number = int(text) if text.isdecimal() and len(text) < 40 else read_number(text, ".")
+        alike.setdefault(composed(text.strip()) if number is None else number, []).append(text)
+    found: dict[str | float, str] = {f"{text}.0": text for text in listed if re.fullmatch("-?[0-9]+", text)}
+    for meaning, texts in alike.items():
+        if (text := texts[0] if len(texts) == 1 else repr(meaning).removesuffix(".0")) in texts:
+            found[meaning] = text
+    return found
+
+
+def composed(text: str) -> str:
+    """Unicode spells é as one character or as two, and no reader can tell them apart."""
+    return unicodedata.normalize("NFC", text)
 
 
 def common_mark(texts: Iterable[str], otherwise: str | None = None) -> str | None:
