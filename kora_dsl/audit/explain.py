@@ -88,7 +88,8 @@ def explain(model: Classifier, table: Table, row_index: int) -> Explanation:
     if codes := reason_codes(model):
         words, costs = top_reasons(model, earlier, outcome, len(values))
         for text, cost in zip(filter(None, words[-1]), costs[-1].tolist(), strict=False):
-            reasons[text] = cost, [c.feature for c in codes if c.words == text and cost_of(c, model, row)[0]]
+            costly = (code for code in codes if code.words == text and cost_of(code, model, row)[0])
+            reasons[text] = cost, [name for code in costly for name in code.features]
     return Explanation(
         number=int(row_numbers(table)[row_index]),
         name=next((names[0] for names in case_names(model, row).values()), None),
