@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from kora_dsl.ir import Classifier
-from kora_dsl.ir.card import Card, choices, even_score, neutral_score, scaling_of
+from kora_dsl.ir.card import Card, choices, even_score, neutral_score, risk_of, scaling_of
 
 _MOST_LINES = 50
 _WIDEST_LISTED = 1000
@@ -37,13 +37,10 @@ def risk_table(model: Classifier, card: Card) -> list[Scores]:
     code, threshold = model.class_codes[event], model.threshold
     neutral, scaling = neutral_score(model, event), scaling_of(model)
 
-    def risk(score: int, scale: float) -> float:
-        return (1 + math.tanh(scale * (score - neutral) / 2)) / 2  # the logistic function, without overflow
-
     low, high = least, greatest
     if scale := model.scale:
         reach = math.log(1 / _NEGLIGIBLE - 1) / scale
-        low, high = max(low, math.floor(neutral - reach)), min(high, math.ceil(neutral + reach))
+        low, high = math.floor(max(low, neutral - reach)), math.ceil(min(high, neutral + reach))
     step = max(1, math.ceil((high - low) / _MOST_LINES))
     starts = {least, greatest + 1, *range(low + 1, high + 1, step)}
     starts |= {even + lead for lead in (-threshold, 0, 1, threshold + 1) if least < even + lead <= greatest}
@@ -53,7 +50,8 @@ def risk_table(model: Classifier, card: Card) -> list[Scores]:
         if scale is None or (abs(start - even) <= threshold and model.vote.fallback is not None):
             return Scores(*ends, answer, None, None)
         first, last = (round(scaling[0] - scaling[1] * score) if scaling else 0 for score in ends)
-        return Scores(*ends, answer, (risk(start, scale), risk(end, scale)), scaling and (first, last))
+        risks = risk_of(model, event, start), risk_of(model, event, end)
+        return Scores(*ends, answer, risks, scaling and (first, last))
 
     runs = [(start, end - 1) for start, end in pairwise(sorted(starts))]
     if step == 1 and model.vote.smooth == 1 and greatest - least <= _WIDEST_LISTED:

@@ -64,11 +64,11 @@ def event_of(model: Classifier) -> str | None:
         return model.vote.cutoff[0]
     if isinstance(model.method, NormalMethod):
         return model.classes[1]
-    if len(scored := _scored_classes(model)) == 1:
+    if goals := dict(model.vote.recall or model.vote.cost):
+        return max(goals, key=goals.__getitem__)
+    answers = dict(model.trained.answers if model.trained and model.method else ())
+    if not answers and len(scored := _scored_classes(model)) == 1:  # which a miner names is an accident
         return scored.pop()
-    for label, _ in (*model.vote.recall, *model.vote.cost):
-        return label
-    answers = dict(model.trained.answers if model.trained else ())
     return min(reversed(model.classes), key=lambda label: answers.get(label, 0))
 
 
@@ -82,6 +82,13 @@ def neutral_score(model: Classifier, event: str) -> float:
     """The score whose risk is a half: log odds of the event = scale * (score - neutral score)."""
     code = model.class_codes[event]
     return even_score(model, event) + model.shifts[code] - model.shifts[1 - code]
+
+
+def risk_of(model: Classifier, event: str, score: float) -> float:
+    """The event's probability at a score, for a model with a scale."""
+    assert model.scale is not None
+    log_odds = model.scale * (score - neutral_score(model, event))
+    return (1 + math.tanh(log_odds / 2)) / 2  # the logistic function, without overflow
 
 
 def scaling_of(model: Classifier) -> tuple[float, float] | None:

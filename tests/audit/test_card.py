@@ -4,14 +4,17 @@ import csv
 import io
 import math
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+import kora_dsl
 from kora_dsl import vote
 from kora_dsl.audit.report import render_report
 from kora_dsl.cli.card import card_text
 from kora_dsl.ir import Kind
+from kora_dsl.ir.card import event_of
 from kora_dsl.language.printer import format_classifier
 from kora_dsl.runner import Runner
 from tests.audit.report_pages import Page
@@ -168,3 +171,19 @@ def test_scattered_rules_become_one_features_bands():
     ]  # fmt: skip
     assert [line[0] for line in risks] == ["-4", "-1", "0", "1"]
     assert span_of(risks[0][1])[0] == pytest.approx(100 / (1 + math.exp(2)), abs=0.05)
+
+
+def test_the_event_of_a_trained_model_is_the_rare_class_whichever_its_rules_name():
+    rows = {"x": list(range(200)), "t": ["a"] * 40 + ["b"] * 160}
+    model = kora_dsl.train(kora_dsl.parse("classifier m; target t; rules weighted { budget 1 }"), rows).ir
+    for label in "ab":
+        rules = tuple(replace(rule, points=((label, 5),)) for rule in model.rules)
+        assert event_of(replace(model, rules=rules)) == "a"
+
+
+def test_the_event_is_the_class_that_costs_most_to_miss():
+    assert event_of(model_of("rule r: if f then a +1\nvote { cost a 2; cost b 9 }")) == "b"
+
+
+def test_a_scale_near_zero_gives_even_risks():
+    assert "50.0%" in card_text(model_of("rule r: if f then b +1\nvote { scale 1e-320 }"))

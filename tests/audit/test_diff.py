@@ -293,3 +293,9 @@ def test_a_rule_that_abstains_differs_from_one_that_answers_a_class_of_that_name
         model_of("always s: if f then abstain", classes=classes) for classes in ("a, b", "a, b, abstain")
     )
     assert differences(old, new)[0] == "s > s: it answers abstain instead of nothing"
+
+
+def test_a_score_that_counts_towards_the_other_class_changes_the_interface(diff):
+    old, new = (model_of(f"rule r: if f then {label} +1") for label in "ab")
+    status, _, err = diff(old, new, None, "--fail-on", "interface")
+    assert status == 1 and "count towards: was a; now b" in err

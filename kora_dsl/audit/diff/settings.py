@@ -100,6 +100,11 @@ def _vote(old: ir.Classifier, new: ir.Classifier) -> Changes:
     yield from (("vote", Change(subject, was[subject], now[subject])) for subject in now)
     lost = [name for name in _outputs(old) if name not in _outputs(new)]
     yield "interface", Change("outputs", ", ".join(lost) or None, None)
+    if (was_event := event_of(old)) and (event := event_of(new)):
+        yield (
+            "interface",
+            Change("class that the score and the reasons count towards", quote(was_event), quote(event)),
+        )
     done = {"otherwise", "fallback", "strongest", "ties", "cutoff", "scale"}
     yield from _other_fields(old.vote, new.vote, "vote", done)
 
