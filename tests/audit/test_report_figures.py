@@ -7,6 +7,9 @@ import pytest
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import kora_dsl
+from kora_dsl.audit.report.findings import findings
+from kora_dsl.runner import Runner
+from kora_dsl.table.reading import read_rows
 from tests.audit.labelled_files import noisy_steps, write_csv, write_model
 from tests.audit.report_pages import text_of
 
@@ -144,3 +147,17 @@ def test_new_rows_are_compared_with_the_training_rows(report, tmp_path, shift):
     mixed = {name: np.append(column, noisy_steps(500, 1)[name]) for name, column in noisy_steps(1000).items()}
     mixed["a"][1000:] += shift
     assert report(model, mixed).text("drift-verdict").startswith("Yes" if shift else "No")
+
+
+def test_an_edited_cut_is_not_taken_for_drift():
+    columns = {"x": np.arange(400), "t": np.repeat(["a", "b"], 200)}
+    model = str(
+        kora_dsl.train(kora_dsl.parse("classifier m; target t; rules weighted { budget 1 }"), columns)
+    )
+    edited = re.sub(r"(if x \S+) [0-9.]+", r"\1 20", model)
+    assert edited != model
+    changed = kora_dsl.parse(edited).ir
+    assert (
+        findings(changed, read_rows(changed, {"x": columns["x"][::2]}, print), Runner(1), False, None).drift
+        is None
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from functools import cache, partial
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -39,10 +39,16 @@ def report_on(
     """The report on a file, folder or frame."""
     notify, extra = runner.reporter.notice, [by] if by else []
     labelled = None if model.target else True  # with no target, this reads the groups and times
-    read = partial(read_rows, model, data, labelled=labelled, every_feature=True, jobs=runner.jobs)
-    table = read(notify, extra=extra)
-    if include_rows and model.group and table.groups is not None:
-        table = read(lambda _: None, extra=[*extra, model.group])  # for the groups' names
+    table = read_rows(
+        model,
+        data,
+        notify,
+        labelled=labelled,
+        every_feature=True,
+        jobs=runner.jobs,
+        extra=extra,
+        names=include_rows,
+    )
     if by and (table.labels is None or not model.target):
         raise KoraError(f'figures by "{by}" need the true classes, and the data has none')
     if table.labels is None:

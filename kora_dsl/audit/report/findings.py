@@ -58,7 +58,7 @@ class Findings:
     judgement: Judgement | None
     retraining: Retraining
     drift: Drift | None
-    """Unless these are the very training rows."""
+    """Unless these are the very training rows, or an edit has outdated the model's counts."""
 
 
 def findings(
@@ -88,12 +88,13 @@ def findings(
         )
     elif taken_as_normal and origin is not Origin.NEW:
         retraining = retrained(model, taken_as_normal, None, runner, None)
-    may_differ = origin is not Origin.TRAINING and model.trained and model.trained.rows
+    edited = is_edited(model)
+    may_differ = origin is not Origin.TRAINING and model.trained and model.trained.rows and not edited
     width = len(model.classes) + 1
     return Findings(
         rows=int(counts.sum()),
         origin=origin,
-        edited=is_edited(model),
+        edited=edited,
         weighted=table.weights is not None and tally is None,
         answers=np.bincount(outcome.decisions % width, counts, width).astype(np.int64).tolist(),
         evidence=evidence,
