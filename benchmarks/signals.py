@@ -5,7 +5,10 @@ The folder holds NAME.parquet for each set below, with a row for each sample and
 """
 
 import argparse
+import resource
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +22,7 @@ from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
 import kora_dsl
-from benchmarks.common import print_table, time_and_memory
+from benchmarks.common import print_table
 from kora_dsl.audit.verify.machines import AVR, CORTEX_M, HOST
 from kora_dsl.audit.verify.stream import verify_streams
 from kora_dsl.audit.verify.verification import Code
@@ -149,7 +152,7 @@ def device_rows(data):
 
 
 def training_on(samples):
-    """Noise through four different filters, in recordings of 100,000 samples."""
+    """Noise through four different filters, in recordings of 100,000 samples: seconds and peak megabytes."""
     random = np.random.default_rng(0)
     recording = (np.arange(samples, dtype=np.int32) // 100_000).astype(np.int16)
     sound = random.integers(-4000, 4000, samples, np.int16)
@@ -157,12 +160,16 @@ def training_on(samples):
     data = {"sound": sound, "recording": recording, "class": recording % 4}
     spec = Recordings("sound: integer -8000..8000", 256, 256, None).spec()
     kora_dsl.train(spec, {name: column[:800_000] for name, column in data.items()}, jobs=1)
-    return lambda: kora_dsl.train(spec, data, jobs=1)
+    start = time.process_time()
+    with threadpool_limits(1):
+        kora_dsl.train(spec, data, jobs=1)
+    return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def scaling_rows(most):
     for samples in (most // 100, most // 10, most):
-        seconds, megabytes = time_and_memory(training_on, samples)
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            seconds, megabytes = process.submit(training_on, samples).result()
         yield f"{samples:,}", f"{seconds:.1f}", f"{megabytes:,.0f}"
 
 
@@ -182,9 +189,7 @@ def main(argv=None):
         sizes = "Cortex-M0+ flash", "RAM", "AVR flash", "RAM", "AVR cycles, a decision", "a sample"
         print_table("On a device", ("Set", "Form", *sizes, "Windows that differ"), device_rows(data))
     if "scaling" in arguments.only:
-        print_table(
-            "Scaling", ("Samples", "Seconds", "Added megabytes"), scaling_rows(arguments.most_samples)
-        )
+        print_table("Scaling", ("Samples", "Seconds", "Peak megabytes"), scaling_rows(arguments.most_samples))
 
 
 if __name__ == "__main__":
