@@ -69,6 +69,9 @@ def drift(model: ir.Classifier, table: Table, runner: Runner) -> Drift:
     trained = model.trained
     if trained is None or not trained.rows:
         raise KoraError("this model records no training to compare with", hint="it has no `trained` block")
+    if is_edited(model):
+        problem = "this model was edited by hand, so its recorded counts may be of other rules"
+        raise KoraError(problem, hint="`kora refit` counts them again")
     if model.window:
         table = grouped_windows(model, table, runner)
     if not table.without_weightless().rows:
@@ -116,7 +119,7 @@ def _shares(
     for feature in model.needed_features:
         if trained.answers or (feature.required and feature.name not in trained.given_required):
             yield "gap", feature.name, gaps.get(feature.name, 0), np.isnan(vote.values_of(feature, table))
-    if trained.answers and not is_edited(model):
+    if trained.answers:
         decisions = vote.decide(model, table, runner).decisions
         for label, count in trained.answers:
             yield "answer", label, count, decisions == model.class_codes[label]

@@ -13,7 +13,7 @@ from kora_dsl import ir, vote
 from kora_dsl.audit.calibration import Calibration, calibration_of
 from kora_dsl.audit.intervals import Interval, interval, share_interval
 from kora_dsl.audit.predictions import Predictions
-from kora_dsl.ir.card import even_score, event_of, neutral_score
+from kora_dsl.ir.card import even_score, event_of, risk_of
 from kora_dsl.table.observations import Floats
 
 _COVERAGE_STEPS = (0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.35, 0.2, 0.1)
@@ -100,10 +100,12 @@ class _Ranking(NamedTuple):
 
 
 def positive_code(classifier: ir.Classifier, totals: Floats) -> int | None:
-    """Of two classes, the event that the spec names, or else the rarer."""
+    """Of two classes, a model's event. For a spec, the event that it names, or else the rarer."""
     method, cutoff = classifier.method, classifier.vote.cutoff
     if len(classifier.classes) != 2:
         return None
+    if classifier.is_model and (event := event_of(classifier)):  # whatever rows it is tested on
+        return classifier.class_codes[event]
     if named := cutoff[0] if cutoff else method.event if isinstance(method, ir.ScorecardMethod) else None:
         return classifier.class_codes[named]
     return int(isinstance(method, ir.NormalMethod) or totals[1] <= totals[0])
@@ -202,9 +204,10 @@ def _ranking(predictions: Predictions, code: int, influences: Floats | None) -> 
         beats = foreign_at.sum() - foreign_at.cumsum() + foreign_at / 2
         wins[rows] = np.where(is_own[rows], beats[at], (own_at.cumsum() - own_at / 2)[at])
         pairs[rows] = np.where(is_own[rows], foreign_at.sum(), own_at.sum())
-    area = min(1.0, float(own @ wins / (own @ pairs)))
+    all_pairs = (own * pairs).sum()
+    area = min(1.0, float((own * wins).sum() / all_pairs))
     if influences is not None:
-        influences += (wins - area * pairs) / (own @ pairs)
+        influences += (wins - area * pairs) / all_pairs
     return _Ranking(area, float(np.average(precisions, weights=found)))
 
 
@@ -229,7 +232,10 @@ def _cutoffs(classifier: ir.Classifier, predictions: Predictions, code: int) -> 
             scores = scores[np.linspace(0, len(scores) - 1, _MOST_CUTOFFS // 2).round().astype(np.intp)]
         if is_card and classifier.vote.cutoff:
             scores = np.union1d(scores, [classifier.vote.cutoff[1]])
-        marks = [(score, _risk(classifier, event, score) if is_card else None) for score in scores.tolist()]
+        marks = [
+            (score, risk_of(classifier, event, score) if is_card and classifier.scale else None)
+            for score in scores.tolist()
+        ]
     values = np.where(is_settled, np.where(predictions.decisions == code, np.inf, -np.inf), values)
     own, foreign = (predictions.weights * (predictions.labels == side) for side in (code, 1 - code))
 
@@ -240,12 +246,6 @@ def _cutoffs(classifier: ir.Classifier, predictions: Predictions, code: int) -> 
         return Cutoff(score, risk, _ratio(caught, own.sum()), specificity, _ratio(caught, caught + claimed))
 
     return tuple(cutoff(*mark) for mark in marks)
-
-
-def _risk(model: ir.Classifier, event: str, score: int) -> float | None:
-    if model.scale is None:
-        return None
-    return float(1 + np.tanh(model.scale * (score - neutral_score(model, event)) / 2)) / 2
 
 
 def _trades(predictions: Predictions, own_threshold: int) -> tuple[Trade, ...]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from kora_dsl.diagnostics import Diagnostic, span_of, suggest
+from kora_dsl.ir.rules import HOLDS
 from kora_dsl.ir.settings import Requirement
 
 
@@ -39,7 +39,6 @@ FIGURES = {
     **dict.fromkeys(["flash", "ram", "stack", "mean_cycles", "most_cycles", "mismatches"], Figure("verify")),
 }
 
-_HOLDS = {"<=": operator.le, "<": operator.lt, ">": operator.gt, ">=": operator.ge}
 _DIGITS = 12  # 9 of 10 is 90%, whatever the rounding of floats says
 
 
@@ -54,7 +53,7 @@ def check(requirements: Iterable[Requirement], measured: Mapping[str, float | No
     """Judge those that were measured. The key of a class's figure is as written: `recall fault`."""
 
     def verdict(requirement: Requirement, value: float | None) -> Verdict:
-        holds, limit = _HOLDS[requirement.operator], round(requirement.limit.of(1), _DIGITS)
+        holds, limit = HOLDS[requirement.operator], round(requirement.limit.of(1), _DIGITS)
         return Verdict(requirement, value, value is not None and holds(round(value, _DIGITS), limit))
 
     return [verdict(one, measured[key_of(one)]) for one in requirements if key_of(one) in measured]

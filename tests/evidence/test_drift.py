@@ -84,3 +84,10 @@ def test_a_model_that_was_written_by_hand_has_nothing_to_compare_with():
     text = "format 2; classifier m; target y {a, b}; features { x0: number }; rule r: if x0 > 0 then a +1"
     with pytest.raises(kora_dsl.KoraError, match="records no training"):
         found(kora_dsl.parse(text).ir, plain(100, 0))
+
+
+def test_a_model_with_an_edited_cut_is_refused_rather_than_called_drifted():
+    columns = plain(500, 0)
+    text = str(train("rule high: if x1 > 1 then a", columns)).replace("x1 > 1 then", "x1 > -1 then")
+    with pytest.raises(kora_dsl.KoraError, match="edited by hand"):
+        found(kora_dsl.parse(text).ir, columns)

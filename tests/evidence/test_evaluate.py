@@ -372,3 +372,10 @@ def test_the_size_of_the_weights_changes_no_figure(tmp_path, evaluate):
         for power in (0, -700)
     )
     assert tiny["roc_auc_interval"] == pytest.approx(usual["roc_auc_interval"])
+
+
+def test_a_models_positive_class_does_not_depend_on_the_rows_that_test_it(tmp_path, evaluate):
+    model, _ = write_model(tmp_path, "", plain(600, 0))
+    new = plain(600, 1)
+    mostly_a = taken(new, (new["y"] == "a") | (np.arange(600) < 50))
+    assert evaluate(model, "--data", write_csv(tmp_path / "new.csv", mostly_a))["positive_class"] == "a"
