@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import logging
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import lru_cache
@@ -112,7 +112,10 @@ class KoraEstimator(BaseEstimator):  # type: ignore[misc]
             grid = frame_grid(X, with_index=False)
             names, arrays = list(grid.header.names), list(map(grid.column, range(len(grid.header.names))))
         else:
-            arrays = list(check_array(X, dtype=None, ensure_all_finite=False, estimator=self).T)
+            matrix = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
+            if matrix.dtype.kind == "U" and isinstance(X, Sequence):  # numpy made text of the numbers too
+                matrix = np.array(X, object)
+            arrays = list(matrix.T)
             names = list(map(str, range(len(arrays))))
         is_numbered = _are_numbered(names)
         if fitting:
@@ -135,7 +138,8 @@ class KoraEstimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         model, runner = self.model_.ir, self._runner()
         # A frame gives up its columns slowly, so the reader takes only those that the model needs.
-        is_named = hasattr(self, "feature_names_in_") and hasattr(X, "iloc") and not _are_numbered(X.columns)
+        is_pandas = hasattr(X, "iloc") and is_frame(X)
+        is_named = is_pandas and hasattr(self, "feature_names_in_") and not _are_numbered(X.columns)
         table = read_rows(model, X if is_named else self._columns(X), runner.reporter.notice)
         outcome = vote.decide(model, table, runner, keep_scores=keep_scores)
         if self._guards_gaps and len(rows := np.flatnonzero(outcome.reasons == vote.Reason.GAP)):

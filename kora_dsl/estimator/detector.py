@@ -55,9 +55,9 @@ class KoraDetector(OutlierMixin, KoraEstimator):  # type: ignore[misc]
         if not isinstance(spec.method, ir.NormalMethod) or spec.target:
             raise KoraError("KoraDetector runs `rules normal` with no target", hint="use KoraClassifier")
         if (share := self.false_alarms) is not None:
-            if not isinstance(share, float) or not 0 < share < 1:
+            if not isinstance(share, float | np.floating) or not 0 < share < 1:
                 raise KoraError(f"false_alarms cannot be {share!r}", hint="give a share, such as 0.01")
-            spec = replace(spec, method=replace(spec.method, false_alarms=float(f"{100 * share:.12g}")))
+            spec = replace(spec, method=replace(spec.method, false_alarms=float(f"{100 * share:.6g}")))
         columns = self._columns(X, fitting=True)
         if len(next(iter(columns.values()))) == 1:
             raise KoraError("X has one sample, which cannot show what is usual")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from datetime import date, time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -140,7 +141,8 @@ def feature_of_dtype(name: str, column: Any) -> tuple[Feature, Any]:
     if isinstance(cells, Numbers) and cells.array.dtype.kind != "M":
         return Feature(name, _KIND_OF_TYPE_CODE.get(cells.array.dtype.char, Kind.NUMBER)), column
     stored = str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
-    if isinstance(cells, Numbers) or stored.startswith(("time", "period")):
+    has_dates = stored == "object" and any(isinstance(item, date | time) for item in column[:_MANY_WORDS])
+    if isinstance(cells, Numbers) or has_dates or stored.startswith(("time", "period")):
         hint = "drop it, turn it into a number, or name it under `time` in the spec"
         raise KoraError(f'column "{name}" holds dates or times', hint=hint)
     if cells.kind is not None:

@@ -205,3 +205,31 @@ def test_the_detector_finds_rows_unlike_those_of_training():
     assert (
         fitted.score_samples(new) == -fitted.model_.scores({f"x{n}": new[:, n] for n in range(3)})[:, 1]
     ).all()
+
+
+def test_numbers_stay_numbers_in_a_list_of_rows_that_also_hold_text():
+    rows = [[number / 10, "uv"[number % 2]] for number in range(100)]
+    fitted = KoraClassifier().fit(rows, [number >= 40 for number in range(100)])
+    assert [feature.kind for feature in fitted.model_.ir.features] == [Kind.NUMBER, Kind.NOMINAL]
+    assert fitted.predict([[0.123, "u"], [8.765, "v"]]).tolist() == [False, True]
+
+
+def test_a_lazy_frame_is_read_and_a_series_is_refused():
+    X = pd.DataFrame({"x": np.arange(100.0)})
+    fitted = KoraClassifier().fit(X, X.x > 40)
+    assert fitted.score(pl.from_pandas(X).lazy(), X.x > 40) == 1
+    with pytest.raises(ValueError, match="2-dimensional"):
+        fitted.predict(X.iloc[0])
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "problem"),
+    [
+        ([1, 2, 3], pd.array(["a", None, "b"], "string"), "row 2 of y has no label"),
+        ([1, 2, 3], np.array(["a", 1, "b"], object), "y mixes texts with other values"),
+        (pd.date_range("2024", periods=3).date, [0, 1, 0], 'column "x" holds dates or times'),
+    ],
+)
+def test_faulty_labels_and_date_objects_are_named(x, y, problem):
+    with pytest.raises(KoraError, match=problem):
+        KoraClassifier().fit(pd.DataFrame({"x": x}), y)

@@ -13,8 +13,8 @@ from kora_dsl.table.sources.header import Header
 
 
 def is_frame(source: Any) -> bool:
-    is_table = hasattr(source, "columns") and any(
-        hasattr(source, own) for own in ("iloc", "to_series", "column")
+    is_table = hasattr(type(source), "columns") and any(
+        hasattr(source, own) for own in ("iloc", "to_series", "collect", "column")
     )
     return is_table or isinstance(source, Mapping)
 
