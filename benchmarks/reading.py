@@ -7,6 +7,7 @@ import argparse
 import sys
 import tempfile
 import time
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -49,23 +50,22 @@ def csv_tables(rows):
     yield "10 numbers, 8 texts, an ID, a time", mixed.assign(id=[f"r{n}" for n in range(rows)], seen=seen), {}
 
 
-def cpu_seconds(work, runs=3):
-    def once():
-        start = time.process_time()
-        work()
-        return time.process_time() - start
-
-    return min(once() for _ in range(runs))
+def seconds(work):
+    """Those of the processor, on all threads, and those of the clock."""
+    cpu, clock = time.process_time(), time.perf_counter()
+    work()
+    return time.process_time() - cpu, time.perf_counter() - clock
 
 
-def csv_rows(folder, rows):
+def csv_rows(folder, rows, runs=5):
     path, spec = folder / "table.csv", kora_dsl.parse(SPEC).ir
     for name, table, options in csv_tables(rows):
         table.to_csv(path, index=False, **options)
         told = {option: options[option] for option in ("sep", "decimal") if option in options}
-        ours = cpu_seconds(lambda: read_training(spec, path, id, jobs=1))
-        theirs = cpu_seconds(lambda told=told: pd.read_csv(path, **told))
-        yield name, f"{path.stat().st_size / 1e6:.0f}", f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}"
+        readers = partial(read_training, spec, path, id), partial(pd.read_csv, path, **told)
+        ours, theirs = np.min([[seconds(read) for read in readers] for _ in range(runs)], axis=0)
+        figures = (f"{figure:.2f}" for pair in zip(ours, theirs / ours, strict=True) for figure in pair)
+        yield name, f"{path.stat().st_size / 1e6:.0f}", *figures
 
 
 def write_parquet(folder, signals):
@@ -112,9 +112,9 @@ def sample_rows(most):
             }
             with tempfile.TemporaryDirectory() as folder:
                 written = write(Path(folder), signals)
-                seconds = cpu_seconds(sample_reader(*written), runs=1)
+                cpu, _ = seconds(sample_reader(*written))
                 _, megabytes = time_and_memory(sample_reader, *written)
-            yield source, f"{samples:,}", f"{seconds:.2f}", f"{megabytes:,.0f}"
+            yield source, f"{samples:,}", f"{cpu:.2f}", f"{megabytes:,.0f}"
 
 
 def main(argv):
@@ -124,8 +124,9 @@ def main(argv):
     arguments = parser.parse_args(argv)
     if arguments.rows:
         with tempfile.TemporaryDirectory() as folder:
-            header = ["Columns", "MB", "Kora, s", f"pandas {pd.__version__}, s", "Times as fast"]
-            print_table(f"CSV, {arguments.rows:,} rows", header, csv_rows(Path(folder), arguments.rows))
+            header = ["Columns", "MB", "CPU, s", "Against pandas", "Wall clock, s", "Against pandas"]
+            title = f"CSV, {arguments.rows:,} rows, pandas {pd.__version__}"
+            print_table(title, header, csv_rows(Path(folder), arguments.rows))
     if arguments.samples:
         print_table(
             "Three signals", ["Source", "Samples", "Seconds", "Peak MB"], sample_rows(arguments.samples)

@@ -18,7 +18,8 @@ from kora_dsl.language.parser import parse
 from kora_dsl.language.printer import format_feature, format_window
 from kora_dsl.language.words import quote, string_literal
 from kora_dsl.table import identifiers
-from kora_dsl.table.draft import DRAFT_WINDOW, Draft, are_samples, draft, folder_target, likely_gap_code
+from kora_dsl.table.draft import Draft, are_samples, draft, folder_target, likely_gap_code
+from kora_dsl.table.draft_signals import DRAFT_WINDOW
 from kora_dsl.table.sources.files import Format, file_format
 from kora_dsl.table.table import Column
 

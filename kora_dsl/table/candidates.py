@@ -47,7 +47,7 @@ class Inference:
     def consider(self, name: str, position: int, is_only: bool) -> None:
         builder = self.builder
         cells = builder.cells_at(position, builder.notation)
-        if timeline.are_dates(cells.values) if isinstance(cells, Coded) else cells.array.dtype.kind == "M":
+        if timeline.are_dates(cells.values) if isinstance(cells, Coded) else cells.are_dates:
             self.leave_out(name, identifiers.DATE)
             return
         words = identifiers.words_of(name)

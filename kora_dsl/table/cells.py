@@ -30,6 +30,10 @@ class Numbers(NamedTuple):
     """Marks the gaps where NaN cannot."""
     unit: str | None = None
 
+    @property
+    def are_dates(self) -> bool:
+        return self.array.dtype.kind == "M"
+
 
 class Coded(NamedTuple):
     """Each row as a position in `values`, so that work on text is done once for each distinct value."""

@@ -64,6 +64,6 @@ def some_values(column: Any, rows: slice) -> list[Value]:
         except CellError:
             return []
     array = column.array[rows]
-    values = map(value_of, array) if array.dtype.kind == "M" else array.tolist()
+    values = map(value_of, array) if column.are_dates else array.tolist()
     gaps = array != array if column.gaps is None else column.gaps[rows]
     return ["" if is_gap else value for value, is_gap in zip(values, gaps.tolist(), strict=True)]

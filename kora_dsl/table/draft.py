@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from kora_dsl.diagnostics import FilePath, KoraError, Notify
-from kora_dsl.ir import Classifier, Feature, Kind, NormalMethod, Window
+from kora_dsl.ir import Classifier, Feature, Kind, NormalMethod
 from kora_dsl.table import identifiers
 from kora_dsl.table.builder import TableBuilder
 from kora_dsl.table.candidates import Inference
 from kora_dsl.table.cells import CellError, Coded, as_coded
+from kora_dsl.table.draft_signals import as_signals, is_setting, likely_window
 from kora_dsl.table.identifiers import Source, words_of
 from kora_dsl.table.inference import infer_kind
-from kora_dsl.table.numeric import StrayWord, signal_range
+from kora_dsl.table.numeric import StrayWord
 from kora_dsl.table.reading import finish_training
 from kora_dsl.table.roles import add_group_and_time, is_clock
 from kora_dsl.table.sources import open_grid
@@ -26,21 +27,10 @@ from kora_dsl.table.sources.folder import SUBFOLDER, SUBJECT, recording_files
 from kora_dsl.table.sources.grid import Request
 from kora_dsl.table.table import Column, Table
 
-DRAFT_WINDOW = Window(128, 64)
-"""Marks a spec as one for recordings, until the data shows a better window."""
-
 _LABEL_NAMES = {"class", "label", "activity", "gesture", "target"}
 _MOST_GAP_WORDS = 3
 _MOST_CODES = 100
 _USUAL_GAP_CODE = re.compile(r"-?9+(\.9+)?|-9+[0-8]|-[125]0+|-[1-8]|0|255|65535|-?3276[78]|-127")
-_UNIT_IN_NAME = re.compile(r"(.+?)\s*[\[(]([^\[\]()]+)[\])]")
-_TICKS_IN_A_SECOND = {"s": 1, "sec": 1, "seconds": 1, "ms": 1e3, "millis": 1e3, "us": 1e6, "µs": 1e6}
-_TICKS_IN_A_SECOND |= {"micros": 1e6, "ns": 1e9}
-_LARGEST_SAMPLE = 2**14  # half of what 16 bits hold, to leave room for larger readings
-_16_BITS = (-32_767, 32_767)
-_WINDOW_SECONDS = 2.5
-_SHORTEST_WINDOW, _LONGEST_WINDOW = 8, 1024
-_WINDOWS_OF_A_CLASS = 20
 _SAMPLES_IN_A_RUN, _MOST_SIGNALS = 100, 24
 
 
@@ -68,7 +58,7 @@ def draft(spec: Classifier, source: FilePath, notify: Notify) -> Draft:
         inference.add_signals()
     typed, table = finish_training(builder)
     if spec.window:
-        typed = replace(typed, window=_window(builder, table))
+        typed = replace(typed, window=likely_window(builder, table))
     names = as_coded(builder.cells(typed.group)) if typed.group else Coded([""], np.zeros(0, np.int32))
     is_gap = [builder.notation.is_gap(name) for name in names.values]
     return Draft(typed, table, inference.left_out, inference.remarks, bool(names.totals()[is_gap].any()))
@@ -176,107 +166,18 @@ class _Signals(_Features):
         """Each numeric column that moves within a recording becomes a signal."""
         builder = self.builder
         builder.finish()
-        signals: list[Feature] = []
-        for feature in sorted(
-            builder.features.values(), key=lambda f: builder.grid.header.names.index(f.name)
-        ):
-            readings = builder.columns.pop(feature.name)
-            if not feature.kind.is_numeric or _is_setting(readings):
-                self._ignore(feature.name, "it is no reading that changes from sample to sample")
+        readings = []
+        for name in sorted(builder.features, key=builder.grid.header.names.index):
+            feature, column = builder.features[name], builder.columns.pop(name)
+            if feature.kind.is_numeric and not is_setting(column):
+                readings.append((feature, column))
             else:
-                signals.append(
-                    _signal(feature, readings, {signal.name for signal in signals}, builder.grid.rate)
-                )
-        if not signals:
+                self._ignore(name, "it is no reading that changes from sample to sample")
+        if not readings:
             raise KoraError(f"{builder.grid.name} has no column of readings to use as a signal")
-        signals = _with_shared_ranges(signals)
-        if isinstance(builder.spec.method, NormalMethod):  # a fault may be far larger than any normal reading
-            signals = [replace(s, bounds=min(s.bounds or _16_BITS, _16_BITS)) for s in signals]
+        signals = as_signals(readings, builder.grid.rate, isinstance(builder.spec.method, NormalMethod))
         builder.features.clear()
         builder.spec = replace(builder.spec, signals=tuple(signals))
-
-
-def _is_setting(readings: Column) -> bool:
-    """Such as a fold's number or a load, which changes only between recordings."""
-    present = readings[~np.isnan(readings)]
-    return (
-        int(np.count_nonzero(np.diff(present))) <= len(present) / 100
-        and len(np.unique(present)) <= _MOST_CODES
-    )
-
-
-def _signal(feature: Feature, readings: Column, taken: set[str], rate: float | None) -> Feature:
-    """Its step is the finest power of ten that the readings show, and with which its range fits 16 bits."""
-    name, unit = (
-        found.groups() if (found := _UNIT_IN_NAME.fullmatch(feature.name)) else (feature.name, feature.unit)
-    )
-    name = re.sub(r"\W+", "_", name).strip("_")
-    name = feature.name if not name or name in taken or name[0].isdigit() else name
-    present = readings[np.isfinite(readings)].astype(np.float64)
-    first, largest = present[:: 1 + len(present) // 100_000], float(np.abs(present).max())
-    shown = (n for n in range(12) if np.allclose(first * 10**n, np.rint(first * 10**n), rtol=3e-7, atol=0))
-    digits = next(shown, 12)
-    while digits > 0 and largest * 10**digits > _LARGEST_SAMPLE:
-        digits -= 1
-    is_whole = digits == 0 and (present == np.rint(present)).all()
-    bounds = (-32768, 32767) if rate else signal_range(np.rint(present * 10**digits))
-    step = None if is_whole else f"{10.0**-digits:.{digits}f}"
-    renamed = None if name == feature.name else feature.name
-    return Feature(
-        name, Kind.INTEGER, bounds=bounds, renamed_from=renamed, unit=unit, step=step, missing=feature.missing
-    )
-
-
-def _with_shared_ranges(signals: list[Feature]) -> list[Feature]:
-    """The axes of one sensor have one unit. They get one step and one range, so that they can be compared."""
-    shared = []
-    for signal in signals:
-        axes = [
-            other for other in signals if (other.unit or other.name[:-1]) == (signal.unit or signal.name[:-1])
-        ]
-        step = max((axis.step for axis in axes), key=lambda step: float(step or 1))
-        ends = [end for axis in axes if axis.step == step and axis.bounds for end in axis.bounds]
-        finer = [end * float(axis.step or 1) / float(step or 1) for axis in axes for end in axis.bounds or ()]
-        if step is None and any(axis.step for axis in axes):
-            step = "1"
-        shared.append(replace(signal, step=step, bounds=(round(min(ends + finer)), round(max(ends + finer)))))
-    return shared
-
-
-def _window(builder: TableBuilder, table: Table) -> Window:
-    """A power of two near 2.5 seconds, halved until every class has enough windows."""
-    assert table.labels is not None and table.recordings is not None
-    rate = builder.grid.rate or _rate(builder, table)
-    length = 2 ** round(np.log2(rate * _WINDOW_SECONDS)) if rate else DRAFT_WINDOW.length
-    length = min(max(length, _SHORTEST_WINDOW), _LONGEST_WINDOW)
-    starts = np.flatnonzero(np.diff(table.recordings, prepend=-1) | np.diff(table.labels, prepend=-2))
-    sizes, labels = np.diff(starts, append=table.rows), table.labels[starts]
-    while length > _SHORTEST_WINDOW:
-        windows = np.bincount(labels + 1, np.maximum(0, 2 * sizes // length - 1))[1:]
-        if windows.min() >= _WINDOWS_OF_A_CLASS:
-            break
-        length //= 2
-    return Window(length, length // 2, rate)
-
-
-def _rate(builder: TableBuilder, table: Table) -> float | None:
-    """From the times, if their type, their name or their size tells their unit."""
-    if table.times is None or builder.spec.time is None or table.recordings is None:
-        return None
-    steps = np.diff(table.times)[np.diff(table.recordings) == 0]
-    if not (steps > 0).any():
-        return None
-    cells = builder.cells(builder.spec.time, builder.notation)
-    named = [
-        _TICKS_IN_A_SECOND[word]
-        for word in [*words_of(builder.spec.time), cells.unit]
-        if word in _TICKS_IN_A_SECOND
-    ]
-    unix = [ticks for ticks in (1, 1e3, 1e6, 1e9) if 6e8 < np.nanmax(table.times) / ticks < 4e9]
-    is_written = isinstance(cells, Coded) or cells.array.dtype.kind == "M"
-    step = float(np.nanmean(steps))
-    ticks = (named or ([1] if is_written or (step < 1 and not unix) else unix) or [0])[-1]
-    return float(f"{ticks / step:.3g}") if ticks and step > 0 else None
 
 
 def are_samples(found: Draft) -> bool:

@@ -162,7 +162,7 @@ def count_sources(words: list[str], source: Source, cells: Cells) -> int:
     if any(map(_FRACTION.fullmatch, names)):
         return 0
     if all(len(name) == 1 or re.search("[0-9]", name) for name in names):
-        least = 3 if source < Source.OTHER else 5
+        least: float = 3 if source < Source.OTHER else 5
     else:
         least = math.inf if _ALSO_KINDS.fullmatch(" ".join(words)) else 5
     return len(names) + len(values[_SAMPLED_VALUES:-1]) if len(names) >= least else 0

@@ -31,7 +31,7 @@ class Inferred(NamedTuple):
 
 
 def infer_kind(cells: Cells, notation: Notation) -> Inferred:
-    if isinstance(cells, Numbers) and cells.array.dtype.kind != "M":
+    if isinstance(cells, Numbers) and not cells.are_dates:
         is_boolean = cells.array.dtype.kind == "b"
         return (
             Inferred(Kind.FLAG, cells)
@@ -41,7 +41,7 @@ def infer_kind(cells: Cells, notation: Notation) -> Inferred:
     cells = as_coded(cells)
     if cells.kind is not None:
         return Inferred(cells.kind, cells)
-    gaps = spelling.GAP_WORDS | notation.gap_texts
+    gaps = notation.numeric_gaps
     if _are_words(cells.values, gaps):
         return Inferred(Kind.NOMINAL, cells)
     values = [value for value in cells.values if value not in gaps]
@@ -138,7 +138,7 @@ def feature_of_dtype(name: str, column: Any) -> tuple[Feature, Any]:
         cells = cells_of(column)
     except CellError as fault:
         raise KoraError(f'row {fault.row + 1}, column "{name}": {fault.problem}', hint=fault.hint) from None
-    if isinstance(cells, Numbers) and cells.array.dtype.kind != "M":
+    if isinstance(cells, Numbers) and not cells.are_dates:
         return Feature(name, _KIND_OF_TYPE_CODE.get(cells.array.dtype.char, Kind.NUMBER)), column
     stored = str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
     has_dates = stored == "object" and any(isinstance(item, date | time) for item in column[:_MANY_WORDS])

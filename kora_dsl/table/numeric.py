@@ -29,6 +29,11 @@ class Notation(NamedTuple):
     declared_mark: str | None = None
     doubts_point: bool = False
 
+    @property
+    def numeric_gaps(self) -> frozenset[str]:
+        """The texts that are gaps in a column of numbers."""
+        return spelling.GAP_WORDS | self.gap_texts
+
     def is_gap(self, value: Value) -> bool:
         """Is it empty, or one of the spec's `missing` values? -999 stands for -999.0 too."""
         if value == "" or value in self.gap_texts:
@@ -122,7 +127,7 @@ def _refuse(column: Column, wrong: NDArray[np.bool_], problem: str, hint: str) -
 
 def read_numbers(cells: Cells, notation: Notation) -> Column:
     """Floats, with NaN for a gap. A word is an error."""
-    if isinstance(cells, Numbers) and cells.array.dtype.kind != "M":
+    if isinstance(cells, Numbers) and not cells.are_dates:
         return _with_gaps(cells, notation)
     cells = as_coded(cells)
     numbers, words = parse_values(cells, notation)
@@ -148,7 +153,7 @@ def parse_values(cells: Coded, notation: Notation) -> tuple[NDArray[np.float64],
     if spelling.CURRENCY.fullmatch(cells.unit or "") and not cells.is_price and not notation.declared_mark:
         notation = notation._replace(doubts_point=notation.mark == ".")  # 1.200 € may well be a thousand
     numbers = np.full(len(cells.values), np.nan)
-    gaps = spelling.GAP_WORDS | notation.gap_texts
+    gaps = notation.numeric_gaps
     filled = [position for position, value in enumerate(cells.values) if value not in gaps]
     values = [cells.values[position] for position in filled]
     words = []
@@ -247,7 +252,7 @@ def _flags(cells: Cells, notation: Notation) -> Column:
         return _with_gaps(cells._replace(array=cells.array.astype(np.float32)), Notation())
     problem = "is not a flag"
     hint = "a flag is true or false, 1 or 0, yes or no; for other values use `nominal`"
-    if isinstance(cells, Coded) or cells.array.dtype.kind == "M":
+    if isinstance(cells, Coded) or cells.are_dates:
         cells = as_coded(cells)
         words = [
             "" if notation.is_gap(value) else FLAG_WORDS.get(str(value).lower(), value)

@@ -55,9 +55,9 @@ def totals_problem(spec: Classifier, grid: Grid, amounts: Sequence[Column], foun
     labels = [found[spec.target]] if spec.target in found else []
     if word := _totals_word(spec, grid, range(len(grid.header.names)) if grid.is_sheet else labels):
         return f"{word} looks like a row of totals"
-    return "the numbers are their columns' sums, like a row of totals" * (
-        grid.is_sheet and _ends_in_sums(amounts)
-    )
+    if grid.is_sheet and _ends_in_sums(amounts):
+        return "the numbers are their columns' sums, like a row of totals"
+    return ""
 
 
 def _totals_word(spec: Classifier, grid: Grid, positions: Iterable[int]) -> str | None:

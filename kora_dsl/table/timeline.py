@@ -106,7 +106,7 @@ def _are_calendar_days(column: Column) -> bool:
 
 def read_times(cells: Cells, notation: Notation) -> Times:
     """Dates as seconds since 1970, and numbers as they are. A gap is NaN."""
-    if isinstance(cells, Numbers) and cells.array.dtype.kind == "M":
+    if isinstance(cells, Numbers) and cells.are_dates:
         return in_seconds(cells.array.astype(np.result_type(cells.array, "M8[s]")) - np.datetime64(0, "s"))
     if isinstance(cells, Numbers) or not are_dates(cells.values):
         times = read_numbers(cells, notation).astype(np.float64, copy=False)

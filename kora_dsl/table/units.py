@@ -23,7 +23,7 @@ def without_unit(cells: Coded, notation: Notation, declared: str | None = None) 
 
     A number may lack the unit if it is 0, or if the feature declares that unit.
     """
-    gaps = spelling.GAP_WORDS | notation.gap_texts
+    gaps = notation.numeric_gaps
     values: list[Value] = []
     unit, is_price = None, False
     for value in cells.values:

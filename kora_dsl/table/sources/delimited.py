@@ -151,7 +151,7 @@ def _likely_types(layout: Layout, request: Request, notation: Notation) -> dict[
     plain = re.compile(rf"[-+]?[0-9]*[{notation.mark}]?[0-9]+([eE][-+]?[0-9]+)?")
     types = {}
     for position in wanted:
-        cells = list({row[position] for row in first} - spelling.GAP_WORDS - notation.gap_texts)
+        cells = list({row[position] for row in first} - notation.numeric_gaps)
         if position not in texts and not notation.doubts_point and all(map(plain.fullmatch, cells)):
             types[position] = _NUMBERS if cells else pa.string()
         elif len(cells) < 0.95 * len(first) and not timeline.are_dates(cells):
@@ -164,7 +164,7 @@ def _split(
 ) -> pa.Table | None:
     """None if a row has too few or too many cells or is longer than a block, or a cell is of another type."""
     names = list(map(str, range(width)))
-    gaps = spelling.GAP_WORDS | notation.gap_texts
+    gaps = notation.numeric_gaps
     block = min(max(body.least_block, width * _BLOCK_BYTES_FOR_A_COLUMN), _LONGEST_BLOCK)
     use_threads = jobs != 1 and body.content.size > 4 * block
     try:

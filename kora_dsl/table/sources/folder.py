@@ -127,10 +127,7 @@ def _narrowed(cells: Cells) -> Cells:
 
 def _joined(parts: list[Cells]) -> Cells:
     numbers = [part for part in parts if isinstance(part, Numbers)]
-    if (
-        len(numbers) == len(parts)
-        and len({(part.array.dtype.kind == "M", part.unit) for part in numbers}) == 1
-    ):
+    if len(numbers) == len(parts) and len({(part.are_dates, part.unit) for part in numbers}) == 1:
         array = np.concatenate([part.array for part in numbers])
         if all(part.gaps is None for part in numbers):
             return Numbers(array, unit=numbers[0].unit)
