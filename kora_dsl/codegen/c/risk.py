@@ -36,7 +36,8 @@ def risk_table(program: Program) -> RiskTable | None:
     start = program.vote.base[event] - program.vote.base[rival]
     gains = [sum(points if code == event else -points for code, points in r.awards) for r in program.rules]
     least, greatest = (start + sum(end(gain, 0) for gain in gains) for end in (min, max))
-    neutral, reach = model.shifts[event] - model.shifts[rival], math.log(2 * CERTAIN) / scale
+    neutral = model.shifts[event] - model.shifts[rival]
+    reach = math.log(2 * CERTAIN) / scale if scale else 0  # beyond this, the risk no longer changes
     first = math.floor(min(max(neutral - reach, least), greatest))
     last = math.ceil(min(max(neutral + reach, least), greatest))
     step = (last - first) // _MOST_ENTRIES + 1
