@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -281,3 +282,14 @@ def assert_moved_cuts_show(model):
                     program, expected, expected_answers(lower(replace(model, rules=rules)), rows)
                 )
                 assert bool(np.size(found)) == (meaning(conditions) != meaning(rule.conditions)), changed
+
+
+def test_the_stack_of_a_model_of_many_classes_is_what_the_compiler_counts(kora, chips, tmp_path):
+    path = tmp_path / "m.model.kora"
+    path.write_text(format_classifier(shapes.scorecard("m", classes=120)))
+    assert kora("compile", path, "--emit", "c", "--out", tmp_path)[0] == 0
+    build = ["arm-none-eabi-gcc", "-mthumb", "-mcpu=cortex-m0plus", "-Os", "-fstack-usage", "-c", "m.c"]
+    subprocess.run(build, cwd=tmp_path, check=True)
+    frames = dict(re.findall(r":(\w+)\t(\d+)", (tmp_path / "m.su").read_text()))
+    (result,) = json.loads(kora("verify", path, "--on", "cortex-m", "--json")[1])["results"]
+    assert result["stack"] == pytest.approx(int(frames["m_predict"]) + int(frames["m_decide"]), abs=32)

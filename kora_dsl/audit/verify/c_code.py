@@ -15,8 +15,8 @@ from kora_dsl.codegen.lowering import Program
 from kora_dsl.codegen.rendering import render
 from kora_dsl.diagnostics import KoraError
 
-_STACK_WINDOW = 256
-"""Bytes of stack to watch, besides the scores and the features."""
+_FRAME_BYTES = 256
+"""Of stack, for all that does not grow with the model."""
 
 
 class Run(NamedTuple):
@@ -29,11 +29,7 @@ class Run(NamedTuple):
 def run_c(program: Program, machine: Machine, folder: Path, rows: Rows, *options: str) -> Run:
     """Build `code/NAME.c` in the folder with these options, and call each of its functions on each row."""
     name, interface = program.model.name, interface_of(program)
-    scores = interface.score_bits // 8 * len(interface.classes)
-    window = (
-        _STACK_WINDOW + scores + len(program.branches) + (4 if machine.chip else 16) * len(program.features)
-    )
-    window = min(window, 2**16 - 1)
+    window = _stack_window(program, interface, machine)
     text = program_text(program, interface, f"code/{name}.h", window)
     (folder / "program.c").write_text(text, encoding="utf-8")
     sources, packed = [f"code/{name}.c", "program.c"], packed_rows(program, interface, rows)
@@ -45,6 +41,14 @@ def run_c(program: Program, machine: Machine, folder: Path, rows: Rows, *options
         batches.append(np.frombuffer(output, record, offset=8))
     records = np.concatenate(batches)
     return Run(answers_of(records), int(records["stack"].max()), records["cycles"])
+
+
+def _stack_window(program: Program, interface: Interface, machine: Machine) -> int:
+    """How many bytes of stack to watch. Any use beyond them would go uncounted."""
+    operands = len(program.inputs) if program.derived else 0
+    variables = len(program.features) + operands + len(interface.classes)
+    arrays = interface.score_bits // 8 * len(interface.classes) + len(program.branches)
+    return min(_FRAME_BYTES + arrays + machine.variable_bytes * variables, 2**16 - 1)
 
 
 def program_text(program: Program, interface: Interface, header: str, window: int) -> str:

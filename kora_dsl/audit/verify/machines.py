@@ -47,6 +47,8 @@ class Machine:
     compiler: tuple[str, ...]
     packages: dict[str, str]
     """Debian's package for each program."""
+    variable_bytes: int
+    """The most stack that one key or score takes."""
     builds: tuple[str, ...] = ("-Os",)
     linking: tuple[str, ...] = ()
     chips: dict[str, Chip] = field(default_factory=dict)
@@ -180,7 +182,9 @@ def answers_in(output: bytes) -> bytes:
     return bytes.fromhex(b"".join(lines).decode())
 
 
-HOST = Machine("host", "", (_HOST_COMPILER,), {_HOST_COMPILER: "gcc"}, builds=("-Os", "-O2"))
+HOST = Machine(
+    "host", "", (_HOST_COMPILER,), {_HOST_COMPILER: "gcc"}, variable_bytes=16, builds=("-Os", "-O2")
+)
 _MICROBIT = Chip("microbit", "nRF51822", 256 * _KB, 16 * _KB)
 CORTEX_M = Machine(
     "cortex-m",
@@ -191,6 +195,7 @@ CORTEX_M = Machine(
         "arm-none-eabi-size": "binutils-arm-none-eabi",
         "qemu-system-arm": "qemu-system-arm",
     },
+    variable_bytes=8,
     linking=("-nostartfiles", f"-T{RIG / 'microbit.ld'}"),
     chips={
         "-mcpu=cortex-m0plus": _MICROBIT,
@@ -205,6 +210,7 @@ AVR = Machine(
     "avr-",
     ("avr-gcc",),
     {"avr-gcc": "gcc-avr avr-libc", "avr-size": "binutils-avr", "simavr": "simavr", _HOST_COMPILER: "gcc"},
+    variable_bytes=4,
     # Roomier than the chip, so that a misfit can be measured.
     linking=("-Wl,--defsym=__TEXT_REGION_LENGTH__=1024k,--defsym=__DATA_REGION_LENGTH__=60k",),
     chips={
