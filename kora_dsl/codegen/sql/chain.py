@@ -17,9 +17,7 @@ class Chain:
     """With `is_numbered`, each step has a row for each of the table's, and carries its number."""
 
     def __init__(self, model: Classifier, *, is_numbered: bool = False) -> None:
-        given = [model.target, model.id, model.group, model.weight, model.time]
-        given += [feature.column for feature in model.features if feature.formula is None]
-        self._outputs = Scope(column.lower() for column in given if column)
+        self._outputs = Scope(column.lower() for column in known_columns(model))
         self._tables = Scope([model.name.lower()])
         self._steps: list[str] = []
         self.row = self.output("kora_row") if is_numbered else ""
@@ -58,6 +56,12 @@ class Chain:
         start = f"  -- {comment}\n" * bool(comment) + f"  {self.last} AS {'MATERIALIZED ' * is_stored}"
         self._steps.append(f"{start}(\n    {query}\n  )")
         return self.last
+
+
+def known_columns(model: Classifier) -> list[str]:
+    """Those that the model expects the user's table to have."""
+    roles = (model.target, model.id, model.group, model.weight, model.time)
+    return [*filter(None, roles), *(feature.column for feature in model.features if feature.formula is None)]
 
 
 def named(name: str, expression: str, comment: str = "") -> str:
