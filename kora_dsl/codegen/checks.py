@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from operator import ge, gt, le, lt
 from typing import Literal, NamedTuple
 
 from kora_dsl.ir import Bound, Condition, Feature, Interval, Kind, OneOf
@@ -19,10 +18,9 @@ from kora_dsl.ir.regions import (
     special_positions,
     valid_region,
 )
+from kora_dsl.ir.rules import HOLDS
 
 Operator = Literal["<=", "<", ">", ">=", "in", "not in", "missing", "present", "never"]
-
-_HOLDS = {"<=": le, "<": lt, ">": gt, ">=": ge}
 
 
 class Check(NamedTuple):
@@ -69,7 +67,7 @@ def _on_scale(condition: Bound | Interval, feature: Feature) -> list[Clause]:
     passing = tuple(
         value
         for value in special_positions(feature)
-        if all(any(_HOLDS[check.operator](value, *check.values) for check in clause) for clause in clauses)
+        if all(any(HOLDS[check.operator](value, *check.values) for check in clause) for clause in clauses)
     )
     return [*clauses, (Check(feature, "not in", passing),)] if passing else clauses
 

@@ -23,10 +23,20 @@ class Input(NamedTuple):
     gap_texts: tuple[str, ...]
     gap_numbers: tuple[float, ...]
     """The gap codes that spell a number. For a `float32` they are rounded as its values are."""
+    gap_positions: tuple[float, ...]
+    """Where the gap codes lie on the feature's scale: at those numbers, or at the categories that they name."""
 
 
 def input_of(feature: Feature, model: Classifier) -> Input:
-    return Input(feature, *gap_codes(model.gap_codes(feature), model, feature.kind))
+    texts, numbers = gap_codes(model.gap_codes(feature), model, feature.kind)
+    listed = tuple(code for category, code in feature.codes.items() if _is_gap(category, texts, numbers))
+    return Input(feature, texts, numbers, numbers if feature.kind.is_numeric else listed)
+
+
+def _is_gap(value: str | float, texts: tuple[str, ...], numbers: tuple[float, ...]) -> bool:
+    if isinstance(value, str):
+        return value in ("", *texts) or (bool(numbers) and spelling.read_number(value, ".") in numbers)
+    return value in numbers
 
 
 def gap_codes(
@@ -64,7 +74,7 @@ def spellings_of(source: Input) -> dict[str | float, str]:
                 spellings.setdefault(unicodedata.normalize("NFD", meaning), category)
     for category in feature.values:
         # Programs save 1 as 1.0 in a column that has a gap.
-        if re.fullmatch("-?[0-9]+", category) and float(category) not in source.gap_numbers:
+        if re.fullmatch("-?[0-9]+", category):
             spellings.setdefault(f"{category}.0", category)
-    excluded = {"", *source.gap_texts, *source.gap_numbers}
-    return {value: category for value, category in spellings.items() if value not in excluded}
+    codes = source.gap_texts, source.gap_numbers
+    return {value: category for value, category in spellings.items() if not _is_gap(value, *codes)}

@@ -1,6 +1,7 @@
 """Evaluates the JSON target as docs/targets.md describes it, using nothing of Kora's."""
 
 import operator
+from contextlib import suppress
 
 import numpy as np
 
@@ -19,8 +20,9 @@ def evaluate(model, row):
                 value = _computed(feature["formula"], features, values)
                 values[name] = None if value is None else float(value)
             else:
-                codes = model["missing"]["numbers"] + feature.get("missing", {}).get("numbers", [])
-                values[name] = _read(feature, row[name], codes)
+                lists = [owner["missing"] for owner in (model, feature) if "missing" in owner]
+                is_gap = row[name] is None or any(_is_listed(feature, row[name], one) for one in lists)
+                values[name] = None if is_gap else _read(feature, row[name])
     except ValueError:
         return None
 
@@ -61,10 +63,16 @@ def _scaled(feature, value):
     return value
 
 
-def _read(feature, value, markers):
-    is_numeric = feature["type"] in ("number", "float32", "integer")
-    if value is None or (is_numeric and _scaled(feature, value) in [_scaled(feature, m) for m in markers]):
-        return None
+def _is_listed(feature, value, missing):
+    if feature["type"] in ("number", "float32", "integer"):
+        return _scaled(feature, value) in [_scaled(feature, number) for number in missing["numbers"]]
+    with suppress(ValueError):
+        if isinstance(value, str) and float(value) in missing["numbers"]:
+            return True
+    return value in missing["texts"]
+
+
+def _read(feature, value):
     if _is_special(feature, value):
         return _scaled(feature, value)
     if feature.get("closed") and value not in feature["values"]:

@@ -143,6 +143,14 @@ def special_cases():
         computing(),
         namesake(),
         model_of("features { n: integer 0..1; big = n * 2147483647 }\nrule r: if big > 5 then a +1", "brim"),
+        model_of("features { x: float32 }\nrule r: if x > 1 then a +1\nvote { scale 0 }", "flat"),
+        model_of(
+            """data { missing "-9" }
+            features { c: nominal {u, unknown, v} missing {unknown}; o: ordinal {1 < "-9.0" < 2} required }
+            rule r: if c != u then a +1
+            rule s: if o > 1 then a +2""",
+            "coded",
+        ),
         every_storage(),
         model_of("features { x: float32 }", "ruleless"),
         model_of("features { x: float32 required; n: integer 0..9 required }\nbase b +1", "guarded"),

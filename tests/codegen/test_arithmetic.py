@@ -155,3 +155,11 @@ def test_a_long_formula_and_invalid_operands_raise_no_error_in_sql(engine):
     model = runners.model_of(f"features {{ n: integer 0..9; x = {formula} }}\nrule r: if x == 100 then b +1")
     found = runners.select(engine, model, {"n": "DOUBLE PRECISION"}, [[2.0], [1e300], [1e-300]])
     assert found == ["b", None, None]
+
+
+def test_a_long_chain_of_computed_features_builds_as_c(need, tmp_path):
+    formulas = "; ".join(f"x{step + 1} = x{step} + 1" for step in range(400))
+    model = runners.model_of(f"features {{ x0: integer 0..9; {formulas} }}\nrule r: if x400 > 404 then a +1")
+    case = runners.case_of(model, rows=np.array([[4.0], [5.0]]))
+    assert case.expected.decisions.tolist() == [[-1], [0]]
+    runners.assert_c_agrees([case], "c", tmp_path, need("gcc"))

@@ -52,6 +52,7 @@ READINGS = [
         {"yes": [6, 6.0, np.uint8(6), "1023"], INVALID: [1500, -1, 6.5, math.inf, "a"]},
     ),
     ("integer 0..1023", "x > 5", GAPS, {"no": [0], "gap": [-999, np.float32("nan")]}),
+    ("integer 0..9", "x > 5", 'data { missing "1" }', {"no": [0, np.False_], "gap": [1, np.True_]}),
     (
         "flag",
         "x",
@@ -187,6 +188,13 @@ def test_sql_fails_on_a_table_without_a_needed_column(engine):
         select(
             engine, model_of("features { speed: flag }\nrule r: if speed then b +1"), {"y": "INTEGER"}, [[1]]
         )
+
+
+def test_sql_refuses_to_read_a_column_that_differs_from_another_only_in_case():
+    features = "features { T, t, x, É, é: float32 }"
+    with pytest.raises(KoraError, match='"T" and "t"'):
+        generate(model_of(f"{features}\nrule r: if t > 1 then a +1"), ["sql"])
+    assert generate(model_of(f"{features}\nrule r: if x > 1 and é > 1 then a +1"), ["sql"])
 
 
 def test_a_nul_character_is_refused_in_sql_and_kept_elsewhere():

@@ -39,9 +39,8 @@ def table_of(program: Program, rows: Rows) -> tuple[Table, NDArray[np.bool_]]:
     """The rows as the reference evaluator takes them, with the computed features, and which are invalid."""
     columns: dict[str, Column] = {}
     invalid = np.zeros(len(rows), np.bool_)
-    for (feature, _, gap_numbers), column in zip(program.inputs, rows.T, strict=True):
-        if feature.kind.is_numeric:
-            column = np.where(np.isin(column, gap_numbers), np.nan, column)
+    for source, given in zip(program.inputs, rows.T, strict=True):
+        feature, column = source.feature, np.where(np.isin(given, source.gap_positions), np.nan, given)
         invalid |= ~vote.holds(valid_region(replace(feature, open=True))._replace(missing=True), column)
         is_wide = feature.kind in (Kind.NUMBER, Kind.INTEGER)
         columns[feature.name] = column.astype(np.float64 if is_wide else np.float32)

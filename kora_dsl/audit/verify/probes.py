@@ -107,7 +107,7 @@ def _edges(region: Region, feature: Feature) -> list[float]:
 def _landmarks(program: Program) -> list[list[float]]:
     """For each input, the values at which some condition changes."""
     found = []
-    for feature, _, _ in program.inputs:
+    for feature, *_ in program.inputs:
         regions = {region_of(c, feature) for c in set(program.model.conditions_on.get(feature.name, ()))}
         found.append(sorted({*domain(feature), *(edge for r in regions for edge in _edges(r, feature))}))
     return found
@@ -143,7 +143,7 @@ def _extremes(source: Input, field: Field) -> list[float]:
     feature, storage = field.feature, field.storage
     low, high = domain(feature)
     if field.members:
-        return [math.nan, low, high, high + 1, len(field.members), -2]
+        return [math.nan, low, high, high + 1, len(field.members), -2, *source.gap_positions]
     codes = [*source.gap_numbers, *special_positions(feature)]
     if storage.limits is None:
         tiny = [next_above(feature.kind, 0.0), LEAST_NORMAL[feature.kind]]

@@ -34,7 +34,7 @@ def run_python(program: Program, source: bytes, rows: Rows) -> Answers:
 def expressible(program: Program, rows: Rows) -> NDArray[np.bool_]:
     """All rows but those with a code outside a nominal's enum, which no text stands for."""
     result = np.ones(len(rows), np.bool_)
-    for (feature, _, _), column in zip(program.inputs, rows.T, strict=True):
+    for (feature, *_), column in zip(program.inputs, rows.T, strict=True):
         if feature.kind is Kind.NOMINAL:
             result &= ~((column < 0) | (column > len(feature.values)))
     return result
@@ -90,7 +90,7 @@ def row_of(program: Program, values: NDArray[np.float64]) -> dict[str, object]:
 
 def _as_passed(program: Program, rows: Rows) -> list[dict[str, object]]:
     passed: list[dict[str, object]] = [{} for _ in range(len(rows))]
-    for (feature, _, _), column in zip(program.inputs, rows.T, strict=True):
+    for (feature, *_), column in zip(program.inputs, rows.T, strict=True):
         name = feature.name
         for row, cell in zip(passed, _cells(feature, column), strict=True):
             row[name] = cell

@@ -108,7 +108,7 @@ def _around_cuts(program: Program, rule: AnyRule, pool: Rows, rng: random.Random
 
 def _around_inputs(program: Program, box: Box, pool: Rows, computed: Feature) -> Iterator[Rows]:
     """The rule's cuts on inputs, in rows on which its computed features let it fire."""
-    for column, (feature, _, _) in enumerate(program.inputs):
+    for column, (feature, *_) in enumerate(program.inputs):
         rest = {name: region for name, region in box.items() if name != feature.name}
         for low, high in box[feature.name].ranges if feature.name in box else ():
             for value in (next_below(feature.kind, low), low, high, next_above(feature.kind, high)):
@@ -146,7 +146,7 @@ def _narrowed(program: Program, feature: Feature, edge: float, below: Rows, abov
         np.copyto(above, middle, where=~is_below)
 
     names = program.model.sources[feature.name]
-    read = [f.name in names or f.formula is not None for f, _, _ in program.inputs]
+    read = [f.name in names or f.formula is not None for f, *_ in program.inputs]
     np.copyto(above, below, where=np.logical_not(read))
     for column in np.flatnonzero(read):
         middle = below.copy()

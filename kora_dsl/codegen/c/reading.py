@@ -22,7 +22,7 @@ from kora_dsl.codegen.c.keys import (
 )
 from kora_dsl.codegen.c.layout import all_of, any_of
 from kora_dsl.codegen.literals import c_comment
-from kora_dsl.codegen.lowering import Program
+from kora_dsl.codegen.lowering import Derived, Program
 from kora_dsl.codegen.names import Scope, identifier
 from kora_dsl.ir import Feature, Kind
 from kora_dsl.ir.regions import domain, special_positions
@@ -69,9 +69,9 @@ class Reading:
     """With `in_array`, the keys that the rules test share one type and one array."""
 
     def __init__(self, program: Program, interface: Interface, *, in_array: bool) -> None:
-        self._program, self._interface = program, interface
+        self._interface = interface
         self._scope = Scope(interface.taken, lambda name: name.startswith(f"{interface.prefix}_"))
-        self._gap_codes = {s.feature.name: s.gap_numbers for s in program.inputs}
+        self._inputs = {source.feature.name: source for source in program.inputs}
         self._readers: dict[Reader, tuple[str, dict[str, None]]] = {}
         self._required = {feature.name for feature in program.voiding}
         self._types: set[KeyType] = set()
@@ -85,17 +85,16 @@ class Reading:
 
         ranges = _tested_ranges(program)
         self.shared_type = narrowest_type(ranges.values())
+        for derived in program.derived:
+            self._compute(derived)
         for feature in program.model.needed_features:
             if feature.name not in ranges:  # it can only be a gap, or invalid
                 self.statements.append(f"(void){self._key(feature, exact_type(feature.kind))};")
         if in_array:
             self._fill_array([program.model.feature_named[name] for name in ranges])
-        for name, keys in () if in_array else ranges.items():
-            feature, type_ = program.model.feature_named[name], narrowest_type([keys])
-            if name in self._gap_codes:
-                self.keys[name] = self._declared(feature, "key", type_, self._key(feature, type_))
-            else:
-                self.keys[name] = self._computed(feature)
+        else:
+            for name, keys in ranges.items():
+                self.keys[name] = self._own_key(program.model.feature_named[name], narrowest_type([keys]))
 
     @property
     def readers(self) -> list[tuple[str, str, Reader]]:
@@ -121,6 +120,11 @@ class Reading:
     def variable(self, text: str, suffix: str) -> str:
         return self._scope.claim(f"{identifier(text)}_{suffix}")
 
+    def _own_key(self, feature: Feature, type_: KeyType) -> Key:
+        if feature.name in self._inputs:
+            return self._declared(feature, "key", type_, self._read(feature, type_))
+        return self._exact[feature.name]
+
     def _fill_array(self, features: list[Feature]) -> None:
         type_, alike = self.shared_type, defaultdict(list)
         for feature in features:
@@ -140,34 +144,30 @@ class Reading:
 
     def _key(self, feature: Feature, type_: KeyType, place: str = "") -> str:
         """As the rules see it."""
-        if feature.name in self._gap_codes:
+        if feature.name in self._inputs:
             return self._read(feature, type_, place)
-        return self._fitted(feature, self._computed(feature), type_)
+        return self._fitted(feature, type_)
 
     def _declared(self, feature: Feature, suffix: str, type_: KeyType, value: str) -> Key:
         key = Key(self.variable(feature.name, suffix), type_)
         self.statements.append(f"const {type_.name} {key.variable} = {value};")
         return key
 
-    def _computed(self, feature: Feature) -> Key:
-        if feature.name not in self._exact:
-            derived = next(derived for derived in self._program.derived if derived.feature is feature)
-            value = self._value(derived.expression)
-            self.statements.append(f"/* {c_comment(derived.text)} */")
-            key = self._exact[feature.name] = self._declared(feature, "key", exact_type(feature.kind), value)
-            if feature.name in self._required:
-                self.statements.append(
-                    f"faults.has_gap = faults.has_gap || ({key.variable} == {self.gap(key.type)});"
-                )
-        return self._exact[feature.name]
+    def _compute(self, derived: Derived) -> None:
+        feature, value = derived.feature, self._value(derived.expression)
+        self.statements.append(f"/* {c_comment(derived.text)} */")
+        key = self._exact[feature.name] = self._declared(feature, "key", exact_type(feature.kind), value)
+        if feature.name in self._required:
+            is_gap = f"{key.variable} == {self.gap(key.type)}"
+            self.statements.append(f"faults.has_gap = faults.has_gap || ({is_gap});")
 
     def _value(self, expression: Expression) -> str:
         type_ = exact_type(expression.kind)
         match expression:
             case Number(kind, value):
                 return self.gap(type_) if math.isnan(value) else number_text(kind, value, type_)
-            case Read(_, feature) if feature.name not in self._gap_codes:
-                return self._fitted(feature, self._computed(feature), type_, special_positions(feature))
+            case Read(_, feature) if feature.name not in self._inputs:
+                return self._fitted(feature, type_, special_positions(feature))
             case Read(_, feature):
                 if feature.name not in self._exact:
                     value_ = self._read(feature, type_, as_operand=True)
@@ -187,12 +187,13 @@ class Reading:
     def _read(self, feature: Feature, type_: KeyType, place: str = "", *, as_operand: bool = False) -> str:
         """The key of an input's field, or of what lies at `place`. To a formula, a special value is a gap."""
         is_required = feature.name in self._required and not as_operand
-        also_gaps = special_positions(feature) if as_operand else []
         field = self._interface.fields[feature.name]
         place = place or f"x->{field.name}"
-        codes = [*self._gap_codes[feature.name], *also_gaps] if feature.kind.is_numeric else []
+        codes = [*self._inputs[feature.name].gap_positions]
+        codes += special_positions(feature) if as_operand else []
+        codes += [len(feature.values)] if feature.is_closed else []
         if field.storage.limits is not None:
-            reader = _integer_reader(field, type_, [len(feature.values)] if feature.is_closed else codes)
+            reader = _integer_reader(field, type_, codes)
             if feature.formula and not as_operand:  # the stream keeps a statistic in range
                 reader = reader._replace(is_invalid="")
             cast = f"({reader.parameter})" * (reader.parameter != field.type)
@@ -204,7 +205,9 @@ class Reading:
             return key
         return self._through(reader._replace(is_required=is_required), feature, address)
 
-    def _fitted(self, feature: Feature, key: Key, type_: KeyType, codes: Sequence[float] = ()) -> str:
+    def _fitted(self, feature: Feature, type_: KeyType, codes: Sequence[float] = ()) -> str:
+        """A computed feature's key in this type."""
+        key = self._exact[feature.name]
         if key.type is type_ and not codes:
             return key.variable
         return self._through(self._converter(feature, key.type, type_, codes), feature, key.variable)
