@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -24,7 +22,7 @@ class Input(NamedTuple):
     gap_numbers: tuple[float, ...]
     """The gap codes that spell a number. For a `float32` they are rounded as its values are."""
     gap_positions: tuple[float, ...]
-    """Where the gap codes lie on the feature's scale: at those numbers, or at the categories that they name."""
+    """On the feature's scale: those numbers, or the codes of the categories that are gap codes."""
 
 
 def input_of(feature: Feature, model: Classifier) -> Input:
@@ -49,32 +47,13 @@ def gap_codes(
     return texts, tuple(sorted(number + 0 for number in numbers))  # + 0 turns -0.0 into 0.0
 
 
-def meaning_of(category: str) -> str | float:
-    """What a frame or a database holds for this category: a number, or else its composed, bare text."""
-    number: float | None = {"true": 1, "false": 0}.get(category.lower())
-    if number is None:
-        is_whole = category.isdecimal() and len(category) < 40
-        number = int(category) if is_whole else spelling.read_number(category, ".")
-    return unicodedata.normalize("NFC", category.strip()) if number is None else number
-
-
 def spellings_of(source: Input) -> dict[str | float, str]:
-    """The category that each value stands for: its own text, and its meaning if no other shares that."""
-    feature, by_meaning = source.feature, defaultdict(list)
-    for category in feature.values:
-        by_meaning[meaning_of(category)].append(category)
-    spellings: dict[str | float, str] = {category: category for category in feature.values}
-    for meaning, (category, *others) in by_meaning.items():
-        if others and not isinstance(meaning, str):
-            plain = repr(meaning).removesuffix(".0")
-            spellings |= {meaning: plain} if plain in feature.codes else {}
-        elif not others:
-            spellings.setdefault(meaning, category)
-            if isinstance(meaning, str):  # generated code cannot compose é, so it lists both forms
-                spellings.setdefault(unicodedata.normalize("NFD", meaning), category)
-    for category in feature.values:
-        # Programs save 1 as 1.0 in a column that has a gap.
-        if re.fullmatch("-?[0-9]+", category):
-            spellings.setdefault(f"{category}.0", category)
+    """The category that each value stands for. Gap codes are left out."""
+    categories = source.feature.values
+    spellings: dict[str | float, str] = {category: category for category in categories}
+    for value, category in spelling.categories_by_meaning(categories).items():
+        spellings.setdefault(value, category)
+        if isinstance(value, str):  # generated code cannot compose é, so it lists both forms
+            spellings.setdefault(unicodedata.normalize("NFD", value), category)
     codes = source.gap_texts, source.gap_numbers
     return {value: category for value, category in spellings.items() if not _is_gap(value, *codes)}

@@ -75,8 +75,9 @@ READINGS = [
     ('nominal {"\u00e9", "o\u0308"}', 'x == "\u00e9"', "", {"yes": ["\u00e9", "e\u0301"], "no": ["e"]}),
     ('ordinal {a < "o\u0308"}', "x > a", "", {"yes": ["\u00f6", "o\u0308"], INVALID: ["o"]}),
     ("nominal {1, 2, more}", "x == 1", "", {"yes": ["1", "1.0", 1.0], "no": ["2.0", "1.00", "more"]}),
-    ('nominal {1, "1.0"}', "x == 1", "", {"yes": ["1"], "no": ["1.0"]}),
+    ('nominal {1, "1.0"}', "x == 1", "", {"yes": ["1", 1.0, True], "no": ["1.0"]}),
     ("nominal {True, False}", "x == True", "", {"yes": [True, "True"], "no": [False]}),
+    ('nominal {a, "-999.0"}', "x != a", GAPS, {"no": ["a"], "gap": ["-999.0"]}),
     ("nominal {a, b}", "x != a", GAPS, {"yes": ["b"], "gap": ["-", "-999", -999]}),
     ("ordinal {low < mid < high}", "x >= mid", "", {"yes": ["high"], "no": ["low"], INVALID: ["top", 1]}),
 ]
