@@ -19,7 +19,14 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import kora_dsl
-from benchmarks.common import best_time, geometric_mean, print_table, run_command, time_and_memory
+from benchmarks.common import (
+    best_time,
+    geometric_mean,
+    made_up_table,
+    print_table,
+    run_command,
+    time_and_memory,
+)
 from benchmarks.peers import METHODS
 from benchmarks.tables import as_numbers, splits, suite_tables
 
@@ -73,10 +80,13 @@ def processor_time(work):
 
 def first_run_line(source):
     """`kora train` from this checkout, with no cached kernel."""
-    spec = Path(source, "specs", "wine.kora").resolve()
     with tempfile.TemporaryDirectory() as folder:
-        settings = os.environ | {"NUMBA_CACHE_DIR": folder, "PYTHONPATH": str(spec.parent.parent)}
-        command = sys.executable, "-m", "kora_dsl", "train", spec
+        pd.DataFrame(made_up_table(1000, numeric=10, nominal=4, classes=3)).to_csv(
+            Path(folder, "t.csv"), index=False
+        )
+        Path(folder, "t.kora").write_text('classifier t; data "t.csv"; target y')
+        settings = os.environ | {"NUMBA_CACHE_DIR": folder, "PYTHONPATH": str(Path(source).resolve())}
+        command = sys.executable, "-m", "kora_dsl", "train", "t.kora"
         return source, f"{processor_time(partial(run_command, *command, cwd=folder, env=settings)):.1f}"
 
 

@@ -31,7 +31,7 @@ _LONG_TABLE = 10_000
 _SEARCHES_PER_PAIR = 3
 _STRONG_SHARE = 0.1  # of the objective. Unless such a rule has exact cuts, later rules go on patching them
 _FEW_RULES = 30
-_BOOSTED_SHARE = 0.25  # of the rules beyond those few: so many are added between two refits
+_BOOSTED_FROM, _BOOSTED_SHARE = 20, 0.5  # this share of the rules beyond so many are added between refits
 _BOOSTED_BEAM = 3
 _LONG_BOOST = 10  # searches. If so many find nothing, growth ends
 _RULES_PER_KEPT = 16  # the more rules, the more candidates only repeat them
@@ -77,7 +77,7 @@ class Grower:
         least = space.chance_gain if significant_only else 0
         if self.is_exact:
             return False
-        count = int(_BOOSTED_SHARE * (len(ensemble.mined) - _FEW_RULES)) * (ensemble.budget > LARGE_BUDGET)
+        count = int(_BOOSTED_SHARE * (len(ensemble.mined) - _BOOSTED_FROM)) * (ensemble.budget > LARGE_BUDGET)
         if count > 1:
             self._boost(count, budget, least)
         if ensemble.size == first and count < _LONG_BOOST:

@@ -25,7 +25,6 @@ from kora_dsl.table.observations import Observations
 from kora_dsl.vote import fires
 
 _EFFORT = Effort(beam=6, kept=6, least_sample=2000, sampled_share=1 / 8)
-_HEAVY_RIDGE = 10.0
 _SIGNIFICANT_SHARE = 0.4  # of the budget
 _CLEAN_SHARE = 0.15  # of the loss
 _RULES_THAT_PROVE = 5  # noise gives one significant rule now and then, but not this many
@@ -150,11 +149,11 @@ def _fill(problem: Problem, grower: Grower, significant_only: bool) -> None:
                 spent = ensemble.cost
 
 
-def _revisions(budget: int, ridge: float) -> int:
-    """Very many rules that are much shrunk act as an average, and revising each would only fit noise."""
+def _revisions(budget: int) -> int:
+    """Very many rules make up for each other, so revising each would gain little."""
     if budget <= SMALL_BUDGET:
         return 1
-    return 2 if budget <= LARGE_BUDGET else int(ridge < _HEAVY_RIDGE)
+    return 2 if budget <= LARGE_BUDGET else 0
 
 
 def _finish(problem: Problem, grower: Grower, findings: Findings) -> None:
@@ -167,7 +166,7 @@ def _finish(problem: Problem, grower: Grower, findings: Findings) -> None:
     price = grower.price
     if significant_only or grower.is_exact:
         price = min(price, problem.space.chance_gain)
-    for _ in range(_revisions(problem.budget, ensemble.ridge)):
+    for _ in range(_revisions(problem.budget)):
         with problem.task.runner.reporter.stage("Revising rules", len(ensemble.mined)) as advance:
             for number in list(ensemble.mined):
                 revise(ensemble, grower.space, number, problem.budget, price)

@@ -57,7 +57,10 @@ def refit(
         )
     task = make_task(spec, listed, runner)
     if only_calibration:
-        guide = _with_new_points(model, task, is_seen) if is_seen and has_fitted_points else None
+        quiet = replace(
+            task, runner=Runner(runner.jobs)
+        )  # the guide's own points and cut-off are thrown away
+        guide = _with_new_points(model, quiet, is_seen) if is_seen and has_fitted_points else None
         new = _with_new_probabilities(model, guide, make_task(model, table, runner))
     else:
         new = _with_new_points(model, task, is_seen)
