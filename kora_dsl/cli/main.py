@@ -84,7 +84,8 @@ def run_program() -> NoReturn:
 def _stop(number: int, _: object) -> NoReturn:
     """Unwind, so that no temporary file stays and the terminal gets its cursor back."""
     # Python wraps or drops an exception that is raised during an import or in a finaliser.
-    sys.excepthook = sys.unraisablehook = lambda *_: os._exit(128 + number)
+    sys.excepthook = lambda *_: os._exit(128 + number)
+    sys.unraisablehook = lambda _: os._exit(128 + number)
     raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(_TERMINATED)
 
 
