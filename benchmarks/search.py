@@ -29,7 +29,7 @@ from kora_dsl.table.reading import read_training
 SUPPORT = 20
 JOB = f"support {SUPPORT}; errors 0"
 EVERY_ROW = "independent rows"  # pyfim counts copies toward the support
-PEER_SECONDS = 15
+PEER_SECONDS = 40
 PEER_BYTES = 8 << 30
 NOMINALS = [  # rows, features, values, classes, skew
     (2_000, 5, 40, 2, 0),
