@@ -97,8 +97,8 @@ class HeldOut:
             deviations = scores - np.average(scores, weights=self._weights)
             if (variance := np.average(deviations**2, weights=self._weights)) > 0:
                 totals = np.bincount(clusters[self.places], deviations * self._weights / self._weights.sum())
-                effects.append(totals @ totals / (variance / self.count))
-        self.count /= float(max(effects))
+                effects.append(float(totals @ totals / (variance / self.count)))
+        self.count /= max(effects)
 
     def bound(self, values: Floats, rate: float) -> float:
         """What at most this share of new rows will exceed, with a margin of one standard error.
