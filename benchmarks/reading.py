@@ -129,7 +129,7 @@ def main(argv):
             print_table(title, header, csv_rows(Path(folder), arguments.rows))
     if arguments.samples:
         print_table(
-            "Three signals", ["Source", "Samples", "Seconds", "Peak MB"], sample_rows(arguments.samples)
+            "Three signals", ["Source", "Samples", "CPU, s", "Peak MB"], sample_rows(arguments.samples)
         )
 
 

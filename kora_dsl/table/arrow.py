@@ -1,7 +1,7 @@
 """Arrow arrays to cells.
 
-`to_numpy` and `pa.array` import pandas wherever it is installed, which takes longer than reading most files.
-So values cross over by their buffers.
+`to_numpy`, `to_pandas_dtype` and `pa.array` may import pandas wherever it is installed, which takes longer
+than reading most files. So values cross over by their buffers.
 """
 
 from __future__ import annotations
@@ -90,7 +90,9 @@ def _whole(column: Any) -> pa.Array:
 
 
 def _filled(column: Any, gap: float) -> NDArray[Any]:
-    whole, dtype = _whole(column), column.type.to_pandas_dtype()
+    whole, kind = _whole(column), column.type
+    letter = "f" if pa.types.is_floating(kind) else "i" if pa.types.is_signed_integer(kind) else "u"
+    dtype = np.dtype(f"{letter}{kind.byte_width}").type
     if whole.null_count == len(whole):
         return np.full(len(whole), gap, dtype)
     validity, data = whole.buffers()
