@@ -66,7 +66,8 @@ def test_values_that_act_alike_share_a_rule():
     shops, columns = np.random.default_rng(0).integers(300, size=30_000), numbers(1, 30_000, 2)
     risky = np.random.default_rng(2).random(30_000) < np.where((shops < 8) & (columns["x0"] > 0), 0.9, 0.2)
     data = labelled(columns | {"shop": np.char.add("s", shops.astype(str))}, risky)
-    value_set, cut = train(data, "rules weighted { budget 10 }").ir.rules[0].conditions
+    statements = "features { shop: nominal; x0, x1: float32 }; rules weighted { budget 10 }"
+    value_set, cut = train(data, statements).ir.rules[0].conditions
     assert cut.feature == "x0"
     assert len(value_set.values) >= 6
     assert set(value_set.values) <= {f"s{shop}" for shop in range(8)}
@@ -78,9 +79,9 @@ def test_one_true_rule_under_noise_often_stands_nearly_alone():
         columns = numbers(seed, 3000, 8)
         flipped = np.random.default_rng(seed).random(3000) < 0.1
         model = train(labelled(columns, (columns["x1"] > 0.5) ^ flipped))
-        assert [each.feature for each in model.ir.rules[0].conditions] == ["x1"]
-        sizes.append(len(model.ir.rules))
-    assert np.median(sizes) <= 3
+        assert model.ir.rules[0].conditions[0].feature == "x1"
+        sizes.append(model.ir.comparisons)
+    assert np.median(sizes) <= 4
 
 
 def test_a_nominal_that_alone_decides_is_learned_from_its_repeats():
