@@ -128,6 +128,9 @@ def _features(classifier: ir.Classifier) -> Faults:
         if feature.values:
             yield from _repeats(feature.values, "value")
             yield from _empty(feature.values, "category")
+            for value in feature.values if classifier.format != 1 else ():
+                if value != value.strip() and value.strip() in ("", *feature.codes):
+                    yield _at(value, f'no cell can be "{value}", since cells are trimmed', "remove it")
             yield from _too_many(feature.values, limits.CATEGORIES, "categories", feature.name)
         yield from _policy(feature, feature.grades)
         yield from _special(feature, classifier.gap_codes(feature))

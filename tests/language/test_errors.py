@@ -88,6 +88,7 @@ def test_one_run_reports_faults_of_syntax_and_meaning_and_no_echoes_of_them():
         (FEATURES % "i: integer 0..9 missing 0" + "always r: if i < 1 then a", "i", "makes a gap"),
         (FEATURES % "i: integer missing -7 special -7", "-7", "both special and missing"),
         (FEATURES % "i: integer special 0.5", "0.5", "cannot hold"),
+        (FEATURES % 'n: nominal {a, " a"}', '" a"', "trimmed"),
         (FEATURES % "n: nominal special 1", "n", "takes no `special`"),
         (FEATURES % "x: float32 input; d = x * x" + "rule r: if x > 1 then a", "x", "input only"),
         (FEATURES % "x, z: float32; d = x - z" + "forbid x with z", "d", "would break `forbid"),

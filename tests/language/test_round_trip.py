@@ -32,7 +32,7 @@ AWKWARD = [
     "#",
     "“q”",
 ]
-names = st.sampled_from(KEYWORDS + AWKWARD) | st.text(min_size=1, max_size=5)
+names = st.sampled_from(KEYWORDS + AWKWARD) | st.text(min_size=1, max_size=5).filter(str.strip)
 
 EVERY_SETTING = """
 classifier everything
