@@ -9,6 +9,7 @@ import numpy as np
 from kora_dsl.audit.intervals import Interval, share_interval
 from kora_dsl.audit.predictions import Predictions
 from kora_dsl.table.observations import Floats, Observations
+from kora_dsl.table.observations.distinct_rows import shares_before
 
 _LEAST_PROBABILITY = np.finfo(np.float64).eps
 _ROWS_FOR_TEN_BANDS = 500
@@ -89,11 +90,7 @@ def _slope(rows: Observations, logs: Floats) -> float | None:
 def _bands(rows: Observations, chances: Floats, happened: Floats, with_intervals: bool) -> tuple[Band, ...]:
     """Of about equal weight. Equal probabilities share a band."""
     count = 10 if rows.counts.sum() >= _ROWS_FOR_TEN_BANDS else 5
-    levels = np.unique(chances, return_inverse=True)[1]
-    totals = np.bincount(levels, rows.weights / rows.weights.sum())
-    numbers = np.minimum(np.round((totals.cumsum() - totals / 2) * count, 9).astype(np.intp), count - 1)[
-        levels
-    ]
+    numbers = np.minimum(np.round(shares_before(chances, rows.weights) * count, 9).astype(np.intp), count - 1)
     bands = []
     for number in np.flatnonzero(np.bincount(numbers)):
         members = np.flatnonzero(numbers == number)

@@ -87,20 +87,18 @@ def drift(model: ir.Classifier, table: Table, runner: Runner) -> Drift:
         then, hits = min(1.0, count / trained.rows), np.zeros(len(rows) + 1)
         hits[rows.of_source] = holds  # the last place takes the rows of weight 0
         now = float(np.average(hits[:-1], weights=rows.weights))
-        factor = max([1.0, *(factor for factor, _ in rows.clustering(hits[:-1]))])
+        factor = rows.variance_factor(hits[:-1])
         # Rows that depend on each other on one side are taken to do so on the other.
         worth = rows.effective_size() / max(factor, rows_per_observation if is_clustered else 1)
         sizes = trained.rows / max(factor, rows_per_observation), max(1.0, worth)
         size = abs(2 * math.asin(math.sqrt(now)) - 2 * math.asin(math.sqrt(then)))
         changes.append(Change(kind, name, then, now, size, _g_statistic((then, now), sizes) > bar**2))
     changes.sort(key=lambda change: (not change.is_drift, -change.size))
-    total = table.rows if (tally := rows.tally_of(table)) is None else int(tally.sum())
-    return Drift(total, tuple(changes), _moved_features(model, changes))
+    return Drift(rows.rows_in(table), tuple(changes), _moved_features(model, changes))
 
 
 def _counted_rows(model: ir.Classifier, table: Table, runner: Runner) -> Observations:
     """A model's counts are of rows, or of a tally's weights. Other weights do not enter them."""
-    assert model.trained is not None
     if table.weights is not None:
         weighted = observe(table, model.weight_kind, model.independent, runner)
         if weighted.tally_of(table) is not None:
@@ -123,12 +121,8 @@ def _shares(
         decisions = vote.decide(model, table, runner).decisions
         for label, count in trained.answers:
             yield "answer", label, count, decisions == model.class_codes[label]
-        yield (
-            "no answer",
-            "",
-            max(0, trained.rows - sum(dict(trained.answers).values())),
-            decisions == vote.ABSTAIN,
-        )
+        unanswered = max(0, trained.rows - sum(dict(trained.answers).values()))
+        yield "no answer", "", unanswered, decisions == vote.ABSTAIN
 
 
 def _g_statistic(shares: tuple[float, float], sizes: tuple[float, float]) -> float:

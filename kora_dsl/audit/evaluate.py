@@ -10,7 +10,7 @@ from statistics import fmean
 import numpy as np
 
 from kora_dsl import ir, limits
-from kora_dsl.audit.held_out import Cases, Split, Windows, cases_of, with_smooth
+from kora_dsl.audit.held_out import Cases, Split, Windows, cases_of
 from kora_dsl.audit.metrics import Basis, Figures, basis_of_folds, measure
 from kora_dsl.audit.origin import Origin, recognise
 from kora_dsl.audit.predictions import pooled
@@ -21,6 +21,7 @@ from kora_dsl.diagnostics import KoraError, counted, quoted_list
 from kora_dsl.ir.figures import FIGURES, Verdict, check
 from kora_dsl.language.parser import parse
 from kora_dsl.language.printer import format_classifier
+from kora_dsl.mining.fitting import with_smooth
 from kora_dsl.mining.value_lists import retrainable
 from kora_dsl.runner import Runner
 from kora_dsl.table.observations import Floats, Fold, Indices, Observations
@@ -160,9 +161,8 @@ def _judge(
 ) -> Evaluation:
     predictions = pooled([part for split in splits for part in cases.test(split, runner)])
     figures = measure(classifier, predictions, basis)
-    tally = cases.observations.tally_of(cases.table)
     return Evaluation(
-        rows=cases.table.rows if tally is None else int(tally.sum()),
+        rows=cases.observations.rows_in(cases.table),
         figures=figures,
         models=tuple(model for split in splits for model, _ in split),
         groups=group_figures(classifier, cases.table, predictions),

@@ -11,7 +11,7 @@ from kora_dsl import vote
 from kora_dsl.audit.predictions import Predictions, predictions_of
 from kora_dsl.diagnostics import KoraError
 from kora_dsl.ir import Classifier
-from kora_dsl.mining.fitting import with_features
+from kora_dsl.mining.fitting import with_features, with_smooth
 from kora_dsl.runner import Runner
 from kora_dsl.table.observations import Floats, Fold, Indices, Observations, observe
 from kora_dsl.table.table import Table
@@ -129,7 +129,3 @@ def grouped_windows(model: Classifier, samples: Table, runner: Runner) -> Table:
         if groups is not None and groups.min() < groups.max():
             return replace(windows, groups=groups)
     return replace(windows, times=np.arange(windows.rows, dtype=np.float64))
-
-
-def with_smooth(model: Classifier, smooth: int) -> Classifier:
-    return replace(model, vote=replace(model.vote, smooth=smooth))

@@ -130,7 +130,7 @@ def measure(classifier: ir.Classifier, predictions: Predictions, basis: Basis) -
     is_held_out, gain = basis.is_held_out, basis.accuracy_gain
     area_interval = alarms = alarms_interval = None
     if is_held_out and area is not None:
-        sizes = np.bincount(rows.labels, rows.evidence())
+        sizes = rows.class_evidence()
         area_interval = interval(rows, area, influences / len(known), sizes[sizes > 0].min(), basis.area_gain)
     if positive is not None and len(others := np.flatnonzero(rows.labels != positive)):
         alarms = float(confusion[1 - positive, positive] / totals[1 - positive])

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.audit.held_out import Split, Windows, with_smooth
+from kora_dsl.audit.held_out import Split, Windows
 from kora_dsl.ir import ABSTAIN
+from kora_dsl.mining.fitting import with_smooth
 from kora_dsl.runner import Runner
 from kora_dsl.table.table import Table
 

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl import ir, vote
-from kora_dsl.mining.fitting import with_features
+from kora_dsl.mining.fitting import with_features, with_smooth
 from kora_dsl.mining.fold_models import FoldModel, moved, shifted
 from kora_dsl.mining.task import Task
+from kora_dsl.mining.weighted.calibration import as_scale
 from kora_dsl.table.observations import Floats, Observations
 
 _DEPENDENT = 2.0  # the design effect from which clusters matter
@@ -74,15 +75,14 @@ def _losses(fold: FoldModel, log_prior: Floats) -> Floats:
 
 
 def _scores(model: ir.Classifier, rows: Observations) -> NDArray[np.int32]:
-    alone = replace(model, vote=replace(model.vote, smooth=1))
-    return vote.decide(alone, with_features(model, rows.table)).scores[rows.rows]
+    return vote.decide(with_smooth(model, 1), with_features(model, rows.table)).scores[rows.rows]
 
 
 def _tempered(model: ir.Classifier, log_prior: Floats, power: float, spec: ir.Classifier) -> ir.Classifier:
     """The answers follow the probabilities, unless the spec balances the classes or gives the cut-off."""
     if not model.rules or model.vote.scale is None:
         return model
-    scale = float(f"{model.vote.scale * power:.4g}")
+    scale = as_scale(model.vote.scale * power)
     gains = dict(zip(model.classes, ((1 - power) * log_prior / scale).tolist(), strict=True))
     model = replace(model, vote=replace(model.vote, scale=scale))
     if not spec.balance and not spec.vote.cutoff:

@@ -73,6 +73,10 @@ def with_features(model: ir.Classifier, table: Table) -> Table:
     return table if is_whole else with_computed(model, table)
 
 
+def with_smooth(model: ir.Classifier, smooth: int) -> ir.Classifier:
+    return replace(model, vote=replace(model.vote, smooth=smooth))
+
+
 def _mine(task: Task, rough: bool) -> Mined:
     spec, seen = task.spec, task
     if spec.signals:

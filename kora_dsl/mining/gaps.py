@@ -18,7 +18,7 @@ def with_marks(
 ) -> ir.Classifier:
     """Mark these features `required` and `open`, as far as the spec leaves that to training."""
     if isinstance(classifier.method, ir.NormalMethod):  # a new value must reach the rules, to be unusual
-        observations = observations.take(np.flatnonzero(observations.labels == 0))
+        observations = observations.of_class(0)
         features = [replace(f, open=True) if f.kind is ir.Kind.NOMINAL else f for f in features]
     marked = {feature.name: _marked(feature, observations) for feature in features}
     if not marked:

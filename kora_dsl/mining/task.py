@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.ir import Always, Classifier, Feature, Rule
+from kora_dsl import vote
+from kora_dsl.ir import Always, Classifier, Condition, Feature, Rule
 from kora_dsl.runner import Runner
 from kora_dsl.table.observations import Observations
 from kora_dsl.table.table import Table
@@ -38,7 +39,11 @@ class Task:
     def class_factors(self) -> NDArray[np.float64]:
         """What `balance classes` multiplies each class's weights by. Their sum stays the same."""
         totals = self.observations.class_totals(len(self.spec.classes))
-        return balancing_factors(totals) if self.spec.balance else np.ones(len(totals))
+        if not self.spec.balance:
+            return np.ones(len(totals))
+        even = totals.sum() / np.count_nonzero(totals)
+        factors: NDArray[np.float64] = even / np.where(totals > 0, totals, even)
+        return factors
 
     @cached_property
     def weights(self) -> NDArray[np.float64] | None:
@@ -47,6 +52,10 @@ class Task:
             return self.table.weights
         factors = self.class_factors[self.labels]
         return factors if self.table.weights is None else factors * self.table.weights
+
+    def fires(self, conditions: Sequence[Condition]) -> vote.Mask:
+        """The rows of the table on which they all hold."""
+        return vote.fires(conditions, self.spec.feature_named, self.table)
 
 
 @dataclass(frozen=True)
@@ -63,10 +72,3 @@ class Mined:
     """Computed features that the miner adds."""
     always: tuple[Always, ...] = ()
     """Rules that the miner adds after the spec's own."""
-
-
-def balancing_factors(totals: NDArray[np.float64]) -> NDArray[np.float64]:
-    """What `balance classes` multiplies each class's weights by: 1 for a class without rows."""
-    even = totals.sum() / np.count_nonzero(totals)
-    factors: NDArray[np.float64] = even / np.where(totals > 0, totals, even)
-    return factors

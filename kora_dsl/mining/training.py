@@ -60,7 +60,7 @@ def recorded(model: ir.Classifier, given: ir.Classifier, task: Task, table: Tabl
     data_hash, sketch = fingerprints(model, table, sums, task.observations.draws_of(table))
     gaps = ((f.name, _count(np.isnan(vote.values_of(f, table)), tally)) for f in model.needed_features)
     record = ir.Trained(
-        rows=table.rows if tally is None else int(tally.sum()),
+        rows=task.observations.rows_in(table),
         version=__version__,
         data_hash=data_hash,
         observations=round(worth, 1),
@@ -130,10 +130,7 @@ def _worth(model: ir.Classifier, rows: Observations) -> float:
         return rows.effective_size()
     table = with_features(model, rows.table)
     fired = (vote.fires(rule.conditions, model.feature_named, table) for rule in model.rules[:_TELLING_RULES])
-    factors = [
-        max([1.0, *(factor for factor, _ in rows.clustering(one[rows.rows].astype(np.float64)))])
-        for one in fired
-    ]
+    factors = [rows.variance_factor(one[rows.rows].astype(np.float64)) for one in fired]
     return min(rows.effective_size(), rows.apart().effective_size() / float(np.quantile(factors, 0.75)))
 
 

@@ -49,10 +49,15 @@ def differs_between(sample: Sample) -> bool:
     freedom, spare = int(classes.max()), len(classes) - int(classes.max()) - 1
     if not freedom or not spare:
         return False
-    spread = 2 / (9 * freedom)  # Wilson and Hilferty: a chi-square's cube root is normal
-    bar = freedom * (1 - spread + NormalDist().inv_cdf(1 - _CHANCE / len(sample.columns)) * spread**0.5) ** 3
+    bar = critical_chi_square(freedom, _CHANCE / len(sample.columns))
     means = (_means(column[sample.rows], places, weights) for column in sample.columns)
     return any(_chi_square(one, classes) > bar for one in means)
+
+
+def critical_chi_square(freedom: int, chance: float) -> float:
+    """What noise exceeds with this chance. By Wilson and Hilferty, a chi-square's cube root is normal."""
+    spread = 2 / (9 * freedom)
+    return freedom * (1 - spread + NormalDist().inv_cdf(1 - chance) * math.sqrt(spread)) ** 3
 
 
 def _means(values: NDArray[Any], places: Indices, weights: Floats) -> Floats:

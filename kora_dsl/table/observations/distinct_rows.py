@@ -78,6 +78,9 @@ class Observations:
             source_sums=None,
         )
 
+    def of_class(self, code: int) -> Observations:
+        return self.take(np.flatnonzero(self.labels == code))
+
     def strict(self) -> Observations:
         """With the full design effect of its clusters, which mining may be spared."""
         return replace(self, most_design_effect=math.inf)
@@ -109,6 +112,11 @@ class Observations:
             return None
         return np.rint(source.weights)
 
+    def rows_in(self, source: Table) -> int:
+        """A tally counts as its expanded rows."""
+        tally = self.tally_of(source)
+        return source.rows if tally is None else int(tally.sum())
+
     def sum_of_squares(self, totals: Floats) -> float:
         """Over the independent units, given each row's total. For centred ones, their sum's variance."""
         if (clusters := self.clusters) is None:
@@ -139,13 +147,15 @@ class Observations:
             stretches = stretches // _STRETCHES_JOINED
         for clusters in self.groups, stretches:
             if clusters is not None and clusters.min() < clusters.max() and independent:
-                totals, shares = (
-                    np.bincount(clusters, moves),
-                    np.bincount(clusters, self.weights / self.weights.sum()),
-                )
+                totals = np.bincount(clusters, moves)
+                shares = np.bincount(clusters, self.weights / self.weights.sum())
                 freedom = max(1.0, 1 / float(shares @ shares) - 1)
                 found.append((float(totals @ totals / independent) * (1 + 1 / freedom), freedom))
         return found
+
+    def variance_factor(self, values: Floats) -> float:
+        """The greatest of those in `clustering`, and at least 1."""
+        return max([1.0, *(factor for factor, _ in self.clustering(values))])
 
     def evidence(self) -> Floats:
         """The weights, scaled class by class so that they vary as counts of independent rows would."""
@@ -153,6 +163,10 @@ class Observations:
         squares = np.bincount(self.labels, self.weights * self.weights / self.counts)[self.labels]
         evidence: Floats = self.weights * (totals / squares)  # a class then sums to Kish's effective size
         return evidence if self.clusters is None else evidence / max(1.0, self.design_effect(evidence))
+
+    def class_evidence(self, class_count: int = 0) -> Floats:
+        """How many independent rows each class is worth."""
+        return np.bincount(self.labels, self.evidence(), class_count).astype(np.float64)
 
     def effective_size(self) -> float:
         """How many independent rows the whole is worth."""
@@ -240,12 +254,12 @@ class Observations:
         return (np.lexsort((_random(names, seed), -sizes, rarest)).argsort() % count)[places]
 
 
-def shares_before(times: Floats, weights: Floats) -> Floats:
-    """The share of the weight that comes before each row. Rows at one moment count half."""
-    moments = np.unique(times, return_inverse=True)[1]
-    totals = np.bincount(moments, weights / weights.max())
-    elapsed: Floats = ((totals.cumsum() - totals / 2) / totals.sum())[moments]
-    return elapsed
+def shares_before(values: Floats, weights: Floats) -> Floats:
+    """For each row, the share of the weight that has lower values. Rows with its own value count half."""
+    levels = np.unique(values, return_inverse=True)[1]
+    totals = np.bincount(levels, weights / weights.max())
+    shares: Floats = ((totals.cumsum() - totals / 2) / totals.sum())[levels]
+    return shares
 
 
 def with_own_table(observations: Observations) -> Observations:
