@@ -76,8 +76,7 @@ def drift(model: ir.Classifier, table: Table, runner: Runner) -> Drift:
         table = grouped_windows(model, table, runner)
     if not table.without_weightless().rows:
         raise KoraError("the data has no rows to compare")
-    table = replace(table, labels=np.zeros(table.rows, np.int32))
-    rows = _counted_rows(model, table, runner)
+    table, rows = _as_counted(model, replace(table, labels=np.zeros(table.rows, np.int32)), runner)
     assert rows.of_source is not None
     shares = list(_shares(model, trained, table, runner))
     bar = NormalDist().inv_cdf(1 - _FALSE_ALARMS / (2 * max(1, len(shares))))
@@ -97,13 +96,14 @@ def drift(model: ir.Classifier, table: Table, runner: Runner) -> Drift:
     return Drift(rows.rows_in(table), tuple(changes), _moved_features(model, changes))
 
 
-def _counted_rows(model: ir.Classifier, table: Table, runner: Runner) -> Observations:
+def _as_counted(model: ir.Classifier, table: Table, runner: Runner) -> tuple[Table, Observations]:
     """A model's counts are of rows, or of a tally's weights. Other weights do not enter them."""
     if table.weights is not None:
         weighted = observe(table, model.weight_kind, model.independent, runner)
         if weighted.tally_of(table) is not None:
-            return weighted
-    return observe(replace(table, weights=None), None, model.independent, runner)
+            return table, weighted
+    table = replace(table, weights=None)
+    return table, observe(table, None, model.independent, runner)
 
 
 def _shares(

@@ -91,3 +91,9 @@ def test_a_model_with_an_edited_cut_is_refused_rather_than_called_drifted():
     text = str(train("rule high: if x1 > 1 then a", columns)).replace("x1 > 1 then", "x1 > -1 then")
     with pytest.raises(kora_dsl.KoraError, match="edited by hand"):
         found(kora_dsl.parse(text).ir, columns)
+
+
+def test_survey_weights_with_zeros_are_not_counted_as_rows():
+    columns = plain(300, 0) | {"w": np.arange(300) % 3 * 40.5}
+    model = train("weight w", columns).ir
+    assert found(model, columns).rows == model.trained.rows == 300
