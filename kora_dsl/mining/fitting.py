@@ -14,7 +14,8 @@ from kora_dsl import ir
 from kora_dsl.diagnostics import KoraError, span_of
 from kora_dsl.mining.gaps import with_marks
 from kora_dsl.mining.task import Mined, Task
-from kora_dsl.runner import Runner
+from kora_dsl.runner import Runner, uninterrupted
+from kora_dsl.signals.guards import with_guards
 from kora_dsl.table.derive import with_computed
 from kora_dsl.table.observations import observe
 from kora_dsl.table.table import Table
@@ -66,8 +67,6 @@ def fit(task: Task, rough: bool = False) -> ir.Classifier:
 def with_features(model: ir.Classifier, table: Table) -> Table:
     """The training table, or a part of it, with the features that training added to the model."""
     if model.signals:
-        from kora_dsl.signals.training import with_guards
-
         table = with_guards(model, table)
     is_whole = all(feature.name in table.columns for feature in model.features)
     return table if is_whole else with_computed(model, table)
@@ -87,7 +86,9 @@ def _mine(task: Task, rough: bool) -> Mined:
     assert spec.method is not None
     package = "weighted" if isinstance(spec.method, ir.WeightedMethod) else spec.method.keyword
     seen = replace(seen, spec=testable(seen.spec))
-    mined: Mined = import_module(f"kora_dsl.mining.{package}.miner").mine(seen)
+    with uninterrupted():  # a half-imported numba would fail for the rest of the process
+        miner = import_module(f"kora_dsl.mining.{package}.miner")
+    mined: Mined = miner.mine(seen)
     if spec.vote.unfamiliar:
         whole = replace(task, spec=testable(spec))
         mined = import_module("kora_dsl.mining.normal.unfamiliar").with_unfamiliar(whole, mined)

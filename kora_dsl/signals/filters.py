@@ -8,7 +8,10 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.mining.jit import kernel
+from kora_dsl.runner import uninterrupted
+
+with uninterrupted():  # a half-imported numba would fail for the rest of the process
+    from kora_dsl.mining.jit import kernel
 
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]

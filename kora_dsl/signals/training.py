@@ -16,7 +16,6 @@ from kora_dsl.runner import Runner
 from kora_dsl.signals.choice import Separation, blurred, choose
 from kora_dsl.signals.costs import Prices
 from kora_dsl.signals.guards import guarded, signal_guards
-from kora_dsl.signals.guards import with_guards as with_guards
 from kora_dsl.signals.menu import GUARDS, menu, without_aliases
 from kora_dsl.signals.windows import one_label, statistics_of, windows_of
 from kora_dsl.table.table import Table
