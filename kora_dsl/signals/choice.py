@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl.signals.costs import Prices
 from kora_dsl.table.fingerprint import scramble
+from kora_dsl.table.observations import Floats
+from kora_dsl.table.observations.contrasts import critical_chi_square
 from kora_dsl.table.table import Column, Table
-
-Floats = NDArray[np.float64]
 
 _CHANCE = 0.005  # that noise passes for a pattern
 _RIDGE = 0.1  # of a feature's variance: a few cuts cannot use finer differences
@@ -80,7 +79,9 @@ class Separation:
         sizes = np.bincount(cells)
         by_groups = shared**2 @ sizes / max(len(sizes) - len(counts), 1)
         by_windows = overlap * (residuals**2).sum(axis=1) / max(windows.rows - len(counts), 1)
-        self.beats_chance = _is_significant(between / (np.maximum(by_groups, by_windows) + 1e-9), len(counts))
+        chi_squares = between / (np.maximum(by_groups, by_windows) + 1e-9)
+        bar = critical_chi_square(max(len(counts) - 1, 1), _CHANCE / len(chi_squares))
+        self.beats_chance = bool(chi_squares.max() > bar)
         """Whether some feature differs more between the classes than between their windows or groups."""
 
     def loss(self, chosen: list[int]) -> float:
@@ -114,15 +115,8 @@ class Separation:
         return self._covariances[feature]
 
 
-def _is_significant(chi_squares: Floats, class_count: int) -> bool:
-    """The bound is Wilson and Hilferty's, for the largest of so many."""
-    freedom = max(class_count - 1, 1)
-    spread, deviate = 2 / (9 * freedom), NormalDist().inv_cdf(1 - _CHANCE / len(chi_squares))
-    return bool(chi_squares.max() > freedom * (1 - spread + deviate * spread**0.5) ** 3)
-
-
 def choose(separation: Separation, prices: Prices, count: int) -> list[int]:
-    """A thrifty choice, unless a lavish one cuts the loss by more than its further cycles are worth."""
+    """A cheap choice, unless a costly one cuts the loss by more than its further cycles are worth."""
     choices = (_greedy_choice(separation, prices, count, halving) for halving in _HALVING_COSTS)
     return min(choices, key=lambda chosen: separation.loss(chosen) + _LOSS_PER_CYCLE * prices.of(chosen))
 

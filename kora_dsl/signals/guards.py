@@ -14,8 +14,7 @@ from kora_dsl.table.table import Table
 def signal_guards(spec: ir.Classifier) -> tuple[ir.Feature, ...]:
     """Each guard's statistic for each signal alone. Training keeps these beside the features."""
     pairs = ((name, signal.name) for name in GUARDS for signal in spec.signals)
-    features = (_guard(_column(name, signal), name, (signal,), spec) for name, signal in pairs)
-    return tuple(features)
+    return tuple(_guard(_column(name, signal), name, (signal,), spec) for name, signal in pairs)
 
 
 def guarded(model: ir.Classifier, windows: Table) -> ir.Classifier:
