@@ -1,5 +1,7 @@
 """A dead sensor gets no answer, no value leaks, and old rows are not called new."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ import pytest
 import kora_dsl
 from kora_dsl.audit.origin import Origin, recognise
 from kora_dsl.table.reading import read_rows
-from tests.evidence.tables import MINERS, evaluated, few_values, grouped, plain, taken, train
+from tests.evidence.tables import MINERS, evaluated, few_values, grouped, plain, spec, taken, train
 
 every_miner = pytest.mark.parametrize("miner", MINERS[:-1])
 
@@ -145,3 +147,11 @@ def test_a_table_that_a_sketch_would_give_away_gets_none_and_no_rows_are_called_
 def test_a_sketch_does_not_grow_with_the_rows():
     model = train("rules weighted { budget 3 }", plain(20_000, 0))
     assert len(kora_dsl.parse(str(model)).ir.trained.sketch) == len("20000:") + 96
+
+
+@pytest.mark.parametrize("declared", ["", "{north, south}"])
+def test_a_pickled_spec_still_tells_a_declared_list_from_an_inferred_one(declared):
+    written = spec(f"features {{ x0: number; site: nominal {declared} }}; rules weighted {{ budget 1 }}")
+    columns = plain(300, 0) | {"site": ["north", "south"] * 150}
+    model = kora_dsl.train(pickle.loads(pickle.dumps(written)), columns, jobs=1)
+    assert ("north" in str(model)) == bool(declared)
