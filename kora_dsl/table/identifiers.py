@@ -115,7 +115,9 @@ def names_kinds(words: list[str]) -> bool:
 
 def are_codes(values: Sequence[Value]) -> bool:
     """Are they all hashes, or all alike but for their digits, as P01 and P02 are?"""
-    texts = [str(value) for value in values[:_SAMPLED_VALUES] if value not in spelling.GAP_WORDS]
+    texts = [
+        value for value in values[:_SAMPLED_VALUES] if type(value) is str and value not in spelling.GAP_WORDS
+    ]
     if not texts or spelling.read_amount(texts[0]) is not None or timeline.are_dates(texts):
         return False
     shapes = {re.sub("[0-9]+", "0", text) for text in texts}
@@ -124,7 +126,7 @@ def are_codes(values: Sequence[Value]) -> bool:
 
 def may_be_ids(values: Sequence[Value]) -> bool:
     """Are they text or whole numbers, as against measurements?"""
-    return not any(_FRACTION.match(text_of(value)) for value in values)
+    return not any(_FRACTION.match(value) if isinstance(value, str) else value % 1 for value in values)
 
 
 def has_one_label_each(codes: NDArray[Any], labels: NDArray[np.int32]) -> bool:

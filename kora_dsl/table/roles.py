@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,10 @@ def add_group_and_time(builder: TableBuilder, loosest: Source = Source.OTHER) ->
     if seeks_group and (group := _find_group(builder, free, loosest)):
         builder.spec = replace(builder.spec, group=group)
         builder.notify(f'"{group}" is the `group`, since it is an ID whose values repeat; {_OPT_OUT}')
+        if not (given.features or given.window or group in (*given.ignore, given.id)):
+            builder.notify(
+                f'so "{group}" is no feature; if new rows will have the same values, declare it as one'
+            )
     if seeks_time and (time := _find_time(builder, [c for c in free if c.name != builder.spec.group])):
         builder.spec = replace(builder.spec, time=time)
         if not given.window:
@@ -92,7 +97,7 @@ def _find_group(builder: TableBuilder, free: list[_Free], loosest: Source) -> st
 
 def _ids_by_values(builder: TableBuilder, free: list[_Free]) -> list[_Ranked]:
     """Columns of many values that give the label away, or else the only one of many codes."""
-    labels = None if builder.spec.window else builder.roles.get("labels")
+    labels = builder.roles.get("labels") if builder.spec.target and not builder.spec.window else None
     telling: list[_Ranked] = []
     coded: list[_Ranked] = []
     for column in free:
@@ -121,7 +126,7 @@ def _may_give_labels_away(builder: TableBuilder, column: _Free, labels: NDArray[
         for pair in zip(column.first, labels[:_FIRST_ROWS].tolist(), strict=False)
         if pair[0] not in spelling.GAP_WORDS
     }
-    if len(dict(pairs)) < len(pairs) or labels.min() == labels.max() or _starts_like_dates(column):
+    if len(dict(pairs)) < len(pairs) or _starts_like_dates(column):
         return False
     if isinstance(column.first[0], str) and column.first[0]:
         return True
@@ -130,13 +135,17 @@ def _may_give_labels_away(builder: TableBuilder, column: _Free, labels: NDArray[
             isinstance(cells := cells_of(builder.grid.values(column.position)), Numbers)
             and cells.gaps is None
         ):
-            # If one row in ten repeats a value, 20 sqrt(n) random rows hold some 40 such pairs.
-            size = min(len(labels), 20 * math.isqrt(len(labels)))
-            rows = np.random.default_rng(0).choice(len(labels), size, replace=False)
+            rows = _random_rows(len(labels))
             rows = rows[~np.isnan(cells.array[rows])]
             values, codes = np.unique(cells.array[rows], return_inverse=True)
             return len(values) < len(rows) and identifiers.has_one_label_each(codes, labels[rows])
     return True
+
+
+@lru_cache(maxsize=1)
+def _random_rows(count: int) -> NDArray[np.int64]:
+    """If one row in ten repeats a value, 20 sqrt(n) random rows hold some 40 such pairs."""
+    return np.random.default_rng(0).choice(count, min(count, 20 * math.isqrt(count)), replace=False)
 
 
 def _rows_are_copies(builder: TableBuilder, cells: Coded, free: list[_Free]) -> bool:

@@ -76,6 +76,9 @@ def test_an_id_under_any_name_is_the_group(names, labels, tmp_path):
         typed, table = train(source)
         assert (typed.group, list(typed.feature_named), len(set(table.groups))) == ("pump", ["x"], 60)
     assert "pump" in train(columns, "independent rows")[0].feature_named
+    notices = []
+    train(columns, notices=notices)
+    assert notices[1].startswith('so "pump" is no feature; if new rows')
 
 
 @pytest.mark.parametrize(
