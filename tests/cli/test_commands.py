@@ -30,7 +30,9 @@ def trained(project, kora):
 def test_train_prints_the_rules_that_it_writes(trained):
     rules = [line for line in Path(MODEL).read_text().splitlines() if line.startswith("rule ")]
     assert rules == [line for line in trained.splitlines() if line.startswith("rule ")] != []
-    assert set(output_files()) == {f"penguins.{end}" for end in ("model.kora", "c", "h", "py", "sql", "json")}
+    assert set(output_files()) == {
+        f"penguins.{end}" for end in ("model.kora", "c", "h", "py", "sql", "scores.sql", "json")
+    }
     assert str(kora_dsl.train(kora_dsl.load("penguins.kora"))) == Path(MODEL).read_text()
 
 
