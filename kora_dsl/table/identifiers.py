@@ -124,6 +124,13 @@ def are_codes(values: Sequence[Value]) -> bool:
     return (len(shapes) == 1 and not texts[0][0].isdigit()) or all(map(_HASH.fullmatch, texts))
 
 
+def look_issued(values: Sequence[Value]) -> bool:
+    """Are they hashes, or codes of one width such as P001 and P002, as a register gives them out?"""
+    texts = [str(value) for value in values if value not in spelling.GAP_WORDS]
+    is_padded = any(re.search("(?<![0-9])0[0-9]|[0-9]{4}", text) for text in texts)
+    return are_codes(values) and is_padded and len(set(map(len, texts))) == 1
+
+
 def may_be_ids(values: Sequence[Value]) -> bool:
     """Are they text or whole numbers, as against measurements?"""
     return not any(_FRACTION.match(value) if isinstance(value, str) else value % 1 for value in values)

@@ -15,11 +15,13 @@ from numpy.typing import NDArray
 from kora_dsl.table import identifiers, spelling, timeline
 from kora_dsl.table.builder import TableBuilder
 from kora_dsl.table.categories import group_codes
-from kora_dsl.table.cells import CellError, Coded, Numbers, Value, as_coded, text_of
+from kora_dsl.table.cells import CellError, Coded, Numbers, Value, text_of
 from kora_dsl.table.convert import cells_of, some_values
 from kora_dsl.table.identifiers import Source, name_order, words_of
+from kora_dsl.table.numeric import read_numbers
 
 _FIRST_ROWS = 50
+_ALIKE_SHARE, _COPIES_SHARE = 0.5, 1e-12
 _FILLED_SHARE = 0.9  # a date that many rows lack, such as that of a death, tells the class
 _BIRTH_WORDS = {"birth", "birthday", "birthdate", "born", "dob"}
 _CLOCK_WORDS = {"t", "time", "timestamp", "ts", "millis", "micros", "seconds", "elapsed", "uptime", "epoch"}
@@ -96,10 +98,14 @@ def _find_group(builder: TableBuilder, free: list[_Free], loosest: Source) -> st
 
 
 def _ids_by_values(builder: TableBuilder, free: list[_Free]) -> list[_Ranked]:
-    """Columns of many values that give the label away, or else the only one of many codes."""
+    """Many codes, or many values that give the label away, may as well be the categories of a real feature.
+
+    So they must also look issued, or have rows that are alike in the other columns.
+    """
     labels = builder.roles.get("labels") if builder.spec.target and not builder.spec.window else None
-    telling: list[_Ranked] = []
-    coded: list[_Ranked] = []
+    alike: list[_Ranked] = []
+    issued: list[_Ranked] = []
+    doubtful = []
     for column in free:
         if (
             not column.first
@@ -109,14 +115,29 @@ def _ids_by_values(builder: TableBuilder, free: list[_Free]) -> list[_Ranked]:
             continue
         may_tell = labels is not None and _may_give_labels_away(builder, column, labels)
         cells = _repeating(builder, column) if may_tell or identifiers.are_codes(column.first) else None
-        if cells and (count := len(set(cells.values) - spelling.GAP_WORDS)) >= identifiers.MANY_IDS:
-            if may_tell and identifiers.gives_labels_away(cells, builder.roles["labels"]):
-                is_text = all(spelling.read_amount(text_of(value)) is None for value in column.first)
-                if is_text or builder.spec.features or not _rows_are_copies(builder, cells, free):
-                    telling.append(((not is_text, count), column))
-            elif 2 * count <= cells.count_filled() and identifiers.are_codes(cells.values):
-                coded.append(((count,), column))
-    return telling or (coded if len(coded) == 1 else [])  # several columns of codes are categories
+        if not cells or (count := len(set(cells.values) - spelling.GAP_WORDS)) < identifiers.MANY_IDS:
+            continue
+        tells = may_tell and identifiers.gives_labels_away(cells, builder.roles["labels"])
+        if not tells and not (2 * count <= cells.count_filled() and identifiers.are_codes(cells.values)):
+            continue
+        is_number = any(spelling.read_amount(text_of(value)) is not None for value in column.first)
+        shares = _shares_within(builder, cells, [other.position for other in free if other is not column])
+        if is_number and max(shares, default=1) < _COPIES_SHARE:
+            continue  # copies make any feature's values repeat with their labels
+        rank = (not tells, is_number, count)
+        if 2 * sum(share < _ALIKE_SHARE for share in shares) > len(shares):
+            alike.append((rank, column))
+        elif identifiers.look_issued(cells.values):
+            issued.append((rank, column))
+        else:
+            doubtful.append(column)
+    found = alike or (issued if len(issued) == 1 else [])  # several columns of codes are categories
+    if not found and (doubtful := [*(column for _, column in issued), *doubtful]):
+        builder.notify(
+            f'"{doubtful[0].name}" may be an ID whose values repeat; '
+            "if new rows will have other values, make it the `group`"
+        )
+    return found
 
 
 def _may_give_labels_away(builder: TableBuilder, column: _Free, labels: NDArray[np.int32]) -> bool:
@@ -148,17 +169,22 @@ def _random_rows(count: int) -> NDArray[np.int64]:
     return np.random.default_rng(0).choice(count, min(count, 20 * math.isqrt(count)), replace=False)
 
 
-def _rows_are_copies(builder: TableBuilder, cells: Coded, free: list[_Free]) -> bool:
-    """Copies make any feature's values repeat with their labels. They may differ in a row number."""
-    _, firsts, codes = np.unique(cells.codes, return_index=True, return_inverse=True)
-    for column in free:
+def _shares_within(builder: TableBuilder, cells: Coded, others: list[int]) -> list[float]:
+    """For each other numeric column but a row number: its variance within these groups, over its whole."""
+    declared = [builder.positions[f.column] for f in builder.spec.features if f.formula is None]
+    shares = []
+    for position in (*others, *declared):
+        column = builder.grid.values(position)
         with suppress(CellError):
-            other = as_coded(cells_of(builder.grid.values(column.position)))
-            is_row_name = len(other.values) > len(codes) and identifiers.may_be_ids(column.first)
-            differing = np.count_nonzero(other.codes != other.codes[firsts[codes]])
-            if 2 * differing > len(codes) - len(firsts) and not is_row_name:
-                return False
-    return True
+            numbers = read_numbers(cells_of(column, builder.notation), builder.notation)
+            rows = np.isfinite(numbers)
+            values, distinct = numbers[rows].astype(np.float64), len(np.unique(numbers[rows]))
+            _, codes, sizes = np.unique(cells.codes[rows], return_inverse=True, return_counts=True)
+            is_row_number = distinct == len(values) and not (values % 1).any()
+            if distinct > 1 and len(sizes) < len(values) and not is_row_number:
+                within = np.sum((values - (np.bincount(codes, values) / sizes)[codes]) ** 2)
+                shares.append(float(within / (len(values) - len(sizes)) / values.var(ddof=1)))
+    return shares
 
 
 def _repeating(builder: TableBuilder, column: _Free) -> Coded | None:

@@ -151,7 +151,7 @@ def test_init_proposes_a_group_and_makes_it_no_feature(kora, tmp_path, name):
 
 
 def test_init_proposes_a_lone_column_of_many_codes_as_the_group(kora, tmp_path):
-    codes = {"pump": [f"P{row // 2}" for row in range(ROWS)]}
+    codes = {"pump": [f"P{row // 2:02}" for row in range(ROWS)]}
     assert starter(kora, tmp_path, BASE | codes)[0].group == "pump"
     assert starter(kora, tmp_path, BASE | codes | {"part": codes["pump"]})[0].group is None
 

@@ -52,42 +52,62 @@ def test_kinds_and_measurements_stay_features(name, values):
     assert (typed.group, name in typed.feature_named) == (None, True)
 
 
-def pumps(names, labels=None):
+def pumps(names, labels=None, alike=False):
     """Ten shuffled rows for each of 60 pumps. Unless given, a pump's rows all have one random label."""
     random = np.random.default_rng(0)
     pump = random.permutation(600) % 60
     labels = random.integers(0, 2, 60)[pump] if labels is None else labels(pump)
-    return {"x": random.normal(size=600), "pump": [names(n) for n in pump.tolist()], "state": labels}
+    x = random.normal(size=600) + alike * 3 * random.normal(size=60)[pump]
+    return {"x": x, "pump": [names(n) for n in pump.tolist()], "state": labels}
+
+
+def person(number):
+    return f"{'ABCDEF'[number % 6]}. {'KLMNOPQRST'[number // 6]}ay"
+
+
+def alternating(pump):
+    return np.arange(len(pump)) % 2
 
 
 @pytest.mark.parametrize(
-    ("names", "labels"),
+    ("names", "labels", "alike"),
     [
-        ("P{:03}".format, None),
-        ("P{:03}".format, lambda pump: np.arange(600) % 2),
-        ("WT-7/{}".format, lambda pump: np.arange(600) % 2),
-        (lambda n: f"{'ABCDEF'[n % 6]}. {'KLMNOPQRST'[n // 6]}ay", None),
-        (lambda n: 1001 + 7 * n, None),
+        ("P{:03}".format, None, False),
+        ("P{:03}".format, alternating, False),
+        (lambda n: f"{n * 7**20:020x}", alternating, False),
+        ("WT-7/{}".format, alternating, True),
+        (person, None, True),
+        (lambda n: 1001 + 7 * n, None, True),
     ],
 )
-def test_an_id_under_any_name_is_the_group(names, labels, tmp_path):
-    columns = pumps(names, labels)
+def test_an_id_under_any_name_is_the_group(names, labels, alike, tmp_path):
+    columns = pumps(names, labels, alike)
     for source in (columns, write(tmp_path, csv_text(columns))):
-        typed, table = train(source)
+        notices = []
+        typed, table = train(source, notices=notices)
         assert (typed.group, list(typed.feature_named), len(set(table.groups))) == ("pump", ["x"], 60)
+        assert notices[1].startswith('so "pump" is no feature; if new rows')
+    assert train(columns, "features { x: number }")[0].group == "pump"
     assert "pump" in train(columns, "independent rows")[0].feature_named
+
+
+@pytest.mark.parametrize(
+    ("names", "labels"), [("v{}".format, None), ("c{}".format, alternating), (person, None)]
+)
+def test_many_categories_stay_a_feature_with_a_notice(names, labels):
     notices = []
-    train(columns, notices=notices)
-    assert notices[1].startswith('so "pump" is no feature; if new rows')
+    typed, _ = train(pumps(names, labels), notices=notices)
+    assert (typed.group, list(typed.feature_named)) == (None, ["pump", "x"])
+    assert "make it the `group`" in notices[0]
 
 
 @pytest.mark.parametrize(
     ("names", "labels"),
     [
         (int, lambda pump: (pump > 20) & (pump < 45)),
-        (int, lambda pump: np.arange(600) % 2),
+        (int, alternating),
         ("${}".format, lambda pump: pump > 20),
-        (lambda n: f"{'ABCDEF'[n % 6]}. {'KLMNOPQRST'[n // 6]}ay", lambda pump: np.arange(600) % 2),
+        (person, alternating),
     ],
 )
 def test_many_values_alone_make_no_id(names, labels):
