@@ -44,7 +44,8 @@ async def measure():
             types.TEXT_DOCUMENT_FORMATTING,
             types.DocumentFormattingParams(file, types.FormattingOptions(2, True)),
         ),
-        "errors and warnings": None,
+        "warnings": None,
+        "errors": None,
     }
     start = time.perf_counter()
     client.text_document_did_open(
@@ -53,6 +54,7 @@ async def measure():
     await published.get()
     times, version = {"opening the file": [time.perf_counter() - start]}, 0
     for name, request in requests.items():
+        text = text.replace("rule r900: if x", "rule r900: if z") if name == "errors" else text
         for _ in range(KEYSTROKES):
             version, text, start = version + 1, f"{text[:digit]}1{text[digit:]}", time.perf_counter()
             typed = types.TextDocumentContentChangeWholeDocument(text)

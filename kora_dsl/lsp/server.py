@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import multiprocessing
 import sys
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,7 @@ class _Server(LanguageServer):
         document = Document(text.source, Path(path) if path else None, text.position_codec, earlier)
         if file and file.checking:
             file.checking.cancel()
-        self.files[uri] = file = _OpenFile(document, file.profile if file else Profile())
+        self.files[uri] = file = replace(file, document=document) if file else _OpenFile(document)
         file.checking = asyncio.ensure_future(self._check(uri, text.version, file))
 
     async def _check(self, uri: str, version: int | None, file: _OpenFile) -> None:
@@ -67,9 +68,12 @@ class _Server(LanguageServer):
 
         await asyncio.sleep(_PAUSE)
         classifier, faults = document.analysis
+        warnings: list[Diagnostic] = []
         if not faults:
+            if any(shown.severity is types.DiagnosticSeverity.Error for shown in file.diagnostics):
+                publish([])  # a corrected error goes at once, since warnings take longer to find
             await asyncio.sleep(_PAUSE)
-        warnings = [] if faults else lint(classifier)
+            warnings = lint(classifier)
         publish(faults + warnings)
         if classifier.data.path is not None and document.path:
             file.profile = await self._profile(classifier, data_path(classifier, document.path), not faults)
@@ -100,6 +104,7 @@ _server = _Server()
 
 
 def serve() -> None:
+    gc.set_threshold(5_000, 10, 1_000)  # short pauses: a full collection walks every open file's tree
     try:
         _server.start_io(stdout=open(sys.stdout.fileno(), "wb", closefd=False))  # noqa: SIM115  pygls closes it
     finally:
