@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from kora_dsl.table.observations import observe
 from tests.evidence.tables import few_values, grouped, observed, plain, read, taken, tally, wandering
 
 SEEDS = range(8)
@@ -122,3 +123,8 @@ def test_runs_of_a_class_within_groups_show_no_pattern(groups):
         columns["y"] = np.where(risks > 0, "a", "b")
         found += observed("group g; independent rows", columns).most_design_effect < np.inf
     assert found <= 1
+
+
+def test_a_row_is_one_draw_however_much_it_weighs():
+    _, table = read("weight w", plain(300, 0) | {"w": np.r_[1e99, 1e-300, 0, np.ones(297)]})
+    assert observe(table).draws_of(table).tolist() == [1, 1, 0, *[1] * 297]

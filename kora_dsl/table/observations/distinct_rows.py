@@ -103,8 +103,10 @@ class Observations:
     def draws_of(self, source: Table) -> Floats:
         """The observations that each row of the source stands for. Copies share one."""
         assert self.of_source is not None
-        draws: Floats = (self.counts / self.weights / self.unit)[self.of_source]
-        return draws if source.weights is None else draws * source.weights
+        weights = np.ones(source.rows) if source.weights is None else source.weights
+        totals = np.bincount(self.of_source + 1, weights)[1:]  # less the rows of weight 0
+        draws: Floats = weights / totals[self.of_source] * self.counts[self.of_source]
+        return draws
 
     def tally_of(self, source: Table) -> Floats | None:
         """The source's weights as whole numbers, if they count rows."""
