@@ -9,7 +9,7 @@ import pytest
 import kora_dsl
 from kora_dsl import KoraError, limits
 from kora_dsl.ir import spec_of
-from tests.evidence.tables import essence, train
+from tests.evidence.tables import essence, grouped, plain, train
 
 METHODS = ["weighted", "kora", "coral"]
 
@@ -146,3 +146,16 @@ def test_a_model_too_large_to_load_is_refused(monkeypatch):
     monkeypatch.setattr(limits, "SOURCE_BYTES", 500)
     with pytest.raises(KoraError, match=r"the limits are .* 500 bytes"):
         train("", OLD)
+
+
+def test_normal_rows_of_one_group_give_what_they_give_with_no_group():
+    columns = plain(600, 0)
+    columns["g"] = np.where(columns["y"] == "b", "sound", "broken")
+    method = "features { x0, x1: number }; rules normal { normal b }"
+    with_group, without = (train(f"{group}{method}", columns) for group in ("group g; ", ""))
+    assert essence(with_group) == essence(without)
+
+
+def test_two_groups_are_enough_for_unfamiliar():
+    model = train("group g; vote { unfamiliar 2% }", grouped(2, 200, 0))
+    assert model.predict(plain(1, 0) | {"x0": [1000.0]}) == [None]

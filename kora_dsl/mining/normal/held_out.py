@@ -15,9 +15,10 @@ from kora_dsl import ir
 from kora_dsl.diagnostics import KoraError
 from kora_dsl.ir.formulas import nodes
 from kora_dsl.mining.grading import on_scale
-from kora_dsl.mining.normal.usual import Floats, Usual, exceeded_by
+from kora_dsl.mining.normal.usual import Usual, exceeded_by
 from kora_dsl.mining.task import Task
 from kora_dsl.table.derive import with_computed
+from kora_dsl.table.observations import Floats, Fold, Observations
 from kora_dsl.table.table import Column, Table
 
 _FOLDS = 5
@@ -124,12 +125,18 @@ class HeldOut:
         return [min(common, margin * max(1, farthest)) for farthest in own]
 
 
+def _folds(observations: Observations) -> list[Fold]:
+    """Rows that all lie in one group, or in one stretch of time, are split as if there were none."""
+    for rows in observations, replace(observations, groups=None), observations.apart():
+        folds = rows.folds(_FOLDS) if rows.most_folds() > 1 else []
+        if usable := [fold for fold in folds if fold.train.any() and fold.test.any()]:
+            return usable
+    raise KoraError("one observation cannot show what is usual", hint="train on more rows")
+
+
 def cross_fit(task: Task, fit: Callable[[Rows], list[Watch]]) -> tuple[list[Watch], HeldOut]:
     """The fit to all observations, and how each fares under a fit to the other folds."""
-    observations = task.observations
-    folds = observations.folds(_FOLDS) if observations.most_folds() > 1 else []
-    if not (folds := [fold for fold in folds if fold.train.any() and fold.test.any()]):
-        raise KoraError("one observation cannot show what is usual", hint="train on more rows")
+    observations, folds = task.observations, _folds(task.observations)
     tests = [Rows(task, fold.test) for fold in folds]
     held_out = HeldOut(tests)
     with task.runner.reporter.stage("Learning what is usual", len(folds)) as advance:

@@ -13,9 +13,9 @@ from kora_dsl import ir
 from kora_dsl.diagnostics import KoraError, name_list
 from kora_dsl.mining.normal.held_out import HeldOut, Rows, Watch, cross_fit, operands_of
 from kora_dsl.mining.normal.selection import Selection
-from kora_dsl.mining.normal.usual import Floats, Range, Usual, usual_values
+from kora_dsl.mining.normal.usual import Range, Usual, usual_values
 from kora_dsl.mining.task import Mined, Task
-from kora_dsl.vote import fires
+from kora_dsl.table.observations import Floats
 
 _UNUSUAL = ir.NormalMethod.classes[1]
 _POINTS_SHARE = 0.6  # of the false alarms; the rest are for values past a limit
@@ -28,7 +28,7 @@ _RESERVED_SHARE = 0.75  # of the budget: if a limit for every feature costs more
 
 def mine(task: Task) -> Mined:
     spec, rate = task.spec, _method(task.spec).false_alarms / 100
-    normal = replace(task, observations=task.observations.take(np.flatnonzero(task.observations.labels == 0)))
+    normal = replace(task, observations=task.observations.of_class(0))
     watches, held_out = cross_fit(normal, _watches)
     new_alarms = held_out.has_few_new_values(rate)
     points = held_out.points + _written_points(task)[held_out.places]
@@ -106,7 +106,7 @@ def _written_points(task: Task) -> Floats:
     lead = np.zeros(task.table.rows)
     for rule in task.spec.rules:
         gain = sum((points or 0) * (1 if label == _UNUSUAL else -1) for label, points in rule.points)
-        lead += gain * fires(rule.conditions, task.spec.feature_named, task.table)
+        lead += gain * task.fires(rule.conditions)
     return lead
 
 

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from kora_dsl import ir, limits
 from kora_dsl.ir.formulas import computed, may_overflow, nodes
 from kora_dsl.mining.normal.held_out import Rows
-from kora_dsl.mining.normal.usual import Floats
+from kora_dsl.signals.menu import free_name
+from kora_dsl.table.observations import Floats
 
 _SAMPLED_ROWS = 2_000
 _MOST_FEATURES = 256  # whose pairs are all tried
@@ -86,7 +87,7 @@ class Selection:
         """In whole numbers if both features are, so that a device needs no floats."""
         pair = self.features[a], self.features[b]
         stem, known = f"{pair[0].name}_vs_{pair[1].name}", {feature.name: feature for feature in pair}
-        taken.add(name := next(n for i in count(1) if (n := f"{stem}_{i}" if i > 1 else stem) not in taken))
+        taken.add(name := free_name(stem, taken))
         slope = float(correlation * self._spreads[a] / self._spreads[b])
         # An error this small adds a hundredth to the relation's variance.
         tolerance = 0.1 * abs(slope / correlation) * math.sqrt(1 - correlation**2)

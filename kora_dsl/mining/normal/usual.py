@@ -9,14 +9,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kora_dsl.ir import Bound, Condition, Feature, Interval, IsSet, Kind, OneOf
 from kora_dsl.ir.regions import domain, position
 from kora_dsl.mining.cuts import cut_between, shortest_text
+from kora_dsl.table.observations import Floats
 from kora_dsl.table.table import Column
-
-Floats = NDArray[np.float64]
 
 _TAIL = 0.05  # the share of the rows beyond each end of a range
 _LEAST_SPAN = 0.3  # of the range's width
