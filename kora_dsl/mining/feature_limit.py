@@ -64,7 +64,7 @@ def _by_credit(task: Task, rules: tuple[Rule, ...]) -> list[str]:
     """
     observations, credit = task.observations, defaultdict[str, float](float)
     for code, label in enumerate(task.spec.classes):
-        own = observations.take(np.flatnonzero(observations.labels == code))
+        own = observations.of_class(code)
         table, own_rules = task.table.take(own.rows), [rule for rule in rules if label in rule.favoured]
         times = sum(fires(rule.conditions, task.spec.feature_named, table) for rule in own_rules)
         shares = own.weights / own.weights.sum() / np.maximum(times, 1)

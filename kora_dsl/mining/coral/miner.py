@@ -18,7 +18,6 @@ from kora_dsl.mining.feature_limit import within_feature_limit
 from kora_dsl.mining.grading import grade_features
 from kora_dsl.mining.task import Mined, Task
 from kora_dsl.runner import Advance, Runner
-from kora_dsl.vote import fires
 
 _CELLS_FOR_SIDE_BY_SIDE = range(30_000, 2_000_000)
 """With fewer, threads only wait for the GIL. With more, each step of one class can keep many busy."""
@@ -117,7 +116,7 @@ def _with_points(rule: Rule, task: Task) -> Rule:
     (label,) = rule.favoured
     own = task.labels == task.spec.class_codes[label]
     weights = own if task.table.weights is None else own * task.table.weights
-    inside = weights[fires(rule.conditions, task.spec.feature_named, task.table)].sum()
+    inside = weights[task.fires(rule.conditions)].sum()
     return replace(rule, points=((label, _thousandths(float(inside / weights.sum()) if inside else 0)),))
 
 
@@ -127,7 +126,7 @@ def _settled_rows(task: Task) -> NDArray[np.bool_]:
     settled = np.zeros(task.table.rows, np.bool_)
     for rule in spec.all_rules:
         favoured = np.isin(task.labels, [spec.class_codes[label] for label in rule.favoured])
-        settled |= favoured & fires(rule.conditions, spec.feature_named, task.table)
+        settled |= favoured & task.fires(rule.conditions)
     return settled
 
 

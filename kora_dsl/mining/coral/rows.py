@@ -38,8 +38,7 @@ class DistinctRows:
             np.ones(len(order)) if given is None else summable(given)[order], starts
         )
         """Before any balancing."""
-        observations = task.observations
-        self.evidence = np.bincount(observations.labels, observations.evidence(), len(task.spec.classes))
+        self.evidence = task.observations.class_evidence(len(task.spec.classes))
         """How many independent rows each class is worth."""
         self.settled = settled[starts]
         """Where one of the spec's own rules already speaks for the row's class."""

@@ -10,7 +10,7 @@ import numpy as np
 from kora_dsl.ir import Rule
 from kora_dsl.mining.grading import TRIES_OF_A_LEARNED_CUT
 from kora_dsl.mining.task import Task
-from kora_dsl.vote import Mask, fires
+from kora_dsl.vote import Mask
 
 _SIGNIFICANCE = 0.01
 
@@ -33,7 +33,7 @@ def is_like_chance(task: Task, rules: Iterable[Rule], listed: int) -> bool:
     for rule in rules:
         is_own = task.labels == spec.class_codes[rule.favoured[0]]
         parts = *((condition,) for condition in rule.conditions), rule.conditions
-        if any(passes(is_own, fires(part, spec.feature_named, task.table), len(part)) for part in parts):
+        if any(passes(is_own, task.fires(part), len(part)) for part in parts):
             return False
         is_testable = is_testable or passes(is_own, is_own, 1)
     return is_testable

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from kora_dsl.ir import Always, Amount, KoraMethod
 from kora_dsl.mining.kora.layout import Integers, Mask
 from kora_dsl.mining.task import Task
-from kora_dsl.vote import fires
 
 _DEFAULT_SHARE_OF_FOREIGN = Fraction(2, 100)
 _DEFAULT_SHARE_OF_OWN = Fraction(10, 100)
@@ -52,8 +51,8 @@ class Goal(NamedTuple):
 def goals(task: Task, method: KoraMethod) -> Iterator[Goal]:
     """One for each class. Only errors count the rows after any balancing."""
     spec, weights = task.spec, task.table.weights
-    written = [(rule, fires(rule.conditions, spec.feature_named, task.table)) for rule in spec.all_rules]
-    evidence = np.bincount(task.observations.labels, task.observations.evidence(), len(spec.classes))
+    written = [(rule, task.fires(rule.conditions)) for rule in spec.all_rules]
+    evidence = task.observations.class_evidence(len(spec.classes))
     for code, label in enumerate(spec.classes):
         is_own = task.labels == code
         own = _weighed(np.flatnonzero(is_own), weights)
