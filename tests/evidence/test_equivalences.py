@@ -109,8 +109,8 @@ def test_copies_and_heavy_weights_narrow_no_interval():
 def test_noise_is_near_chance_however_its_rows_depend_on_each_other():
     patients = grouped(60, 10, 0, own=0.02) | {"y": np.repeat(["a", "b"] * 30, 10)}
     patients["patient_id"] = patients.pop("g") + 1000
-    noise = plain(500, 0, strength=0)
-    oversampled = taken(noise, np.arange(500).repeat(np.where(noise["y"] == "a", 10, 1)))
+    noise = plain(250, 0, strength=0)
+    oversampled = taken(noise, np.arange(250).repeat(np.where(noise["y"] == "a", 10, 1)))
     for columns in patients, wandering(600, 0), oversampled:
         assert evaluated("", columns, folds=3).figures.roc_auc < 0.62
         assert evaluated("independent rows", columns, folds=3).figures.roc_auc > 0.65

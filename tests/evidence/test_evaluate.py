@@ -152,7 +152,7 @@ def test_scarce_and_absent_classes_are_named(tmp_path, evaluate):
     ("statements", "labels", "options", "status", "message"),
     [
         (KORA, "aabb", ["--budgets", "10"], 1, "`rules kora` has no budget"),
-        ("", "aabb", ["--budgets", "99999"], 1, "from 1 to 10000"),
+        ("", "aabb", ["--budgets", "99999"], 1, "from 1 to 3000"),
         ("", "aabb", ["--budgets", "10,x"], 2, "not a whole number"),
         ("", "aabb", ["--folds", "1"], 2, "at least 2"),
         ("", "aabb", ["--folds", "5"], 1, "cannot make 5 folds of 4 independent rows"),
