@@ -102,18 +102,18 @@ def floats(rows, features, classes, seed):
 
 
 def payments(rows, seed):
-    """3% are frauds: large sums at a few risky merchants, odd hours from a few devices, and a smooth risk."""
+    """3% are frauds: large sums at a few risky merchants, odd hours from a few cities, and a smooth risk."""
     random = np.random.default_rng(seed)
     popularity = 1 / np.arange(20, 20 + CATEGORIES)
-    merchant, device = random.choice(CATEGORIES, (2, rows), p=popularity / popularity.sum())
+    merchant, city = random.choice(CATEGORIES, (2, rows), p=popularity / popularity.sum())
     table = pd.DataFrame(random.standard_normal((rows, 10), np.float32)).add_prefix("x")
     risk = table["x0"] - 0.7 * table["x1"] - 4.3
     risk += 4 * (np.isin(merchant, np.arange(3, 200, 25)) & (table["x2"] > 0))
-    risk += 3 * (np.isin(device, np.arange(7, 100, 20)) & (table["x3"] < 0))
+    risk += 3 * (np.isin(city, np.arange(7, 100, 20)) & (table["x3"] < 0))
     names = [f"v{code}" for code in range(CATEGORIES)]
     return table.assign(
         merchant=pd.Categorical.from_codes(merchant, names),
-        device=pd.Categorical.from_codes(device, names),
+        city=pd.Categorical.from_codes(city, names),
         fraud=(risk + random.logistic(size=rows) > 0).astype(np.int8),
     )
 

@@ -131,8 +131,9 @@ def c_seconds_per_row(model, X, folder):
     features = model.ir.features
     types = {"float32": "f4", "number": "f8", "nominal": "i4"}
     rows = np.zeros(len(X), np.dtype([(f.name, types[f.kind]) for f in features], align=True))
-    for feature in features:
-        rows[feature.name] = X[feature.name].map(feature.codes) if feature.values else X[feature.name]
+    for feature in model.ir.needed_inputs:
+        values, other = X[feature.name], len(feature.values)
+        rows[feature.name] = [feature.codes.get(value, other) for value in values] if other else values
     assert rows.itemsize == library.row_size()
     return best_time(lambda: library.loop(ctypes.c_void_p(rows.ctypes.data), ctypes.c_long(len(rows)))) / len(
         rows
