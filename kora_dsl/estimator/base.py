@@ -177,6 +177,8 @@ class KoraEstimator(BaseEstimator):  # type: ignore[misc]
 
 @lru_cache(maxsize=16)  # a search or a cross-validation fits the same spec many times
 def _keywords(statements: str) -> frozenset[str]:
+    if not isinstance(statements, str):
+        raise KoraError(f"spec takes text, not {type(statements).__name__}", hint='pass "" for none')
     written = parse_tree(source_of(statements, "spec")).statements
     return frozenset(str(node.data) for _, statement in written for node in statement.iter_subtrees())
 

@@ -136,10 +136,8 @@ def _search(
             parent, slot = start, lines[child, length]
             while _shared(lines[parent, :length], lines[child, :length]) < length:
                 parent += 1
-            axis, operator = (
-                slots.features[slot // 2] + 0,
-                slots.operators[slot] + 0,
-            )  # widened, as from Python
+            # Adding 0 widens them to the types that `narrow` gets from Python.
+            axis, operator = slots.features[slot // 2] + 0, slots.operators[slot] + 0
             narrow(ranks, axis, operator, slots.tops[slot // 2], covers[parent], covers[child])
         start, end = end, end + count
     return end

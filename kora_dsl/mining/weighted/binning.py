@@ -17,10 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl.ir import Classifier, Feature, Kind, ScorecardMethod
-from kora_dsl.ir.regions import position, special_positions
+from kora_dsl.ir.regions import position
 from kora_dsl.mining.bits import WORD_BITS, as_bits
 from kora_dsl.mining.gaps import enough_gaps
-from kora_dsl.mining.grading import grade_codes
+from kora_dsl.mining.grading import grade_codes, on_scale
 from kora_dsl.mining.jit import kernel
 from kora_dsl.mining.simd import padded
 from kora_dsl.mining.task import Task
@@ -169,7 +169,7 @@ def axis_values(task: Task, axis: Feature, rows: Indices) -> Column:
     if not axis.special:
         return values
     if axis.kind.is_numeric:
-        return np.where(np.isin(values, special_positions(feature)), np.nan, values)
+        return on_scale(feature, values)
     is_code = [values == position(feature, code) for code in axis.values]
     return np.select([*is_code, np.isnan(values)], [*range(len(is_code)), np.nan], len(is_code))
 
@@ -186,9 +186,9 @@ def _unwanted(features: Sequence[Feature], slots: Slots, positive_only: bool) ->
     """A scale has no test for gaps, since its `special` values lie among them. A scorecard has no "not"."""
     traits = np.array([(bool(f.special), f.kind is Kind.FLAG) for f in features])[slots.features.repeat(2)]
     (has_special, is_flag), operators = traits.T, slots.operators
-    on_scale = slots.ordered[slots.features].repeat(2)
+    is_on_scale = slots.ordered[slots.features].repeat(2)
     negative = np.isin(operators, (UNEQUAL, PRESENT)) | (is_flag & (slots.tops.repeat(2) == 0))
-    unwanted: Mask = has_special & np.where(on_scale, operators >= MISSING, operators == UNEQUAL)
+    unwanted: Mask = has_special & np.where(is_on_scale, operators >= MISSING, operators == UNEQUAL)
     return unwanted | negative if positive_only else unwanted
 
 

@@ -10,7 +10,6 @@ from kora_dsl.mining.weighted.ensemble import Ensemble, WrittenRule
 from kora_dsl.mining.weighted.problem import Problem
 from kora_dsl.mining.weighted.rounding import FINEST_UNIT
 from kora_dsl.table.observations import Observations
-from kora_dsl.vote import fires
 
 _COARSEST_UNIT = 0.5  # in logits
 
@@ -27,7 +26,7 @@ def written_rules(problem: Problem, rows: Observations, unit: float | None) -> l
     """Until the `unit` is known, written points are free to take any value."""
     task, rules = problem.task, []
     for rule in task.spec.rules:
-        covered = fires(rule.conditions, task.spec.feature_named, task.table)[rows.rows]
+        covered = task.fires(rule.conditions)[rows.rows]
         points = written_points(task.spec, rule)
         if not rule.has_points:
             reach = np.inf if unit is None else problem.most_points * unit

@@ -22,7 +22,6 @@ from kora_dsl.mining.weighted.scorecard import centre_bands, round_cuts
 from kora_dsl.mining.weighted.selection import with_few_features
 from kora_dsl.mining.weighted.wording import Wording
 from kora_dsl.table.observations import Observations
-from kora_dsl.vote import fires
 
 _EFFORT = Effort(beam=6, kept=6, least_sample=2000, sampled_share=1 / 8)
 _SIGNIFICANT_SHARE = 0.4  # of the budget
@@ -71,7 +70,7 @@ def _on_all_rows(problem: Problem, sampled: Ensemble, wording: Wording, unit: fl
     sources = list(range(ensemble.size))
     with task.runner.reporter.stage("Fitting on all rows", len(sampled.mined)) as advance:
         for number, rule in sampled.mined.items():
-            covered = as_bits(fires(wording.conditions(rule), task.spec.feature_named, task.table)[rows.rows])
+            covered = as_bits(task.fires(wording.conditions(rule))[rows.rows])
             if ensemble.add(rule, covered, problem.space):
                 sources.append(number)
             advance(1)

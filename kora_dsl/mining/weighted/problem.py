@@ -18,7 +18,6 @@ from kora_dsl.mining.task import Task
 from kora_dsl.mining.weighted.arrays import Bits, Floats, Indices, Mask, Unsigned
 from kora_dsl.mining.weighted.binning import Grid
 from kora_dsl.table.observations import Observations
-from kora_dsl.vote import fires
 
 SEARCHED_ROWS = (100_000, 300_000)
 """The most distinct rows that the search sees, at a small budget and at a large one."""
@@ -167,5 +166,5 @@ def _budget_left(spec: Classifier, method: WeightedMethod) -> int:
 def _undecided(task: Task) -> Mask:
     undecided = np.ones(task.table.rows, np.bool_)
     for always in task.spec.always:
-        undecided &= ~fires(always.conditions, task.spec.feature_named, task.table)
+        undecided &= ~task.fires(always.conditions)
     return undecided

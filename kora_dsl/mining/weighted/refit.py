@@ -10,7 +10,7 @@ from kora_dsl import ir, vote
 from kora_dsl.diagnostics import KoraError, name_list
 from kora_dsl.ir.card import net_points
 from kora_dsl.language.checker import find_faults
-from kora_dsl.mining.fitting import make_task, testable
+from kora_dsl.mining.fitting import make_task, testable, with_smooth
 from kora_dsl.mining.task import Task
 from kora_dsl.mining.training import adjusted, recorded
 from kora_dsl.mining.value_lists import retrainable
@@ -146,7 +146,7 @@ def _with_new_probabilities(model: ir.Classifier, guide: ir.Classifier | None, t
         raise KoraError("the rows that the points decide hold fewer than two classes")
     scores, followed = outcome.scores[rows.rows] - np.array(bare.shifts), masses
     if guide is not None:
-        guided = vote.decide(replace(guide, vote=replace(guide.vote, smooth=1)), rows.table, task.runner)
+        guided = vote.decide(with_smooth(guide, 1), rows.table, task.runner)
         followed = vote.softmax(guide, guided.scores[rows.rows]) * weights[:, None]
     scale = as_scale(calibrate(scores, followed)[0]) if (scores != scores[0]).any() else 1.0
     if scale <= 0:

@@ -86,7 +86,7 @@ def centre_bands(ensemble: Ensemble, space: SearchSpace) -> None:
 def _event_of(task: Task) -> str:
     """The class that the spec names, or else the rarer."""
     spec = task.spec
-    totals = np.bincount(task.observations.labels, task.observations.weights, 2)
+    totals = task.observations.class_totals(2)
     named = spec.method.event if isinstance(spec.method, ScorecardMethod) else None
     return spec.vote.cutoff[0] if spec.vote.cutoff else named or spec.classes[int(totals[1] <= totals[0])]
 
