@@ -22,6 +22,7 @@ from kora_dsl.table.numeric import read_numbers
 
 _FIRST_ROWS = 50
 _ALIKE_SHARE, _COPIES_SHARE = 0.5, 1e-12
+_COMPARED_ROWS = 50_000
 _FILLED_SHARE = 0.9  # a date that many rows lack, such as that of a death, tells the class
 _BIRTH_WORDS = {"birth", "birthday", "birthdate", "born", "dob"}
 _CLOCK_WORDS = {"t", "time", "timestamp", "ts", "millis", "micros", "seconds", "elapsed", "uptime", "epoch"}
@@ -172,12 +173,14 @@ def _random_rows(count: int) -> NDArray[np.int64]:
 def _shares_within(builder: TableBuilder, cells: Coded, others: list[int]) -> list[float]:
     """For each other numeric column but a row number: its variance within these groups, over its whole."""
     declared = [builder.positions[f.column] for f in builder.spec.features if f.formula is None]
-    shares = []
+    # Of a long table, some whole groups are enough.
+    stride = min(len(cells.codes) // _COMPARED_ROWS, len(cells.values) // identifiers.MANY_IDS) or 1
+    compared, shares = np.flatnonzero(cells.codes % stride == 0), []
     for position in (*others, *declared):
         column = builder.grid.values(position)
         with suppress(CellError):
             numbers = read_numbers(cells_of(column, builder.notation), builder.notation)
-            rows = np.isfinite(numbers)
+            rows = compared[np.isfinite(numbers[compared])]
             values, distinct = numbers[rows].astype(np.float64), len(np.unique(numbers[rows]))
             _, codes, sizes = np.unique(cells.codes[rows], return_inverse=True, return_counts=True)
             is_row_number = distinct == len(values) and not (values % 1).any()
@@ -203,9 +206,12 @@ def _is_label(builder: TableBuilder, cells: Coded) -> bool:
     if (labels := builder.roles.get("labels")) is None:
         return False
     changes = np.flatnonzero(np.diff(cells.codes, prepend=-2) | np.diff(labels, prepend=-2))
-    groups = group_codes(cells._replace(codes=cells.codes[changes]), builder.notation, gaps_allowed=True)
-    pairs = set(zip(groups.tolist(), labels[changes].tolist(), strict=True))
-    return len(pairs) == len({label for _, label in pairs})
+    for rows in changes[:_FIRST_ROWS], changes:  # the first rows rule out nearly every column
+        groups = group_codes(cells._replace(codes=cells.codes[rows]), builder.notation, gaps_allowed=True)
+        pairs = set(zip(groups.tolist(), labels[rows].tolist(), strict=True))
+        if len(pairs) > len({label for _, label in pairs}):
+            return False
+    return True
 
 
 def is_clock(words: list[str]) -> bool:

@@ -101,6 +101,7 @@ def test_abstention_is_none_when_asked_for(frame, labels):
         {"method": "forest"},
         {"budget": 5, "spec": "rules weighted { budget 6 }"},
         {"n_jobs": 0},
+        {"spec": None},
     ],
 )
 def test_bad_options_are_refused(frame, labels, options):

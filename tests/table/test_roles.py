@@ -231,3 +231,14 @@ def test_every_column_is_described():
     described = describe_columns(spec(), {"x": ["1.5", "2"], "state": ["b", "a"], "odd": [[1], [2]]})
     assert (described["x"][0].kind, described["x"][1].tolist()) == ("float32", [1.5, 2])
     assert (described["state"][0].values, described["odd"]) == (("a", "b"), None)
+
+
+@pytest.mark.parametrize(("spread", "group"), [(5, "pump"), (0, None)])
+def test_a_long_table_is_judged_by_some_of_its_groups(spread, group):
+    random = np.random.default_rng(0)
+    codes = random.integers(400, size=150_000)
+    x = random.normal(size=len(codes)) + spread * random.normal(size=400)[codes]
+    assert (
+        train({"pump": np.char.add("p", codes.astype(str)), "x": x, "state": codes % 7 == 0})[0].group
+        == group
+    )
