@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 MANUAL = Path(__file__).parents[2] / "docs" / "editors.md"
 SESSION = """
 vim.cmd.edit("s.kora")
@@ -22,6 +24,9 @@ io.stdout:write(vim.json.encode(fault.message))
 
 
 def test_a_misspelling_is_fixed_and_the_file_formatted(need, tmp_path):
+    version = subprocess.run([need("nvim"), "--version"], capture_output=True, text=True).stdout
+    if re.match(r"NVIM v0\.[0-7]\.", version):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("the set-up needs Neovim 0.8 or later")
     (tmp_path / "init.lua").write_text(re.search(r"```lua\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1])
     (tmp_path / "session.lua").write_text(SESSION)
     spec = 'classifier c\ntarget y\nfeatures { temp: float32 }\nrule "é😀": if temp > 1 then a\n'
