@@ -49,7 +49,7 @@ def write_files(files: Mapping[Path, str], inputs: Iterable[FilePath] = (), forc
                 path.parent.mkdir(parents=True, exist_ok=True)
                 drafts[path] = path.with_name(f".kora-{os.urandom(6).hex()}.tmp")
                 _write_draft(drafts[path], content, path)
-        with uninterrupted():
+        with uninterrupted():  # a stop between two renames would leave a new model beside old code
             for path, draft in drafts.items():
                 with _explaining(path):
                     draft.replace(path)

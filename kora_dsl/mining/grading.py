@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from kora_dsl.diagnostics import Notify, name_list
 from kora_dsl.ir import Cuts, Entropy, Feature, GradePolicy, Kind, Uniform
-from kora_dsl.ir.regions import position, special_positions
+from kora_dsl.ir.regions import position
 from kora_dsl.mining.cuts import cut_between
 from kora_dsl.mining.grading_entropy import Floats, joined_edges, purest_edges, separating_edges
 from kora_dsl.mining.task import Task
+from kora_dsl.table.derive import on_scale
 from kora_dsl.table.table import Column
 
 TRIES_OF_A_LEARNED_CUT = 8
@@ -95,13 +96,6 @@ def grade_codes(feature: Feature, cuts: Sequence[str], column: Column) -> NDArra
     for code, value in enumerate(feature.special, 2):
         codes[column == position(feature, value)] = -code
     return codes
-
-
-def on_scale(feature: Feature, column: Column) -> Column:
-    """With a gap for each `special` value."""
-    return (
-        np.where(np.isin(column, special_positions(feature)), np.nan, column) if feature.special else column
-    )
 
 
 def _in_ascending_order(values: Floats, rows: Rows) -> tuple[Floats, NDArray[np.int32], Floats, Floats]:

@@ -43,9 +43,7 @@ def with_computed(
             case ir.Statistic():
                 values = statistics[node]
             case ir.Name():
-                values = columns[node.name]
-                if special := special_positions(classifier.feature_named[node.name]):
-                    values = np.where(np.isin(values, special), np.nan, values)
+                values = on_scale(classifier.feature_named[node.name], columns[node.name])
             case ir.Operation():
                 operands = [
                     value_of(operand).astype(_dtype(node.kind), copy=False) for operand in node.operands
@@ -57,6 +55,13 @@ def with_computed(
         if feature.formula and all(map(is_there, nodes(feature.formula))):
             columns[feature.name] = value_of(feature.formula)
     return replace(table, columns=columns)
+
+
+def on_scale(feature: ir.Feature, column: Column) -> Column:
+    """With a gap for each `special` value."""
+    return (
+        np.where(np.isin(column, special_positions(feature)), np.nan, column) if feature.special else column
+    )
 
 
 def _dtype(kind: ir.Kind) -> type[np.floating]:

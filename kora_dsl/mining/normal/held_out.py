@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 from kora_dsl import ir
 from kora_dsl.diagnostics import KoraError
 from kora_dsl.ir.formulas import nodes
-from kora_dsl.mining.grading import on_scale
 from kora_dsl.mining.normal.usual import Usual, exceeded_by
 from kora_dsl.mining.task import Task
-from kora_dsl.table.derive import with_computed
+from kora_dsl.table.derive import on_scale, with_computed
 from kora_dsl.table.observations import Floats, Fold, Observations
 from kora_dsl.table.table import Column, Table
 

@@ -20,7 +20,7 @@ from kora_dsl.ir import Classifier, Feature, Kind, ScorecardMethod
 from kora_dsl.ir.regions import position
 from kora_dsl.mining.bits import WORD_BITS, as_bits
 from kora_dsl.mining.gaps import enough_gaps
-from kora_dsl.mining.grading import grade_codes, on_scale
+from kora_dsl.mining.grading import grade_codes
 from kora_dsl.mining.jit import kernel
 from kora_dsl.mining.simd import padded
 from kora_dsl.mining.task import Task
@@ -38,6 +38,7 @@ from kora_dsl.mining.weighted.conjunctions import (
     narrow,
     terms,
 )
+from kora_dsl.table.derive import on_scale
 from kora_dsl.table.observations import Observations
 from kora_dsl.table.table import Column
 from kora_dsl.vote import values_of
