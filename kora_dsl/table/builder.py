@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -207,7 +208,7 @@ class TableBuilder:
                     f'"{feature.name}" has {count:,} values; only the {len(values):,} most frequent are used'
                 )
         self.add(replace(feature, unit=feature.unit or cells.unit) if cells.unit else feature, cells)
-        if np.isnan((column := self.columns[feature.name])[:1]).any() and np.isnan(column).all():
+        if len(column := self.columns[feature.name]) and math.isnan(column[0]) and np.isnan(column).all():
             self.notify(f'"{feature.name}" has no value in any row')
 
     def add(self, feature: Feature, cells: Cells) -> None:

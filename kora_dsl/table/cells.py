@@ -20,6 +20,7 @@ Value = str | float
 """Text with no space around it, a number or a Boolean. The empty text is a gap."""
 
 _DENSE_SPAN = 1 << 16
+_ROWS_FOR_A_VALUE = 32  # that many mostly show every value, and spare a count of all rows
 
 
 class Numbers(NamedTuple):
@@ -204,6 +205,9 @@ def as_coded(cells: Cells) -> Coded:
 
 
 def _without_unused(cells: Coded) -> Coded:
+    first = cells._replace(codes=cells.codes[: _ROWS_FOR_A_VALUE * len(cells.values)])
+    if first.totals()[:-1].all():
+        return cells
     used = cells.totals() > 0
     used[-1] = True
     if used.all():

@@ -45,7 +45,7 @@ def cells_of(column: Any, numbers: Notation | None = None) -> Cells:
 
 def _pandas_cells(array: Any, numbers: Notation | None) -> Cells:
     if hasattr(array, "categories"):
-        return categorical(array.categories.tolist(), array.codes, array.ordered)
+        return categorical(np.asarray(array.categories, object).tolist(), array.codes, array.ordered)
     if getattr(array.dtype, "tz", None):
         array = array.tz_convert(None)
     if array.dtype.kind != "O" or getattr(array.dtype, "storage", None) == "pyarrow":
@@ -57,13 +57,14 @@ def _pandas_cells(array: Any, numbers: Notation | None) -> Cells:
 def some_values(column: Any, rows: slice) -> list[Value]:
     """The values of a few rows, without converting the rest. It gives none if one is no value."""
     if isinstance(column, Coded):
-        return [column.values[code] for code in column.codes[rows]]
+        return list(map(column.values.__getitem__, column.codes[rows].tolist()))
     if not isinstance(column, Numbers):
         try:
             return some_values(cells_of(column[rows]), slice(None))
         except CellError:
             return []
     array = column.array[rows]
-    values = map(value_of, array) if column.are_dates else array.tolist()
-    gaps = array != array if column.gaps is None else column.gaps[rows]
-    return ["" if is_gap else value for value, is_gap in zip(values, gaps.tolist(), strict=True)]
+    values: list[Value] = list(map(value_of, array)) if column.are_dates else array.tolist()
+    for row in (array != array if column.gaps is None else column.gaps[rows]).nonzero()[0]:
+        values[row] = ""
+    return values

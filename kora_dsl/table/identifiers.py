@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import string
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any
@@ -29,6 +30,8 @@ _SAMPLED_VALUES = 1_000
 _NO_ROW_NUMBERS_START = range(3, 100)
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__|\.\.\.1")
 _WORD = re.compile(r"[^\W\d_]+|[#№]")
+_DIGITS = re.compile(r"([0-9]{1,18})")
+_NO_DIGITS = str.maketrans("", "", string.digits)
 _CAMEL_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ID_WORDS = {"id", "uid", "uuid", "guid", "identifier", "rowid", "mrn", "pid"}
 _COUNTER_WORD = re.compile(r"row(names|num)?|index|idx|no|nr|num|number|serial|key|[#№]")
@@ -83,13 +86,14 @@ def is_unnamed(name: str) -> bool:
 
 
 def words_of(name: str) -> list[str]:
-    return _WORD.findall(_CAMEL_JOINT.sub(" ", name).lower())
+    return _WORD.findall(name if name.islower() else _CAMEL_JOINT.sub(" ", name).lower())
 
 
 def name_order(name: str) -> tuple[list[str | int], str]:
     """A key that sorts x2 before x10."""
-    parts = re.split(r"([0-9]{1,18})", name.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+    parts: list[Any] = _DIGITS.split(name.casefold())
+    parts[1::2] = map(int, parts[1::2])
+    return parts, name
 
 
 def _is_named_id(words: list[str]) -> bool:
@@ -115,25 +119,28 @@ def names_kinds(words: list[str]) -> bool:
 
 def are_codes(values: Sequence[Value]) -> bool:
     """Are they all hashes, or all alike but for their digits, as P01 and P02 are?"""
-    texts = [
-        value for value in values[:_SAMPLED_VALUES] if type(value) is str and value not in spelling.GAP_WORDS
-    ]
-    if not texts or spelling.read_amount(texts[0]) is not None or timeline.are_dates(texts):
+    distinct = dict.fromkeys(values[:_SAMPLED_VALUES])
+    texts = [value for value in distinct if type(value) is str and value not in spelling.GAP_WORDS]
+    if not texts:
         return False
-    shapes = {re.sub("[0-9]+", "0", text) for text in texts}
-    return (len(shapes) == 1 and not texts[0][0].isdigit()) or all(map(_HASH.fullmatch, texts))
+    shapes = "\0".join(texts).translate(_NO_DIGITS).split("\0")
+    are_alike = len(set(shapes)) == 1 and not texts[0][0].isdigit()
+    if not are_alike and not all(map(_HASH.fullmatch, texts)):
+        return False
+    return spelling.read_amount(texts[0]) is None and not timeline.are_dates(texts)
 
 
 def look_issued(values: Sequence[Value]) -> bool:
     """Are they hashes, or codes of one width such as P001 and P002, as a register gives them out?"""
-    texts = [str(value) for value in values if value not in spelling.GAP_WORDS]
-    is_padded = any(re.search("(?<![0-9])0[0-9]|[0-9]{4}", text) for text in texts)
-    return are_codes(values) and is_padded and len(set(map(len, texts))) == 1
+    texts = set(map(str, values)) - spelling.GAP_WORDS
+    if len(set(map(len, texts))) != 1:
+        return False
+    return re.search("(?<![0-9])0[0-9]|[0-9]{4}", " ".join(texts)) is not None and are_codes(values)
 
 
 def may_be_ids(values: Sequence[Value]) -> bool:
     """Are they text or whole numbers, as against measurements?"""
-    return not any(_FRACTION.match(value) if isinstance(value, str) else value % 1 for value in values)
+    return not any(_FRACTION.match(value) if isinstance(value, str) else value % 1 for value in set(values))
 
 
 def has_one_label_each(codes: NDArray[Any], labels: NDArray[np.int32]) -> bool:
@@ -210,7 +217,7 @@ def _text_role(words: list[str], cells: Coded) -> str | None:
 def _number_role(words: list[str], column: Column) -> str | None:
     if timeline.are_numbered_dates(words, column):
         return DATE
-    if len(column) < 3 or _has_fractions(column[:100]) or _has_fractions(column):
+    if len(column) < 3 or _has_fractions(column):
         return None
     low, high = float(np.fmin.reduce(column)), float(np.fmax.reduce(column))
     if _is_named_id(words):
@@ -231,4 +238,4 @@ def _number_role(words: list[str], column: Column) -> str | None:
 
 
 def _has_fractions(column: Column) -> bool:
-    return bool((np.floor(column) < column).any())
+    return float(column[0]) % 1 > 0 or bool((np.floor(column) < column).any())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from datetime import date, time
 from typing import Any, NamedTuple
 
@@ -20,6 +19,7 @@ from kora_dsl.table.table import BLOCK_ROWS, Column
 _FEW = 10
 _MANY_WORDS = 20
 _SAMPLED_ROWS = 20_000
+_ZERO_AND_INFINITIES = np.array([0, -np.inf, np.inf])
 _KIND_OF_TYPE_CODE = {"?": Kind.FLAG, "e": Kind.FLOAT32, "f": Kind.FLOAT32}  # of numpy
 
 
@@ -94,29 +94,35 @@ def _check_mixture(cells: Coded, numbers: Column, words: list[int]) -> str:
 
 
 def _of_numbers(column: Column, unit: str | None = None) -> Inferred:
-    if not unit and _holds(_only_flags, column) and (column == 0).any() and (column == 1).any():
+    if not unit and _are_flags(column):
         return Inferred(Kind.FLAG, Numbers(column))
-    narrow = column.dtype == np.float32 or _holds(_fits_float32, column)
+    narrow = column.dtype == np.float32 or _fits_float32(column)
     return Inferred(Kind.FLOAT32 if narrow else Kind.NUMBER, Numbers(column, unit=unit))
 
 
-def _holds(test: Callable[[Column], bool], column: Column) -> bool:
-    """The first rows of a tall column are often enough to fail it."""
-    return test(column[:_SAMPLED_ROWS]) and (len(column) <= _SAMPLED_ROWS or test(column))
-
-
-def _only_flags(column: Column) -> bool:
-    return bool(((column == 0) | (column == 1) | np.isnan(column)).all())
+def _are_flags(column: Column) -> bool:
+    """Has it both 0 and 1, and otherwise only gaps?"""
+    if any(value not in (0, 1) and value == value for value in column[:_FEW].tolist()):
+        return False
+    zeros, ones = np.count_nonzero(column == 0), np.count_nonzero(column == 1)
+    return bool(zeros and ones and zeros + ones + np.count_nonzero(np.isnan(column)) == len(column))
 
 
 def _fits_float32(column: Column) -> bool:
-    """Do 32 bits keep the values apart from each other, from zero and from the infinities?"""
-    if _has_six_digits(column) or (to_float32(column) == column).all():  # these spare most columns the sort
+    """A tall column is mostly spared the sort: its first rows fail, or its values are short."""
+    if not _stay_apart(column[:_SAMPLED_ROWS]):
+        return False
+    if len(column) <= _SAMPLED_ROWS or _has_six_digits(column) or (to_float32(column) == column).all():
         return True
-    ordered = np.concatenate((column, (0.0, -np.inf, np.inf)))
+    return _stay_apart(column)
+
+
+def _stay_apart(column: Column) -> bool:
+    """Do 32 bits keep the values apart from each other, from zero and from the infinities?"""
+    ordered = np.concatenate((column, _ZERO_AND_INFINITIES))
     ordered.sort()
     rounded = to_float32(ordered)
-    return not ((rounded[1:] == rounded[:-1]) & (ordered[1:] != ordered[:-1])).any()
+    return not np.count_nonzero((rounded[1:] == rounded[:-1]) & (ordered[1:] != ordered[:-1]))
 
 
 def _has_six_digits(column: Column) -> bool:

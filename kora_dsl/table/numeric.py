@@ -249,7 +249,7 @@ def _with_gaps(cells: Numbers, notation: Notation) -> Column:
 
 def _flags(cells: Cells, notation: Notation) -> Column:
     if isinstance(cells, Numbers) and cells.array.dtype.kind == "b":
-        return _with_gaps(cells._replace(array=cells.array.astype(np.float32)), Notation())
+        return _with_gaps(cells, Notation())
     problem = "is not a flag"
     hint = "a flag is true or false, 1 or 0, yes or no; for other values use `nominal`"
     if isinstance(cells, Coded) or cells.are_dates:

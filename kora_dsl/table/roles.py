@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +19,9 @@ from kora_dsl.table.cells import CellError, Coded, Numbers, Value, text_of
 from kora_dsl.table.convert import cells_of, some_values
 from kora_dsl.table.identifiers import Source, name_order, words_of
 from kora_dsl.table.numeric import read_numbers
+from kora_dsl.table.table import Column
 
-_FIRST_ROWS = 50
+_FEW_ROWS, _FIRST_ROWS = 3, 50
 _ALIKE_SHARE, _COPIES_SHARE = 0.5, 1e-12
 _COMPARED_ROWS = 50_000
 _FILLED_SHARE = 0.9  # a date that many rows lack, such as that of a death, tells the class
@@ -36,6 +37,11 @@ class _Free(NamedTuple):
     position: int
     words: list[str]
     first: list[Value]
+
+    @property
+    def lead(self) -> Value:
+        """The first value that is no gap."""
+        return next((value for value in self.first if value not in spelling.GAP_WORDS), "")
 
 
 _Ranked = tuple[tuple[int, ...], _Free]
@@ -107,6 +113,7 @@ def _ids_by_values(builder: TableBuilder, free: list[_Free]) -> list[_Ranked]:
     alike: list[_Ranked] = []
     issued: list[_Ranked] = []
     doubtful = []
+    numeric = cache(lambda: _numeric_columns(builder, free))
     for column in free:
         if (
             not column.first
@@ -121,8 +128,8 @@ def _ids_by_values(builder: TableBuilder, free: list[_Free]) -> list[_Ranked]:
         tells = may_tell and identifiers.gives_labels_away(cells, builder.roles["labels"])
         if not tells and not (2 * count <= cells.count_filled() and identifiers.are_codes(cells.values)):
             continue
-        is_number = any(spelling.read_amount(text_of(value)) is not None for value in column.first)
-        shares = _shares_within(builder, cells, [other.position for other in free if other is not column])
+        is_number = spelling.read_amount(text_of(column.lead)) is not None
+        shares = _shares_within(cells, [other for at, other in numeric().items() if at != column.position])
         if is_number and max(shares, default=1) < _COPIES_SHARE:
             continue  # copies make any feature's values repeat with their labels
         rank = (not tells, is_number, count)
@@ -143,12 +150,9 @@ def _ids_by_values(builder: TableBuilder, free: list[_Free]) -> list[_Ranked]:
 
 def _may_give_labels_away(builder: TableBuilder, column: _Free, labels: NDArray[np.int32]) -> bool:
     """A few rows are enough to rule out most columns. A date is the time instead."""
-    pairs = {
-        pair
-        for pair in zip(column.first, labels[:_FIRST_ROWS].tolist(), strict=False)
-        if pair[0] not in spelling.GAP_WORDS
-    }
-    if len(dict(pairs)) < len(pairs) or _starts_like_dates(column):
+    pairs = set(zip(column.first, labels[:_FIRST_ROWS].tolist(), strict=False))
+    seen = [value for value, _ in pairs if value not in spelling.GAP_WORDS]
+    if len(set(seen)) < len(seen) or _starts_like_dates(column):
         return False
     if isinstance(column.first[0], str) and column.first[0]:
         return True
@@ -170,23 +174,38 @@ def _random_rows(count: int) -> NDArray[np.int64]:
     return np.random.default_rng(0).choice(count, min(count, 20 * math.isqrt(count)), replace=False)
 
 
-def _shares_within(builder: TableBuilder, cells: Coded, others: list[int]) -> list[float]:
-    """For each other numeric column but a row number: its variance within these groups, over its whole."""
+def _numeric_columns(builder: TableBuilder, free: list[_Free]) -> dict[int, Column]:
+    """Those of the free and the declared columns that hold numbers, by position."""
     declared = [builder.positions[f.column] for f in builder.spec.features if f.formula is None]
+    notation, found = builder.notation, {}
+    for position in (*(column.position for column in free), *declared):
+        column = builder.grid.values(position)
+        first = (
+            value for value in some_values(column, slice(_FEW_ROWS)) if value not in notation.numeric_gaps
+        )
+        if all(not isinstance(value, str) or spelling.is_number(value) for value in first):
+            with suppress(CellError):
+                found[position] = read_numbers(cells_of(column, notation), notation)
+    return found
+
+
+def _shares_within(cells: Coded, others: list[Column]) -> list[float]:
+    """For each other column but a row number: its variance within these groups, over its whole."""
+    if not others:
+        return []
     # Of a long table, some whole groups are enough.
     stride = min(len(cells.codes) // _COMPARED_ROWS, len(cells.values) // identifiers.MANY_IDS) or 1
     compared, shares = np.flatnonzero(cells.codes % stride == 0), []
-    for position in (*others, *declared):
-        column = builder.grid.values(position)
-        with suppress(CellError):
-            numbers = read_numbers(cells_of(column, builder.notation), builder.notation)
-            rows = compared[np.isfinite(numbers[compared])]
-            values, distinct = numbers[rows].astype(np.float64), len(np.unique(numbers[rows]))
-            _, codes, sizes = np.unique(cells.codes[rows], return_inverse=True, return_counts=True)
-            is_row_number = distinct == len(values) and not (values % 1).any()
-            if distinct > 1 and len(sizes) < len(values) and not is_row_number:
-                within = np.sum((values - (np.bincount(codes, values) / sizes)[codes]) ** 2)
-                shares.append(float(within / (len(values) - len(sizes)) / values.var(ddof=1)))
+    for numbers in others:
+        rows = compared[np.isfinite(numbers[compared])]
+        values, distinct = numbers[rows].astype(np.float64), len(np.unique(numbers[rows]))
+        groups = cells.codes[rows] + np.intp(1)  # a gap may be -1
+        sizes = np.bincount(groups)
+        spare = len(values) - np.count_nonzero(sizes)
+        is_row_number = distinct == len(values) and not (values % 1).any()
+        if distinct > 1 and spare and not is_row_number:
+            within = np.sum((values - np.bincount(groups, values)[groups] / sizes[groups]) ** 2)
+            shares.append(float(within / spare / values.var(ddof=1)))
     return shares
 
 
@@ -203,15 +222,11 @@ def _repeating(builder: TableBuilder, column: _Free) -> Coded | None:
 
 def _is_label(builder: TableBuilder, cells: Coded) -> bool:
     """With one group for each class, the column is the label by another name."""
-    if (labels := builder.roles.get("labels")) is None:
+    labels = builder.roles.get("labels")
+    if labels is None or len(set(cells.values) - builder.notation.gap_texts) > labels.max() + 3:
         return False
-    changes = np.flatnonzero(np.diff(cells.codes, prepend=-2) | np.diff(labels, prepend=-2))
-    for rows in changes[:_FIRST_ROWS], changes:  # the first rows rule out nearly every column
-        groups = group_codes(cells._replace(codes=cells.codes[rows]), builder.notation, gaps_allowed=True)
-        pairs = set(zip(groups.tolist(), labels[rows].tolist(), strict=True))
-        if len(pairs) > len({label for _, label in pairs}):
-            return False
-    return True
+    groups = group_codes(cells, builder.notation, gaps_allowed=True)
+    return identifiers.has_one_label_each(labels + 1, groups)  # a sample may have no label
 
 
 def is_clock(words: list[str]) -> bool:
@@ -245,7 +260,7 @@ def _find_time(builder: TableBuilder, free: list[_Free]) -> str | None:
 
 
 def _starts_like_dates(column: _Free) -> bool:
-    value = next((value for value in column.first if value not in spelling.GAP_WORDS), "")
+    value = column.lead
     number = spelling.read_amount(value) if isinstance(value, str) and value[:1].isdigit() else value
     if not isinstance(number, int | float):
         return timeline.are_dates(column.first)

@@ -71,6 +71,8 @@ def split_unit(text: str) -> tuple[str, str]:
 
 def read_amount(text: str) -> float | None:
     """The number in a text, whatever its unit and decimal mark."""
+    if text.isalpha() and not _INFINITY.fullmatch(text):
+        return None
     number = split_unit(text)[0]
     return read_number(number, mark_shown(number) or ".")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import re
 from collections.abc import Sequence
+from itertools import filterfalse
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,14 +58,14 @@ _MOMENT = re.compile(
 
 def are_dates(values: Sequence[Value]) -> bool:
     """Are most of these first few values of a column dates or times of day?"""
-    texts = [value[:80] for value in values[:50] if type(value) is str and value not in spelling.GAP_WORDS]
-    if not any(map(_is_moment, texts[:5])) or any(re.match(r"-?\d+ day", text) for text in texts):
+    filled = list(filterfalse(spelling.GAP_WORDS.__contains__, values[:50]))
+    if not any(map(_is_moment, filled[:5])) or any(re.match(r"-?\d+ day", str(value)) for value in filled):
         return False  # beside "1 day, 2:00:00", 2:00:00 is a duration
-    return 2 * sum(map(_is_moment, texts)) > sum(value not in spelling.GAP_WORDS for value in values[:50])
+    return 2 * sum(map(_is_moment, filled)) > len(filled)
 
 
-def _is_moment(text: str) -> bool:
-    return _MOMENT.fullmatch(text) is not None
+def _is_moment(value: Value) -> bool:
+    return type(value) is str and len(value) >= len("1:00") and _MOMENT.fullmatch(value[:80]) is not None
 
 
 def has_days(values: Sequence[Value]) -> bool:
@@ -74,10 +75,12 @@ def has_days(values: Sequence[Value]) -> bool:
 
 def are_numbered_dates(words: Sequence[str], column: Column) -> bool:
     """Are they all like 20240131? Or, under a name with these words, Unix times or a spreadsheet's days?"""
-    if _are_calendar_days(column[:100]) and _are_calendar_days(column):
+    if len(column) and column[0] < _SERIAL_DAYS[0]:  # the least of the spans below
+        return False
+    if _are_calendar_days(column):
         return True
-    if _within(column[:100], _UNIX_TIMES[1]) and not (column % 1000 > 0).any():  # as pandas writes JSON
-        return _within(column, _UNIX_TIMES[1])
+    if _within(column, _UNIX_TIMES[1]) and not (column % 1000 > 0).any():  # as pandas writes JSON
+        return True
     spans = [(19000101, 21001231), *_UNIX_TIMES] if _TIME_WORDS.intersection(words) else []
     spans += (
         [_SERIAL_DAYS]
@@ -90,11 +93,14 @@ def are_numbered_dates(words: Sequence[str], column: Column) -> bool:
 
 def may_be_serial_dates(column: Column) -> bool:
     """Nothing in the numbers tells a spreadsheet's days from, say, salaries."""
-    return _within(column[:100], _LIKELY_SERIAL_DAYS) and _within(column, _LIKELY_SERIAL_DAYS)
+    return _within(column, _LIKELY_SERIAL_DAYS)
 
 
 def _within(column: Column, span: tuple[float, float]) -> bool:
-    return bool(len(column) and span[0] <= np.fmin.reduce(column) and np.fmax.reduce(column) <= span[1])
+    low, high = span
+    if not len(column) or column[0] < low or column[0] > high:
+        return False
+    return bool(low <= np.fmin.reduce(column) and np.fmax.reduce(column) <= high)
 
 
 def _are_calendar_days(column: Column) -> bool:

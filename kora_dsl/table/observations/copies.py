@@ -59,15 +59,23 @@ def draws_among(
             continue
         # Two rows are equal by chance as often as a row equals one of another class, or else as often as
         # independent features would make them.
-        across = float(own @ (in_cell[members] - own)) / max(1.0, own.sum() * (total - own.sum()))
-        if not _chance_explains(own, across) and not _features_explain(own, columns, rows[members]):
+        across = _dot(own, in_cell[members] - own) / max(1.0, own.sum() * (total - own.sum()))
+        least = _least_chance(own)
+        if across < least and not _features_repeat(least, own, columns, rows[members]):
             draws[members] = 1
     return draws
 
 
+def _dot(left: NDArray[Any], right: NDArray[Any]) -> float:
+    """`@` would wake BLAS's threads, which takes far longer than the sum."""
+    return float((left * right).sum())
+
+
 def _common_factor(repeats: Floats) -> int:
     """How many times over these rows were all pasted."""
-    return int(np.gcd.reduce(repeats.astype(np.int64))) if len(repeats) >= _ROWS_FOR_COMMON_FACTOR else 1
+    if len(repeats) < _ROWS_FOR_COMMON_FACTOR or repeats.min() == 1:
+        return 1
+    return int(np.gcd.reduce(repeats.astype(np.int64)))
 
 
 def _levels(columns: Sequence[NDArray[Any]], rows: Indices) -> list[int]:
@@ -92,24 +100,29 @@ def _are_mixed(repeats: Floats, is_mixed: NDArray[np.bool_]) -> bool:
 
     Many single rows beside a few very common ones are the long tail of real data, so less proof will do.
     """
-    has_long_tail = np.mean(repeats == 1) >= 0.25 and repeats @ repeats > 8 * repeats.sum()
+    has_long_tail = np.mean(repeats == 1) >= 0.25 and _dot(repeats, repeats) > 8 * repeats.sum()
     needed = _MIXED_SHARE_WITH_LONG_TAIL if has_long_tail else _MIXED_SHARE
-    return bool(repeats @ is_mixed > needed * repeats.sum())
+    return bool(_dot(repeats, is_mixed) > needed * repeats.sum())
 
 
-def _chance_explains(repeats: Floats, chance: float) -> bool:
-    """Are there few enough pairs of equal rows, if any two rows are equal with this chance?"""
-    total = repeats.sum()
-    expected = chance * total * (total - 1) / 2
-    noise = 3 * math.sqrt(expected) if expected >= 1 else 0
-    return bool(repeats @ (repeats - 1) / 2 <= _EXCESS * expected + noise)
+def _least_chance(repeats: Floats) -> float:
+    """How often any two rows must be equal by chance, to explain the pairs of equal rows that there are.
+
+    With e pairs expected, up to _EXCESS e + 3 sqrt(e) may be seen. This solves that for e.
+    The second term counts only from e = 1.
+    """
+    total, pairs = float(repeats.sum()), _dot(repeats, repeats - 1) / 2
+    root = (math.sqrt(9 + 4 * _EXCESS * pairs) - 3) / (2 * _EXCESS)
+    return min(pairs / _EXCESS, max(1.0, root**2)) / (total * (total - 1) / 2)
 
 
-def _features_explain(repeats: Floats, columns: Sequence[NDArray[Any]], rows: Indices) -> bool:
+def _features_repeat(least: float, repeats: Floats, columns: Sequence[NDArray[Any]], rows: Indices) -> bool:
+    """Would independent features make two rows equal with at least this chance?"""
     chance, sample = 1.0, slice(_SAMPLED_ROWS)  # the rows are in a random order
     for column in columns:
-        totals = np.bincount(np.unique(column[rows[sample]], return_inverse=True)[1], repeats[sample])
-        chance *= totals @ totals / totals.sum() ** 2
-        if not _chance_explains(repeats, chance):
+        values = column[rows[sample]]
+        totals = np.bincount(np.unique(values).searchsorted(values), repeats[sample])
+        chance *= _dot(totals, totals) / totals.sum() ** 2
+        if chance < least:
             return False
     return True

@@ -266,8 +266,11 @@ def shares_before(values: Floats, weights: Floats) -> Floats:
 
 def with_own_table(observations: Observations) -> Observations:
     table, rows, weights = observations.table, observations.rows, observations.weights
-    if len(rows) != table.rows or np.bincount(rows).max() > 1:
+    uses = np.bincount(rows, minlength=table.rows)
+    if uses.max() > 1:
         table, rows = table.take(np.sort(rows)), _places(rows)
+    elif len(rows) < table.rows:
+        table, rows = table.take(np.flatnonzero(uses)), (uses.cumsum() - 1)[rows]
     own = replace(observations, table=table, rows=rows)
     labels, is_even = own.in_table_order(own.labels), (weights == 1).all()
     table = replace(table, labels=labels, weights=None if is_even else own.in_table_order(weights))

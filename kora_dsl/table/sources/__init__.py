@@ -17,7 +17,7 @@ def open_grid(source: Any, request: Request) -> Grid:
     if not isinstance(source, str | os.PathLike):
         from kora_dsl.table.sources.frames import frame_grid
 
-        return frame_grid(source)
+        return frame_grid(source, few_columns=request.spec.is_model)
     if request.spec.window and Path(source).is_dir():
         from kora_dsl.table.sources.folder import folder_grid
 
