@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl.ir import Kind
+from kora_dsl.table.spelling import moment_text
 
 Value = str | float
 """Text with no space around it, a number or a Boolean. The empty text is a gap."""
@@ -111,7 +112,7 @@ def value_of(item: object) -> Value:
     if isinstance(item, bytes):
         return item.decode(errors="backslashreplace").strip()
     if isinstance(item, datetime.datetime):
-        return item.isoformat(" ").removesuffix(" 00:00:00")
+        return moment_text(item)
     return str(item)
 
 

@@ -45,7 +45,7 @@ class Notation(NamedTuple):
 
 
 def notation_of(missing: Sequence[str], declared_mark: str | None, shown_mark: str | None) -> Notation:
-    texts = frozenset(text.strip() for text in missing)
+    texts = frozenset(spelling.gap_texts(missing))
     numbers = (
         spelling.read_number(text, spelling.mark_shown(text) or declared_mark or ".") for text in texts
     )
@@ -61,7 +61,8 @@ def numeric_column(feature: Feature, cells: Cells, notation: Notation) -> Column
         return _flags(cells, notation)
     column = read_numbers(cells, notation)
     if feature.kind is Kind.FLOAT32:
-        return to_float32(column)
+        column = to_float32(column)  # to a device, whatever rounds to a gap code is that code
+        return _with_gaps(Numbers(column), notation)
     column = column.astype(np.float64, copy=False)
     if feature.kind is Kind.INTEGER:
         _refuse(column, np.floor(column) < column, "is not a whole number", "correct it, or use `float32`")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -16,6 +17,7 @@ _SAMPLED_CELLS = 2_000
 _SPACES = " \u00a0\u202f\u2009'\u2019"
 _INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
 _OWED = re.compile(r"\((.+)\)|(.+)-")  # accounts show -5 as (5) or 5-
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[+-]\d\d(:?\d\d)?)?)?")
 _TWO_WAYS = re.compile(r"[(+-]?[1-9][0-9]{0,2}[.,][0-9]{3}[)-]?")
 CURRENCY = re.compile(r"[A-Z]{0,2}[$£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?|kr\.?|zł")
 _DIGITS = rf"(?P<number>[-+\u2212]?[0-9.,](?:[0-9.,{_SPACES}]{{0,40}}[0-9])?)"
@@ -107,10 +109,37 @@ def categories_by_meaning(listed: Sequence[str]) -> dict[str | float, str]:
             number = int(text) if text.isdecimal() and len(text) < 40 else read_number(text, ".")
         alike.setdefault(composed(text.strip()) if number is None else number, []).append(text)
     found: dict[str | float, str] = {f"{text}.0": text for text in listed if re.fullmatch("-?[0-9]+", text)}
+    for text in sorted(listed, reverse=True):
+        found |= dict.fromkeys(moment_texts(text), text)
     for meaning, texts in alike.items():
-        if (text := texts[0] if len(texts) == 1 else repr(meaning).removesuffix(".0")) in texts:
+        if (text := texts[0] if len(texts) == 1 else repr(meaning or 0).removesuffix(".0")) in texts:
             found[meaning] = text
     return found
+
+
+def moment_text(moment: datetime.datetime) -> str:
+    """A stored date or time as a category: in UTC if it has a zone, and midnight as the bare date."""
+    if moment.tzinfo:
+        moment = moment.astimezone(datetime.UTC).replace(tzinfo=None)
+    return moment.isoformat(" ").removesuffix(" 00:00:00")
+
+
+def moment_texts(text: str) -> list[str]:
+    """How Kora and databases spell the date or time that this text spells in ISO 8601, if it does."""
+    if not _MOMENT.fullmatch(text):
+        return []
+    try:
+        own = moment_text(datetime.datetime.fromisoformat(text))
+    except (ValueError, OverflowError):
+        return []
+    full = own.rstrip("0") if "." in own else own if " " in own else f"{own} 00:00:00"
+    return [own, full, f"{full}+00"]
+
+
+def gap_texts(codes: Iterable[str]) -> tuple[str, ...]:
+    """The texts that a spec's `missing` values stand for."""
+    texts = [code.strip() for code in codes if code.strip()]
+    return tuple(dict.fromkeys([*texts, *(other for text in texts for other in moment_texts(text))]))
 
 
 def composed(text: str) -> str:
