@@ -25,6 +25,14 @@ class Input(NamedTuple):
     """On the feature's scale: those numbers, or the codes of the categories that are gap codes."""
 
 
+class Spellings(NamedTuple):
+    """The category that a cell stands for, by what it holds. Gap codes are left out; no Boolean is one."""
+
+    texts: dict[str, str]
+    numbers: dict[float, str]
+    booleans: dict[bool, str]
+
+
 def input_of(feature: Feature, model: Classifier) -> Input:
     texts, numbers = gap_codes(model.gap_codes(feature), model, feature.kind)
     listed = tuple(code for category, code in feature.codes.items() if _is_gap(category, texts, numbers))
@@ -41,19 +49,24 @@ def gap_codes(
     codes: Iterable[str], model: Classifier, kind: Kind = Kind.NUMBER
 ) -> tuple[tuple[str, ...], tuple[float, ...]]:
     """As texts, and as numbers."""
-    texts = tuple(dict.fromkeys(text.strip() for text in codes if text.strip()))
+    texts = spelling.gap_texts(codes)
     read = (spelling.read_number(t, spelling.mark_shown(t) or model.data.decimal or ".") for t in texts)
     numbers = {to_float32(n) if kind is Kind.FLOAT32 else n for n in read if n is not None}
     return texts, tuple(sorted(number + 0 for number in numbers))  # + 0 turns -0.0 into 0.0
 
 
-def spellings_of(source: Input) -> dict[str | float, str]:
-    """The category that each value stands for. Gap codes are left out."""
-    categories = source.feature.values
-    spellings: dict[str | float, str] = {category: category for category in categories}
-    for value, category in spelling.categories_by_meaning(categories).items():
-        spellings.setdefault(value, category)
+def spellings_of(source: Input) -> Spellings:
+    listed, codes = source.feature.codes, (source.gap_texts, source.gap_numbers)
+    meanings = spelling.categories_by_meaning(source.feature.values)
+    found: dict[str | float, str] = {category: category for category in listed}
+    for value, category in meanings.items():
+        found.setdefault(value, category)
         if isinstance(value, str):  # generated code cannot compose é, so it lists both forms
-            spellings.setdefault(unicodedata.normalize("NFD", value), category)
-    codes = source.gap_texts, source.gap_numbers
-    return {value: category for value, category in spellings.items() if not _is_gap(value, *codes)}
+            found.setdefault(unicodedata.normalize("NFD", value), category)
+    found = {value: category for value, category in found.items() if not _is_gap(value, *codes)}
+    booleans = {truth: str(truth) if str(truth) in listed else meanings.get(truth) for truth in (False, True)}
+    return Spellings(
+        {value: category for value, category in found.items() if isinstance(value, str)},
+        {value: category for value, category in found.items() if not isinstance(value, str)},
+        {truth: category for truth, category in booleans.items() if category is not None},
+    )

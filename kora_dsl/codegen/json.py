@@ -6,7 +6,7 @@ import json
 import math
 
 from kora_dsl import ir
-from kora_dsl.codegen.inputs import gap_codes
+from kora_dsl.codegen.inputs import gap_codes, input_of, spellings_of
 from kora_dsl.codegen.lowering import Program
 from kora_dsl.codegen.rendering import Heading
 from kora_dsl.diagnostics import printable
@@ -80,6 +80,8 @@ def _feature(feature: ir.Feature, model: ir.Classifier, is_needed: bool) -> Obje
         described["range"] = domain(feature)
     elif feature.kind in (ir.Kind.NOMINAL, ir.Kind.ORDINAL):
         described["values"] = feature.values
+        if aliases := _aliases(feature, model):
+            described["aliases"] = aliases
     if feature.kind is ir.Kind.NOMINAL:
         described["closed"] = feature.is_closed
     if feature.missing:
@@ -89,6 +91,13 @@ def _feature(feature: ir.Feature, model: ir.Classifier, is_needed: bool) -> Obje
     if feature.formula:
         described |= {"column": None, "formula": _formula(feature.formula)}
     return described
+
+
+def _aliases(feature: ir.Feature, model: ir.Classifier) -> list[Object]:
+    texts, numbers, booleans = spellings_of(input_of(feature, model))
+    aliases: list[Object] = [{"text": text, "value": to} for text, to in texts.items() if text != to]
+    aliases += [{"number": _number(number), "value": to} for number, to in numbers.items()]
+    return aliases + [{"boolean": truth, "value": to} for truth, to in booleans.items()]
 
 
 def _gap_codes(codes: tuple[str, ...], model: ir.Classifier) -> Object:
@@ -159,4 +168,4 @@ def _value(feature: ir.Feature, text: str) -> object:
 def _number(value: float) -> float | str:
     if math.isinf(value):
         return "Infinity" if value > 0 else "-Infinity"
-    return int(value) if value.is_integer() and abs(value) < 2**53 else value
+    return int(value) if value == int(value) and abs(value) < 2**53 else value

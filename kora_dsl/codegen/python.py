@@ -19,7 +19,7 @@ from kora_dsl.ir import ABSTAIN, Feature, Kind
 from kora_dsl.ir.regions import domain, special_positions
 from kora_dsl.table.spelling import GAP_WORDS
 
-_OWN_NAMES = {"row", "count", "fired", "holds", "array", "type", "float", "int", "abs", "min", "max"}
+_OWN_NAMES = {"row", "count", "fired", "holds", "array", "type", "float", "int", "str", "abs", "min", "max"}
 """What the functions that hold the features' values need for themselves."""
 
 _EXACT_INTEGERS = 2**22
@@ -117,9 +117,13 @@ class _Module:
         quick, doubt, reader, arguments = f"row[{key}]", f"{name} is None", "_number", [codes]
         match feature.kind:
             case Kind.NOMINAL | Kind.ORDINAL:
-                table = self._categories(source)
+                texts, numbers, booleans = spellings_of(source)
+                table = self._categories("_VALUES", feature, [*texts.items(), *numbers.items()])
+                if any(numbers.get(truth) not in (None, booleans.get(truth)) for truth in (False, True)):
+                    doubt += f" or type({quick}) is not str"  # to a dictionary, True is 1
                 reader = "_level" if feature.kind is Kind.ORDINAL else "_category"
-                quick, arguments = f"{table}.get({quick})", [codes, table]
+                truths = self._categories("_BOOLEANS", feature, booleans.items()) if booleans else "{}"
+                quick, arguments = f"{table}.get({quick})", [codes, table, truths]
                 arguments += ["is_closed=True"] * feature.is_closed
             case Kind.FLAG:
                 quick, reader = f"_FLAG.get({quick})", "_flag"
@@ -138,17 +142,15 @@ class _Module:
         codes = [*map(python_string, source.gap_texts), *map(_exact, source.gap_numbers)]
         return self._table("_GAP_CODES", _tuple(codes)) if codes else "()"
 
-    def _categories(self, source: Input) -> str:
+    def _categories(self, name: str, feature: Feature, spellings: Iterable[tuple[str | float, str]]) -> str:
         """The dictionary that maps what a row may hold to a category, or to a level's rank."""
-        feature = source.feature
         pairs = (
             f"{python_string(value) if isinstance(value, str) else _exact(value)}: "
             f"{python_string(category) if feature.kind is Kind.NOMINAL else feature.codes[category]}"
-            for value, category in spellings_of(source).items()
+            for value, category in spellings
         )
-        return self._table(
-            f"_VALUES_OF_{self._variable(feature).upper()}", f"{{\n    {wrapped(pairs, 4)}\n}}"
-        )
+        text = f"{{\n    {wrapped(pairs, 4)}\n}}"
+        return self._table(f"{name}_OF_{self._variable(feature).upper()}", text)
 
     def _table(self, name: str, text: str) -> str:
         if text not in self.tables:
@@ -265,7 +267,9 @@ def _exact(value: float) -> str:
     """Not a decimal, because MicroPython may read one to a neighbouring float."""
     if math.isinf(value):
         return f'float("{value}")'
-    if isinstance(value, int) or _is_small_whole(value):
+    if isinstance(value, int):
+        return str(value)
+    if _is_small_whole(value):
         return str(int(value))
     return "{} * 2.0**{}".format(*binary_fraction(value))
 

@@ -21,8 +21,11 @@ def evaluate(model, row):
                 values[name] = None if value is None else float(value)
             else:
                 lists = [owner["missing"] for owner in (model, feature) if "missing" in owner]
-                is_gap = row[name] is None or any(_is_listed(feature, row[name], one) for one in lists)
-                values[name] = None if is_gap else _read(feature, row[name])
+                cell = row[name].strip() if isinstance(row[name], str) else row[name]
+                is_gap = (
+                    cell in (None, "") or cell != cell or any(_is_listed(feature, cell, x) for x in lists)
+                )
+                values[name] = None if is_gap else _read(feature, cell)
     except ValueError:
         return None
 
@@ -67,7 +70,7 @@ def _is_listed(feature, value, missing):
     if feature["type"] in ("number", "float32", "integer"):
         return _scaled(feature, value) in [_scaled(feature, number) for number in missing["numbers"]]
     with suppress(ValueError):
-        if isinstance(value, str) and float(value) in missing["numbers"]:
+        if not isinstance(value, bool) and float(value) in map(float, missing["numbers"]):
             return True
     return value in missing["texts"]
 
@@ -75,13 +78,27 @@ def _is_listed(feature, value, missing):
 def _read(feature, value):
     if _is_special(feature, value):
         return _scaled(feature, value)
+    if "values" in feature:
+        value = _category(feature, value)
     if feature.get("closed") and value not in feature["values"]:
         return None
     if feature["type"] == "integer" and not feature["range"][0] <= value <= feature["range"][1]:
         raise ValueError
+    if feature["type"] == "integer" and value != int(value):
+        raise ValueError
     if feature["type"] == "flag" and value not in (False, True):
         raise ValueError
     return _scaled(feature, value)
+
+
+def _category(feature, cell):
+    kind = "text" if isinstance(cell, str) else "boolean" if isinstance(cell, bool) else "number"
+    for alias in feature.get("aliases", ()):
+        if kind in alias and cell == (
+            float(key) if isinstance(key := alias[kind], str) and kind == "number" else key
+        ):
+            return alias["value"]
+    return cell
 
 
 def _is_special(feature, value):

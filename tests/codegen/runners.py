@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import subprocess
 from functools import cache
 from typing import NamedTuple
@@ -178,6 +179,12 @@ def load(engine, model, types, rows):
     engine.execute(f"DROP TABLE IF EXISTS {table}")
     engine.execute(f"CREATE TABLE {table} (row_number INTEGER{columns})")
     engine.insert(table, [(number, *row) for number, row in enumerate(rows)])
+
+
+def without_comments(query):
+    """As a client that strips comments and joins lines sends it."""
+    pieces = re.findall(r"""'[^']*'|"[^"]*"|--.*|/\*(?s:.*?)\*/|\s+|\w+|.""", query)
+    return "".join(" " if piece.isspace() or piece.startswith(("--", "/*")) else piece for piece in pieces)
 
 
 def select(engine, model, types, rows, query=None):

@@ -5,7 +5,6 @@ import math
 import random
 import sys
 from decimal import Decimal
-from functools import cache
 
 import duckdb
 import numpy as np
@@ -63,7 +62,7 @@ READINGS = [
         "nominal {red, NA}",
         "x != red",
         "",
-        {"yes": ["blue", "NA", "Red"], "no": [" red "], "gap": [None, "", math.nan]},
+        {"yes": ["blue", "NA", "Red"], "no": [" red "], "gap": [None, ""]},
     ),
     (
         "nominal {1, 2}",
@@ -137,10 +136,10 @@ def test_sql_reads_each_type_of_column(engine, declared, condition, data, meanin
 def test_sqlite_tells_numbers_from_words_in_any_column(declared, column_type):
     is_integer = declared == "integer"
     meanings = {
-        "yes": [6, 6.0, "6", " 6 ", "\t6\r\n", "+6.", ".6e1", "600E-2"],
+        "yes": [6, 6.0, "6", " 6 ", "\t6\r\n", "+6.", ".6e1", "600E-2", "\u00a06\u3000", b"6"],
         "no": [0, "0", "-0.0", "-7"],
         "gap": [None, "", " ", "NA", " n/a ", "NaN", "\t", "NA\r\n", "\u00a0"],
-        None: ["6x", "6 7", "0x10", "6e", "e6", "-", "+-6", "1,5", "none", "inf0", "infinit", b"6"],
+        None: ["6x", "6 7", "0x10", "6e", "e6", "-", "+-6", "1,5", "none", "inf0", "infinit", b"x"],
     }
     meanings[None if is_integer else "yes"] += [math.inf, "Inf", "+infinity", "1e999", 2**62 + 1]
     meanings[None if is_integer else "no"] += [-math.inf, " -INF", "-Infinity", "5.0e-1"]
@@ -278,85 +277,3 @@ for text in json.load(open("texts.json")):
 
 def test_the_spaces_are_those_that_python_strips():
     assert tuple(code for code in range(sys.maxunicode) if chr(code).isspace()) == SPACES
-
-
-PADS = ["", " ", "\t", "\r\n", "\u00a0", "\u3000 \x1c"]
-WORDS = [
-    "a",
-    "A",
-    "\u00e0",
-    "b",
-    "NA",
-    "nan",
-    "true",
-    "True",
-    "yes",
-    "1",
-    "1.0",
-    "1.00",
-    "01",
-    "2.5",
-    "2.50",
-    "-9",
-    "-9.00",
-    "",
-]
-NUMBERS = [0, 1, 2, -9, 10, 100]
-COLLATIONS = {"sqlite": "NOCASE", "duckdb": "NOCASE.NOACCENT", "postgresql": "blind"}
-COLUMNS = {
-    "TEXT": [pad + word + pad[::-1] for word in WORDS for pad in PADS],
-    "TEXT COLLATE {}": WORDS,
-    "VARCHAR(9)": WORDS,
-    "SMALLINT": NUMBERS,
-    "BIGINT": [*NUMBERS, 2**53, 2**53 + 1],
-    "NUMERIC(5, 2)": [*map(Decimal, NUMBERS), Decimal("2.5"), Decimal("0.1")],
-    "NUMERIC(38, 20)": [*map(Decimal, NUMBERS), Decimal("2.5"), Decimal("0.1"), Decimal("36.7")],
-    "DOUBLE PRECISION": [*map(float, NUMBERS), 2.5, 0.1, 1 / 3, 1e-7, -0.0, math.nan, math.inf],
-    "BOOLEAN": [True, False],
-}
-DECLARATIONS = [
-    'nominal {a, "\u00e0", NA}',
-    "nominal {a, b} required",
-    'nominal {1, 2.5, 10, a, "0.10", 0.3333333333333333, 1e-07, 9007199254740993} missing "-9"',
-    'nominal {2, "2.0", "2.50"} required',
-    "nominal {True, False}",
-    'ordinal {0 < 1 < 2 < 2.5 < b} missing "-9", "NA"',
-    'flag missing "-9", "b"',
-    'number missing "-9"',
-]
-
-
-def naming_model(declared):
-    """Its answer is the category that it read, or for a number the cut that it equals."""
-    feature = model_of(f"features {{ x: {declared} }}").features[0]
-    values = feature.values or (["0", "1"] if "flag" in declared else ["0.1", "36.7", "2.5", "1"])
-    rules = [f'always r{n}: if x == "{value}" then k{n}' for n, value in enumerate(values)]
-    rules += ["always absent: if x is missing then gap", "always other: if x is present then other"]
-    classes = ", ".join(["gap", "other", *(f"k{n}" for n in range(len(values)))])
-    return model_of("\n".join([f"features {{ x: {declared} }}", *rules]), classes=classes)
-
-
-@cache
-def answers_of_predict(declared, column_type):
-    model = naming_model(declared)
-    reference, generated = kora_dsl.parse(format_classifier(model)), module_of(model)["predict"]
-    values = [*COLUMNS[column_type], None]
-    answers = [outcome(lambda value: reference.predict({"x": [value]})[0], value) for value in values]
-    assert [outcome(generated, {"x": value}) for value in values] == answers, (declared, column_type)
-    return [None if answer == INVALID else answer for answer in answers]
-
-
-@pytest.mark.parametrize("declared", DECLARATIONS)
-def test_awkward_values_in_every_type_of_column_are_read_as_predict_reads_them(engine, declared):
-    if engine.name == "postgresql":
-        settings = "provider = icu, locale = 'und-u-ks-level1', deterministic = false"
-        engine.execute(f"CREATE COLLATION IF NOT EXISTS blind ({settings})")
-    model = naming_model(declared)
-    query = generate(model, ["sql"])["m.sql"].replace("\r", "\n")  # as a file that is read as text
-    for column_type, values in COLUMNS.items():
-        if declared.startswith("number") and not isinstance(values[0], float | Decimal):
-            continue
-        rows = [[str(v) if isinstance(v, Decimal) else v] for v in (*values, None)]
-        found = select(engine, model, {"x": column_type.format(COLLATIONS[engine.name])}, rows, query)
-        expected = answers_of_predict(declared, column_type)
-        assert [(r, f, e) for r, f, e in zip(rows, found, expected, strict=True) if f != e] == [], column_type

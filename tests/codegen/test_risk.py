@@ -92,7 +92,7 @@ def test_sql(cases, engine):
     for case in cases:
         types, cells = runners.sql_table(case)
         runners.load(engine, case.model, types, cells)
-        rows = selected(engine, case.text("scores.sql"), len(types) + 1)
+        rows = selected(engine, runners.without_comments(case.text("scores.sql")), len(types) + 1)
         assert sorted(row.pop(next(iter(row))) for row in rows) == list(range(1, len(cells) + 1))
         for row, expected in zip(rows, expected_results(case), strict=True):
             if expected is None:

@@ -6,11 +6,15 @@ from collections.abc import Sequence
 
 from kora_dsl.codegen.literals import sql_name
 from kora_dsl.codegen.names import Scope
-from kora_dsl.codegen.sql.expressions import SQLITE_ONLY
 from kora_dsl.ir import Classifier
 
-_OWN_COLUMNS = ("has_types", "infinity", "spaces", "invalid", "gap", "forced", "top", "true", "false")
-"""SQLite renames a column that is called by one of the last two."""
+_OWN_COLUMNS = ("has_types", "infinity", "digits", "spaces", "invalid", "gap", "forced", "top")
+
+RENAMED_BY_SQLITE = ("true", "false")
+"""In a step, a column called so becomes `column1` or the like."""
+
+MOST_COLUMNS = 1_500
+"""Of the 1,664 that PostgreSQL allows in a step, those that may go to the model's features or rules."""
 
 
 class Chain:
@@ -21,20 +25,22 @@ class Chain:
         self._tables = Scope([model.name.lower()])
         self._steps: list[str] = []
         self.row = self.output("kora_row") if is_numbered else ""
-        self.columns = Scope([*_OWN_COLUMNS, self.row])
+        self.columns = Scope([*_OWN_COLUMNS, *RENAMED_BY_SQLITE, self.row])
         self.last = ""
+        self.aliases: dict[str, str] = {}
+        """The first step's names for those columns of the table that cannot keep their own."""
 
     @property
     def text(self) -> str:
         return ",\n".join(self._steps).lstrip()
 
-    @property
-    def differs_by_engine(self) -> bool:
-        return any(SQLITE_ONLY in step for step in self._steps)
-
     def output(self, name: str) -> str:
         """A name for a column of the result, apart from those that the user's table is known to have."""
         return self._outputs.claim(name)
+
+    def cell(self, column: str) -> str:
+        """Of the user's table, for the step that reads it."""
+        return f"{self.last or 'source'}.{self.aliases.get(column) or sql_name(column)}"
 
     def column(self, name: str) -> str:
         return sql_name(self.columns.claim(name))
@@ -65,7 +71,4 @@ def known_columns(model: Classifier) -> list[str]:
 
 
 def named(name: str, expression: str, comment: str = "") -> str:
-    return (
-        f"-- {comment}\n      " * bool(comment)
-        + f"{expression}{'' if expression.endswith(' ') else ' '}AS {name}"
-    )
+    return f"-- {comment}\n      " * bool(comment) + f"{expression} AS {name}"

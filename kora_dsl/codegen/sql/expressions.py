@@ -15,7 +15,6 @@ from kora_dsl.ir.regions import next_below
 INDENT = 8
 """Of the later lines of a column's expression."""
 NEW_LINE = "\n" + " " * INDENT
-SQLITE_ONLY = "/* SQLite: /**/"
 
 _Item = TypeVar("_Item")
 
@@ -113,20 +112,45 @@ def as_double(value: str) -> str:
     return f"CAST({value} AS DOUBLE PRECISION)"
 
 
+def as_text(value: str) -> str:
+    return f"CAST({value} AS TEXT)"
+
+
+def trimmed(cell: str) -> str:
+    return f"TRIM({as_text(cell)}, spaces)"
+
+
+def is_decimal(text: str) -> str:
+    """The engines share no regular expressions: this is [+-]?([0-9]+.?[0-9]*|.[0-9]+)(e[+-]?[0-9]+)?"""
+    exponent = f"RTRIM(LTRIM(LTRIM(LOWER({text}), '+-'), digits || '.'), digits)"
+    tests = [
+        f"{exponent} IN ('', 'e', 'e+', 'e-')",
+        f"LTRIM({text}, '+-.') BETWEEN '0' AND '9z'",
+        f"RTRIM({text}, 'Ee+-') = {text}",
+        f"SUBSTR({text}, 2, 1) NOT IN ('+', '-')",
+        f"LENGTH({text}) - LENGTH(REPLACE({text}, '.', '')) < 2",
+    ]
+    return wrapped(tests, INDENT + 2, " AND")
+
+
+def infinities(text: str) -> list[tuple[str, str]]:
+    return [
+        (f"LOWER({text}) IN ('inf', '+inf', 'infinity', '+infinity')", "infinity"),
+        (f"LOWER({text}) IN ('-inf', '-infinity')", "-infinity"),
+    ]
+
+
 def extreme(which: Literal["MIN", "MAX"], values: Sequence[str]) -> str:
-    if len(values) > _CHAIN:
-        return extreme(which, [extreme(which, group) for group in _groups(values, _CHAIN)])
-    function = by_engine(which, "LEAST" if which == "MIN" else "GREATEST")
-    return f"{function}({wrapped(values, INDENT)})" if len(values) > 1 else values[0]
-
-
-def by_engine(sqlite: str, others: str) -> str:
-    """For what the engines share no words for. Neither text may hold the user's, and `others` is one line.
-
-    Comments nest in DuckDB and PostgreSQL, so there the first one runs on into the second line. In SQLite it
-    ends before `sqlite`, and the second line is a comment.
-    """
-    return f"{SQLITE_ONLY} {sqlite}{NEW_LINE}-- others: */ {others}{NEW_LINE}"
+    """SQLite has no LEAST or GREATEST, and in the others MIN and MAX take only a column."""
+    match values:
+        case [only]:
+            return only
+        case [first, second]:
+            return (
+                f"CASE WHEN {first} {'<' if which == 'MIN' else '>'} {second} THEN {first} ELSE {second} END"
+            )
+    rows = wrapped((f"({value})" for value in values), INDENT)
+    return f"(WITH listed(item) AS (VALUES {rows}) SELECT {which}(item) FROM listed)"
 
 
 def _groups(items: Sequence[_Item], size: int) -> list[Sequence[_Item]]:

@@ -9,7 +9,7 @@ from kora_dsl.codegen.lowering import Program
 from kora_dsl.codegen.names import short_words
 from kora_dsl.codegen.rendering import Heading, render, template_text
 from kora_dsl.codegen.risk import Cost, Reasons, Total, reasons_of, single_score
-from kora_dsl.codegen.sql.chain import Chain, named
+from kora_dsl.codegen.sql.chain import RENAMED_BY_SQLITE, Chain, named
 from kora_dsl.codegen.sql.expressions import as_double, case, extreme, holds, lookup, one_if, summed
 from kora_dsl.codegen.sql.reading import read_features
 from kora_dsl.codegen.sql.vote import Vote, add_vote
@@ -23,7 +23,12 @@ def scores_query(program: Program, heading: Heading) -> str:
     model = program.model
     chain = Chain(model, is_numbered=True)
     table = sql_name(model.name)
-    source = chain.define("source", "", f"SELECT *, ROW_NUMBER() OVER () AS {chain.row} FROM {table}")
+    added = [f"ROW_NUMBER() OVER () AS {chain.row}"]
+    for column in (source.feature.column for source in program.inputs):
+        if column.lower() in RENAMED_BY_SQLITE:
+            chain.aliases[column] = chain.output(f"kora_{column.lower()}")
+            added.append(f"{table}.{sql_name(column)} AS {chain.aliases[column]}")
+    source = chain.define("source", "", f"SELECT *, {', '.join(added)} FROM {table}")
     names = read_features(chain, program)
     reasons = reasons_of(model)
     words = _add_reasons(chain, reasons, names) if reasons and reasons.costs else {}

@@ -8,13 +8,10 @@ from typing import NamedTuple
 from kora_dsl.codegen.literals import sql_name, sql_string
 from kora_dsl.codegen.lowering import Branch, Program
 from kora_dsl.codegen.names import short_words
-from kora_dsl.codegen.sql.chain import Chain, named
+from kora_dsl.codegen.sql.chain import MOST_COLUMNS, Chain, named
 from kora_dsl.codegen.sql.expressions import NEW_LINE, case, chained, extreme, holds, one_if, summed
 from kora_dsl.codegen.sql.reading import fault_of
 from kora_dsl.ir import ABSTAIN, Feature
-
-_RULE_COLUMNS = 1_500
-"""PostgreSQL allows 1,664 columns. With more rules than this, each is tested where its points are added."""
 
 _PAIRED_CLASSES = 12
 """The vote sets each class against every other. With more classes than this, it finds the top score first."""
@@ -44,10 +41,10 @@ def add_vote(
     """`carried` names earlier columns that later steps need."""
     overrides = _overrides(program, names, required)
     tests = [one_if(holds(rule.clauses, names)) for rule in program.rules]
-    if len(tests) <= _RULE_COLUMNS:
+    if len(tests) <= MOST_COLUMNS:
         fired = list(map(sql_name, chain.columns.claim_all([rule.name for rule in program.rules]).values()))
         columns = list(map(named, fired, tests, (rule.text for rule in program.rules)))
-    else:
+    else:  # each is tested where its points are added
         fired = [f"-- {rule.text}{NEW_LINE}  {test}" for rule, test in zip(program.rules, tests, strict=True)]
         columns = ["*"]
     comment = "1 where a rule fires, else 0. A float32 cut appears as the last double that rounds to it."
