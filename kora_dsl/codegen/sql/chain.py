@@ -8,7 +8,7 @@ from kora_dsl.codegen.literals import sql_name
 from kora_dsl.codegen.names import Scope
 from kora_dsl.ir import Classifier
 
-_OWN_COLUMNS = ("has_types", "infinity", "digits", "spaces", "invalid", "gap", "forced", "top")
+_OWN_COLUMNS = ("has_types", "infinity", "digits", "spaces", "invalid", "gap", "forced", "top", "item")
 
 RENAMED_BY_SQLITE = ("true", "false")
 """In a step, a column called so becomes `column1` or the like."""

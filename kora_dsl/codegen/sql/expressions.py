@@ -149,8 +149,14 @@ def extreme(which: Literal["MIN", "MAX"], values: Sequence[str]) -> str:
             return (
                 f"CASE WHEN {first} {'<' if which == 'MIN' else '>'} {second} THEN {first} ELSE {second} END"
             )
-    rows = wrapped((f"({value})" for value in values), INDENT)
-    return f"(WITH listed(item) AS (VALUES {rows}) SELECT {which}(item) FROM listed)"
+    return from_list(f"{which}(item)", values)
+
+
+def from_list(result: str, items: Sequence[str], condition: str = "") -> str:
+    """A subquery on a table that has a row for each `item`."""
+    rows = wrapped((f"({item})" for item in items), INDENT)
+    where = f" WHERE {condition}" if condition else ""
+    return f"(WITH listed(item) AS (VALUES {rows}) SELECT {result} FROM listed{where})"
 
 
 def _groups(items: Sequence[_Item], size: int) -> list[Sequence[_Item]]:

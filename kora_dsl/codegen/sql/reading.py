@@ -37,11 +37,11 @@ def read_features(chain: Chain, program: Program) -> dict[str, str]:
     raw = [named(names[s.feature.name], chain.cell(s.feature.column)) for s in program.inputs]
     chain.add("cells", "", [*_constants(has_texts=bool(worded)), *raw], is_stored=False)
     values = read_categories(chain, worded)
-    texts = {name: trimmed(name) for name in numeric}
+    texts = words = {name: f"CASE WHEN NOT has_types THEN {trimmed(name)} END" for name in numeric}
     if numeric and 2 * len(numeric) + 4 * len(worded) <= MOST_COLUMNS:  # names for them are shorter
         texts = {name: chain.column(f"{identifier(s.feature.name)}_text") for name, s in numeric.items()}
-        comment = "Only SQLite comes to these texts, and only for a cell that it does not see as a number."
-        chain.add("words", comment, ["*", *(named(t, trimmed(n)) for n, t in texts.items())], is_stored=False)
+        columns = [named(texts[name], word) for name, word in words.items()]
+        chain.add("words", "In SQLite, a number's cell may hold text.", ["*", *columns], is_stored=False)
     values |= {name: _number(source, name, texts[name]) for name, source in numeric.items()}
     columns = [named(names[f.name], values[names[f.name]], declaration_of(f)) for f, *_ in program.inputs]
     comment = "Each feature's value, or NULL for a gap. A number takes the first WHEN, and a text the rest."

@@ -10,7 +10,16 @@ from kora_dsl.codegen.names import short_words
 from kora_dsl.codegen.rendering import Heading, render, template_text
 from kora_dsl.codegen.risk import Cost, Reasons, Total, reasons_of, single_score
 from kora_dsl.codegen.sql.chain import RENAMED_BY_SQLITE, Chain, named
-from kora_dsl.codegen.sql.expressions import as_double, case, extreme, holds, lookup, one_if, summed
+from kora_dsl.codegen.sql.expressions import (
+    as_double,
+    case,
+    extreme,
+    from_list,
+    holds,
+    lookup,
+    one_if,
+    summed,
+)
 from kora_dsl.codegen.sql.reading import read_features
 from kora_dsl.codegen.sql.vote import Vote, add_vote
 
@@ -118,10 +127,10 @@ def _add_reasons(chain: Chain, reasons: Reasons, names: Mapping[str, str]) -> di
     )
     chain.add("costs", comment, ["*", *columns])
     ranked: dict[str, str] = {}
-    left = keys
+    is_left = ""
     for _ in range(min(count, _MOST_REASONS)):
         top = chain.column("costliest")
-        chain.add("ranks", "", ["*", named(top, extreme("MAX", left))])
+        chain.add("ranks", "", ["*", named(top, from_list("MAX(item)", keys, is_left))])
         ranked[top] = case([(f"{top} >= {count}", lookup(f"{top} % {count}", words_at, "NULL"))])
-        left = [f"CASE WHEN {key} < {top} THEN {key} ELSE 0 END" for key in keys]
+        is_left = f"item < {top}"
     return ranked
