@@ -71,7 +71,8 @@ def run_program() -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
-    gc.set_threshold(200_000)  # imports make few cycles, and collecting after each 700 objects slows them
+    gc.set_threshold(1_000_000)  # imports make many objects and few cycles, so collecting only slows them
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, on the cores of --jobs
     status = main(sys.argv[1:])
     try:
         sys.stdout.flush()
