@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from dataclasses import fields, is_dataclass
+from dataclasses import fields
+from functools import cache
 from typing import Any
 
 from kora_dsl.seal import digest
@@ -18,15 +19,20 @@ def _canonical(value: Any) -> Any:
 
     Stored hashes depend on the names of the IR's classes and fields.
     """
-    if value is None or isinstance(value, str | bool):
+    if value is None or isinstance(value, (str, bool)):
         return value
     if isinstance(value, tuple):
         return [item if isinstance(item, str) else _canonical(item) for item in value]
-    if not is_dataclass(value):
+    if not hasattr(value, "__dataclass_fields__"):
         return float(value) + 0.0  # 5 is 5.0, and -0.0 is 0.0
-    members = {"": type(value).__name__}
-    for field in fields(value):
-        member = getattr(value, field.name)
-        if field.compare and (field.default or member != field.default):
-            members[field.name] = _canonical(member)
+    kind: type = type(value)
+    members = {"": kind.__name__}
+    for name, default in _compared_fields(kind):
+        if (member := getattr(value, name)) != default or default:
+            members[name] = _canonical(member)
     return members
+
+
+@cache
+def _compared_fields(kind: Any) -> list[tuple[str, Any]]:
+    return [(field.name, field.default) for field in fields(kind) if field.compare]

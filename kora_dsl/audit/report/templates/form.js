@@ -13,9 +13,9 @@ function positionOf(feature, field) {
   if (field.tagName === "SELECT") return text === "" || Number(text) > feature.domain[1] ? NaN : Number(text);
   if (model.gapWords.includes(text) || feature.gapCodes.includes(text)) return NaN;
   if (!DECIMAL.test(text) && !INFINITY.test(text)) return undefined;
-  const value = Number(text.replace(/inf(inity)?/i, "Infinity"));
-  if (feature.gapCodes.some((code) => DECIMAL.test(code) && Number(code) === value)) return NaN;
-  if (feature.kind === "float32") return Math.fround(value);
+  const round = feature.kind === "float32" ? Math.fround : Number;
+  const value = round(Number(text.replace(/inf(inity)?/i, "Infinity")));
+  if (feature.gapCodes.some((code) => DECIMAL.test(code) && round(Number(code)) === value)) return NaN;
   const [least, greatest] = feature.domain;
   const fits = feature.kind !== "integer" || (Number.isInteger(value) && least <= value && value <= greatest);
   return fits || isSpecial(feature, value) ? value : undefined;
