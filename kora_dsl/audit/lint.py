@@ -25,19 +25,23 @@ def lint(classifier: ir.Classifier) -> list[Diagnostic]:
     features = _known_features(classifier)
     rules = [rule for rule in classifier.all_rules if all(c.feature in features for c in rule.conditions)]
     boxes = [box_of(rule.conditions, features) for rule in rules]
-    live = [(rule, box) for rule, box in zip(rules, boxes, strict=True) if can_hold(box)]
-    live_names = {rule.name for rule, _ in live}
-    warnings = [_never_fires(rule, features) for rule in rules if rule.name not in live_names]
-    warnings += (warning for rule, _ in live for warning in _redundant_conditions(rule, features))
+    valid = {name: valid_region(features[name]) for name in set().union(*boxes)}
+    live: list[tuple[ir.AnyRule, Box]] = []
+    warnings: list[Diagnostic] = []
+    for rule, box in zip(rules, boxes, strict=True):
+        if not can_hold(box):
+            warnings.append(_never_fires(rule, box))
+            continue
+        live.append((rule, box))
+        if len(box) < len(rule.conditions) or not valid.items().isdisjoint(box.items()):
+            warnings += _redundant_conditions(rule, features)
     warnings += _duplicates([(rule, box) for rule, box in live if isinstance(rule, ir.Rule)])
     shadowed = _shadowed([(rule, box) for rule, box in live if isinstance(rule, ir.Always)], features)
     warnings += shadowed.values()
     warnings += _formula_faults(classifier)
     if classifier.is_model and classifier.vote.smooth == 1:  # a sum of windows may win where none does alone
-        forced = {
-            rule.label for rule in classifier.always if rule.name in live_names and rule.name not in shadowed
-        }
-        warnings += _hopeless_classes(classifier, Index(boxes, features), forced)
+        forced = {r.label for r, _ in live if isinstance(r, ir.Always) and r.name not in shadowed}
+        warnings += _hopeless_classes(classifier, Index(boxes, features), {*forced, classifier.vote.fallback})
     return sorted(warnings, key=lambda warning: warning.span.start if warning.span else 0)
 
 
@@ -49,8 +53,8 @@ def _title(rule: ir.AnyRule) -> str:
     return f'{"rule" if isinstance(rule, ir.Rule) else "always"} "{rule.name}"'
 
 
-def _never_fires(rule: ir.AnyRule, features: Features) -> Diagnostic:
-    name = next(name for name, region in box_of(rule.conditions, features).items() if region.is_empty)
+def _never_fires(rule: ir.AnyRule, box: Box) -> Diagnostic:
+    name = next(name for name, region in box.items() if region.is_empty)
     clash = format_conditions(condition for condition in rule.conditions if condition.feature == name)
     message = f'{_title(rule)} can never fire: no value of "{name}" satisfies `{clash}`'
     return _warning(rule.name, message, "correct the condition, or remove the rule")
@@ -75,10 +79,10 @@ def _redundant_conditions(rule: ir.AnyRule, features: Features) -> Iterator[Diag
 
 
 def _duplicates(rules: Sequence[tuple[ir.Rule, Box]]) -> Iterator[Diagnostic]:
-    firsts: dict[Hashable, ir.Rule] = {}
+    firsts: dict[Hashable, dict[str, ir.Rule]] = {}
     for rule, box in rules:
-        meaning = frozenset(box.items())
-        namesakes = [firsts.setdefault((meaning, label), rule) for label, _ in rule.points]
+        by_class = firsts.setdefault(frozenset(box.items()), {})
+        namesakes = [by_class.setdefault(label, rule) for label, _ in rule.points]
         if first := next((other for other in namesakes if other is not rule), None):
             message = f"{_title(rule)} is a duplicate of {_title(first)}: they fire on the same rows"
             yield _warning(rule.name, message, "keep one, with the points that you intend")
@@ -100,7 +104,9 @@ def _shadowed(rules: Sequence[tuple[ir.Always, Box]], features: Features) -> dic
     return warnings
 
 
-def _hopeless_classes(model: ir.Classifier, index: Index, forced: set[str]) -> Iterator[Diagnostic]:
+def _hopeless_classes(model: ir.Classifier, index: Index, forced: set[str | None]) -> Iterator[Diagnostic]:
+    if not (doubtful := [label for label in model.classes if label not in forced]):
+        return
     contest = Contest(model, index)
     needs = (
         "the top score"
@@ -108,8 +114,8 @@ def _hopeless_classes(model: ir.Classifier, index: Index, forced: set[str]) -> I
         else f"a lead of more than {model.vote.threshold}"
     )
     needs += " that no `always` overrules" if model.always else ""
-    for code, label in enumerate(model.classes):
-        if label not in forced and label != model.vote.fallback and contest.never_wins(code):
+    for label in doubtful:
+        if contest.never_wins(model.class_codes[label]):
             message = f'class "{label}" can never win: no row can give it {needs}'
             yield _warning(label, message, "give it a rule, more points or base points")
 

@@ -6,12 +6,12 @@ A set of rules is an integer with one bit for each.
 
 from __future__ import annotations
 
-import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, reduce
 from itertools import accumulate, chain, islice
-from operator import xor
+from operator import and_, xor
 from typing import NamedTuple, TypeVar
 
 from kora_dsl.ir import Classifier, Feature
@@ -19,9 +19,14 @@ from kora_dsl.ir.regions import Box, Region, can_hold, next_above, valid_region
 
 State = TypeVar("State")
 
-_STEPS = 500_000  # for all the searches of one kind
-_LEAST_STEPS = 30  # for each
+_LEAST_STEPS = 12  # for each search
+_MOST_GAPS = 200  # in the first row that is tried
 _INDEX_BITS = 10**9
+
+
+def _allowance(rules: int) -> int:
+    """The steps for all searches of a kind. Many rules make a proof unlikely, and leave an editor no time."""
+    return int(500_000 / (1 + (rules / 160) ** 2))
 
 
 class _UnprovedError(Exception):
@@ -36,13 +41,15 @@ class _Cells(NamedTuple):
     """For each cell, the rules that it does not stop from firing."""
     admitting_gap: int
 
-    def within(self, region: Region) -> Iterator[int]:
+    def within(self, region: Region, *, only_ends: bool) -> Iterator[int]:
         """The gap and the outermost cells come first, being the likeliest to stop other rules."""
         if region.missing:
             yield self.admitting_gap
         for low, high in region.ranges:
             first, last = bisect_right(self.lows, low) - 1, bisect_right(self.lows, high) - 1
-            yield from (self.admitting[cell] for cell in chain([last], range(first, last)))
+            yield self.admitting[last]
+            for cell in range(first, min(last, first + 1) if only_ends else last):
+                yield self.admitting[cell]
 
 
 class Index:
@@ -55,22 +62,30 @@ class Index:
         for number, box in enumerate(boxes):
             for name in box:
                 self.testers[name].append(number)
+        self.valid = {name: valid_region(features[name]) for name in self.testers}
         self._cells: dict[str, _Cells] = {}
         self._bits = 0
 
-    def admitting(self, name: str, region: Region | None = None, *, gap: bool = True) -> Iterator[int]:
-        """The rules admitted by each distinct case in the region, or else on the whole feature."""
+    @cached_property
+    def admitting_gap(self) -> dict[str, int]:
+        """For each feature, the rules that can fire without it."""
+        return {
+            name: self.everything ^ _set_of(n for n in numbers if not self.boxes[n][name].missing)
+            for name, numbers in self.testers.items()
+        }
+
+    def admitting(self, name: str, region: Region, *, only_ends: bool = False) -> Iterator[int]:
+        """The rules admitted by each distinct case in the region, or at the ends of its ranges."""
         if name not in self._cells:
             self._cells[name] = self._cut(name)
-        return self._cells[name].within(region or valid_region(self._features[name])._replace(missing=gap))
+        return self._cells[name].within(region, only_ends=only_ends)
 
     def _cut(self, name: str) -> _Cells:
         regions = [(number, self.boxes[number][name]) for number in self.testers[name]]
         self._bits += 2 * len(self.boxes) * sum(len(region.ranges) + 1 for _, region in regions)
         if self._bits > _INDEX_BITS:
             raise _UnprovedError
-        feature = self._features[name]
-        valid = valid_region(feature).ranges
+        kind, valid = self._features[name].kind, self.valid[name].ranges
         least, greatest = valid[0][0], valid[-1][1]
         indifferent = self.everything ^ _set_of(self.testers[name])
         toggles: dict[float, int] = defaultdict(int, {least: indifferent})
@@ -78,16 +93,15 @@ class Index:
             for low, high in region.ranges:
                 toggles[low] ^= 1 << number
                 if high < greatest:
-                    toggles[next_above(feature.kind, high)] ^= 1 << number
+                    toggles[next_above(kind, high)] ^= 1 << number
         lows = sorted(toggles)
-        on_gap = indifferent | _set_of(number for number, region in regions if region.missing)
-        return _Cells(lows, list(accumulate((toggles[low] for low in lows), xor)), on_gap)
+        return _Cells(lows, list(accumulate((toggles[low] for low in lows), xor)), self.admitting_gap[name])
 
 
 def shadowing(index: Index, number: int) -> list[int]:
     """Earlier boxes that together hold every row of this one, if that can be proved."""
     box, earlier = index.boxes[number], (1 << number) - 1
-    steps = max(_LEAST_STEPS, _STEPS // len(index.boxes))
+    steps = max(_LEAST_STEPS, _allowance(len(index.boxes)) // len(index.boxes))
     culprits: set[int] = set()
 
     def split(state: tuple[int, frozenset[str]]) -> Iterator[tuple[int, frozenset[str]]]:
@@ -98,16 +112,23 @@ def shadowing(index: Index, number: int) -> list[int]:
         name = next((name for name in chain(box, index.boxes[first]) if name not in fixed), None)
         if name is None:
             culprits.add(first)
-        else:
-            yield from (
-                (alive & admitted, fixed | {name}) for admitted in index.admitting(name, box.get(name))
-            )
+            return
+        for admitted in index.admitting(name, box.get(name) or index.valid[name]._replace(missing=True)):
+            yield alive & admitted, fixed | {name}
 
+    likely = earlier
+    for name, admitted in islice(index.admitting_gap.items(), _MOST_GAPS):
+        if name not in box:
+            likely &= admitted
+    if not likely:  # a row with gaps in the other features gets past
+        return []
     try:
-        likely = earlier
+        despite_gaps = likely
         for name, region in box.items():
-            for admitted in islice(index.admitting(name, region), 2):
-                likely &= admitted
+            ends = list(index.admitting(name, region, only_ends=True))
+            if not all(despite_gaps & admitted for admitted in ends):
+                return []
+            likely, despite_gaps = reduce(and_, ends, likely), despite_gaps & ends[0]
         for other in islice(_members(likely), _LEAST_STEPS):
             if all(name in box and box[name].within(region) for name, region in index.boxes[other].items()):
                 return [other]
@@ -115,6 +136,14 @@ def shadowing(index: Index, number: int) -> list[int]:
     except _UnprovedError:
         return []
     return sorted(culprits)
+
+
+class _Standing(NamedTuple):
+    """Each class's least and greatest score, and the classes from the highest least score down."""
+
+    least: list[int]
+    greatest: list[int]
+    leaders: list[int]
 
 
 class Contest:
@@ -130,15 +159,18 @@ class Contest:
         self._awards: list[list[tuple[int, int]]] = [[] for _ in model.classes]
         for (code, points), numbers in givers.items():
             self._awards[code].append((points, _set_of(numbers)))
-        self._base, self._tie_order = model.base_scores, model.tie_order
-        self._steps = _STEPS // len(model.classes) // (len(givers) + 4 * len(model.classes))
+        self._base = model.base_scores
+        self._tie_rank = {code: rank for rank, code in enumerate(model.tie_order)}
+        self._steps = (
+            _allowance(len(index.boxes)) // len(model.classes) // (len(givers) + 4 * len(model.classes))
+        )
         self._names = sorted(index.testers, key=lambda name: -len(index.testers[name]))
         depths = {name: depth for depth, name in enumerate(self._names)}
         self._completed: dict[int, list[int]] = defaultdict(list)
         for number, box in enumerate(index.boxes):
-            self._completed[max(depths[name] for name in box)].append(number)
+            self._completed[max(map(depths.__getitem__, box))].append(number)
         self._possible = _set_of(n for n, box in enumerate(index.boxes) if can_hold(box))
-        self._at_the_start = self._score_ranges(self._possible, 0)
+        self._at_the_start = self._standing(self._possible, 0)
 
     def never_wins(self, code: int) -> bool:
         """Is it proved that the vote gives this class no row?"""
@@ -153,12 +185,12 @@ class Contest:
             name = self._names[depth]
             gap = vote.otherwise == "best" or not self._model.feature_named[name].required
             decided |= _set_of(self._completed[depth])
-            hopes: dict[int, float] = {}
-            for admitted in self._index.admitting(name, gap=gap):
+            hopes: dict[int, int] = {}
+            for admitted in self._index.admitting(name, self._index.valid[name]._replace(missing=gap)):
                 if (steps := steps - 1) < 0:
                     raise _UnprovedError
                 if (left := alive & admitted) not in hopes and not left & decided & self._always:
-                    hopes[left] = self._hope(code, self._score_ranges(left, left & decided))
+                    hopes[left] = self._hope(code, self._standing(left, left & decided))
             hopeful = sorted((left for left in hopes if hopes[left] >= 0), key=lambda left: -hopes[left])
             return ((depth + 1, left, decided) for left in hopeful)
 
@@ -169,36 +201,27 @@ class Contest:
             return False
         return True
 
-    def _hope(self, code: int, ranges: list[tuple[int, int]]) -> float:
+    def _hope(self, code: int, standing: _Standing) -> int:
         """At most how many points the class can have to spare."""
-        vote, spare, loses_ties = self._model.vote, math.inf, True
-        least_lead = 0 if vote.otherwise == "best" else self._model.threshold + 1
-        for rival in self._tie_order:
-            if rival == code:
-                loses_ties = False
-            else:
-                spare = min(spare, ranges[code][1] - ranges[rival][0] - max(least_lead, loses_ties))
-        return spare
+        rival = next(other for other in standing.leaders if other != code)
+        least_lead = 0 if self._model.vote.otherwise == "best" else self._model.threshold + 1
+        loses_tie = self._tie_rank[rival] < self._tie_rank[code]
+        return standing.greatest[code] - standing.least[rival] - max(least_lead, loses_tie)
 
-    def _score_ranges(self, alive: int, firing: int) -> list[tuple[int, int]]:
-        """Each class's least and greatest score, when the `firing` rules fire and the others `alive` may."""
-        ranges = []
-        for base, awards in zip(self._base, self._awards, strict=True):
+    def _standing(self, alive: int, firing: int) -> _Standing:
+        """When the `firing` rules fire, and the others `alive` may."""
+        least, greatest = list(self._base), list(self._base)
+        for code, awards in enumerate(self._awards):
             if self._model.vote.strongest:
                 sure = [points for points, rules in awards if rules & firing]
                 possible = [points for points, rules in awards if rules & alive] + ([] if sure else [0])
-                least, greatest = max(sure, default=min(possible)), max(possible)
-            else:
-                least = sum(
-                    points * (rules & (firing if points > 0 else alive)).bit_count()
-                    for points, rules in awards
-                )
-                greatest = sum(
-                    points * (rules & (alive if points > 0 else firing)).bit_count()
-                    for points, rules in awards
-                )
-            ranges.append((base + least, base + greatest))
-        return ranges
+                least[code] += max(sure, default=min(possible))
+                greatest[code] += max(possible)
+                continue
+            for points, rules in awards:
+                least[code] += points * (rules & (firing if points > 0 else alive)).bit_count()
+                greatest[code] += points * (rules & (alive if points > 0 else firing)).bit_count()
+        return _Standing(least, greatest, sorted(self._tie_rank, key=least.__getitem__, reverse=True))
 
 
 def _exhaust(root: State, split: Callable[[State], Iterator[State]], steps: int) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple, assert_never
 
@@ -18,6 +18,9 @@ from kora_dsl.ir.features import FLAG_WORDS, Feature, Kind
 from kora_dsl.ir.rules import Bound, Condition, Interval, IsMissing, IsSet, OneOf
 
 Range = tuple[float, float]
+
+_FLOAT32, _INT32 = struct.Struct("<f"), struct.Struct("<i")
+_CONTINUOUS = (Kind.NUMBER, Kind.FLOAT32)
 
 
 class Region(NamedTuple):
@@ -48,18 +51,18 @@ Box = Mapping[str, Region]
 
 def to_float32(value: float) -> float:
     try:
-        return float(struct.unpack("<f", struct.pack("<f", value))[0])
+        return float(_FLOAT32.unpack(_FLOAT32.pack(value))[0])
     except OverflowError:
         return math.copysign(math.inf, value)
 
 
 def position(feature: Feature, text: str) -> float:
     """Where a cut or a category, as typed, lies on the feature's scale."""
+    if feature.kind is Kind.FLOAT32:
+        return to_float32(float(text))
     if feature.kind is Kind.FLAG:
         return FLAG_WORDS[text.lower()]
-    if not feature.kind.is_numeric:
-        return feature.codes[text]
-    return to_float32(float(text)) if feature.kind is Kind.FLOAT32 else float(text)
+    return float(text) if feature.kind.is_numeric else feature.codes[text]
 
 
 def domain(feature: Feature) -> Range:
@@ -92,8 +95,8 @@ def next_above(kind: Kind, value: float) -> float:
         return math.nextafter(value, math.inf)
     if kind is not Kind.FLOAT32:
         return value if value == -math.inf else math.floor(value) + 1
-    (bits,) = struct.unpack("<i", struct.pack("<f", value + 0.0))  # adding 0.0 turns -0.0 into 0.0
-    return float(struct.unpack("<f", struct.pack("<i", bits + 1 if bits >= 0 else bits - 1))[0])
+    (bits,) = _INT32.unpack(_FLOAT32.pack(value + 0.0))  # adding 0.0 turns -0.0 into 0.0
+    return float(_FLOAT32.unpack(_INT32.pack(bits + 1 if bits >= 0 else bits - 1))[0])
 
 
 def next_below(kind: Kind, value: float) -> float:
@@ -101,29 +104,29 @@ def next_below(kind: Kind, value: float) -> float:
 
 
 def region_of(condition: Condition, feature: Feature) -> Region:
-    negated = not isinstance(condition, Bound) and condition.negated
-    named: list[float] = []
+    if isinstance(condition, Bound):
+        cut, operator = position(feature, condition.cut), condition.operator
+        if operator in ("<=", "<"):
+            return _with_special(feature, _between(feature, -math.inf, True, cut, operator == "<="))
+        return _with_special(feature, _between(feature, cut, operator == ">=", math.inf, True))
+    negated = condition.negated
+    held: list[float] = []
     match condition:
-        case IsMissing():
-            return valid_region(feature) if negated else Region((), missing=True)
-        case IsSet():
-            ranges: list[Range] = [(1, 1)]
-        case OneOf(values=values) if feature.kind is Kind.NOMINAL:
-            return _of_codes({feature.codes[value] for value in values}, negated, feature)
-        case OneOf(values=values):
-            named = sorted({position(feature, value) for value in values})
-            ranges = [r for point in named for r in _between(feature, point, True, point, True)]
-        case Bound(operator="<=" | "<" as operator, cut=cut):
-            ranges = _between(feature, -math.inf, True, position(feature, cut), operator == "<=")
-        case Bound(operator=operator, cut=cut):
-            ranges = _between(feature, position(feature, cut), operator == ">=", math.inf, True)
         case Interval():
             low, high = position(feature, condition.low), position(feature, condition.high)
             ranges = _between(feature, low, condition.low_closed, high, condition.high_closed)
+        case OneOf() if feature.kind is Kind.NOMINAL:
+            return _of_codes({feature.codes[value] for value in condition.values}, negated, feature)
+        case OneOf():
+            named = sorted({position(feature, value) for value in condition.values})
+            ranges = [r for point in named for r in _between(feature, point, True, point, True)]
+            held = [point for point in special_positions(feature) if (point in named) != negated]
+        case IsSet():
+            ranges = [(1, 1)]
+        case IsMissing():
+            return valid_region(feature) if negated else Region((), missing=True)
         case _:
             assert_never(condition)
-    special = special_positions(feature) if isinstance(condition, OneOf) else []
-    held = [point for point in special if (point in named) != negated]
     return _with_special(feature, _outside(feature, ranges) if negated else ranges, held)
 
 
@@ -150,11 +153,12 @@ def _of_codes(codes: set[int], negated: bool, feature: Feature) -> Region:
     """A set may name hundreds of categories, which `_between` would take one at a time."""
     if negated:
         ends = [-1, *sorted(codes), int(domain(feature)[1]) + 1]
-        return Region(
-            tuple((before + 1, after - 1) for before, after in pairwise(ends) if after > before + 1)
-        )
-    lows, highs = (sorted(code for code in codes if code + step not in codes) for step in (-1, 1))
-    return Region(tuple(zip(lows, highs, strict=True)))
+        ranges = [(before + 1, after - 1) for before, after in pairwise(ends) if after > before + 1]
+        return Region(tuple(ranges))
+    ranges = []
+    for code in sorted(codes):
+        ranges.append((ranges.pop()[0] if code - 1 in codes else code, code))
+    return Region(tuple(ranges))
 
 
 def _outside(feature: Feature, ranges: Iterable[Range]) -> list[Range]:
@@ -167,27 +171,26 @@ def _outside(feature: Feature, ranges: Iterable[Range]) -> list[Range]:
     return rest + _between(feature, low, closed, math.inf, True)
 
 
-def _with_special(feature: Feature, ranges: list[Range], held: list[float]) -> Region:
+def _with_special(feature: Feature, ranges: list[Range], held: Sequence[float] = ()) -> Region:
     """These ranges, with just the `held` ones of the special values."""
     if feature.special:
         scale = _outside(feature, [(point, point) for point in special_positions(feature)])
         if feature.kind is Kind.INTEGER:
             held = [int(point) for point in held]
         ranges = sorted([*(Region(tuple(ranges)) & Region(tuple(scale))).ranges, *((p, p) for p in held)])
-    return Region(_joined(feature.kind, ranges))
+    return Region(_joined(feature.kind, ranges) if len(ranges) > 1 else tuple(ranges))
 
 
 def _between(feature: Feature, low: float, low_closed: bool, high: float, high_closed: bool) -> list[Range]:
     if (low == math.inf and not low_closed) or (high == -math.inf and not high_closed):
         return []
+    low = low if low_closed else next_above(feature.kind, low)
+    high = high if high_closed else next_below(feature.kind, high)
+    if feature.kind in _CONTINUOUS:
+        return [(low + 0.0, high + 0.0)] if low <= high else []
     least, greatest = domain(feature)
-    low = max(least, low if low_closed else next_above(feature.kind, low))
-    high = min(greatest, high if high_closed else next_below(feature.kind, high))
-    if low > high:
-        return []
-    if feature.kind in (Kind.NUMBER, Kind.FLOAT32):
-        return [(low + 0.0, high + 0.0)]
-    return [(math.ceil(low), math.floor(high))] if math.ceil(low) <= high else []
+    low, high = max(least, low), min(greatest, high)
+    return [(math.ceil(low), math.floor(high))] if low <= high and math.ceil(low) <= high else []
 
 
 def _joined(kind: Kind, ranges: Iterable[Range]) -> tuple[Range, ...]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sized
+from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
 from itertools import islice, pairwise
 
 from kora_dsl import ir, limits
@@ -211,16 +211,17 @@ def _rules(classifier: ir.Classifier) -> Faults:
     yield from _repeats((rule.name for rule in classifier.all_rules), "rule")
     for rule in classifier.all_rules:
         yield from _too_many(rule.conditions, limits.CONDITIONS, "conditions in one rule", rule.name)
-        yield from _unknown((c.feature for c in rule.conditions), classifier.feature_named, "feature")
         for condition in rule.conditions:
             if feature := classifier.feature_named.get(condition.feature):
                 yield from _condition(condition, feature)
-        yield from _labels(classifier, (label for label, _ in rule.covers))
+            else:
+                yield from _unknown([condition.feature], classifier.feature_named, "feature")
+        yield from _labels(classifier, [label for label, _ in rule.covers])
     for always in classifier.always:
         yield from _labels(classifier, [] if always.label in ("", "abstain") else [always.label])
     totals: Counter[str] = Counter()
     for awards in (classifier.base, *(rule.points for rule in classifier.rules)):
-        yield from _labels(classifier, (label for label, _ in awards))
+        yield from _labels(classifier, [label for label, _ in awards])
         for label, points in awards:
             totals[label] += abs(points or 0)
             if points is None and (classifier.is_model or len(awards) > 1):
@@ -231,10 +232,10 @@ def _rules(classifier: ir.Classifier) -> Faults:
             yield _at(label, f'the points for "{label}" add up to over the limit of {limits.POINTS:,}')
 
 
-def _labels(classifier: ir.Classifier, labels: Iterable[str]) -> Faults:
-    labels = list(labels)
-    yield from _unknown(labels, classifier.class_codes, "class")
-    yield from _repeats(labels, "class")
+def _labels(classifier: ir.Classifier, labels: Sequence[str]) -> Faults:
+    if len(classifier.class_codes.keys() & labels) < len(labels):
+        yield from _unknown(labels, classifier.class_codes, "class")
+        yield from _repeats(labels, "class")
 
 
 def _condition(condition: ir.Condition, feature: ir.Feature) -> Faults:
@@ -254,7 +255,8 @@ def _condition(condition: ir.Condition, feature: ir.Feature) -> Faults:
             yield from _value(feature, condition.high)
         case ir.OneOf():
             for value in condition.values:
-                yield from _value(feature, value)
+                if value not in feature.codes:
+                    yield from _value(feature, value)
 
 
 def _constraints(classifier: ir.Classifier) -> Faults:
@@ -342,7 +344,7 @@ def _vote(classifier: ir.Classifier) -> Faults:
     yield from _labels(classifier, vote.ties)
     yield from _labels(classifier, [] if vote.fallback is None else [vote.fallback])
     for pairs in (vote.recall, vote.cost, vote.shift):
-        yield from _labels(classifier, (label for label, _ in pairs))
+        yield from _labels(classifier, [label for label, _ in pairs])
     if vote.recall and vote.cost:
         yield _at(vote.cost[0][0], "`recall` and `cost` both set the base points", "keep one of them")
     if vote.strongest and isinstance(classifier.method, ir.WeightedMethod) and not classifier.is_model:

@@ -8,7 +8,16 @@ from collections.abc import Hashable, Iterator
 
 from kora_dsl import ir
 from kora_dsl.diagnostics import Diagnostic, span_of
-from kora_dsl.ir.regions import Region, box_of, domain, next_above, position, region_of, special_positions
+from kora_dsl.ir.regions import (
+    Box,
+    Region,
+    box_of,
+    domain,
+    next_above,
+    position,
+    region_of,
+    special_positions,
+)
 from kora_dsl.language.words import is_gap_code, is_number
 
 
@@ -23,9 +32,14 @@ def broken_constraints(classifier: ir.Classifier) -> Iterator[Diagnostic]:
     for feature in classifier.testable_features:
         if feature.formula:
             yield from _through_formula(classifier, feature.name)
-    if classifier.features and all(_can_place(classifier, rule) for rule in classifier.all_rules):
+    rules = classifier.all_rules
+    if classifier.monotone and classifier.features and all(_can_place(classifier, rule) for rule in rules):
+        answering = [
+            r for r in rules if isinstance(r, ir.Rule) or r.label not in ("", classifier.abstain_label)
+        ]
+        boxes = [(rule, box_of(rule.conditions, classifier.feature_named)) for rule in answering]
         for trend in classifier.monotone:
-            yield from _against_trend(classifier, trend)
+            yield from _against_trend(classifier, trend, [pair for pair in boxes if trend.feature in pair[1]])
 
 
 def _through_formula(classifier: ir.Classifier, name: str) -> Iterator[Diagnostic]:
@@ -43,7 +57,8 @@ def _through_formula(classifier: ir.Classifier, name: str) -> Iterator[Diagnosti
 
 def tested_gap_codes(classifier: ir.Classifier) -> Iterator[Diagnostic]:
     """A gap code is read as a gap, so a rule that looks for it would never fire."""
-    for rule in classifier.all_rules:
+    has_codes = classifier.data.missing or any(feature.missing for feature in classifier.features)
+    for rule in classifier.all_rules if has_codes else ():
         if classifier.format == 1 or (rule.covers and not any(count for _, count in rule.covers)):
             continue  # format 1 allowed them, and its models must open, also once they are saved again
         for condition in rule.conditions:
@@ -72,21 +87,19 @@ def _can_place(classifier: ir.Classifier, rule: ir.AnyRule) -> bool:
     return all(feature.values for feature in features if feature.kind is ir.Kind.NOMINAL)
 
 
-def _against_trend(classifier: ir.Classifier, trend: ir.Monotone) -> Iterator[Diagnostic]:
+def _against_trend(
+    classifier: ir.Classifier, trend: ir.Monotone, rules: list[tuple[ir.AnyRule, Box]]
+) -> Iterator[Diagnostic]:
     """Summed rules that differ only in this feature, like the bands of a scorecard, are judged together."""
     feature = classifier.feature_named[trend.feature]
     bands: dict[Hashable, list[tuple[str, Region, int]]] = defaultdict(list)
-    for rule in classifier.all_rules:
-        if isinstance(rule, ir.Always) and rule.label in ("", classifier.abstain_label):
-            continue
-        box = box_of(rule.conditions, classifier.feature_named)
-        if (region := box.pop(trend.feature, None)) is None:
-            continue
+    for rule, box in rules:
+        region, rest = box[trend.feature], frozenset(item for item in box.items() if item[0] != trend.feature)
         awards = rule.points if isinstance(rule, ir.Rule) else ((rule.label, None),)
         summed = not classifier.vote.strongest and awards[0][1] is not None
         for label, points in awards:
             rises = (1 if points is None else points) * trend.direction_for(label)
-            bands[frozenset(box.items()) if summed else (rule.name, label)].append((rule.name, region, rises))
+            bands[rest if summed else (rule.name, label)].append((rule.name, region, rises))
     for band in bands.values():
         if culprit := _first_fall(feature, band):
             message = f'rule "{culprit}" breaks the `monotone` constraint on "{trend.feature}"'
