@@ -1,39 +1,78 @@
-"""Times the language server through a real client, on a model of 1,000 rules, straight after a keystroke."""
+"""Times the language server through a real client, on models of 1,000 rules, straight after a keystroke."""
 
+import argparse
 import asyncio
+import gc
 import random
 import statistics
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
 from benchmarks.common import print_table
 
-URI = "untitled:large.kora"
-KEYSTROKES = 9
+KEYSTROKES = 5
+READING_SECONDS = 1  # between opening a file and the first keystroke
+NUMBERS = [f"x{k}" for k in range(50)]
+NOMINALS = [f"c{k}" for k in range(10)]
+CATEGORIES = [f"v{k}" for k in range(100)]
 
 
-def model_text(rules=1000):
-    draw = random.Random(0)
-    lines = ["format 2", "classifier large", "target y {a, b, c}", "features {"]
-    lines += [*(f"  x{k}: float32" for k in range(50)), "}"]
+def bound(draw, name):
+    return f"{name} {draw.choice(['>', '<='])} {draw.random():.3f}"
+
+
+def interval(draw, name):
+    return f"{name} in ({draw.uniform(0, 0.5):.3f}, {draw.uniform(0.5, 1):.3f}]"
+
+
+def membership(draw, name):
+    return f"{name} {draw.choice(['in', 'not in'])} {{{', '.join(draw.sample(CATEGORIES, 8))}}}"
+
+
+def model_text(
+    condition=bound, names=NUMBERS, length=3, classes=3, awards=1, keyword="rule", setting="", rules=1000
+):
+    draw, labels = random.Random(0), [f"k{k}" for k in range(classes)]
+    lines = ["format 2", "classifier large", f"target y {{{', '.join(labels)}}}", setting, "features {"]
+    lines += [f"  {name}: float32 required" for name in NUMBERS]
+    lines += [f"  {name}: nominal {{{', '.join(CATEGORIES)}}} required" for name in NOMINALS]
+    lines.append("}")
     for number in range(rules):
-        tests = " and ".join(f"x{k} > {draw.random():.3f}" for k in draw.sample(range(50), 3))
-        lines.append(f"rule r{number}: if {tests} then {draw.choice('abc')} +2 covers {{a 5, b 7}}")
+        tests = " and ".join(condition(draw, name) for name in draw.sample(names, length))
+        points = ", ".join(f"{label} {draw.randint(-9, 30):+d}" for label in draw.sample(labels, awards))
+        covers = ", ".join(f"{label} {draw.randrange(500)}" for label in draw.sample(labels, awards + 1))
+        result = points if keyword == "rule" else draw.choice(labels)
+        lines.append(f"{keyword} r{number}: if {tests} then {result} covers {{{covers}}}")
     return "\n".join([*lines, ""])
 
 
-async def measure():
-    client, published = LanguageClient("benchmark", "1"), asyncio.Queue()
-    client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(lambda found: published.put_nowait(found))
-    await client.start_io(sys.executable, "-m", "kora_dsl", "lsp")
-    await client.initialize_async(types.InitializeParams(types.ClientCapabilities()))
-    file, text = types.TextDocumentIdentifier(URI), model_text()
-    cursor = types.Position(555, text.splitlines()[555].index("if x") + 4)
-    digit = text.index("> 0.", text.index("rule r500:")) + 4
-    requests = {
+MODELS = {
+    "3 bounds": {},
+    "6 bounds": {"length": 6},
+    "intervals": {"condition": interval, "setting": "vote { by strongest }"},
+    "sets": {"condition": membership, "names": NOMINALS},
+    "30 classes": {"classes": 30, "awards": 6},
+    "`always`": {"keyword": "always"},
+    "with data": {"setting": 'data "rows.csv"'},
+}
+# What the nth keystroke puts in place of what.
+EDITS = {
+    "diagnostics: a rule changed": (" r500:", " r500_{}:"),
+    "diagnostics: a feature changed": ("x7: float32", 'x7: float32 unit "{}"'),
+    "diagnostics: an unknown name": ("r500: if ", "r500: if z{}"),
+    "diagnostics: a syntax error": ("r500: if ", "r500: if {{ {}"),
+}
+
+
+def requests(file, text):
+    line = text[: text.index(" r555: ")].count("\n")
+    cursor = types.Position(line, text.splitlines()[line].index(" if ") + 5)
+    return {
         "completion": (types.TEXT_DOCUMENT_COMPLETION, types.CompletionParams(file, cursor)),
         "hover": (types.TEXT_DOCUMENT_HOVER, types.HoverParams(file, cursor)),
         "definition": (types.TEXT_DOCUMENT_DEFINITION, types.DefinitionParams(file, cursor)),
@@ -44,26 +83,56 @@ async def measure():
             types.TEXT_DOCUMENT_FORMATTING,
             types.DocumentFormattingParams(file, types.FormattingOptions(2, True)),
         ),
-        "warnings": None,
-        "errors": None,
     }
-    start = time.perf_counter()
-    client.text_document_did_open(
-        types.DidOpenTextDocumentParams(types.TextDocumentItem(URI, "kora", 0, text))
+
+
+def write_rows(path):
+    draw = random.Random(0)
+    rows = (
+        [*(f"{draw.random():.3f}" for _ in NUMBERS), *draw.choices(CATEGORIES, k=len(NOMINALS)), f"k{k % 3}"]
+        for k in range(5000)
     )
-    await published.get()
-    times, version = {"opening the file": [time.perf_counter() - start]}, 0
-    for name, request in requests.items():
-        text = text.replace("rule r900: if x", "rule r900: if z") if name == "errors" else text
+    path.write_text("\n".join(map(",".join, [[*NUMBERS, *NOMINALS, "y"], *rows])))
+
+
+async def measure(text, uri):
+    client, published = LanguageClient("benchmark", "1"), asyncio.Queue()
+    client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(lambda found: published.put_nowait(found))
+    times, version = {}, 0
+
+    async def diagnostics():
+        while (await published.get()).version != version:
+            pass
+
+    async def timed(name, answer):
+        start = time.perf_counter()
+        await answer
+        times.setdefault(name, []).append(time.perf_counter() - start)
+
+    async def opening():
+        item = types.TextDocumentItem(uri, "kora", version, text)
+        client.text_document_did_open(types.DidOpenTextDocumentParams(item))
+        await diagnostics()
+
+    async def keystroke(old, new, request=None):
+        nonlocal version
+        version += 1
+        typed = types.TextDocumentContentChangeWholeDocument(text.replace(old, new.format(version)))
+        edited = types.VersionedTextDocumentIdentifier(version, uri)
+        client.text_document_did_change(types.DidChangeTextDocumentParams(edited, [typed]))
+        await (client.protocol.send_request_async(*request) if request else diagnostics())
+
+    await client.start_io(sys.executable, "-m", "kora_dsl", "lsp")
+    await client.initialize_async(types.InitializeParams(types.ClientCapabilities()))
+    await timed("diagnostics: opening the file", opening())
+    await asyncio.sleep(READING_SECONDS)
+    for name, request in requests(types.TextDocumentIdentifier(uri), text).items():
         for _ in range(KEYSTROKES):
-            version, text, start = version + 1, f"{text[:digit]}1{text[digit:]}", time.perf_counter()
-            typed = types.TextDocumentContentChangeWholeDocument(text)
-            edited = types.VersionedTextDocumentIdentifier(version, URI)
-            client.text_document_did_change(types.DidChangeTextDocumentParams(edited, [typed]))
-            await (client.protocol.send_request_async(*request) if request else published.get())
-            times.setdefault(name, []).append(time.perf_counter() - start)
-            if request:
-                await published.get()
+            await timed(name, keystroke(" r500:", " r500_{}:", request))
+            await diagnostics()
+    for name, edit in EDITS.items():
+        for _ in range(KEYSTROKES):
+            await timed(name, keystroke(*edit))
     await client.shutdown_async(None)
     client.exit(None)
     await client.stop()
@@ -71,11 +140,25 @@ async def measure():
 
 
 def main():
-    rows = (
-        (name, f"{1000 * statistics.median(times):.0f}", f"{1000 * max(times):.0f}")
-        for name, times in asyncio.run(measure()).items()
-    )
-    print_table("The language server", ["Request", "Median, ms", "Slowest, ms"], rows)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", default="", help="only the models whose names contain this")
+    wanted = parser.parse_args().models
+    gc.disable()  # the client's pauses are not the server's
+    with tempfile.TemporaryDirectory() as folder:
+        write_rows(Path(folder, "rows.csv"))
+        uri = Path(folder, "large.kora").as_uri()
+        columns = {
+            name: asyncio.run(measure(model_text(**form), uri))
+            for name, form in MODELS.items()
+            if wanted in name
+        }
+
+    def cell(times):
+        return f"{1000 * statistics.median(times):.0f}" + f" ({1000 * max(times):.0f})" * (len(times) > 1)
+
+    works = next(iter(columns.values()), ())
+    rows = ([work, *(cell(column[work]) for column in columns.values())] for work in works)
+    print_table("The language server: median ms (slowest)", ["Answer", *columns], rows)
 
 
 if __name__ == "__main__":

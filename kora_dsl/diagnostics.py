@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 FilePath = str | os.PathLike[str]
@@ -32,14 +34,28 @@ class Span(NamedTuple):
         return text.count("\n", 0, self.start) + 1, self.start - text.rfind("\n", 0, self.start)
 
 
+@dataclass(eq=False, slots=True)
+class Origin:
+    """Where a piece of a source starts. An editor moves it, and so all its words, as the text changes."""
+
+    source: Source
+    start: int
+
+    def span(self, start: int, end: int) -> Span:
+        return Span(self.source, self.start + start, self.start + end)
+
+
 class Word(str):
     """Text that remembers where it was typed, so that any later stage can point at it."""
 
-    span: Span | None = None
+    __slots__ = ("end", "origin", "start")
+    origin: Origin
+    start: int
+    end: int
 
 
 def span_of(text: str | None) -> Span | None:
-    return text.span if isinstance(text, Word) else None
+    return text.origin.span(text.start, text.end) if isinstance(text, Word) else None
 
 
 class Diagnostic(NamedTuple):
@@ -108,11 +124,16 @@ def display_width(text: str) -> int:
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A hint that names the nearest known word. It is empty if none is near."""
+    by_folded = {option.casefold(): option for option in known}
+    nearest = _nearest(word.casefold(), tuple(by_folded))
+    return f'did you mean "{by_folded[nearest[0]]}"?' if nearest else ""
+
+
+@lru_cache(maxsize=32)  # a renamed feature is unknown in every rule that tests it
+def _nearest(word: str, known: tuple[str, ...]) -> list[str]:
     from difflib import get_close_matches
 
-    by_folded = {option.casefold(): option for option in known}
-    nearest = get_close_matches(word.casefold(), by_folded, n=1)
-    return f'did you mean "{by_folded[nearest[0]]}"?' if nearest else ""
+    return get_close_matches(word, known, n=1)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from kora_dsl.diagnostics import KoraError, printable
 from kora_dsl.language.formatter import formatted
-from kora_dsl.language.parser import read_text, source_of
-from kora_dsl.language.syntax import parse_tree
+from kora_dsl.language.parser import read_text
 from kora_dsl.output import write_files
 
 
@@ -27,10 +26,7 @@ def run(arguments: Namespace) -> int:
     for given in arguments.paths:
         for path in sorted(given.rglob("*.kora")) if given.is_dir() else [given]:
             old = read_text(path)
-            new = formatted(parse_tree(source_of(old, str(path)))).replace(
-                "\n", "\r\n" if "\r\n" in old else "\n"
-            )
-            if new != old:
+            if (new := formatted(old, str(path))) != old:
                 changed[path] = new
     if not arguments.check:
         for path in changed:

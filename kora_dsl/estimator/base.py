@@ -23,7 +23,7 @@ from kora_dsl import ir, limits, vote
 from kora_dsl.api import LogReporter, Model, checked_jobs
 from kora_dsl.diagnostics import FilePath, KoraError
 from kora_dsl.language.parser import parse, source_of
-from kora_dsl.language.syntax import parse_tree
+from kora_dsl.language.syntax import parse_sections
 from kora_dsl.runner import Runner, available_cores
 from kora_dsl.table.cells import shown
 from kora_dsl.table.identifiers import name_order
@@ -179,8 +179,8 @@ class KoraEstimator(BaseEstimator):  # type: ignore[misc]
 def _keywords(statements: str) -> frozenset[str]:
     if not isinstance(statements, str):
         raise KoraError(f"spec takes text, not {type(statements).__name__}", hint='pass "" for none')
-    written = parse_tree(source_of(statements, "spec")).statements
-    return frozenset(str(node.data) for _, statement in written for node in statement.iter_subtrees())
+    written = (node for part in parse_sections(source_of(statements, "spec")) for node in part.statements)
+    return frozenset(str(node.data) for statement in written for node in statement.iter_subtrees())
 
 
 @lru_cache(maxsize=16)

@@ -9,25 +9,52 @@ from typing import Any
 from lark import Token
 
 from kora_dsl import ir, limits
-from kora_dsl.diagnostics import Diagnostic, Span
+from kora_dsl.diagnostics import Diagnostic, Source, Span
 from kora_dsl.language.declarations import DeclarationReader
 from kora_dsl.language.options import first_token
-from kora_dsl.language.syntax import Node
+from kora_dsl.language.syntax import Node, Section
+from kora_dsl.language.tokens import Placed
 
-_REPEATABLE = ("signals", "features", "ignore", "forbid", "monotone", "always", "base", "rule", "require")
-_FIELDS = {"rule": "rules", "require": "requirements"}
+_RULES = ("always", "rule")
+_REPEATABLE = ("signals", "features", "ignore", "forbid", "monotone", "base", "require")
 
 
 class Builder(DeclarationReader):
-    def classifier(self, statements: list[tuple[int, Node]]) -> ir.Classifier:
+    """Builds each rule as it comes, so that a large model's syntax tree is never in memory all at once."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.keywords: list[str] = []
+        """Of the statements so far."""
+        self._rules: list[ir.AnyRule] = []
+        self._settings: list[Placed] = []
+
+    def add(self, section: Section) -> None:
+        self.origin, rules = section.origin, section.rules
+        for node in section.statements:
+            if node.data == "format" and self.keywords and (token := first_token(node)):
+                self.fault(token, "`format` must be the first statement", "it marks a model; a spec has none")
+            if node.data not in _RULES:
+                self._settings.append((section.origin, node))
+            self.keywords.append(node.data)
+        if rules is None:
+            faults = len(self.faults)
+            nodes = (node for node in section.statements if node.data in _RULES)
+            rules = [self._rule(*list[Any](node.children)) for node in nodes]
+            section.rules = rules if len(self.faults) == faults else None
+        self._rules += rules
+
+    def classifier(self) -> ir.Classifier:
         parts: dict[str, Any] = {"name": "unnamed", "target": ""}
         lists: dict[str, list[Any]] = defaultdict(list)
-        vote_options: list[tuple[int, Node]] = []
-        for keyword, arguments in self.once_each(self.each(statements), _REPEATABLE):
+        for rule in self._rules:
+            lists["rules" if isinstance(rule, ir.Rule) else "always"].append(rule)
+        vote_options: list[Placed] = []
+        for keyword, arguments in self.once_each(self.each(self._settings), _REPEATABLE):
             if keyword == "vote":
-                vote_options = [(self.offset, option) for option in arguments]
+                vote_options = [(self.origin, option) for option in arguments]
             elif keyword in _REPEATABLE:
-                lists[_FIELDS.get(keyword, keyword)] += self._items(keyword, arguments)
+                lists["requirements" if keyword == "require" else keyword] += self._items(keyword, arguments)
             else:
                 parts |= self._setting(keyword, arguments)
         if "format" not in parts:
@@ -36,7 +63,7 @@ class Builder(DeclarationReader):
             self.each(vote_options), strongest=isinstance(parts.get("method"), ir.CoralMethod)
         )
         is_normal = isinstance(parts.get("method"), ir.NormalMethod)
-        self._check_layout(statements, needs_target=not is_normal)
+        self._check_layout(needs_target=not is_normal)
         if is_normal and not parts.get("classes"):
             parts["classes"] = ir.NormalMethod.classes
         lists["signals"] = self.signals(lists["signals"])
@@ -45,16 +72,12 @@ class Builder(DeclarationReader):
         classifier = ir.Classifier(**parts)
         return _with_named_categories(classifier) if classifier.is_model else classifier
 
-    def _check_layout(self, statements: list[tuple[int, Node]], needs_target: bool) -> None:
-        keywords = [statement.data for _, statement in statements]
-        length = len(self.source.text.rstrip())
+    def _check_layout(self, needs_target: bool) -> None:
+        keywords, length = self.keywords, len(self.source.text.rstrip())
         start, end = Span(self.source, 0, 0), Span(self.source, length, length)
         for keyword, example in (("classifier", "classifier NAME"), ("target", "target COLUMN")):
             if keyword not in keywords and (needs_target or keyword != "target"):
                 self.faults.append(Diagnostic(f"no `{keyword}` statement", start, f"add a line `{example}`"))
-        for statement in self.each(statements[1:]):
-            if statement.data == "format" and (token := first_token(statement)):
-                self.fault(token, "`format` must be the first statement", "it marks a model; a spec has none")
         if keywords[:1] == ["format"] and "trained" in keywords and "vote" not in keywords:
             hint = "a trained model ends with its `vote` block; restore the file or train it again"
             self.faults.append(Diagnostic("this model is truncated", end, hint))
@@ -89,7 +112,7 @@ class Builder(DeclarationReader):
     def _items(self, keyword: str, arguments: list[Any]) -> list[Any]:
         match keyword:
             case "signals" | "features":
-                return [(self.offset, line) for line in arguments]  # formulas need all the names first
+                return [(self.origin, line) for line in arguments]  # formulas need all the names first
             case "require":
                 return [self.requirement(*line.children) for line in arguments]
             case "ignore":
@@ -100,9 +123,7 @@ class Builder(DeclarationReader):
                 *features, direction, label = arguments
                 increasing = self.choice(direction, "direction", "increasing", "decreasing") == "increasing"
                 return [ir.Monotone(name, increasing, self.word(label)) for name in self.words(features)]
-            case "base":
-                return [self._points(*pair) for pair in self.pairs(arguments, "its points")]
-        return [self._rule(*arguments)]
+        return [self._points(*pair) for pair in self.pairs(arguments, "its points")]  # `base`
 
     def _rule(self, name: Token, conjunction: Any, result: Any, covers: Any) -> ir.AnyRule:
         conditions = tuple(map(self._condition, conjunction.children))

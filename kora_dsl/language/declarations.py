@@ -11,11 +11,12 @@ from typing import Any
 from lark import Token
 
 from kora_dsl import ir, limits
-from kora_dsl.diagnostics import Word, did_you_mean, suggest
+from kora_dsl.diagnostics import did_you_mean, suggest
 from kora_dsl.ir import formulas, statistics
 from kora_dsl.ir.regions import to_float32
 from kora_dsl.language.options import OptionReader, first_token
 from kora_dsl.language.syntax import Node
+from kora_dsl.language.tokens import Placed
 from kora_dsl.language.words import SPACES_HINT, is_number
 
 _ZERO = ir.Constant("0")  # stands in for a faulty term
@@ -30,7 +31,7 @@ _OPTIONS = {
 
 
 class DeclarationReader(OptionReader):
-    def signals(self, lines: Sequence[tuple[int, Node]]) -> list[ir.Feature]:
+    def signals(self, lines: Sequence[Placed]) -> list[ir.Feature]:
         signals: list[ir.Feature] = []
         for line in self.each(lines):
             declared = [] if line.data == "computed" else self._columns(*line.children, is_signal=True)
@@ -41,7 +42,7 @@ class DeclarationReader(OptionReader):
         return signals
 
     def features(
-        self, lines: Sequence[tuple[int, Node]], signals: Sequence[ir.Feature], window: ir.Window | None
+        self, lines: Sequence[Placed], signals: Sequence[ir.Feature], window: ir.Window | None
     ) -> list[ir.Feature]:
         """A formula may name any column, and the computed features above it."""
         declared = [
@@ -140,8 +141,7 @@ class _FormulaReader:
         word, is_bare = self._reader.word(token), token.type == "WORD"
         if is_bare and is_number(word):
             return ir.Constant(word)
-        name = Word(word.removeprefix("-") if is_bare else word)
-        name.span = word.span
+        name = self._reader.placed(word.removeprefix("-") if is_bare else word, token)
         feature = self._known.get(name)
         if feature is None:
             self._reader.fault(token, *self._unknown(name))

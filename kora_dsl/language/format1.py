@@ -16,6 +16,8 @@ from kora_dsl.seal import digest
 
 def migrated(old: ir.Classifier) -> ir.Classifier:
     """The same decisions in the current format. A hash that showed an edit goes on showing it."""
+    if old.format != 1:
+        return old
     # In format 1, a value outside a nominal's list is never a gap.
     opened = tuple(feature.name for feature in old.features if feature.is_closed)
     features = tuple(replace(f, open=True) if f.is_closed else f for f in old.features)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from kora_dsl.diagnostics import raise_all
-from kora_dsl.language.syntax import BLOCKS, Leaf, Section, SyntaxTree
+from kora_dsl.language.parser import analyse, source_of
+from kora_dsl.language.syntax import BLOCKS, Leaf, Section, parse_sections
 
 _INDENT = "  "
 _NO_SPACE_AFTER = {"(", "[", ".."}
@@ -21,8 +23,17 @@ class _Brace:
     """Whether it spans lines. A block then has a line for each item."""
 
 
+def formatted(text: str, name: str = "<text>") -> str:
+    """Raises for faults of syntax, since their layout would be a guess."""
+    source = source_of(text, name)
+    sections = list(parse_sections(source))
+    if any(section.faults for section in sections):
+        raise_all(analyse(source, sections)[1])
+    return joined(map(section_lines, sections)).replace("\n", "\r\n" if "\r\n" in text else "\n")
+
+
 def section_lines(section: Section) -> list[str]:
-    leaves = [leaf for leaf in section.leaves() if leaf.kind != "SPACE"]
+    leaves = list(section.leaves())
     is_broken = _spans_lines(leaves)
     lines: list[str] = []
     braces: list[_Brace] = []
@@ -56,14 +67,12 @@ def section_lines(section: Section) -> list[str]:
     return [*lines, line]
 
 
-def formatted(tree: SyntaxTree, lines_of: Callable[[Section], list[str]] = section_lines) -> str:
-    """Raises for faults of syntax, since their layout would be a guess."""
-    raise_all(tree.faults)
+def joined(sections_lines: Iterable[list[str]]) -> str:
+    """The text of a file, with no two blank lines in a row."""
     lines: list[str] = []
-    for _, section in tree.sections:
-        for line in lines_of(section):
-            if line or (lines and lines[-1]):
-                lines.append(line)
+    for line in chain.from_iterable(sections_lines):
+        if line or (lines and lines[-1]):
+            lines.append(line)
     return "\n".join(lines).rstrip("\n") + "\n" * bool(lines)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
@@ -13,35 +14,49 @@ from kora_dsl.ir import FORMAT, Classifier
 from kora_dsl.language import format1
 from kora_dsl.language.builder import Builder
 from kora_dsl.language.checker import find_faults
-from kora_dsl.language.syntax import SyntaxTree, parse_tree
+from kora_dsl.language.syntax import MOST_ERRORS, Section, parse_sections
 from kora_dsl.version import __version__
 
+_ERRORS_OF_ANOTHER_KIND_OF_FILE = 3  # before any statement
 _FORMAT = re.compile(r"(?:[\s;]|#[^\n]*)*+format[^\S\n]+([0-9]{1,9})")
 _RULE = re.compile(r'(?:^|;)[ \t]*(?:rule|always)[ \t]+(?:"[^\n]*?"|[^\s:]+)[ \t]*:', re.MULTILINE)
 
 
 def parse(text: str, name: str = "<text>") -> Classifier:
     """Raises one `KoraError` with every fault that can be found."""
-    classifier, faults = analyse(parse_tree(source_of(text, name)))
+    source = source_of(text, name)
+    classifier, faults = analyse(source, parse_sections(source))
     raise_all(faults)
-    return classifier
+    return format1.migrated(classifier)
 
 
 def load(path: FilePath) -> Classifier:
     return parse(read_text(path), str(path))
 
 
-def analyse(tree: SyntaxTree) -> tuple[Classifier, list[Diagnostic]]:
+def analyse(source: Source, sections: Iterable[Section]) -> tuple[Classifier, list[Diagnostic]]:
     """The IR, which is only a best guess if there are faults."""
-    builder = Builder(tree.source)
-    classifier, faults, skipped = builder.classifier(tree.statements), tree.faults, tree.skipped
-    for fault in () if tree.is_foreign else (*builder.faults, *find_faults(classifier)):
-        span = fault.span or Span(tree.source, 0, 0)
+    builder, skipped, is_foreign = Builder(source), "", False
+    faults: list[Diagnostic] = []
+    for section in sections:
+        builder.add(section)
+        for message, hint, start, end in section.faults:
+            faults.append(Diagnostic(message, section.origin.span(start, end), hint))
+        for start, end in section.skipped:
+            skipped += f"{section.text[start:end]}\n"
+        is_foreign |= len(faults) >= _ERRORS_OF_ANOTHER_KIND_OF_FILE and not builder.keywords
+    classifier = builder.classifier()
+    if is_foreign:
+        hint = "a spec begins with `classifier NAME`, and a model with `format`"
+        return classifier, [Diagnostic("this is not a Kora spec or model", faults[0].span, hint)]
+    del faults[MOST_ERRORS:]
+    for fault in (*builder.faults, *find_faults(classifier)):
+        span = fault.span or Span(source, 0, 0)
         # A statement that failed to parse may have declared the very thing that now seems to be lacking.
-        subject = re.escape(tree.source.text[span.start : span.end])
+        subject = re.escape(source.text[span.start : span.end])
         if not (skipped and re.search(rf"(?<!\w){subject}(?!\w)", skipped)):
             faults.append(fault._replace(span=span))
-    return format1.migrated(classifier) if classifier.format == 1 and not faults else classifier, faults
+    return classifier, faults
 
 
 def source_of(text: str, name: str) -> Source:
@@ -88,5 +103,7 @@ def _check_format(source: Source) -> None:
 
 def _check_rule_count(source: Source) -> None:
     """The checker counts them too, but to parse that many takes long."""
+    if len(source.text) < len("rule r:") * limits.RULES:
+        return
     for surplus in islice(_RULE.finditer(source.text), limits.RULES, None):
         raise KoraError(f"too many rules: the limit is {limits.RULES:,}", Span(source, *surplus.span()))

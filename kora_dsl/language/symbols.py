@@ -42,9 +42,8 @@ class Symbol(NamedTuple):
     end: int
 
 
-_COLUMN, _FEATURE, _VALUE, _CLASS, _RULE, _CHOICE = (
-    Slot(Role[name]) for name in ("COLUMN", "FEATURE", "VALUE", "CLASS", "RULE", "CHOICE")
-)
+_COLUMN, _FEATURE, _VALUE, _CLASS = Slot(Role.COLUMN), Slot(Role.FEATURE), Slot(Role.VALUE), Slot(Role.CLASS)
+_RULE, _CHOICE, _KEYWORD, _OTHER = Slot(Role.RULE), Slot(Role.CHOICE), Slot(Role.KEYWORD), Slot(Role.OTHER)
 _NEW_FEATURE, _NEW_VALUE = Slot(Role.FEATURE, defines=True), Slot(Role.VALUE, defines=True)
 
 # The names that follow each keyword or mark. A comma starts them again.
@@ -85,13 +84,14 @@ class Reader:
     def slot(self) -> Slot:
         slots = _SLOTS.get(self._keyword, ())
         if self._names >= len(slots):
-            return Slot(Role.OTHER)
+            return _OTHER
         slot = slots[self._names]
-        owner = {Role.VALUE: self._feature, Role.CHOICE: self._keyword.split()[-1]}.get(slot.role, "")
-        return Slot(slot.role, slot.defines, owner or slot.owner)
+        if slot.role is Role.VALUE:
+            return Slot(slot.role, slot.defines, self._feature)
+        return Slot(slot.role, owner=self._keyword.split()[-1]) if slot.role is Role.CHOICE else slot
 
     def symbols(self, leaves: Iterable[Leaf]) -> Iterator[Symbol]:
-        words = [leaf for leaf in leaves if leaf.kind not in ("SPACE", "COMMENT")]
+        words = [leaf for leaf in leaves if leaf.kind != "COMMENT"]
         for leaf, following in zip(words, [*words[1:], None], strict=False):
             if leaf.kind in ("WORD", "STRING"):
                 yield self._name(leaf, is_called=following is not None and following.text == "(")
@@ -101,7 +101,7 @@ class Reader:
                 self._start(f"{self._keyword} {leaf.text}" if is_second else leaf.text)
                 if self.block == "rules" and leaf.text == "features":
                     self._start("")
-                yield Symbol(Slot(Role.KEYWORD), leaf.text, leaf.start, leaf.start + len(leaf.text))
+                yield Symbol(_KEYWORD, leaf.text, leaf.start, leaf.start + len(leaf.text))
             else:
                 self._mark(leaf)
             if leaf.kind != "NEWLINE":
@@ -114,7 +114,7 @@ class Reader:
         slot, name, start = self.slot, _unquoted(leaf), leaf.start
         if self._keyword == "=" and leaf.kind == "WORD":
             if is_number(name):
-                slot = Slot(Role.OTHER)
+                slot = _OTHER
             elif name.startswith("-"):
                 name, start = name[1:], start + 1
             if is_called and name in (*FUNCTIONS, *STATISTICS):

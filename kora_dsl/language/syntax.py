@@ -7,32 +7,36 @@ its own section, and after an edit only the changed sections need parsing again.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 from lark.lark import PostLex
 
-from kora_dsl.diagnostics import Diagnostic, Source, Span, did_you_mean
+from kora_dsl.diagnostics import Origin, Source, did_you_mean
+from kora_dsl.ir import AnyRule
 from kora_dsl.language.words import SPACES_HINT
 
 Node = Tree[Any]
 
 BLOCKS = ("data", "signals", "window", "features", "rules", "vote", "require", "trained")
 
-_MOST_ERRORS = 30
-_ERRORS_OF_ANOTHER_KIND_OF_FILE = 3  # in a row, from its start
+MOST_ERRORS = 30
 
-_TEXT = r'"(?:[^"\\\n]|\\.)*"|“[^”\n]*”|#[^\n]*'
-_STRUCTURE = re.compile(rf"{_TEXT}|(?:,|\band\b)(?:[^\S\n]*(?:#[^\n]*)?\n)++|(?P<mark>[{{}};\n])")
+_TEXT = re.compile(r'"(?:[^"\\\n]|\\.)*"|“[^”\n]*”|#[^\n]*')
+# The next four apply to `_code`. A line goes on after a comma or an `and`.
+_LINE = re.compile(r"(?:.*(?:,|\band)[^\S\n]*\n\s*)*+.*\n?")
+_STRUCTURE = re.compile(r"(?:,|\band)[^\S\n]*\n\s*|(?P<mark>[{};\n])")
 _OPENS_BLOCK = re.compile(rf"\s*(?:{'|'.join(BLOCKS)})\b")
 _OUTER_LINE = re.compile(
     r"(?<=\n)(?=(?:rule|always) \S+:|(?:rules \w+|vote|features|emit|target|base) (?![:=]))"
 )
-_TRIVIA = re.compile(r"(?P<COMMENT>#[^\n]*)|(?P<NEWLINE>\n)|(?P<SPACE>[^\S\n]+)|(?P<SEMICOLON>;)")
+_TRIVIA = re.compile(r"(?P<COMMENT>#[^\n]*)|(?P<NEWLINE>\n)|(?P<SEMICOLON>;)")
 _DESCRIPTIONS = {
     "WORD": "a name or number",
     "STRING": "a name or number",
@@ -59,7 +63,7 @@ _HINTS = {
 
 class Leaf(NamedTuple):
     kind: str
-    """A terminal of the grammar; COMMENT, NEWLINE, SPACE or SEMICOLON; or ERROR for a faulty statement."""
+    """A terminal of the grammar; COMMENT, NEWLINE or SEMICOLON; or ERROR for a faulty statement."""
     text: str
     start: int
 
@@ -71,10 +75,11 @@ class Fault(NamedTuple):
     end: int
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Section:
     """Whole lines that hold whole statements. All positions count from the start of its text."""
 
+    origin: Origin
     text: str
     statements: list[Node]
     """Less the faulty ones, and the faulty lines of a block."""
@@ -82,9 +87,11 @@ class Section:
     """All of those statements' tokens, keywords and punctuation too."""
     faults: list[Fault]
     skipped: list[tuple[int, int]]
+    rules: list[AnyRule] | None = None
+    """The builder leaves them here, so that an edit elsewhere does not build them again."""
 
     def leaves(self) -> Iterator[Leaf]:
-        """Every character, in order."""
+        """Everything but the spaces between them, in order."""
         spans = [(start, end, "ERROR") for start, end in self.skipped]
         for token in self.tokens:
             start = token.start_pos or 0
@@ -94,48 +101,12 @@ class Section:
                 )
         done = 0
         for start, end, kind in [*sorted(spans), (len(self.text), len(self.text), "")]:
-            if done < start:
+            if self.text[done:start] not in ("", " "):
                 for match in _TRIVIA.finditer(self.text, done, start):
                     yield Leaf(str(match.lastgroup), match[0], match.start())
             if text := self.text[start:end]:
                 yield Leaf(kind, text, start)
             done = end
-
-
-class SyntaxTree(NamedTuple):
-    source: Source
-    sections: list[tuple[int, Section]]
-    """Each with its start. Their texts, joined, are the source."""
-
-    @property
-    def statements(self) -> list[tuple[int, Node]]:
-        return [(start, node) for start, section in self.sections for node in section.statements]
-
-    @property
-    def skipped(self) -> str:
-        """The text of the faulty statements."""
-        return "\n".join(s.text[start:end] for _, s in self.sections for start, end in s.skipped)
-
-    @property
-    def faults(self) -> list[Diagnostic]:
-        faults = [
-            Diagnostic(fault.message, Span(self.source, start + fault.start, start + fault.end), fault.hint)
-            for start, section in self.sections
-            for fault in section.faults
-        ]
-        if self.is_foreign:
-            hint = "a spec begins with `classifier NAME`, and a model with `format`"
-            return [Diagnostic("this is not a Kora spec or model", faults[0].span, hint)]
-        return faults[:_MOST_ERRORS]
-
-    @property
-    def is_foreign(self) -> bool:
-        leading = 0
-        for _, section in self.sections:
-            leading += len(section.faults)
-            if section.statements or leading >= _ERRORS_OF_ANOTHER_KIND_OF_FILE:
-                return not section.statements
-        return False
 
 
 class _WholeWords(PostLex):
@@ -159,69 +130,80 @@ def keywords() -> list[str]:
 
 @cache
 def _parser() -> Lark:
-    return Lark(grammar_text(), parser="lalr", postlex=_WholeWords())
+    """Lark keeps its tables beside this module's bytecode, where it can."""
+    tables = Path(cache_from_source(__file__)).with_suffix(".lark")
+    return Lark(grammar_text(), parser="lalr", postlex=_WholeWords(), cache=str(tables))
 
 
-def parse_section(text: str) -> Section:
+def parse_sections(source: Source, earlier: Iterable[Section] = ()) -> Iterator[Section]:
+    """Their texts, joined, are the source. Those of an earlier version move here if they are unchanged."""
+    known: dict[str, list[Section]] = defaultdict(list)
+    for section in earlier:
+        if section.faults or not section.skipped:  # else it was never parsed
+            known[section.text].append(section)
+    code, start, faults = _code(source.text), 0, 0
+    while start < len(code) and faults < MOST_ERRORS:
+        text = source.text[start : _section_end(code, start)]
+        if same := known.get(text):
+            section = same.pop()
+            section.origin.source, section.origin.start = source, start
+        else:
+            section = parse_section(Origin(source, start), text)
+        yield section
+        start, faults = start + len(text), faults + len(section.faults)
+    if rest := source.text[start:]:
+        yield Section(Origin(source, start), rest, [], [], [], [(0, len(rest))])
+
+
+def parse_section(origin: Origin, text: str) -> Section:
     """Blank out each faulty statement in turn, and close a brace that is left open."""
     parsed = text + "\n"
     faults: list[Fault] = []
     skipped: list[tuple[int, int]] = []
-    while len(faults) < _MOST_ERRORS:
+    while len(faults) < MOST_ERRORS:
         parser = _parser().parse_interactive(parsed)
         try:
             tokens = parser.exhaust_lexer()
-            return Section(text, parser.feed_eof().children, tokens, faults, skipped)
+            return Section(origin, text, parser.feed_eof().children, tokens, faults, skipped)
         except UnexpectedInput as error:
             faults.append(fault := _explain(error, parser.accepts(), text))
-            if _is_end(error) and len(parsed) == len(text) + 1 and _depth(text) == 1:
+            if _is_end(error) and len(parsed) == len(text) + 1 and _depth(_code(text)) == 1:
                 parsed += "}\n"
                 continue
-        start, end = _statement_at(parsed, fault.start)
+        start, end = _statement_at(_code(parsed), fault.start)
         if not parsed[start:end].strip():
             break
         skipped = [span for span in skipped if not start <= span[0] < end] + [(start, min(end, len(text)))]
         parsed = parsed[:start] + " " * (end - start) + parsed[end:]
-    return Section(text, [], [], faults, [(0, len(text))])
+    return Section(origin, text, [], [], faults, [(0, len(text))])
 
 
-def parse_tree(source: Source, parse: Callable[[str], Section] = parse_section) -> SyntaxTree:
-    """An editor passes a `parse` that remembers sections."""
-    tree = SyntaxTree(source, [])
-    text, start, faults = source.text, 0, 0
-    while start < len(text):
-        end = _section_end(text, start)
-        if faults >= _MOST_ERRORS:
-            section = Section(text[start:], [], [], [], [(0, len(text) - start)])
-        else:
-            section = parse(text[start:end])
-        tree.sections.append((start, section))
-        start, faults = start + len(section.text), faults + len(section.faults)
-    return tree
+def _code(text: str) -> str:
+    """The text with its quoted words and its comments blanked out."""
+    return _TEXT.sub(lambda match: (" " if match[0][0] == "#" else '"') * len(match[0]), text)
 
 
-def _section_end(text: str, start: int) -> int:
-    """The end of the first line that closes all braces and does not go on after a comma or an `and`."""
+def _section_end(code: str, start: int) -> int:
+    """The end of the first line that closes all braces."""
     depth = 0
-    for match in _STRUCTURE.finditer(text, start):
-        depth += (match["mark"] == "{") - (match["mark"] == "}")
-        if match["mark"] == "\n" and depth <= 0:
-            return match.end()
-    outer = _OUTER_LINE.search(text, start + 1) if depth > 0 else None  # the } is missing before here
-    return outer.start() if outer else len(text)
+    for line in _LINE.finditer(code, start):
+        if (depth := depth + _depth(line[0])) <= 0:
+            return line.end()
+    outer = _OUTER_LINE.search(code, start + 1)  # the } is missing before here
+    return outer.start() if outer else len(code)
 
 
-def _depth(text: str) -> int:
-    return sum((match["mark"] == "{") - (match["mark"] == "}") for match in _STRUCTURE.finditer(text))
+def _depth(code: str) -> int:
+    return code.count("{") - code.count("}")
 
 
-def _statement_at(text: str, position: int) -> tuple[int, int]:
+def _statement_at(code: str, position: int) -> tuple[int, int]:
     """The innermost statement around a position; empty where unbalanced braces leave that in doubt."""
     starts, open_sets = [0], 0
-    for match in _STRUCTURE.finditer(text):
+    for match in _STRUCTURE.finditer(code):
         if match["mark"] == "{":
             at_top = not open_sets and len(starts) == 1
-            if at_top and match.start() < position and _OPENS_BLOCK.match(text, starts[0]):
+            if at_top and match.start() < position and _OPENS_BLOCK.match(code, starts[0]):
                 starts.append(match.end())
             else:
                 open_sets += 1
@@ -243,7 +225,7 @@ def continuations(text: str) -> tuple[list[Leaf], set[str]]:
         tokens = parser.exhaust_lexer()
     except UnexpectedInput:
         return [], set()
-    return list(Section(text, [], tokens, [], []).leaves()), parser.accepts()
+    return list(Section(Origin(Source("", text), 0), text, [], tokens, [], []).leaves()), parser.accepts()
 
 
 def _is_end(error: UnexpectedInput) -> bool:

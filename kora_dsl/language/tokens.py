@@ -9,32 +9,36 @@ from typing import Any
 
 from lark import Token
 
-from kora_dsl.diagnostics import Diagnostic, Source, Span, Word, suggest
+from kora_dsl.diagnostics import Diagnostic, Origin, Source, Word, suggest
 from kora_dsl.language.syntax import Node
 from kora_dsl.language.words import is_number, number_text, stray_character
+
+Placed = tuple[Origin, Node]
 
 
 class TokenReader:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.faults: list[Diagnostic] = []
-        self.offset = 0
-        """Where the section that is being read starts."""
+        self.origin = Origin(source, 0)
+        """That of the section that is being read."""
 
-    def each(self, placed: Iterable[tuple[int, Node]]) -> Iterator[Node]:
-        for offset, node in placed:
-            self.offset = offset
+    def each(self, placed: Iterable[Placed]) -> Iterator[Node]:
+        for origin, node in placed:
+            self.origin = origin
             yield node
 
-    def span(self, token: Token) -> Span:
-        return Span(self.source, self.offset + (token.start_pos or 0), self.offset + (token.end_pos or 0))
-
     def fault(self, token: Token, message: str, hint: str = "") -> None:
-        self.faults.append(Diagnostic(message, self.span(token), hint))
+        span = self.origin.span(token.start_pos or 0, token.end_pos or 0)
+        self.faults.append(Diagnostic(message, span, hint))
+
+    def placed(self, text: str, token: Token) -> Word:
+        word = Word(text)
+        word.origin, word.start, word.end = self.origin, token.start_pos or 0, token.end_pos or 0
+        return word
 
     def word(self, token: Token) -> Word:
-        word = Word(self._string(token) if token.type == "STRING" else token.value)
-        word.span = self.span(token)
+        word = self.placed(self._string(token) if token.type == "STRING" else token.value, token)
         if token.type == "WORD" and not word.isascii() and (stray := stray_character(word)):
             name = unicodedata.name(stray, "a symbol").lower()
             self.fault(

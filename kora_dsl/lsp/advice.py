@@ -33,10 +33,10 @@ def completions(document: Document, offset: int, profile: Profile) -> list[types
     typed = _STARTED_WORD.fullmatch(document.text, line_start, offset)
     if typed is None:  # in a comment
         return []
-    start, scanned = document.section_at(offset)
-    before = list(document.tree.source.text[start : typed.start("word")])
+    scanned = document.section_at(offset)
+    before = list(document.source.text[scanned.start : typed.start("word")])
     for first, end in scanned.section.skipped:
-        if start + end < line_start:  # a fault further up the block
+        if scanned.start + end < line_start:  # a fault further up the block
             before[first:end] = " " * (end - first)
     leaves, accepted = continuations("".join(before))
     reader = Reader()
@@ -62,7 +62,7 @@ def completions(document: Document, offset: int, profile: Profile) -> list[types
 
 
 def _names(document: Document, slot: Slot, profile: Profile) -> list[tuple[str, Icon, str]]:
-    spec = document.declarations
+    spec = document.classifier
 
     def values_in(column: str) -> tuple[str, ...]:
         found = profile.columns.get(column)
@@ -93,13 +93,13 @@ def _names(document: Document, slot: Slot, profile: Profile) -> list[tuple[str, 
         case Role.CLASS:
             return offered((not slot.defines and spec.classes) or values_in(spec.target), Icon.Class)
         case Role.RULE if not slot.defines:
-            return offered((symbol.name for symbol in document.symbols(Role.RULE)), Icon.Reference)
+            return offered((rule.name for rule in spec.all_rules), Icon.Reference)
     return []
 
 
 def help_on(document: Document, symbol: Symbol, profile: Profile) -> str:
     """Plain text, so that no name from a file can become a link or an image."""
-    name, spec = symbol.name, document.declarations
+    name, spec = symbol.name, document.classifier
     match symbol.slot.role:
         case Role.KEYWORD:
             lines = [HELP[name]]
@@ -117,8 +117,7 @@ def help_on(document: Document, symbol: Symbol, profile: Profile) -> str:
             else:
                 lines.append(_column_text(feature.column if feature else name, profile))
         case Role.RULE:
-            definition = next((s for s in document.uses(symbol.slot, name) if s.slot.defines), symbol)
-            rule = document.rule_at(definition.start, name)
+            rule = next((rule for rule in spec.all_rules if rule.name == name), None)
             lines = [format_rule(rule), _coverage_text(rule, spec, profile)] if rule else []
         case _:
             lines = []

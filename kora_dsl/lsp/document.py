@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,12 +13,13 @@ from lsprotocol import types
 from pygls.workspace import PositionCodec
 
 from kora_dsl import ir
-from kora_dsl.diagnostics import Diagnostic, Source
-from kora_dsl.language.builder import Builder
+from kora_dsl.audit.lint import lint
+from kora_dsl.diagnostics import Diagnostic, KoraError, Origin, Source
+from kora_dsl.language import format1
 from kora_dsl.language.formatter import section_lines
-from kora_dsl.language.parser import analyse
+from kora_dsl.language.parser import analyse, source_of
 from kora_dsl.language.symbols import Reader, Role, Slot, Symbol
-from kora_dsl.language.syntax import Leaf, Section, SyntaxTree, parse_section, parse_tree
+from kora_dsl.language.syntax import Section, parse_section, parse_sections
 
 
 @dataclass
@@ -28,73 +29,69 @@ class Scanned:
     section: Section
     colours: list[int] | None = None
 
-    @cached_property
-    def leaves(self) -> list[Leaf]:
-        return list(self.section.leaves())
+    @property
+    def start(self) -> int:
+        return self.section.origin.start
 
     @cached_property
     def symbols(self) -> list[Symbol]:
-        return list(Reader().symbols(self.leaves))
+        return list(Reader().symbols(self.section.leaves()))
 
     @cached_property
     def lines(self) -> list[str]:
-        return section_lines(self.section)
+        return [] if self.section.skipped or self.section.faults else section_lines(self.section)
 
 
 class Document:
+    """It takes over the unchanged sections of the earlier version, which must not be used again."""
+
     def __init__(self, text: str, path: Path | None, codec: PositionCodec, earlier: Document | None) -> None:
-        self.text, self.path, self.codec = re.sub(r"\r\n?", "\n", text), path, codec
+        self.text, self.path, self.codec = text.replace("\r\n", "\n").replace("\r", "\n"), path, codec
         self.newline = "\r\n" if "\r\n" in text else "\n"
-        known = earlier._scanned if earlier else {}
-        self._scanned: dict[str, Scanned] = {}
-
-        def remembered(part: str) -> Section:
-            self._scanned[part] = known.get(part) or Scanned(parse_section(part))
-            return self._scanned[part].section
-
-        source = Source(str(path), re.sub("^\ufeff", " ", self.text))
-        self.tree = parse_tree(source, remembered)
-        self.sections = [(at, self.scanned(s)) for at, s in self.tree.sections]
+        self.source = Source(str(path), re.sub("^\ufeff", " ", self.text, count=1))
+        known = {scanned.section: scanned for scanned in earlier.sections} if earlier else {}
+        self.sections: list[Scanned] = [
+            known.get(s) or Scanned(s) for s in parse_sections(self.source, known)
+        ]
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", self.text))]
 
-    def scanned(self, section: Section) -> Scanned:
-        return self._scanned.get(section.text) or Scanned(section)
+    @property
+    def is_parsed(self) -> bool:
+        return not any(scanned.section.faults for scanned in self.sections)
 
     @cached_property
     def analysis(self) -> tuple[ir.Classifier, list[Diagnostic]]:
-        return analyse(self.tree)
-
-    @cached_property
-    def declarations(self) -> ir.Classifier:
-        """The IR without the rules, which are nearly all of the work in a large model."""
-        return self._built([entry for entry in self.tree.sections if not _is_rule(entry[1])])
-
-    def rule_at(self, offset: int, name: str) -> ir.AnyRule | None:
-        start, scanned = self.section_at(offset)
-        return next((r for r in self._built([(start, scanned.section)]).all_rules if r.name == name), None)
-
-    def _built(self, sections: list[tuple[int, Section]]) -> ir.Classifier:
-        return Builder(self.tree.source).classifier(SyntaxTree(self.tree.source, sections).statements)
-
-    def section_at(self, offset: int) -> tuple[int, Scanned]:
-        if not self.sections or (offset == len(self.text) and self.text.endswith("\n") and self._is_closed):
-            return offset, Scanned(parse_section(""))
-        return self.sections[bisect_right(self.sections, offset, key=lambda entry: entry[0]) - 1]
+        return analyse(self.source, (scanned.section for scanned in self.sections))
 
     @property
-    def _is_closed(self) -> bool:
-        return not self.sections[-1][1].section.faults
+    def classifier(self) -> ir.Classifier:
+        return self.analysis[0]
+
+    def findings(self) -> list[Diagnostic]:
+        """The errors, or else the warnings. No warning depends on the hashes, which are slow to migrate."""
+        try:
+            source_of(self.source.text, self.source.name)
+        except KoraError as error:
+            return list(error.diagnostics)
+        classifier, faults = self.analysis
+        return faults or lint(format1.migrated(replace(classifier, trained=None)))
+
+    def section_at(self, offset: int) -> Scanned:
+        is_after_all = offset == len(self.text) and self.text.endswith("\n")
+        if not self.sections or (is_after_all and not self.sections[-1].section.faults):
+            return Scanned(parse_section(Origin(self.source, offset), ""))
+        return self.sections[bisect_right(self.sections, offset, key=lambda scanned: scanned.start) - 1]
 
     def symbol_at(self, offset: int) -> Symbol | None:
-        start, scanned = self.section_at(offset)
-        found = (symbol for symbol in scanned.symbols if symbol.start <= offset - start <= symbol.end)
-        return next((_moved(symbol, start) for symbol in found), None)
+        scanned = self.section_at(offset)
+        found = (s for s in scanned.symbols if s.start <= offset - scanned.start <= s.end)
+        return next((_moved(symbol, scanned.start) for symbol in found), None)
 
     def symbols(self, role: Role, name: str | None = None) -> Iterator[Symbol]:
-        for start, scanned in self.sections:
+        for scanned in self.sections:
             for symbol in scanned.symbols:
-                if symbol.slot.role is role and name in (None, symbol.name):
-                    yield _moved(symbol, start)
+                if (name is None or symbol.name == name) and symbol.slot.role is role:
+                    yield _moved(symbol, scanned.start)
 
     def uses(self, slot: Slot, name: str) -> list[Symbol]:
         found = self.symbols(slot.role, name)
@@ -119,10 +116,6 @@ class Document:
 
     def width(self, text: str) -> int:
         return len(text) if text.isascii() else self.codec.client_num_units(text)
-
-
-def _is_rule(section: Section) -> bool:
-    return all(statement.data in ("rule", "always") for statement in section.statements)
 
 
 def _moved(symbol: Symbol, start: int) -> Symbol:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from lsprotocol import types
 
 from kora_dsl.diagnostics import Diagnostic, KoraError, printable, span_of
-from kora_dsl.language.formatter import formatted
+from kora_dsl.language.formatter import joined
 from kora_dsl.language.printer import format_operand
 from kora_dsl.language.symbols import Role, Symbol
 from kora_dsl.language.syntax import Leaf
@@ -22,7 +22,7 @@ def as_diagnostics(document: Document, faults: Iterable[Diagnostic]) -> list[typ
     """A fault with no place is about the data."""
     found = []
     for fault in faults:
-        span = fault.span or span_of(document.declarations.data.path)
+        span = fault.span or span_of(document.classifier.data.path)
         suggestion = _SUGGESTION.search(fault.hint)
         found.append(
             types.Diagnostic(
@@ -51,9 +51,9 @@ def quick_fixes(uri: str, diagnostics: Iterable[types.Diagnostic]) -> list[types
 
 
 def formatting(document: Document) -> list[types.TextEdit]:
-    if document.tree.faults:
+    if not document.is_parsed:
         return []
-    text = formatted(document.tree, lambda section: document.scanned(section).lines)
+    text = joined(scanned.lines for scanned in document.sections)
     whole = document.range(0, len(document.text))
     return [] if text == document.text else [types.TextEdit(whole, text.replace("\n", document.newline))]
 
@@ -62,7 +62,7 @@ def definition_to_rename(document: Document, symbol: Symbol | None) -> Symbol:
     """Raises for a name that the data fixes."""
     if symbol is None or symbol.slot.role not in (Role.FEATURE, Role.RULE):
         raise KoraError("only a feature, a signal or a rule can be renamed; other names must match the data")
-    if document.tree.faults:
+    if not document.is_parsed:
         raise KoraError("correct the errors first, or some uses may be missed")
     for use in document.uses(symbol.slot, symbol.name):
         if use.slot.defines:
@@ -82,7 +82,7 @@ def renaming(document: Document, symbol: Symbol | None, name: str) -> list[types
         text = format_operand(name) if use.slot.owner == "=" else quote(name)
         is_negated = use.slot.owner == "=" and document.text[use.start - 1] == "-"
         edits[use.start, use.end] = " " * (is_negated and text.startswith('"')) + text
-    spec = document.declarations
+    spec = document.classifier
     feature = spec.feature_named.get(definition.name) or spec.signal_named.get(definition.name)
     if (
         definition.slot.role is Role.FEATURE
@@ -91,14 +91,14 @@ def renaming(document: Document, symbol: Symbol | None, name: str) -> list[types
         and feature.renamed_from is None
     ):
         del edits[definition.start, definition.end]
-        edits |= _redeclared(definition, name, *document.section_at(definition.start))
+        edits |= _redeclared(definition, name, document.section_at(definition.start))
     return [types.TextEdit(document.range(*span), text) for span, text in edits.items()]
 
 
-def _redeclared(definition: Symbol, name: str, start: int, scanned: Scanned) -> dict[tuple[int, int], str]:
+def _redeclared(definition: Symbol, name: str, scanned: Scanned) -> dict[tuple[int, int], str]:
     """Add `from`. A name that shares its line with others moves to a declaration of its own."""
-    head = f"{quote(name)} from {string_literal(definition.name)}"
-    words = [leaf for leaf in scanned.leaves if leaf.kind not in ("SPACE", "COMMENT")]
+    start, head = scanned.start, f"{quote(name)} from {string_literal(definition.name)}"
+    words = [leaf for leaf in scanned.section.leaves() if leaf.kind != "COMMENT"]
     at = next(index for index, leaf in enumerate(words) if start + leaf.start == definition.start)
     before = next(leaf for leaf in reversed(words[:at]) if leaf.kind != "NEWLINE")
     comma = next((leaf for leaf in (words[at + 1], before) if leaf.kind == "_COMMA"), None)

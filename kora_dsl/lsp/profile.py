@@ -9,7 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kora_dsl import ir
-from kora_dsl.diagnostics import Diagnostic, KoraError, did_you_mean, span_of
+from kora_dsl.diagnostics import Diagnostic, KoraError, Source, did_you_mean, span_of
+from kora_dsl.language.checker import find_faults
+from kora_dsl.language.parser import analyse
+from kora_dsl.language.syntax import parse_sections
+from kora_dsl.language.words import number_text
 
 if TYPE_CHECKING:
     from kora_dsl.table.table import Table
@@ -36,12 +40,13 @@ class Profile:
 _FEW_NUMBERS = 20
 
 
-def profile_of(spec: ir.Classifier, path: Path, is_sound: bool) -> Profile:
-    """Only a spec without faults is held against the rows."""
-    from kora_dsl.language.checker import find_faults
+def profile_of(source: Source, path: Path) -> Profile:
+    """Only a spec without faults is held against the rows. Text is much quicker to send than its IR."""
     from kora_dsl.table.reading import read_training
     from kora_dsl.table.sources import check_columns
 
+    spec, errors = analyse(source, parse_sections(source))
+    is_sound = not errors
     profile = Profile()
     try:
         stamp = path.stat().st_mtime_ns
@@ -75,7 +80,6 @@ def _absent_values(spec: ir.Classifier, profile: Profile) -> Iterator[Diagnostic
 def _columns(data: ir.DataSource, path: Path, stamp: int) -> dict[str, ColumnProfile | None]:
     import numpy as np
 
-    from kora_dsl.language.words import number_text
     from kora_dsl.table.reading import describe_columns
 
     profiles: dict[str, ColumnProfile | None] = {}

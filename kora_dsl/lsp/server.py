@@ -18,17 +18,19 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
-from kora_dsl.audit.lint import lint
-from kora_dsl.diagnostics import Diagnostic, KoraError
+from kora_dsl.diagnostics import Diagnostic, KoraError, Source
 from kora_dsl.files import data_path
+from kora_dsl.language.parser import parse
 from kora_dsl.language.symbols import Role, Symbol
 from kora_dsl.lsp import advice, editing, structure
 from kora_dsl.lsp.document import Document
 from kora_dsl.lsp.profile import Profile, profile_of
 from kora_dsl.version import __version__
 
-_PAUSE = 0.01
+_PAUSE = 0.003
 """Seconds before each step of checking, in which a request or the next keystroke goes first."""
+_PAUSE_BEFORE_READING = 0.2
+_SECTIONS_IN_A_STEP = 50
 
 
 @dataclass
@@ -67,24 +69,19 @@ class _Server(LanguageServer):
             )
 
         await asyncio.sleep(_PAUSE)
-        classifier, faults = document.analysis
-        warnings: list[Diagnostic] = []
-        if not faults:
-            if any(shown.severity is types.DiagnosticSeverity.Error for shown in file.diagnostics):
-                publish([])  # a corrected error goes at once, since warnings take longer to find
-            await asyncio.sleep(_PAUSE)
-            warnings = lint(classifier)
-        publish(faults + warnings)
-        if classifier.data.path is not None and document.path:
-            file.profile = await self._profile(classifier, data_path(classifier, document.path), not faults)
+        publish(findings := document.findings())
+        await _prepare(document)
+        if document.classifier.data.path is not None and document.path:
+            await asyncio.sleep(_PAUSE_BEFORE_READING)
+            file.profile = await self._profile(document.source, data_path(document.classifier, document.path))
             if file.profile.faults:
-                publish([*faults, *warnings, *file.profile.faults])
+                publish([*findings, *file.profile.faults])
 
-    async def _profile(self, *arguments: Any) -> Profile:
+    async def _profile(self, source: Source, path: Path) -> Profile:
         """One read at a time. One that is under way runs on, and those that an edit overtook never start."""
         await self._reading.acquire()
         self._reader = self._reader or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        reading = asyncio.get_running_loop().run_in_executor(self._reader, profile_of, *arguments)
+        reading = asyncio.get_running_loop().run_in_executor(self._reader, profile_of, source, path)
         reading.add_done_callback(lambda _: self._reading.release())
         try:
             return await asyncio.shield(reading)
@@ -100,11 +97,24 @@ class _Server(LanguageServer):
         return document.symbol_at(document.offset(request.position))
 
 
+async def _prepare(document: Document) -> None:
+    """Work out the colours and the layout of each new section, before a request needs them."""
+    new = [scanned for scanned in document.sections if scanned.colours is None]
+    for first in range(0, len(new), _SECTIONS_IN_A_STEP):
+        await asyncio.sleep(_PAUSE)
+        for scanned in new[first : first + _SECTIONS_IN_A_STEP]:
+            structure.colours_of(document, scanned)
+            _ = scanned.lines
+        gc.collect(0)
+
+
 _server = _Server()
 
 
 def serve() -> None:
-    gc.set_threshold(5_000, 10, 1_000)  # short pauses: a full collection walks every open file's tree
+    parse("classifier c; target t")  # builds the parser
+    gc.freeze()
+    gc.disable()  # a full collection walks every open file's tree, so `_prepare` collects only what is new
     try:
         _server.start_io(stdout=open(sys.stdout.fileno(), "wb", closefd=False))  # noqa: SIM115  pygls closes it
     finally:

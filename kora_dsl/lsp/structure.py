@@ -35,13 +35,13 @@ _OUTLINED = {
 def outline(document: Document) -> list[types.DocumentSymbol]:
     """Each rule, and each other statement with the names that it declares."""
     entries = []
-    for start, scanned in document.sections:
+    for scanned in document.sections:
         if not scanned.symbols:
             continue
-        first, defined = scanned.symbols[0], [s for s in scanned.symbols if s.slot.defines]
+        start, first = scanned.start, scanned.symbols[0]
         whole = document.range(start + first.start, start + len(scanned.section.text.rstrip()))
         members = []
-        for symbol in (symbol for symbol in defined if symbol.slot.role in _OUTLINED):
+        for symbol in (s for s in scanned.symbols if s.slot.defines and s.slot.role in _OUTLINED):
             place = document.range(start + symbol.start, start + symbol.end)
             members.append(
                 types.DocumentSymbol(symbol.name.strip() or '""', _OUTLINED[symbol.slot.role], place, place)
@@ -61,21 +61,24 @@ def semantic_tokens(document: Document) -> list[int]:
     """Five numbers for each token, with its line and column counted from the token before."""
     numbers: list[int] = []
     line = last_line = 0
-    for _, scanned in document.sections:
-        if scanned.colours is None:
-            scanned.colours = list(_encoded(document, scanned))
-        if colours := scanned.colours:
+    for scanned in document.sections:
+        if colours := colours_of(document, scanned):
             numbers += (line - last_line + colours[0], *colours[1:])
             last_line = line + sum(colours[::5])
         line += scanned.section.text.count("\n")
     return numbers
 
 
+def colours_of(document: Document, scanned: Scanned) -> list[int]:
+    if scanned.colours is None:
+        scanned.colours = list(_encoded(document, scanned))
+    return scanned.colours
+
+
 def _encoded(document: Document, scanned: Scanned) -> Iterator[int]:
     text = scanned.section.text
-    tokens = [
-        (c.start, c.start + len(c.text), "comment", False) for c in scanned.leaves if c.kind == "COMMENT"
-    ]
+    comments = (leaf for leaf in scanned.section.leaves() if leaf.kind == "COMMENT") if "#" in text else ()
+    tokens = [(leaf.start, leaf.start + len(leaf.text), "comment", False) for leaf in comments]
     for slot, name, start, end in scanned.symbols:
         is_quantity = slot.role in (Role.VALUE, Role.OTHER) and is_number(name)
         tokens.append((start, end, "number" if is_quantity else _COLOURS[slot.role], slot.defines))

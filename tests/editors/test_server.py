@@ -1,6 +1,7 @@
 """The language server, through a real client."""
 
 import asyncio
+import json
 import re
 import sys
 
@@ -10,6 +11,7 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
 import kora_dsl
+from kora_dsl.cli.main import main
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -153,6 +155,38 @@ async def test_a_rule_that_cannot_fire_is_a_warning(opened):
     )
     (fault,) = await file.faults(1)
     assert (fault.severity, file.marked(fault.range)) == (types.DiagnosticSeverity.Warning, "never")
+
+
+async def test_each_edit_gives_what_kora_check_gives(opened, tmp_path, capsys):
+    file = opened(
+        "format 1\nclassifier m\ntarget y {a, b}\n"
+        "features {\n  x: integer 0..9\n  c: nominal {u} required\n}\n"
+        "base a +1\nrule high: if x > 8 then b +2\nrule other: if c != u and x > 5 then a +1\n"
+    )
+    for old, new, count in [
+        ("0..9", "0..8", 2),
+        ("format 1", "format 2\n\n# moved down", 3),
+        ("  x:", "  xx:", 2),
+        ("x > 8", "xx > 7 {", 2),
+        (" { then", " then", 1),
+        ("x > 5", "xx > 5 and xx > 4", 1),
+        ("format 2", "format 3", 1),
+    ]:
+        first = file.text.index(old)
+        place = types.Range(file.at(file.text[:first] + "|"), file.at(file.text[: first + len(old)] + "|"))
+        file.apply([types.TextEdit(place, new)])
+        (tmp_path / "saved.kora").write_text(file.text)
+        main(["check", "--json", str(tmp_path / "saved.kora")])
+        findings = json.loads(capsys.readouterr().out)["findings"]
+        expected = sorted((f["line"], f["column"], f["message"]) for f in findings)
+        assert len(expected) == count, expected
+
+        async def agrees(expected=expected):
+            shown = file.client.diagnostics.get(file.id.uri, ())
+            starts = ((d.range.start, d.message.partition("\n")[0]) for d in shown)
+            return sorted((at.line + 1, at.character + 1, text) for at, text in starts) == expected
+
+        await eventually(agrees)
 
 
 async def test_completion_offers_what_can_stand_there(opened):

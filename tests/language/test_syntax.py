@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 import kora_dsl
-from kora_dsl.diagnostics import Source
+from kora_dsl.diagnostics import Source, span_of
 from kora_dsl.language.formatter import formatted
 from kora_dsl.language.hashes import is_edited
-from kora_dsl.language.parser import parse
-from kora_dsl.language.syntax import parse_tree
+from kora_dsl.language.parser import analyse, parse
+from kora_dsl.language.syntax import parse_sections
 
 ROOT = Path(__file__).parents[2]
 FILES = sorted(
@@ -27,17 +27,17 @@ rules coral { own 50%...5% }; require {}; vote { recall and 90% }
 TIGHT = {",", ":", "(", ")", "[", "]", "{", "}", "%"}
 
 
-def tree_of(text):
-    return parse_tree(Source("s", text))
+def sections_of(text, earlier=()):
+    return list(parse_sections(Source("s", text), earlier))
 
 
 def leaves_of(text):
-    return [leaf for _, section in tree_of(text).sections for leaf in section.leaves()]
+    return [leaf for section in sections_of(text) for leaf in section.leaves()]
 
 
 def scrambled(text, draw):
     """The same statements in a random layout, with numbered comments wherever one can stand."""
-    words = [leaf for leaf in leaves_of(text) if leaf.kind not in ("SPACE", "COMMENT")]
+    words = [leaf for leaf in leaves_of(text) if leaf.kind != "COMMENT"]
     pieces = ["# first\n"]
     for leaf, following in zip(words, [*words[1:], words[0]], strict=True):
         comment = f'# {len(pieces)} {{ ; " and ,'
@@ -64,10 +64,10 @@ def test_formatting_keeps_meaning_and_comments_and_is_stable(number):
     original = parse(TEXTS[number])
     for seed in range(6):
         messy = scrambled(TEXTS[number], random.Random(seed))
-        tidy = formatted(tree_of(messy))
+        tidy = formatted(messy)
         assert parse(tidy) == original
         assert comments(tidy) == comments(messy) == [c.rstrip() for c in re.findall(r"# [\dfl].*", messy)]
-        assert formatted(tree_of(tidy)) == tidy
+        assert formatted(tidy) == tidy
         assert not re.search(r"[ \t]\n|\n\n\n|\t", tidy)
         assert is_edited(parse(tidy)) == is_edited(original)
 
@@ -75,7 +75,7 @@ def test_formatting_keeps_meaning_and_comments_and_is_stable(number):
 @pytest.mark.parametrize("text", TEXTS, ids=range(len(TEXTS)))
 def test_what_kora_prints_is_formatted(text):
     printed = str(kora_dsl.parse(text))
-    assert formatted(tree_of(printed)) == printed
+    assert formatted(printed) == printed
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -89,14 +89,40 @@ def test_a_damaged_text_loses_no_character(seed):
             + draw.choice(['"', "{", "}", "", "\n", " ? ", ",", "#"])
             + text[at + draw.randrange(3) :]
         )
-        assert "".join(leaf.text for leaf in leaves_of(text)) == text
+        laid_out = [" "] * len(text)
+        for section in sections_of(text):
+            for leaf in section.leaves():
+                start = section.origin.start + leaf.start
+                laid_out[start : start + len(leaf.text)] = leaf.text
+        assert "".join(laid_out) == text
 
 
 def test_statements_survive_the_faults_around_them():
-    tree = tree_of("classifier c\nfeatures {\n  a: flaot\n  b: flag\nrule r: if then\nrule s: if b then x\n")
-    assert [node.data for _, node in tree.statements] == ["classifier", "features", "rule"]
-    assert len(tree.statements[1][1].children) == 1
-    assert [fault.span.line_and_column()[0] for fault in tree.faults] == [3, 4, 5]
+    sections = sections_of(
+        "classifier c\nfeatures {\n  a: flaot\n  b: flag\nrule r: if then\nrule s: if b then x\ntarget t"
+    )
+    statements = [node for section in sections for node in section.statements]
+    assert [node.data for node in statements] == ["classifier", "features", "rule", "target"]
+    assert len(statements[1].children) == 1
+    _, faults = analyse(sections[0].origin.source, sections)
+    assert [fault.span.line_and_column()[0] for fault in faults] == [3, 4, 5]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_sections_kept_from_earlier_versions_give_what_a_fresh_parse_gives(seed):
+    def findings(text, sections):
+        classifier, faults = analyse(Source("s", text), sections)
+        return classifier, faults, [span_of(rule.name) for rule in classifier.all_rules]
+
+    draw = random.Random(seed)
+    lines, sections = draw.choice(TEXTS).splitlines(keepends=True), []
+    for _ in range(8):
+        line = draw.choice(lines)
+        at = draw.randrange(len(lines))
+        lines[at : at + draw.randrange(2)] = [draw.choice([line, line.replace(" +", " +x"), line[1:], "\n"])]
+        text = "".join(lines)
+        sections = sections_of(text, sections)
+        assert findings(text, sections) == findings(text, sections_of(text))
 
 
 def test_the_layout():
@@ -114,7 +140,7 @@ rule r :if x in( 1,2 ] and
 z>3 then a +1
 """
     assert (
-        formatted(tree_of(messy))
+        formatted(messy)
         == """classifier c
 target y {a, b}  #two
 features {
