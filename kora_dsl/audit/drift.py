@@ -117,11 +117,11 @@ def _shares(
     for feature in model.needed_features:
         if trained.answers or (feature.required and feature.name not in trained.given_required):
             yield "gap", feature.name, gaps.get(feature.name, 0), np.isnan(vote.values_of(feature, table))
-    if trained.answers:
+    if answers := dict(trained.answers):
         decisions = vote.decide(model, table, runner).decisions
-        for label, count in trained.answers:
-            yield "answer", label, count, decisions == model.class_codes[label]
-        unanswered = max(0, trained.rows - sum(dict(trained.answers).values()))
+        for code, label in enumerate(model.classes):
+            yield "answer", label, answers.get(label, 0), decisions == code
+        unanswered = max(0, trained.rows - sum(answers.values()))
         yield "no answer", "", unanswered, decisions == vote.ABSTAIN
 
 

@@ -52,6 +52,8 @@ class Evaluation:
     repeats: int = 1
     split: str = ""
     """How the rows were held out, as a sentence."""
+    final: ir.Classifier | None = None
+    """Trained on all rows, in cross-validation."""
 
     @property
     def rules(self) -> float:
@@ -107,7 +109,8 @@ def evaluate_spec(
         )
         result = replace(result, cautions=(caution, *result.cautions))
     repeats = 1 if observations.is_panel else len(splits)
-    return replace(result, folds=len(splits[0]), repeats=repeats, split=_split_words(spec, cases, latest))
+    words, final = _split_words(spec, cases, latest), None if latest else models[-1]
+    return replace(result, folds=len(splits[0]), repeats=repeats, split=words, final=final)
 
 
 def verdicts(classifier: ir.Classifier, result: Evaluation) -> list[Verdict]:

@@ -80,7 +80,7 @@ def explain(model: Classifier, table: Table, row_index: int) -> Explanation:
         if trial.failures and can_hold(box_of(trial.rule.conditions, model.feature_named))
     ]
     missed.sort(key=lambda trial: (trial.failures, sum(check.distance for check in trial.checks)))
-    values = {f.name: value_text(f, row, 0) for f in (*model.needed_inputs, *model.needed_computed)}
+    values = {f.name: value_text(f, row, 0) for f in model.needed_values}
     probabilities = None
     if model.scale is not None and vote.has_probabilities(model, outcome.reasons)[-1]:
         probabilities = dict(zip(model.classes, vote.probabilities(model, outcome)[-1].tolist(), strict=True))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from kora_dsl.ir.figures import Verdict
+
 _UNDEFINED = "-"
 
 
@@ -21,6 +23,16 @@ def percent_range(interval: tuple[float, float]) -> str:
 
 def decimal(value: float | None) -> str:
     return _UNDEFINED if value is None else f"{value:.3f}"
+
+
+def measured(verdict: Verdict) -> str:
+    """With enough digits that a near miss does not look like the limit."""
+    if verdict.value is None:
+        return "undefined"
+    limit = verdict.requirement.limit
+    value = verdict.value * (100 if limit.percent else 1)
+    shown = round(value) if abs(value) >= 1000 else float(f"{value:.4g}")
+    return f"{value if shown == limit.value else shown:,.12g}" + "%" * limit.percent
 
 
 def amount(count: float) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from kora_dsl import ir, vote
 from kora_dsl.audit.held_out import cases_of
-from kora_dsl.audit.trials import train_parts
+from kora_dsl.audit.trials import train, train_parts
 from kora_dsl.diagnostics import KoraError
 from kora_dsl.mining.fitting import with_features
 from kora_dsl.runner import Runner
@@ -33,8 +33,10 @@ class Stability:
     """By name, for the rules that were mined."""
 
 
-def resampled(spec: ir.Classifier, table: Table, runner: Runner, resamples: int) -> Stability:
-    """Train on all rows, and many times on two thirds of the observations, groups or stretches."""
+def resampled(
+    spec: ir.Classifier, table: Table, runner: Runner, resamples: int, final: ir.Classifier | None = None
+) -> Stability:
+    """Train many times on two thirds of the observations, groups or stretches. `final` has seen them all."""
     spec, cases = cases_of(spec, table, runner)
     rows = cases.observations
     units = replace(rows, groups=rows.clusters, stretches=None)  # stretches are drawn at random too
@@ -44,7 +46,8 @@ def resampled(spec: ir.Classifier, table: Table, runner: Runner, resamples: int)
     parts = [(spec, part) for part in shares if np.bincount(rows.labels, part)[needed].all()]
     if not parts:
         raise KoraError("every resample lacks a class", hint="a class needs several rows, in several groups")
-    model, *others = train_parts("Resampling", rows, [(spec, np.ones(len(rows))), *parts], runner)
+    others = train_parts("Resampling", rows, parts, runner)
+    model = final or train(spec, rows.part(np.ones(len(rows))), runner)
     given = {rule.name for rule in spec.rules}
     found = stability(model, others, rows.sample(_COMPARED_ROWS).table)
     return replace(found, rules={name: count for name, count in found.rules.items() if name not in given})

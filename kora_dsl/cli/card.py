@@ -13,7 +13,6 @@ from kora_dsl.cli import console
 from kora_dsl.diagnostics import printable
 from kora_dsl.ir import Classifier
 from kora_dsl.ir.card import Card, Line, Points, card_of
-from kora_dsl.language.hashes import STALE_SCALE
 from kora_dsl.language.printer import format_conditions
 
 
@@ -24,8 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     model = console.load_model(arguments.model)
-    if model.scale != model.vote.scale:
-        console.notice(f"this model gives no probabilities: {STALE_SCALE}")
+    console.notice_stale_scale(model)
     if arguments.json:
         console.print_json(_as_json(model))
     else:
@@ -43,8 +41,7 @@ def card_text(model: Classifier) -> str:
     tables += (console.format_table(rows) for rows in _point_tables(model, card))
     if card.event is not None:
         tables.append(_risk_text(model, card))
-    needed = (*model.needed_inputs, *model.needed_computed)
-    defined = [(f.name, text) for f in needed if (text := wording.definition(model, f))]
+    defined = [(f.name, text) for f in model.needed_values if (text := wording.definition(model, f))]
     if defined:
         tables.insert(0, console.format_table([("Feature", "what it is"), *defined], "<<"))
     return "\n\n".join([printable(f"The card of {model.name}") + "\n" + "\n".join(steps), *tables])
@@ -94,11 +91,7 @@ def _as_json(model: Classifier) -> dict[str, object]:
     return {
         "event": card.event,
         "always": [
-            {
-                "condition": format_conditions(r.conditions),
-                "answer": r.label if r.label in model.classes else None,
-            }
-            for r in model.always
+            {"condition": format_conditions(r.conditions), "answer": model.class_of(r)} for r in model.always
         ],
         "start": dict(zip(heads, card.start, strict=True)),
         "bands": {

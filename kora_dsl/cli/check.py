@@ -10,7 +10,6 @@ from kora_dsl.audit.lint import lint
 from kora_dsl.cli import console
 from kora_dsl.diagnostics import Diagnostic, KoraError, printable
 from kora_dsl.files import data_path
-from kora_dsl.language.hashes import EDITED_NOTICE, is_edited
 from kora_dsl.language.parser import load
 from kora_dsl.table.sources import check_columns
 
@@ -36,8 +35,7 @@ def _findings(path: Path) -> list[Diagnostic]:
     findings: list[Diagnostic] = []
     try:
         classifier = load(path)
-        if is_edited(classifier):
-            console.notice(f"{path}: {EDITED_NOTICE}")
+        console.notice_edits(classifier, path)
         findings += lint(classifier)
         if not classifier.is_model and classifier.data.path is not None:
             if (data := data_path(classifier, path)).exists():

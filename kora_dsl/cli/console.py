@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from kora_dsl.diagnostics import KoraError, display_width, printable
 from kora_dsl.ir import Classifier
-from kora_dsl.language.hashes import EDITED_NOTICE, is_edited
+from kora_dsl.language.hashes import EDITED_NOTICE, STALE_SCALE, is_edited
 from kora_dsl.language.parser import load
 
 if TYPE_CHECKING:
@@ -48,9 +48,18 @@ def load_model(path: str | Path) -> Classifier:
     model = load(path)
     if not model.is_model:
         raise KoraError(f"{path} is a spec, and this needs a model", hint=f"make one with: kora train {path}")
+    notice_edits(model, path)
+    return model
+
+
+def notice_edits(model: Classifier, path: str | Path) -> None:
     if is_edited(model):
         notice(f"{path}: {EDITED_NOTICE}")
-    return model
+
+
+def notice_stale_scale(model: Classifier) -> None:
+    if model.scale != model.vote.scale:
+        notice(f"this model gives no probabilities: {STALE_SCALE}")
 
 
 def positive_integer(text: str) -> int:

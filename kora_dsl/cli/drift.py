@@ -8,7 +8,9 @@ from pathlib import Path
 
 from kora_dsl.audit.drift import Drift, drift
 from kora_dsl.audit.figure_text import percent
+from kora_dsl.audit.numbering import case_word
 from kora_dsl.cli import console
+from kora_dsl.cli.progress import ConsoleReporter
 from kora_dsl.diagnostics import KoraError, counted, name_list, printable
 from kora_dsl.ir import Classifier
 from kora_dsl.runner import Runner
@@ -24,8 +26,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from kora_dsl.cli.progress import ConsoleReporter
-
     model = console.load_model(arguments.model)
     try:
         table = read_rows(model, arguments.data, console.notice, every_feature=True)
@@ -46,10 +46,7 @@ def run(arguments: Namespace) -> int:
 
 def _text(model: Classifier, found: Drift) -> str:
     assert model.trained is not None
-    rows, drifted = (
-        counted(found.rows, "window" if model.window else "row"),
-        sum(c.is_drift for c in found.changes),
-    )
+    rows, drifted = counted(found.rows, case_word(model)), sum(change.is_drift for change in found.changes)
     lines = [
         f"{model.name}: {'DRIFT' if drifted else 'no drift'} in {rows} (training had {model.trained.rows:,})"
     ]

@@ -17,6 +17,7 @@ from kora_dsl.audit.evaluate import (
     with_window,
 )
 from kora_dsl.audit.figure_text import amount
+from kora_dsl.audit.numbering import case_word
 from kora_dsl.audit.origin import Origin
 from kora_dsl.audit.stability import DEFAULT_RESAMPLES, resampled
 from kora_dsl.cli import console, figure_tables
@@ -24,7 +25,7 @@ from kora_dsl.cli.requirements import verdict_records, verdict_table
 from kora_dsl.diagnostics import KoraError, counted, printable
 from kora_dsl.files import data_path
 from kora_dsl.ir import Classifier, NormalMethod
-from kora_dsl.language.hashes import EDITED_NOTICE, is_edited
+from kora_dsl.language.hashes import is_edited
 from kora_dsl.language.parser import load
 from kora_dsl.table.reading import read_rows, read_training
 
@@ -100,7 +101,7 @@ def _test_spec(given: Classifier, arguments: Namespace) -> int:
         variants = {
             name: {n: tested(vary(spec, n)) for n in values[name]} for name, vary in _VARIANTS.items()
         }
-        stability = arguments.stability and resampled(spec, table, runner, arguments.stability)
+        stability = arguments.stability and resampled(spec, table, runner, arguments.stability, own.final)
     record: dict[str, object] = {
         "evaluation": "latest rows" if arguments.latest else "cross-validation",
         "split": own.split,
@@ -137,8 +138,7 @@ def _score(model: Classifier, arguments: Namespace) -> int:
         raise KoraError(
             f"{arguments.file} is a model, and needs rows to be scored on", hint="pass --data FILE"
         )
-    if edited := is_edited(model):
-        console.notice(f"{arguments.file}: {EDITED_NOTICE}")
+    console.notice_edits(model, arguments.file)
     source = arguments.data or data_path(model, arguments.file)
     labelled = None if isinstance(model.method, NormalMethod) and model.target else True
     extra = [arguments.by] if arguments.by else []
@@ -168,7 +168,7 @@ def _score(model: Classifier, arguments: Namespace) -> int:
         "evaluation": "model",
         "origin": result.origin,
         "may_be_old": result.may_be_old,
-        "edited": edited,
+        "edited": is_edited(model),
     }
     status = _show(model, result, arguments, f"scored on {rows}", record, [])
     if result.origin is not Origin.NEW:
@@ -181,7 +181,7 @@ def _score(model: Classifier, arguments: Namespace) -> int:
 
 
 def _rows(classifier: Classifier, result: Evaluation, adjective: str = "") -> str:
-    return counted(result.rows, adjective + ("window" if classifier.window else "row"))
+    return counted(result.rows, adjective + case_word(classifier))
 
 
 def _show(

@@ -255,9 +255,7 @@ def _as_json(model: Classifier, explanation: Explanation) -> dict[str, object]:
     def trial_json(trial: Trial) -> dict[str, object]:
         rule = trial.rule
         effect = (
-            {"always": rule.label if rule.label in model.classes else None}
-            if isinstance(rule, Always)
-            else {"points": dict(rule.points)}
+            {"always": model.class_of(rule)} if isinstance(rule, Always) else {"points": dict(rule.points)}
         )
         conditions = [
             {

@@ -13,10 +13,10 @@ import numpy as np
 from kora_dsl import limits
 from kora_dsl.cli import console
 from kora_dsl.diagnostics import KoraError, counted, display_width, name_list, printable
-from kora_dsl.ir import Classifier, Feature, Kind
+from kora_dsl.ir import Classifier, DataSource, Feature, Kind
 from kora_dsl.language.parser import parse
-from kora_dsl.language.printer import format_feature, format_window
-from kora_dsl.language.words import quote, string_literal
+from kora_dsl.language.printer import format_data, format_feature, format_window
+from kora_dsl.language.words import quote
 from kora_dsl.table import identifiers
 from kora_dsl.table.draft import Draft, are_samples, draft, folder_target, likely_gap_code
 from kora_dsl.table.draft_signals import DRAFT_WINDOW
@@ -139,15 +139,10 @@ def _draft(spec: Classifier, arguments: Namespace) -> Draft:
 
 
 def _data_statement(arguments: Namespace) -> str:
-    options = [f"missing {', '.join(map(string_literal, arguments.missing))}"] if arguments.missing else []
-    for option in _DATA_OPTIONS:
-        if (value := getattr(arguments, option)) is not None:
-            options.append(f"{option} " + string_literal("\t" if value == r"\t" else value))
-    if arguments.columns:
-        options.append(f"columns {', '.join(quote(name.strip()) for name in arguments.columns.split(','))}")
-    options += [f"labels {arguments.labels}"] if arguments.labels else []
-    statement = f"data {string_literal(arguments.data.as_posix())}"
-    return f"{statement} {{ {'; '.join(options)} }}" if options else statement
+    options = {name: getattr(arguments, name) for name in (*_DATA_OPTIONS, "labels")}
+    options["separator"] = "\t" if arguments.separator == r"\t" else arguments.separator
+    options["columns"] = tuple(map(str.strip, arguments.columns.split(","))) if arguments.columns else ()
+    return format_data(DataSource(arguments.data.as_posix(), tuple(arguments.missing), **options))
 
 
 def _with_options_named(error: KoraError) -> KoraError:

@@ -21,7 +21,6 @@ from kora_dsl.cli import console
 from kora_dsl.diagnostics import KoraError, printable
 from kora_dsl.ir import Classifier
 from kora_dsl.ir.card import scaling_of
-from kora_dsl.language.hashes import STALE_SCALE
 from kora_dsl.language.words import is_number
 from kora_dsl.runner import Runner
 from kora_dsl.signals.reading import read_cases
@@ -53,8 +52,7 @@ def run(arguments: Namespace) -> int:
     if arguments.reasons > _MOST_REASONS:
         raise KoraError(f"--reasons can be at most {_MOST_REASONS}")
     model = console.load_model(arguments.model)
-    if model.scale != model.vote.scale:
-        console.notice(f"this model gives no probabilities: {STALE_SCALE}")
+    console.notice_stale_scale(model)
     table = read_cases(model, arguments.data, console.notice)
     outcome = decide(model, table, Runner())
     reasons = top_reasons(model, table, outcome, arguments.reasons)[0] if arguments.reasons else None

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from kora_dsl.cli import console
 from kora_dsl.cli.compile import announce_files
-from kora_dsl.diagnostics import KoraError, printable
+from kora_dsl.diagnostics import printable
 from kora_dsl.files import code_files, model_path
 from kora_dsl.ir import Classifier
-from kora_dsl.language.parser import load
 from kora_dsl.language.printer import format_classifier, format_vote
 from kora_dsl.output import check_destinations, write_files
 
@@ -30,12 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    model = load(arguments.model)
-    if not model.is_model:
-        raise KoraError(
-            f"{arguments.model} is a spec, and this needs a model",
-            hint=f"make one with: kora train {arguments.model}",
-        )
+    model = console.load_model(arguments.model)
     inputs = [arguments.data] if arguments.force else [arguments.data, arguments.model]
     destination = model_path(model, arguments.out)
     check_destinations([destination], inputs, arguments.force)  # before the long part

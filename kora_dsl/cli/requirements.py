@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from kora_dsl.audit.figure_text import measured
 from kora_dsl.cli.console import format_table
 from kora_dsl.ir.figures import Verdict
 from kora_dsl.language.printer import format_requirement
@@ -11,7 +12,7 @@ from kora_dsl.language.printer import format_requirement
 
 def verdict_table(verdicts: Sequence[Verdict]) -> str:
     rows = [
-        (format_requirement(one.requirement), _shown(one), "met" if one.is_met else "MISSED")
+        (format_requirement(one.requirement), measured(one), "met" if one.is_met else "MISSED")
         for one in verdicts
     ]
     return format_table([("requirement", "measured", ""), *rows], "<><")
@@ -22,9 +23,3 @@ def verdict_records(verdicts: Sequence[Verdict]) -> list[dict[str, object]]:
         {"requirement": format_requirement(one.requirement), "value": one.value, "met": one.is_met}
         for one in verdicts
     ]
-
-
-def _shown(verdict: Verdict) -> str:
-    if verdict.value is None:
-        return "undefined"
-    return f"{100 * verdict.value:.4g}%" if verdict.requirement.limit.percent else f"{verdict.value:,.7g}"

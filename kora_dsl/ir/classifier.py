@@ -162,6 +162,10 @@ class Classifier:
         """The computed features that can change a decision, each after those that it reads."""
         return tuple(feature for feature in self._needed_sources if feature.formula is not None)
 
+    @property
+    def needed_values(self) -> tuple[Feature, ...]:
+        return (*self.needed_inputs, *self.needed_computed)
+
     @cached_property
     def needed_statistics(self) -> tuple[Statistic, ...]:
         formulas = (feature.formula for feature in self.needed_computed if feature.formula)
@@ -193,6 +197,10 @@ class Classifier:
     def abstain_label(self) -> str:
         """What an `always` rule that abstains has after `then`. No class is empty."""
         return "" if "abstain" in self.classes else "abstain"
+
+    def class_of(self, always: Always) -> str | None:
+        """None if it abstains."""
+        return always.label if always.label in self.class_codes else None
 
     def answer_of(self, always: Always) -> int:
         return self.class_codes.get(always.label, ABSTAIN)

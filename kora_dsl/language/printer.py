@@ -84,11 +84,9 @@ def format_condition(condition: ir.Condition) -> str:
 
 def format_feature(feature: ir.Feature) -> str:
     source = "" if feature.renamed_from is None else f" from {string_literal(feature.renamed_from)}"
-    parts = [f"{quote(feature.name)}{source}:", feature.kind]
+    parts = [f"{quote(feature.name)}{source}:", format_type(feature)]
     if feature.formula:
         parts = [quote(feature.name), "=", format_formula(feature.formula)]
-    elif feature.bounds:
-        parts.append("{}..{}".format(*feature.bounds))
     if feature.values:
         joint = " < " if feature.kind is ir.Kind.ORDINAL else ", "
         parts.append(f"{{{joint.join(map(quote, feature.values))}}}")
@@ -111,6 +109,10 @@ def format_feature(feature: ir.Feature) -> str:
     if feature.reason is not None:
         parts.append(f"reason {string_literal(feature.reason)}")
     return " ".join(parts)
+
+
+def format_type(feature: ir.Feature) -> str:
+    return "{} {}..{}".format(feature.kind, *feature.bounds) if feature.bounds else feature.kind.value
 
 
 def format_formula(formula: ir.Formula, binding: int = 0) -> str:
@@ -250,7 +252,7 @@ def _trained(trained: ir.Trained) -> list[str]:
 
 def _settings(classifier: ir.Classifier) -> Iterator[str]:
     if classifier.data != ir.DataSource():
-        yield _data(classifier.data)
+        yield format_data(classifier.data)
     if classifier.weight is not None:
         yield f"weight {quote(classifier.weight)} {classifier.weight_kind or ''}".rstrip()
     for role in ("id", "group", "time", "recording"):
@@ -277,7 +279,7 @@ def _settings(classifier: ir.Classifier) -> Iterator[str]:
         yield f"emit {_names(classifier.emit)}"
 
 
-def _data(data: ir.DataSource) -> str:
+def format_data(data: ir.DataSource) -> str:
     head = "data" if data.path is None else f"data {string_literal(data.path)}"
     options = [f"missing {', '.join(map(string_literal, data.missing))}"] if data.missing else []
     for name in ("encoding", "separator", "decimal", "sheet"):

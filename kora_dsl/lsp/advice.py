@@ -10,9 +10,10 @@ from lsprotocol import types
 from lsprotocol.types import CompletionItemKind as Icon
 
 from kora_dsl import ir
+from kora_dsl.audit import wording
 from kora_dsl.diagnostics import counted, name_list, printable
 from kora_dsl.ir import statistics
-from kora_dsl.language.printer import format_feature, format_formula, format_rule
+from kora_dsl.language.printer import format_feature, format_rule, format_type
 from kora_dsl.language.symbols import Reader, Role, Slot, Symbol
 from kora_dsl.language.syntax import continuations
 from kora_dsl.language.vocabulary import CHOICES, HELP
@@ -113,7 +114,7 @@ def help_on(document: Document, symbol: Symbol, profile: Profile) -> str:
             feature = spec.feature_named.get(name) or spec.signal_named.get(name)
             lines = [format_feature(feature)[:500]] if feature else []
             if feature and feature.formula:
-                lines.append(_formula_text(feature, spec))
+                lines.append(f"{format_type(feature)}: {wording.definition(spec, feature)}")
             else:
                 lines.append(_column_text(feature.column if feature else name, profile))
         case Role.RULE:
@@ -125,20 +126,8 @@ def help_on(document: Document, symbol: Symbol, profile: Profile) -> str:
 
 
 def _statistic_text(name: str) -> str:
-    definition = statistics.STATISTICS[name]
-    return definition.words.format("x", "y", all="x", band="in a band of frequencies").capitalize()
-
-
-def _formula_text(feature: ir.Feature, spec: ir.Classifier) -> str:
-    formula, kind = (
-        feature.formula,
-        "{} {}..{}".format(feature.kind, *feature.bounds) if feature.bounds else feature.kind,
-    )
-    assert formula is not None
-    if isinstance(formula, ir.Statistic):
-        rate = spec.window.rate if spec.window else None
-        return f"{kind}: {statistics.words(formula.name, formula.signals, formula.parameters, rate)}"
-    return f"{kind}: {format_formula(formula)}"
+    words = statistics.STATISTICS[name].words
+    return words.format("x", "y", all="x", band="in a band of frequencies").capitalize()
 
 
 def _column_text(name: str, profile: Profile) -> str:

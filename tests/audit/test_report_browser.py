@@ -177,6 +177,13 @@ def thermometer(browser):
     return page
 
 
+def test_a_value_that_rounds_to_a_gap_code_is_a_gap(thermometer):
+    thermometer.get_by_role("textbox", name="age").fill("30")
+    for temp, answer in (("-999.001", "well"), ("-999.00001", "No answer")):
+        thermometer.get_by_role("textbox", name="temp").fill(temp)
+        assert thermometer.inner_text("#answer") == answer
+
+
 def test_names_stay_text(show):
     name = "</script><!--<script><b id=made>{{ 1 }}'&amp;"
     model = parse(

@@ -7,7 +7,10 @@ import pytest
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import kora_dsl
+from kora_dsl.audit.figure_text import measured
 from kora_dsl.audit.report.findings import findings
+from kora_dsl.ir import Amount, Requirement
+from kora_dsl.ir.figures import Verdict
 from kora_dsl.runner import Runner
 from kora_dsl.table.reading import read_rows
 from tests.audit.labelled_files import noisy_steps, write_csv, write_model
@@ -59,7 +62,7 @@ def test_cutoffs_subgroups_and_requirements(report):
         assert line[0] == site and line[2].startswith(f"{np.mean((scores >= 2)[rows] == is_bad[rows]):.1%}")
     assert [line[1:] for line in page.table("requirements")] == [
         [f"{roc_auc_score(is_bad, scores):.4g}", "met"],
-        [f"{np.mean(scores[is_bad] >= 2):.1%}", "MISSED"],
+        [f"{100 * np.mean(scores[is_bad] >= 2):.4g}%", "MISSED"],
         ["-", "for kora verify to check"],
     ]
 
@@ -161,3 +164,16 @@ def test_an_edited_cut_is_not_taken_for_drift():
         findings(changed, read_rows(changed, {"x": columns["x"][::2]}, print), Runner(1), False, None).drift
         is None
     )
+
+
+@pytest.mark.parametrize(
+    ("value", "limit", "text"),
+    [
+        (0.94996, Amount(95, percent=True), "94.996%"),
+        (0.95, Amount(95, percent=True), "95%"),
+        (0.812345, Amount(0.9), "0.8123"),
+        (123456, Amount(4000), "123,456"),
+    ],
+)
+def test_a_near_miss_does_not_look_like_its_limit(value, limit, text):
+    assert measured(Verdict(Requirement("accuracy", None, ">=", limit), value, False)) == text

@@ -83,7 +83,7 @@ def _meaning(
     box = box_of(rule.conditions, scales)
     demands = {new_names.get(name, name): _demand(region, scales[name]) for name, region in box.items()}
     if isinstance(rule, Always):
-        answer = rule.label if rule.label in model.classes else None
+        answer = model.class_of(rule)
         return Meaning(rule, demands, answer, answer)
     most = max(points or 0 for _, points in rule.points)
     favoured = frozenset(label for label, points in rule.points if points == most), most > 0

@@ -145,7 +145,7 @@ def _inputs(old: ir.Classifier, new: ir.Classifier) -> Changes:
 def _roles(model: ir.Classifier) -> dict[str, str]:
     return {
         feature.name: "required" if feature.required else "read, and may be missing"
-        for feature in (*model.needed_inputs, *model.needed_computed)
+        for feature in model.needed_values
     }
 
 
@@ -155,7 +155,7 @@ def _feature(was: ir.Feature, now: ir.Feature) -> Changes:
     yield topic, Change("name of a feature", quote(was.name), shown)
     if topic == "interface":
         yield topic, Change(f"column of {shown}", quote(was.column), quote(now.column))
-    yield topic, Change(f"type of {shown}", _type(was), _type(now))
+    yield topic, Change(f"type of {shown}", printer.format_type(was), printer.format_type(now))
     members = "levels" if now.kind is ir.Kind.ORDINAL else "categories"
     yield from _members(f"{members} of {shown}", was.values, now.values)
     if was.kind is now.kind is ir.Kind.NOMINAL:
@@ -164,10 +164,6 @@ def _feature(was: ir.Feature, now: ir.Feature) -> Changes:
     done = {"name", "renamed_from", "kind", "bounds", "values", "required", "open"}
     for own_topic, change in _other_fields(was, now, "inputs", done, f" of {shown}"):
         yield topic if own_topic == "interface" else own_topic, change
-
-
-def _type(feature: ir.Feature) -> str:
-    return "{} {}..{}".format(feature.kind, *feature.bounds) if feature.bounds else str(feature.kind)
 
 
 def _members(what: str, old: Sequence[str], new: Sequence[str]) -> Changes:

@@ -20,7 +20,7 @@ from kora_dsl.audit.report.figure_plots import calibration_plot, confusion_plot,
 from kora_dsl.audit.report.findings import findings
 from kora_dsl.audit.report.form import choices, fields, form_model
 from kora_dsl.diagnostics import KoraError, printable
-from kora_dsl.ir.figures import FIGURES, Verdict
+from kora_dsl.ir.figures import FIGURES
 from kora_dsl.ir.informative import informative_features, unused_features
 from kora_dsl.language.hashes import rules_hash, spec_hash
 from kora_dsl.language.printer import format_classifier, format_method, format_requirement
@@ -92,9 +92,7 @@ def render_report(
         source=source.splitlines() if len(source) <= _LONGEST_SOURCE else None,
         fields=fields(model),
         choices=choices(model),
-        definitions={
-            f.name: wording.definition(model, f) for f in (*model.needed_inputs, *model.needed_computed)
-        },
+        definitions={f.name: wording.definition(model, f) for f in model.needed_values},
         form_model=form_model(model),
         style=_asset("style.css"),
         script=script,
@@ -126,7 +124,7 @@ def _environment() -> jinja2.Environment:
         "classes_named": wording.classes_named,
         "conjunction": wording.conjunction,
         "requirement": format_requirement,
-        "measured": _measured,
+        "measured": figure_text.measured,
         "risk_span": wording.risk_span,
         "span": wording.span,
         "large": wording.large,
@@ -141,13 +139,6 @@ def _environment() -> jinja2.Environment:
     environment.globals["class_words"] = wording.class_words
     environment.tests["miscalibrated"] = is_miscalibrated
     return environment
-
-
-def _measured(verdict: Verdict) -> str:
-    value = verdict.value
-    return (
-        figure_text.percent(value) if value is None or verdict.requirement.limit.percent else f"{value:,.4g}"
-    )
 
 
 def _as_text(value: object) -> object:

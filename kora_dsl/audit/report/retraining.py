@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from kora_dsl.audit.evaluate import Evaluation, evaluate_spec
 from kora_dsl.audit.held_out import Cases, cases_of
 from kora_dsl.audit.report.chance import Chance, chance
+from kora_dsl.audit.stability import DEFAULT_RESAMPLES, Stability, resampled
 from kora_dsl.diagnostics import KoraError
 from kora_dsl.ir import Classifier, CoralMethod, KoraMethod
 from kora_dsl.mining.value_lists import retrainable
 from kora_dsl.runner import Runner
 from kora_dsl.table.table import Table
-
-if TYPE_CHECKING:
-    from kora_dsl.audit.stability import Stability
 
 _SMALL_TABLE = 20_000  # distinct rows times classes
 _FEW_RESAMPLES = 6
@@ -38,8 +35,6 @@ def retrained(
     model: Classifier, source: Table, seen: Cases | None, runner: Runner, by: str | None
 ) -> Retraining:
     """`seen` are the source's cases as the model reads them. Without them, it only cross-validates."""
-    from kora_dsl.audit.stability import DEFAULT_RESAMPLES, resampled  # it loads numba
-
     if model.method is None:
         return Retraining(obstacle="its rules were written by hand, so there is no training to repeat")
     spec, source = retrainable(model, source)
@@ -47,11 +42,12 @@ def retrained(
         return Retraining(obstacle="the data lacks some of the features that training looked at")
     found = Retraining()
     try:
-        found = replace(found, validation=evaluate_spec(spec, source, runner, by=by))
+        found = Retraining(validation := evaluate_spec(spec, source, runner, by=by))
         if seen and len(model.rules) > len(spec.rules):
             is_small = len(seen.observations) * len(model.classes) <= _SMALL_TABLE
             goalless = replace(spec, vote=replace(spec.vote, recall=(), cost=()))  # goals change no rule
-            returns = resampled(goalless, source, runner, DEFAULT_RESAMPLES if is_small else _FEW_RESAMPLES)
+            count = DEFAULT_RESAMPLES if is_small else _FEW_RESAMPLES
+            returns = resampled(goalless, source, runner, count, validation.final)
             own, fresh = ({rule.conditions for rule in one.rules} for one in (model, returns.model))
             found = replace(found, stability=_of_own_rules(returns, model), gives_other_rules=own != fresh)
         if seen and isinstance(model.method, KoraMethod | CoralMethod):

@@ -58,7 +58,7 @@ def row_values(
     covered: NDArray[np.bool_],
 ) -> RowValues:
     """The listed rows, with the features that the model reads."""
-    features = (*model.needed_inputs, *model.needed_computed)
+    features = model.needed_values
     listed = np.flatnonzero(np.any(_masks(table, decisions, covered), axis=0))
     rows = listed[: max(1, _MOST_CELLS // (len(features) + 4))]
     columns = [("Row", list(map(str, row_numbers(table)[rows])))]
