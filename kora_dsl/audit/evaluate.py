@@ -17,8 +17,9 @@ from kora_dsl.audit.predictions import pooled
 from kora_dsl.audit.smoothing import Smoothing, smoothings
 from kora_dsl.audit.subgroups import GroupFigures, Subgroup, group_figures, parts_by, subgroups
 from kora_dsl.audit.trials import train_parts
-from kora_dsl.diagnostics import KoraError, counted, quoted_list
+from kora_dsl.diagnostics import KoraError, counted, quoted_list, raise_all
 from kora_dsl.ir.figures import FIGURES, Verdict, check
+from kora_dsl.language.checker import find_faults
 from kora_dsl.language.parser import parse
 from kora_dsl.language.printer import format_classifier
 from kora_dsl.mining.fitting import with_smooth
@@ -91,6 +92,7 @@ def evaluate_spec(
     """
     if spec.is_model:
         spec, table = retrainable(spec, table)
+    raise_all(find_faults(spec))  # only now are its classes and categories known
     spec, cases = cases_of(spec, table, runner)
     observations, parts = cases.observations, parts_by(spec, cases.table, by) if by else None
     splits = [[_latest_fold(observations, latest)]] if latest else _splits(observations, folds)

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from kora_dsl.ir.classifier import Classifier
     from kora_dsl.ir.formulas import Statistic
 
-LONGEST_WINDOW = 65_536
 BAND_SCALE = 1000
 """A band's edges are in thousandths of the rate."""
 
@@ -261,8 +260,8 @@ def fault(name: str, signal_count: int, parameters: Sequence[int], length: int) 
         signals = ("one signal", "two signals")[definition.signal_count - 1]
         edges = f" and the two edges of a band, as in {name}(x, 50, 100)" * definition.has_band
         return f"`{name}` takes {signals}{' or more' * definition.takes_more}{edges}, and then any stride"
-    if not 2 <= length <= LONGEST_WINDOW:
-        return f"a window holds from 2 to {LONGEST_WINDOW:,} samples"
+    if not 2 <= length <= limits.WINDOW:
+        return f"a window holds from 2 to {limits.WINDOW:,} samples"
     if stride.bit_count() != 1 or length < 2 * stride:
         return "a stride is 2, 4, 8 or another power of two, and at most half of the window"
     top = (BAND_SCALE // 2 - 1) // stride
@@ -305,10 +304,18 @@ def words(name: str, signals: Sequence[str], parameters: Sequence[int], rate: fl
     if edges:
         low, high = (float(f"{edge / BAND_SCALE * (rate or 1):.3g}") for edge in edges)
         band = f"between {low:g} and {high:g} {'Hz' if rate else 'cycles a sample'}"
+    return _phrase(name, signals, band) + f", from one sample in {stride}" * (stride > 1)
+
+
+def meaning(name: str) -> str:
+    """In general, of the signals x and y."""
+    return _phrase(name, "xy"[: STATISTICS[name].signal_count], "in a band of frequencies")
+
+
+def _phrase(name: str, signals: Sequence[str], band: str) -> str:
     every = " and ".join(filter(None, [", ".join(signals[:-1]), signals[-1]]))
     worst = every if len(signals) == 1 else f"the worst of {every}"
-    taken = f", from one sample in {stride}" * (stride > 1)
-    return STATISTICS[name].words.format(*signals, all=every, worst=worst, band=band) + taken
+    return STATISTICS[name].words.format(*signals, all=every, worst=worst, band=band)
 
 
 def unit(name: str, signal_unit: str | None, step: float | None = None) -> str:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from itertools import count
 
 SPACES_HINT = "operators need spaces around them, as in a - b, because a-b is a name"
 
@@ -52,6 +53,11 @@ def string_literal(text: str) -> str:
     if literal.isprintable():
         return literal
     return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in literal)
+
+
+def free_name(name: str, taken: Container[str | None]) -> str:
+    """The name, or else the first of `name_2`, `name_3` and so on that is not taken."""
+    return next(n for number in count(1) if (n := f"{name}_{number}" if number > 1 else name) not in taken)
 
 
 def number_text(value: float) -> str:

@@ -107,7 +107,7 @@ def help_on(document: Document, symbol: Symbol, profile: Profile) -> str:
         case Role.CHOICE:
             lines = [HELP[symbol.slot.owner]]
         case Role.FUNCTION:
-            lines = [_FUNCTIONS.get(name) or _statistic_text(name)]
+            lines = [_FUNCTIONS.get(name) or statistics.meaning(name).capitalize()]
         case Role.COLUMN:
             lines = [_column_text(name, profile)]
         case Role.FEATURE:
@@ -123,11 +123,6 @@ def help_on(document: Document, symbol: Symbol, profile: Profile) -> str:
         case _:
             lines = []
     return "\n\n".join(map(printable, filter(None, lines)))
-
-
-def _statistic_text(name: str) -> str:
-    words = statistics.STATISTICS[name].words
-    return words.format("x", "y", all="x", band="in a band of frequencies").capitalize()
 
 
 def _column_text(name: str, profile: Profile) -> str:

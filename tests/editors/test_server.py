@@ -12,6 +12,7 @@ from pygls.exceptions import JsonRpcException
 
 import kora_dsl
 from kora_dsl.cli.main import main
+from kora_dsl.ir.statistics import STATISTICS
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -208,6 +209,13 @@ async def test_hover_tells_a_columns_range_and_a_rules_coverage(opened):
     assert "from 20.5 to 59.5; 1 gap in 40 rows" in await file.hover_with("if te|mp", "In the data")
     assert "Fires on 5 training rows: 5 fault" in await file.hover_with("rule h|ot", "Fires")
     assert "never counts against" in await file.hover("mono|tone")
+
+
+async def test_hover_explains_every_statistic(opened):
+    file = opened("features {\n" + "".join(f"  f = {name}(x)\n" for name in STATISTICS) + "}")
+    helps = {name: await file.hover(f"= |{name}(") for name in STATISTICS}
+    assert len(set(helps.values())) == len(STATISTICS)
+    assert helps["repeats"] == "The time that x repeats its previous sample"
 
 
 async def test_a_use_leads_to_its_definition(opened):
