@@ -37,9 +37,10 @@ def membership(draw, name):
 def model_text(
     condition=bound, names=NUMBERS, length=3, classes=3, awards=1, keyword="rule", setting="", rules=1000
 ):
+    numbers = NUMBERS if names is NOMINALS else names
     draw, labels = random.Random(0), [f"k{k}" for k in range(classes)]
     lines = ["format 2", "classifier large", f"target y {{{', '.join(labels)}}}", setting, "features {"]
-    lines += [f"  {name}: float32 required" for name in NUMBERS]
+    lines += [f"  {name}: float32 required" for name in numbers]
     lines += [f"  {name}: nominal {{{', '.join(CATEGORIES)}}} required" for name in NOMINALS]
     lines.append("}")
     for number in range(rules):
@@ -57,6 +58,7 @@ MODELS = {
     "intervals": {"condition": interval, "setting": "vote { by strongest }"},
     "sets": {"condition": membership, "names": NOMINALS},
     "30 classes": {"classes": 30, "awards": 6},
+    "1,000 features": {"names": [f"x{k}" for k in range(1000)]},
     "`always`": {"keyword": "always"},
     "with data": {"setting": 'data "rows.csv"'},
 }

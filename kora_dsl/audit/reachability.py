@@ -10,7 +10,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, reduce
-from itertools import accumulate, chain, islice
+from itertools import accumulate, chain, groupby, islice
 from operator import and_, xor
 from typing import NamedTuple, TypeVar
 
@@ -20,6 +20,7 @@ from kora_dsl.ir.regions import Box, Region, can_hold, next_above, valid_region
 State = TypeVar("State")
 
 _LEAST_STEPS = 12  # for each search
+_SPLIT_COST = 10  # in steps of scoring a vote
 _MOST_GAPS = 200  # in the first row that is tried
 _INDEX_BITS = 10**9
 
@@ -101,7 +102,7 @@ class Index:
 def shadowing(index: Index, number: int) -> list[int]:
     """Earlier boxes that together hold every row of this one, if that can be proved."""
     box, earlier = index.boxes[number], (1 << number) - 1
-    steps = max(_LEAST_STEPS, _allowance(len(index.boxes)) // len(index.boxes))
+    steps = max(_LEAST_STEPS, _allowance(len(index.boxes)) // len(index.boxes) // _SPLIT_COST)
     culprits: set[int] = set()
 
     def split(state: tuple[int, frozenset[str]]) -> Iterator[tuple[int, frozenset[str]]]:
@@ -113,8 +114,9 @@ def shadowing(index: Index, number: int) -> list[int]:
         if name is None:
             culprits.add(first)
             return
-        for admitted in index.admitting(name, box.get(name) or index.valid[name]._replace(missing=True)):
-            yield alive & admitted, fixed | {name}
+        cases = index.admitting(name, box.get(name) or index.valid[name]._replace(missing=True))
+        for left, _ in groupby(alive & admitted for admitted in cases):
+            yield left, fixed | {name}
 
     likely = earlier
     for name, admitted in islice(index.admitting_gap.items(), _MOST_GAPS):
