@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,11 @@ class _OpenFile:
     diagnostics: list[types.Diagnostic] = field(default_factory=list)
     checking: asyncio.Task[None] | None = None
 
+    def stop_checking(self) -> None:
+        if self.checking:
+            self.checking.cancel()
+        self.checking = None  # the task refers to this file, and old cycles are never collected
+
 
 class _Server(LanguageServer):
     def __init__(self) -> None:
@@ -51,12 +56,11 @@ class _Server(LanguageServer):
 
     def update(self, uri: str) -> None:
         text, path = self.workspace.get_text_document(uri), to_fs_path(uri)
-        file = self.files.get(uri)
-        earlier = file.document if file else None
+        earlier = self.files[uri].document if uri in self.files else None
         document = Document(text.source, Path(path) if path else None, text.position_codec, earlier)
-        if file and file.checking:
-            file.checking.cancel()
-        self.files[uri] = file = replace(file, document=document) if file else _OpenFile(document)
+        file = self.files.setdefault(uri, _OpenFile(document))
+        file.stop_checking()
+        file.document = document
         file.checking = asyncio.ensure_future(self._check(uri, text.version, file))
 
     async def _check(self, uri: str, version: int | None, file: _OpenFile) -> None:
@@ -139,8 +143,7 @@ def _changed(request: types.DidChangeTextDocumentParams) -> None:
 
 @_server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
 def _closed(request: types.DidCloseTextDocumentParams) -> None:
-    if checking := _server.files.pop(request.text_document.uri).checking:
-        checking.cancel()
+    _server.files.pop(request.text_document.uri).stop_checking()
     _server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(request.text_document.uri, []))
 
 
