@@ -10,7 +10,7 @@ from statistics import fmean
 import numpy as np
 
 from kora_dsl import ir, limits
-from kora_dsl.audit.held_out import Cases, Split, Windows, cases_of
+from kora_dsl.audit.held_out import Cases, Split, Windows, labelled_cases
 from kora_dsl.audit.metrics import Basis, Figures, basis_of_folds, measure
 from kora_dsl.audit.origin import Origin, recognise
 from kora_dsl.audit.predictions import pooled
@@ -69,7 +69,7 @@ def evaluate_model(
     model: ir.Classifier, table: Table, runner: Runner, *, by: str | None = None
 ) -> Evaluation:
     """`table` is as `read_rows` gives it, and `by` names one of its `extra` columns."""
-    _, cases = cases_of(model, table, runner)
+    _, cases = labelled_cases(model, table, runner)
     origin, every_row = recognise(model, cases.table), np.ones(len(cases.observations))
     basis = Basis(is_held_out=origin in (Origin.NEW, None))
     parts = parts_by(model, cases.table, by) if by else None
@@ -93,7 +93,7 @@ def evaluate_spec(
     if spec.is_model:
         spec, table = retrainable(spec, table)
     raise_all(find_faults(spec))  # only now are its classes and categories known
-    spec, cases = cases_of(spec, table, runner)
+    spec, cases = labelled_cases(spec, table, runner)
     observations, parts = cases.observations, parts_by(spec, cases.table, by) if by else None
     splits = [[_latest_fold(observations, latest)]] if latest else _splits(observations, folds)
     shares = [cases.training_shares(fold) for split in splits for fold in split]

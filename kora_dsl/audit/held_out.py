@@ -94,7 +94,7 @@ class Windows(Cases):
         return of_source[nearest]
 
 
-def cases_of(classifier: Classifier, table: Table, runner: Runner) -> tuple[Classifier, Cases]:
+def labelled_cases(classifier: Classifier, table: Table, runner: Runner) -> tuple[Classifier, Cases]:
     """`table` is as the readers give it. A spec that leaves its window features to Kora gets the menu."""
     if classifier.window is None:
         if not table.without_weightless().rows:

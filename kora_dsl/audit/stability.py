@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kora_dsl import ir, vote
-from kora_dsl.audit.held_out import cases_of
+from kora_dsl.audit.held_out import labelled_cases
 from kora_dsl.audit.trials import train, train_parts
 from kora_dsl.diagnostics import KoraError
 from kora_dsl.mining.fitting import with_features
@@ -37,7 +37,7 @@ def resampled(
     spec: ir.Classifier, table: Table, runner: Runner, resamples: int, final: ir.Classifier | None = None
 ) -> Stability:
     """Train many times on two thirds of the observations, groups or stretches. `final` has seen them all."""
-    spec, cases = cases_of(spec, table, runner)
+    spec, cases = labelled_cases(spec, table, runner)
     rows = cases.observations
     units = replace(rows, groups=rows.clusters, stretches=None)  # stretches are drawn at random too
     seeds = range(-(-resamples // min(_PARTS, units.most_folds())))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import kora_dsl
-from kora_dsl.audit.held_out import cases_of
+from kora_dsl.audit.held_out import labelled_cases
 from kora_dsl.audit.smoothing import changes
 from kora_dsl.runner import Runner
 from kora_dsl.table.table import Table
@@ -35,7 +35,7 @@ def recordings(count, seed, turns=6, run=300):
 
 @pytest.mark.parametrize("count", [1, 6])
 def test_no_training_window_shares_a_sample_with_a_tested_one(count):
-    _, cases = cases_of(*read(f"recording take\n{SPEC}", recordings(count, 0)), Runner(1))
+    _, cases = labelled_cases(*read(f"recording take\n{SPEC}", recordings(count, 0)), Runner(1))
     rows, tested = cases.observations, 0
     for fold in rows.folds(5):
         trains, tests = (

@@ -9,7 +9,7 @@ import numpy as np
 from kora_dsl import vote
 from kora_dsl.audit.drift import Drift, drift
 from kora_dsl.audit.evaluate import Evaluation, evaluate_model, verdicts
-from kora_dsl.audit.held_out import Cases, Windows, cases_of
+from kora_dsl.audit.held_out import Cases, Windows, labelled_cases
 from kora_dsl.audit.origin import Origin, origin_of
 from kora_dsl.audit.report.capacity import Capacity, capacity_of
 from kora_dsl.audit.report.card_plot import CardPlot, card_plot
@@ -69,7 +69,7 @@ def findings(
     taken_as_normal = source if source.labels is not None and not model.target else None
     if taken_as_normal:  # only of the training rows is that known
         source = replace(source, labels=None)
-    cases = None if source.labels is None else cases_of(model, source, runner)[1]
+    cases = None if source.labels is None else labelled_cases(model, source, runner)[1]
     table, outcome, recordings = _decided(model, source, cases, runner)
     own = cases and evaluate_model(model, source, runner, by=by)
     origin = (own and own.origin) or origin_of(model, table)

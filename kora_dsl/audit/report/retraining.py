@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from kora_dsl.audit.evaluate import Evaluation, evaluate_spec
-from kora_dsl.audit.held_out import Cases, cases_of
+from kora_dsl.audit.held_out import Cases, labelled_cases
 from kora_dsl.audit.report.chance import Chance, chance
 from kora_dsl.audit.stability import DEFAULT_RESAMPLES, Stability, resampled
 from kora_dsl.diagnostics import KoraError
@@ -51,7 +51,7 @@ def retrained(
             own, fresh = ({rule.conditions for rule in one.rules} for one in (model, returns.model))
             found = replace(found, stability=_of_own_rules(returns, model), gives_other_rules=own != fresh)
         if seen and isinstance(model.method, KoraMethod | CoralMethod):
-            spec, cases = cases_of(spec, source, runner)
+            spec, cases = labelled_cases(spec, source, runner)
             found = replace(found, chance=chance(model, seen.observations, spec, cases.observations, runner))
     except KoraError as error:
         return replace(found, obstacle=error.diagnostics[0].message)
