@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,28 +23,42 @@ _REVISIONS = 2
 _BY_SIZE = 0.4  # the part of a value's place that its size gives
 _TAIL = 0.01  # of the values at each end, whose sizes count alike
 _MOST_COPIES = 30
+_CACHED_VALUES = 20_000
 _JOINT_BLUR, _OWN_BLUR = 0.6, 0.4  # of the spread within a class
 
 
-class _Scale:
-    """Places a feature's values from 0 to 1: partly by rank, as a rule sees them, and partly by size.
+class _Scales:
+    """Places each feature's values from 0 to 1: partly by rank, as a rule sees them, and partly by size.
 
     Ranks alone would hide how much room there is between two classes. A gap lies in the middle.
     """
 
-    def __init__(self, column: Column, weights: Floats) -> None:
-        present = ~np.isnan(column)
-        self._values, codes = np.unique(column[present] if present.any() else 0, return_inverse=True)
-        totals = np.bincount(codes, weights[present]) if present.any() else np.ones(1)
-        ranks = (totals.cumsum() - totals / 2) / totals.sum()
-        sizes = np.log1p(self._values) if self._values[0] >= 0 else self._values
-        low, high = np.interp([_TAIL, 1 - _TAIL], ranks, sizes)
-        self._places = (1 - _BY_SIZE) * ranks + _BY_SIZE * ((sizes - low) / (high - low or 1)).clip(0, 1)
-        self.places = np.full(len(column), 0.5)
-        self.places[present] = self._places[codes]
+    def __init__(self, columns: Sequence[Column], weights: Floats) -> None:
+        values = np.array(columns)
+        gaps, numbers = np.isnan(values), np.arange(len(values))
+        np.copyto(values, np.nan_to_num(np.fmax.reduce(values, 1, keepdims=True)), where=gaps)
+        order = values.argsort() + numbers[:, None] * len(weights)
+        ordered = values.take(order)
+        is_new = np.diff(ordered, prepend=np.nan) != 0
+        # The features' distinct values lie end to end, so the running sum of their shares is number + rank.
+        self._values, counts = ordered[is_new], is_new.sum(axis=1)
+        self._ends = counts.cumsum()
+        firsts, owners = self._ends - counts, numbers.repeat(counts)
+        codes = np.empty(values.size, np.intp)
+        codes[order.ravel()] = is_new.cumsum() - 1
+        totals = np.bincount(codes, np.where(gaps, 1e-30, weights).ravel())
+        shares = totals / np.add.reduceat(totals, firsts)[owners]
+        ranks = shares.cumsum() - shares / 2
+        sizes = np.where((self._values[firsts] >= 0)[owners], np.log1p(np.abs(self._values)), self._values)
+        tails = np.add.outer([_TAIL, 1 - _TAIL], numbers).clip(ranks[firsts], ranks[self._ends - 1])
+        low, high = np.interp(tails, ranks, sizes)
+        by_size = (sizes - low[owners]) / np.where(high > low, high - low, 1)[owners]
+        self._places = (1 - _BY_SIZE) * (ranks - owners) + _BY_SIZE * by_size.clip(0, 1)
+        self.places = np.where(gaps, 0.5, self._places[codes].reshape(values.shape))
 
     def values_at(self, places: Floats) -> Floats:
-        return np.rint(np.interp(places, self._places, self._values)) + 0.0  # an integer has no -0
+        own = (np.split(flat, self._ends[:-1]) for flat in (self._places, self._values))
+        return np.rint(list(map(np.interp, places, *own))) + 0.0  # an integer has no -0
 
 
 class Separation:
@@ -58,7 +73,9 @@ class Separation:
         assert windows.groups is not None
         labels, weights = _balanced(windows)
         counts = np.bincount(labels)
-        places = np.array([_Scale(column, weights).places for column in windows.columns.values()])
+        columns, step = list(windows.columns.values()), _CACHED_VALUES // windows.rows + 1
+        blocks = (columns[start : start + step] for start in range(0, len(columns), step))
+        places = np.vstack([_Scales(block, weights).places for block in blocks])
         places -= (places @ weights)[:, None]
         places /= np.sqrt(places**2 @ weights)[:, None] + 1e-9
         self.means = _means(places, labels)
@@ -115,21 +132,28 @@ class Separation:
         return self._covariances[feature]
 
 
-def choose(separation: Separation, prices: Prices, count: int) -> list[int]:
+def choose(separation: Separation, prices: Prices, count: int, rough: bool) -> list[int]:
     """A cheap choice, unless a costly one cuts the loss by more than its further cycles are worth."""
-    choices = (_greedy_choice(separation, prices, count, halving) for halving in _HALVING_COSTS)
+    revisions = 0 if rough else _REVISIONS
+    choices = (_greedy_choice(separation, prices, count, halving, revisions) for halving in _HALVING_COSTS)
     return min(choices, key=lambda chosen: separation.loss(chosen) + _LOSS_PER_CYCLE * prices.of(chosen))
 
 
-def _greedy_choice(separation: Separation, prices: Prices, count: int, halving_cost: float) -> list[int]:
+def _greedy_choice(
+    separation: Separation, prices: Prices, count: int, halving_cost: float, revisions: int
+) -> list[int]:
     """Add the feature with the best gain for its cost, `count` times. Then choose each anew, in turn."""
     count = min(count, len(separation.means))
     chosen: list[int] = []
-    for _ in range(count * (1 + _REVISIONS)):
-        chosen = chosen[len(chosen) == count :]
+    kept = 0
+    for _ in range(count * (1 + revisions)):
+        dropped = chosen.pop(0) if len(chosen) == count else None
         merits = separation.gains(chosen) / (1 + prices.given(chosen) / halving_cost)
         merits[chosen] = -1
         chosen.append(int(merits.astype(np.float32).argmax()))  # rounded, so that equals go by their order
+        kept = kept + 1 if chosen[-1] == dropped else 0
+        if kept == count:  # each is the best beside the others
+            break
     return sorted(chosen)
 
 
@@ -142,15 +166,15 @@ def blurred(windows: Table, rows: int) -> Table:
     """
     labels, weights = _balanced(windows)
     copied = np.tile(np.arange(windows.rows), min(-(-rows // windows.rows), _MOST_COPIES))
-    scales = [_Scale(column, weights) for column in windows.columns.values()]
-    places = np.array([scale.places for scale in scales])
+    scales = _Scales(list(windows.columns.values()), weights)
+    places = scales.places
     residuals = places - _means(places, labels)[:, labels]
     within = residuals * weights @ residuals.T
     blur = _JOINT_BLUR**2 * within + _OWN_BLUR**2 * np.diag(within.diagonal() + 1e-12)
     moved = places[:, copied] + np.linalg.cholesky(blur) @ _normal_noise(len(places), len(copied))
     columns = {
-        name: np.where(np.isnan(column[copied]), np.nan, scale.values_at(targets))
-        for (name, column), scale, targets in zip(windows.columns.items(), scales, moved, strict=True)
+        name: np.where(np.isnan(column[copied]), np.nan, values)
+        for (name, column), values in zip(windows.columns.items(), scales.values_at(moved), strict=True)
     }
     return replace(replace(windows, columns={}, groups=None).take(copied), columns=columns)
 
@@ -184,4 +208,5 @@ def _even_sample(windows: Table, size: int) -> NDArray[np.intp]:
 def _means(rows: Floats, codes: NDArray[np.intp]) -> Floats:
     """Of each row, for each code."""
     counts = np.bincount(codes)
-    return np.array([np.bincount(codes, row) for row in rows]) / counts
+    ordered = rows.take(codes.argsort(kind="stable"), axis=1)
+    return np.add.reduceat(ordered, counts.cumsum() - counts, axis=1) / counts

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.ir.terms import TOTALS, Term, in_order
+from kora_dsl.ir.terms import TOTALS, Term
+from kora_dsl.signals.plan import Plan
 
 _CYCLES_PER_BYTE = {
     "constant": 0, "sample": 15, "previous": 5, "deviation": 20, "band": 45, "*": 9,
@@ -27,12 +28,11 @@ def cost(term: Term, hop: int) -> float:
 class Prices:
     """A feature costs only the terms that the chosen ones do not need already."""
 
-    def __init__(self, terms: Sequence[Term], hop: int) -> None:
-        place = {term: number for number, term in enumerate(in_order(terms))}
-        self._costs = np.array([cost(term, hop) for term in place])
-        self._parts = [[place[part] for part in in_order([term])] for term in terms]
+    def __init__(self, plan: Plan, hop: int) -> None:
+        self._costs = np.array([cost(term, hop) for term in plan.terms])
+        self._parts = [plan.parts_of([result]) for result in plan.results]
         self._every_part = np.concatenate(self._parts)
-        self._owners = np.repeat(np.arange(len(terms)), list(map(len, self._parts)))
+        self._owners = np.repeat(np.arange(len(self._parts)), list(map(len, self._parts)))
 
     def given(self, chosen: Sequence[int]) -> NDArray[np.float64]:
         unpaid = self._costs.copy()

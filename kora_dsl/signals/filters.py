@@ -29,14 +29,25 @@ def deviation(inputs: Integers, restarts: Mask, state: Integers, out: Integers, 
 
 
 @kernel
-def band(
-    inputs: Integers, restarts: Mask, state: Integers, out: Integers, damping: int, tuning: int, bits: int
-) -> None:
-    low, passed = state[0], state[1]
-    for at in range(len(inputs)):
-        if restarts[at]:
-            low, passed = inputs[at] << bits, 0
-        low += tuning * (passed >> bits)
-        passed += damping * (inputs[at] - (low >> bits) - (passed >> bits))
-        out[at] = passed >> bits
-    state[0], state[1] = low, passed
+def band_levels(inputs: Integers, restarts: Mask, state: Integers, out: Integers, bands: Integers) -> None:
+    """`out` (IN and OUT) gains the sum of the sizes of each band's output, with a row for each hop.
+
+    `bands` and `state` have a column for each band. A filter's steps wait on each other, so side by side
+    several take hardly longer than one.
+    """
+    damping, tuning, bits = bands[0], bands[1], bands[2]
+    lows, passes, hop = state[0], state[1], len(inputs) // len(out)
+    for row in range(len(out)):
+        sums = out[row]
+        for at in range(row * hop, (row + 1) * hop):
+            now = inputs[at]
+            if restarts[at]:
+                for band in range(len(bits)):
+                    lows[band], passes[band] = now << bits[band], 0
+            for band in range(len(bits)):
+                shift = bits[band] & 63  # which tells the compiler that it needs no check
+                before = passes[band] >> shift
+                low = lows[band] + tuning[band] * before
+                passed = passes[band] + damping[band] * (now - (low >> shift) - before)
+                lows[band], passes[band] = low, passed
+                sums[band] += abs(passed >> shift)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import combinations, count, pairwise, product
 
 import numpy as np
 
 from kora_dsl import ir
-from kora_dsl.ir.statistics import BAND_SCALE, STATISTICS, band_and_stride, fits, term_of
+from kora_dsl.ir.statistics import BAND_SCALE, STATISTICS, fits, term_of
 from kora_dsl.table.table import Table
 
 GUARDS = {"repeats": "stuck", "clipped": "saturated"}
@@ -48,21 +48,19 @@ def without_aliases(features: tuple[ir.Feature, ...], windows: Table) -> tuple[i
     Otherwise it hears higher frequencies than its words say.
     """
     step = windows.rows // _ALIAS_ROWS + 1
-    columns = {feature.formula: windows.columns[feature.name][::step] for feature in features}
+    statistics = [(f, f.formula) for f in features if isinstance(f.formula, ir.Statistic)]
+    levels = {
+        (s.signals, s.parameters): windows.columns[f.name][::step] for f, s in statistics if s.name == "band"
+    }
 
-    def is_true(formula: ir.Formula | None) -> bool:
-        assert isinstance(formula, ir.Statistic)
-        band, stride = band_and_stride(formula.name, formula.parameters)
-        if not band or stride == 1:
-            return True
-        levels = [
-            columns.get(ir.Statistic("band", formula.signals, own)) for own in (band, formula.parameters)
-        ]
-        if levels[0] is None or levels[1] is None:
+    @cache
+    def is_true(signals: tuple[str, ...], parameters: tuple[int, ...]) -> bool:
+        full, strided = levels.get((signals, parameters[:2])), levels.get((signals, parameters))
+        if full is None or strided is None:
             return False
-        return bool(np.nansum(np.abs(levels[1] - levels[0])) <= _MOST_ALIAS * np.nansum(levels[0]))
+        return bool(np.nansum(np.abs(strided - full)) <= _MOST_ALIAS * np.nansum(full))
 
-    return tuple(feature for feature in features if is_true(feature.formula))
+    return tuple(f for f, s in statistics if len(s.parameters) < 3 or is_true(s.signals, s.parameters))
 
 
 def feature_of(name: str, statistic: ir.Statistic, spec: ir.Classifier) -> ir.Feature | None:

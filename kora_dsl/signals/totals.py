@@ -10,13 +10,17 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from kora_dsl.ir.terms import FILTERS, TOTALS, Term, in_order
+from kora_dsl.ir.terms import FILTERS, TOTALS, Term
 from kora_dsl.runner import Runner
 from kora_dsl.signals import filters
 from kora_dsl.signals.filters import Integers, Mask
+from kora_dsl.signals.plan import Plan, plan_of
 from kora_dsl.table.table import Column
 
 _CHUNK_SAMPLES = 32_768
+
+States = dict[tuple[str, int], Integers]
+"""Of each filter by its number, and of each bank by its input's."""
 
 
 def _root(values: Integers) -> Integers:
@@ -47,12 +51,16 @@ _COMBINATIONS: dict[str, np.ufunc] = {"sum": np.add, "least": np.minimum, "great
 class _Chunk:
     """Whole hops, of one or more recordings."""
 
+    hops: int
     samples: dict[str, NDArray[np.int32]]
     gaps: dict[str, Mask]
     restarts: dict[tuple[str, int], Mask]
     """By signal and stride, where the filters start anew: at a recording's first sample, and after a gap."""
-    states: dict[Term, Integers]
-    """Those of the filters before the first sample."""
+    states: States
+    """Before the first sample."""
+
+    def restarts_of(self, term: Term) -> Mask:
+        return self.restarts[term.signals[0], term.stride]
 
 
 def window_values(
@@ -63,40 +71,40 @@ def window_values(
     hop: int,
     hops: int,
     runner: Runner,
-) -> list[NDArray[np.float64]]:
+) -> NDArray[np.float64]:
     """Each term's value in each window of `hops` hops, or NaN if one of its signals has a gap there.
 
     For each hop, `hop_starts` has its first row, and `hop_numbers` its place in its recording.
     """
-    totals = [term for term in in_order(terms) if term.operator in TOTALS]
-    formulas = [term for term in in_order(terms) if not term.is_per_sample]
-    is_last = hop_numbers >= hops - 1
-    results = [np.empty(np.count_nonzero(is_last)) for _ in terms]
-    if not terms or not is_last.any():
+    plan, is_last = plan_of(tuple(terms)), hop_numbers >= hops - 1
+    results = np.empty((len(terms), np.count_nonzero(is_last)))
+    if not results.size:
         return results
-    signals = list(dict.fromkeys(name for term in totals for name in term.signals))
-    chunks = _chunks(totals, columns, hop_starts, hop_numbers, hop)
-    recent, seen, done = np.zeros((len(totals) + len(signals), hops - 1), np.int64), 0, 0
+    reads = np.array([[name in term.signals for name in plan.signals] for term in terms])
+    chunks = _chunks(plan, columns, hop_starts, hop_numbers, hop)
+    recent, seen, done = np.zeros((len(plan.totals) + len(plan.signals), hops - 1), np.int64), 0, 0
     with runner.reporter.stage("Computing window statistics", len(hop_starts)) as advance:
-        for found in runner.map(_hop_totals, (totals, signals, hop), chunks):
+        for found in runner.map(_hop_totals, plan, chunks):
             count, recent = found.shape[1], np.hstack([recent, found])
-            wanted = is_last[seen : seen + count]
-            values = {
-                term: _over_windows(term.operator, row, hops)[wanted]
-                for term, row in zip(totals, recent, strict=False)
-            }
-            gaps = _over_windows("sum", recent[len(totals) :], hops)[:, wanted] > 0
-            for term in formulas:
-                if term.operator not in TOTALS:
-                    values[term] = _apply(term, values)
-            part = slice(done, done + int(wanted.sum()))
-            for term, result in zip(terms, results, strict=True):
-                result[part] = values[term]
-                if gaps.any():
-                    result[part][gaps[[signals.index(name) for name in term.signals]].any(axis=0)] = np.nan
-            recent, seen, done = recent[:, count:], seen + count, part.stop
+            values, gaps = _formulas(plan, recent, hops, is_last[seen : seen + count])
+            part = results[:, done : done + values.shape[1]]
+            part[:] = np.where(reads @ gaps, np.nan, values) if gaps.any() else values
+            recent, seen, done = recent[:, count:], seen + count, done + values.shape[1]
             advance(count)
     return results
+
+
+def _formulas(plan: Plan, by_hop: Integers, hops: int, wanted: Mask) -> tuple[Integers, Mask]:
+    """The results and each signal's gaps, in those windows that end with a `wanted` hop."""
+    operators = np.array([plan.terms[n].operator for n in plan.totals] + ["greatest"] * len(plan.signals))
+    by_window = np.empty((len(by_hop), np.count_nonzero(wanted)), np.int64)
+    for operator in TOTALS:
+        rows = operators == operator
+        by_window[rows] = _over_windows(operator, by_hop[rows], hops)[:, wanted]
+    values: dict[int, Any] = plan.constants | dict(zip(plan.totals, by_window, strict=False))
+    for number in plan.formulas:
+        values[number] = _OPERATIONS[plan.terms[number].operator](*(values[n] for n in plan.operands[number]))
+    return np.array([values[number] for number in plan.results]), by_window[len(plan.totals) :] > 0
 
 
 def _over_windows(operator: str, by_hop: Integers, hops: int) -> Integers:
@@ -110,23 +118,20 @@ def _over_windows(operator: str, by_hop: Integers, hops: int) -> Integers:
 
 
 def _chunks(
-    totals: list[Term], columns: Mapping[str, Column], hop_starts: Integers, hop_numbers: Integers, hop: int
+    plan: Plan, columns: Mapping[str, Column], hop_starts: Integers, hop_numbers: Integers, hop: int
 ) -> Iterator[_Chunk]:
     """Where a chunk ends within a recording, its filters are run here too, so that the next need not wait."""
-    terms = in_order(totals)
-    filtered = in_order(term for term in terms if term.operator in FILTERS)
-    signals = {term.signal: term for term in terms if term.operator == "sample"}
-    strides = {term.stride for term in terms}
+    strides = {term.stride for term in plan.terms}
     firsts = np.append(np.flatnonzero(hop_numbers == 0), len(hop_starts))
     size, start = max(_CHUNK_SAMPLES // hop, 1), 0
-    states: dict[Term, Integers] = {}
-    ended_in_gap = dict.fromkeys(signals, False)
+    states: States = {}
+    ended_in_gap = dict.fromkeys(plan.signals, False)
     while start < len(hop_starts):
         next_first = int(firsts[np.searchsorted(firsts[:-1], start + size)])
         end = next_first if next_first <= start + 4 * size else start + 2 * size
         rows = (hop_starts[start:end, None] + np.arange(hop)).ravel()
-        chunk = _Chunk({}, {}, {}, states)
-        for name, signal in signals.items():
+        chunk = _Chunk(end - start, {}, {}, {}, states)
+        for name, signal in plan.signals.items():
             values = columns[name][rows]
             gaps = ~((values >= signal.low) & (values <= signal.high))
             restarts = np.concatenate([[ended_in_gap[name]], gaps[:-1]])
@@ -137,44 +142,44 @@ def _chunks(
                 chunk.restarts[name, stride] = np.zeros(len(rows) // stride, np.bool_)
                 chunk.restarts[name, stride][np.flatnonzero(restarts) // stride] = True
         yield chunk
-        start, states = end, {}
-        if end != next_first:
-            for _ in _series(filtered, chunk, states):
-                pass
+        start, states = end, {} if end == next_first else _run(plan, plan.for_filters, chunk)[1]
 
 
-def _hop_totals(shared: tuple[list[Term], list[str], int], chunk: _Chunk) -> Integers:
+def _hop_totals(plan: Plan, chunk: _Chunk) -> Integers:
     """A row for each total, and then one for each signal's gaps, with a column for each hop."""
-    totals, signals, hop = shared
-    found = {}
-    for term, values in _series([t for t in in_order(totals) if t.operator != "constant"], chunk, {}):
-        if term.operator in TOTALS:
-            found[term] = _COMBINATIONS[term.operator].reduce(
-                values.reshape(-1, hop // term.stride), 1, np.int64
-            )
-    gaps = [chunk.gaps[name].reshape(-1, hop).any(axis=1) for name in signals]
-    return np.vstack([*(found[term] for term in totals), *gaps])
+    totals, _ = _run(plan, plan.for_totals, chunk)
+    gaps = [chunk.gaps[name].reshape(chunk.hops, -1).any(axis=1) for name in plan.signals]
+    return np.array([*(totals[number] for number in plan.totals), *gaps], np.int64)
 
 
-def _series(
-    terms: list[Term], chunk: _Chunk, states: dict[Term, Integers]
-) -> Iterator[tuple[Term, NDArray[Any]]]:
-    """Each term's value at each sample, or a total's operand's. `states` (OUT) gets the filters' own."""
-    last_reader = {operand: term for term in terms for operand in term.operands}
-    values: dict[Term, NDArray[Any]] = {}
-    for term in terms:
-        if term.operator == "sample":
-            values[term] = chunk.samples[term.signal][term.stride - 1 :: term.stride].astype(np.int64)
+def _run(plan: Plan, steps: list[int], chunk: _Chunk) -> tuple[dict[int, Integers], States]:
+    """The totals among these terms, for each hop, and the filters' states after the last sample."""
+    last_reader = {operand: number for number in steps for operand in plan.operands[number]}
+    values: dict[int, Any] = {}
+    totals: dict[int, Integers] = {}
+    states = {key: state.copy() for key, state in chunk.states.items()}
+    for number in steps:
+        term, operands = plan.terms[number], [values[operand] for operand in plan.operands[number]]
+        if term.operator == "constant":
+            values[number] = term.low
+        elif term.operator == "sample":
+            values[number] = chunk.samples[term.signal][term.stride - 1 :: term.stride].astype(np.int64)
         elif term.operator in FILTERS:
-            states[term] = chunk.states.get(term, np.zeros(2, np.int64)).copy()
-            restarts = chunk.restarts[term.signals[0], term.stride]
-            values[term] = _filtered(term, values[term.operands[0]], restarts, states[term])
+            state = states.setdefault(("filter", number), np.zeros(1, np.int64))
+            values[number] = _filtered(term, operands[0], chunk.restarts_of(term), state)
+        elif term.operator in TOTALS:
+            totals[number] = _COMBINATIONS[term.operator].reduce(operands[0].reshape(chunk.hops, -1), 1)
         else:
-            values[term] = values[term.operands[0]] if term.operator in TOTALS else _apply(term, values)
-        yield term, values[term]
-        for done in (term, *term.operands):
-            if last_reader.get(done, term) is term:
+            values[number] = _OPERATIONS[term.operator](*operands)
+        if bank := plan.banks.get(number):
+            state = states.setdefault(("bank", number), np.zeros((2, len(bank.sums)), np.int64))
+            sums = np.zeros((chunk.hops, len(bank.sums)), np.int64)
+            filters.band_levels(values[number], chunk.restarts_of(term), state, sums, bank.bands)
+            totals.update(zip(bank.sums, sums.T, strict=True))
+        for done in (number, *plan.operands[number]):
+            if last_reader.get(done, number) == number:
                 values.pop(done, None)
+    return totals, states
 
 
 def _filtered(term: Term, inputs: NDArray[Any], restarts: Mask, state: Integers) -> NDArray[Any]:
@@ -183,12 +188,5 @@ def _filtered(term: Term, inputs: NDArray[Any], restarts: Mask, state: Integers)
         out[0], out[1:], state[0] = state[0], inputs[:-1], inputs[-1]
         np.copyto(out, inputs, where=restarts)
     else:
-        getattr(filters, term.operator)(inputs, restarts, state, out, *term.coefficients)
+        filters.deviation(inputs, restarts, state, out, *term.coefficients)
     return out
-
-
-def _apply(term: Term, values: Mapping[Term, NDArray[Any]]) -> NDArray[Any]:
-    if term.operator == "constant":
-        return np.array(term.low)
-    operands = (part.low if part.operator == "constant" else values[part] for part in term.operands)
-    return _OPERATIONS[term.operator](*operands)

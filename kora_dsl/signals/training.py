@@ -15,8 +15,10 @@ from kora_dsl.ir.statistics import term_of
 from kora_dsl.runner import Runner
 from kora_dsl.signals.choice import Separation, blurred, choose
 from kora_dsl.signals.costs import Prices
+from kora_dsl.signals.filters import Mask
 from kora_dsl.signals.guards import guarded, signal_guards
 from kora_dsl.signals.menu import GUARDS, menu, without_aliases
+from kora_dsl.signals.plan import plan_of
 from kora_dsl.signals.windows import one_label, statistics_of, windows_of
 from kora_dsl.table.table import Table
 
@@ -34,16 +36,18 @@ def training_windows(
 ) -> tuple[ir.Classifier, Table]:
     """The spec, with the whole menu if it lists no features, and its windows in groups.
 
-    Windows with more than one label are left out, unless `mixed`.
+    Windows with more than one label, or with no weight, are left out, unless `mixed`.
     """
     spec = replace(spec, features=spec.features or menu(spec))
     assert spec.window is not None
     windows = windows_of(replace(spec, features=(*spec.features, *signal_guards(spec))), samples, runner)
     is_pure = one_label(samples, windows, spec.window.length)
     _check_classes(spec, samples, windows, is_pure, runner)
-    if not mixed and not is_pure.all():
-        windows = windows.take(np.flatnonzero(is_pure))
-    return spec, replace(windows, groups=_groups(windows), times=None)
+    counts = is_pure if windows.weights is None else is_pure & (windows.weights > 0)
+    if not counts.any():
+        raise KoraError("every window with one label ends in a sample whose weight is 0")
+    windows = replace(windows, groups=_groups(windows, counts), times=None)
+    return spec, windows if mixed or counts.all() else windows.take(np.flatnonzero(counts))
 
 
 class Seen(NamedTuple):
@@ -76,8 +80,10 @@ def seen_by_miner(spec: ir.Classifier, windows: Table, rough: bool = False) -> S
     is_weighted = isinstance(method, ir.WeightedMethod)
     if is_weighted and not separation.beats_chance:
         return everything  # the miner's own test must allow for all that was tried
-    prices = _prices(tuple(term_of(s, spec) for s in statistics_of(spec.features)), window.hop)
-    spec = replace(spec, features=tuple(spec.features[place] for place in choose(separation, prices, count)))
+    prices = _prices(plan_of(tuple(term_of(s, spec) for s in statistics_of(spec.features))), window.hop)
+    spec = replace(
+        spec, features=tuple(spec.features[place] for place in choose(separation, prices, count, rough))
+    )
     if not is_weighted:
         return Seen(spec, _only(windows, spec.features))
     copies = blurred(_only(windows, spec.features), rows)
@@ -100,21 +106,26 @@ def _only(windows: Table, features: tuple[ir.Feature, ...]) -> Table:
     return replace(windows, columns={feature.name: windows.columns[feature.name] for feature in features})
 
 
-def _groups(windows: Table) -> NDArray[np.int32]:
-    """The spec's groups, or else the recordings, with stretches of time for a class that lies in only one."""
+def _groups(windows: Table, counts: Mask) -> NDArray[np.int32]:
+    """The spec's groups, or else the recordings, with stretches of time for a class that lies in only one.
+
+    Only the windows that count have a say. The others go with their neighbours.
+    """
     assert windows.recordings is not None
-    has_groups = windows.groups is not None and np.ptp(windows.groups) > 0
+    has_groups = windows.groups is not None and np.ptp(windows.groups[counts]) > 0
     groups = np.array(windows.groups if has_groups else windows.recordings, np.int32)
     labels = np.zeros(windows.rows, np.int32) if windows.labels is None else windows.labels
-    for label in np.unique(labels):
-        rows = np.flatnonzero(labels == label)
-        if np.ptp(groups[rows]) == 0:
-            groups[rows] = groups.max() + 1 + np.arange(len(rows)) * _STRETCHES // len(rows)
+    for label in np.unique(labels[counts]):
+        counted = np.flatnonzero((labels == label) & counts)
+        if np.ptp(groups[counted]) == 0:
+            rows = np.flatnonzero((labels == label) & (groups == groups[counted[0]]))
+            places = np.searchsorted(counted[:-1], rows)
+            groups[rows] = groups.max() + 1 + places * _STRETCHES // len(counted)
     return np.unique(groups, return_inverse=True)[1].astype(np.int32)
 
 
 def _check_classes(
-    spec: ir.Classifier, samples: Table, windows: Table, is_pure: NDArray[np.bool_], runner: Runner
+    spec: ir.Classifier, samples: Table, windows: Table, is_pure: Mask, runner: Runner
 ) -> None:
     if samples.labels is None or windows.labels is None:
         return
