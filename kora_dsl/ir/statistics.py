@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from typing import TYPE_CHECKING
@@ -13,6 +13,7 @@ from kora_dsl.ir.terms import Term, greatest, holds, larger, least, previous, ro
 
 if TYPE_CHECKING:
     from kora_dsl.ir.classifier import Classifier
+    from kora_dsl.ir.features import Feature
     from kora_dsl.ir.formulas import Statistic
 
 BAND_SCALE = 1000
@@ -237,6 +238,13 @@ def band_and_stride(name: str, parameters: Sequence[int]) -> tuple[tuple[int, ..
     """The parameters are the edges of any band, and then a stride, unless that is 1."""
     edges = 2 * STATISTICS[name].has_band
     return tuple(parameters[:edges]), parameters[edges] if len(parameters) > edges else 1
+
+
+def gap_samples(signal: Feature, gap_numbers: Iterable[float]) -> list[int]:
+    """The samples within its range that mark a gap. A code that is no whole number of steps has none."""
+    low, high = signal.bounds or limits.INTEGER_RANGE
+    steps = (number / float(signal.step or 1) for number in gap_numbers)
+    return sorted({round(n) for n in steps if low - 0.5 < n < high + 0.5 and abs(n - round(n)) < 1e-6})
 
 
 def term_of(statistic: Statistic, classifier: Classifier) -> Term:

@@ -9,7 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache
+from zlib import crc32
 
 FILTERS = ("previous", "deviation", "band")
 """The operators that remember earlier samples. Each starts as if its first input had always been there."""
@@ -20,8 +21,10 @@ _LEAST_BITS = 8  # of a filter's fractions; an 8-bit processor shifts by whole b
 _LEAST_COEFFICIENT = 12  # so that rounding moves a coefficient by at most 4%
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Term:
+    """Never changed once it is made."""
+
     operator: str
     operands: tuple[Term, ...]
     low: int
@@ -32,32 +35,27 @@ class Term:
     """A `sample`'s stride, or a filter's factors and then the number of fractional bits in those."""
     label: str = field(default="", compare=False)
     """What generated code calls it, after its signals' names."""
+    signals: tuple[str, ...] = field(init=False, compare=False)
+    stride: int = field(init=False, compare=False)
+    """It takes in the last of every so many samples, and skips the others."""
+    is_per_sample: bool = field(init=False, compare=False)
+    _hash: int = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.operator == "sample":
+            self.signals, self.stride, self.is_per_sample = (self.signal,), self.coefficients[0], True
+        else:
+            self.signals, self.stride, self.is_per_sample = (), 1, False
+        for operand in self.operands:
+            self.signals += tuple(name for name in operand.signals if name not in self.signals)
+            self.stride = max(self.stride, operand.stride)
+            self.is_per_sample |= operand.is_per_sample and self.operator not in TOTALS
+        # Of integers only, since a stored hash of text would be wrong in the process that unpickles it.
+        own = crc32(f"{self.operator} {self.signal}".encode())
+        self._hash = hash((own, self.operands, self.low, self.coefficients))
 
     def __hash__(self) -> int:
         return self._hash
-
-    @cached_property
-    def _hash(self) -> int:
-        # Of integers only, since a cached hash of text would be wrong in the process that unpickles it.
-        return hash((*f"{self.operator} {self.signal}".encode(), self.operands, self.low, self.coefficients))
-
-    @cached_property
-    def signals(self) -> tuple[str, ...]:
-        below = (name for operand in self.operands for name in operand.signals)
-        return (self.signal,) if self.operator == "sample" else tuple(dict.fromkeys(below))
-
-    @cached_property
-    def stride(self) -> int:
-        """It takes in the last of every so many samples, and skips the others."""
-        if self.operator == "sample":
-            return self.coefficients[0]
-        return max((operand.stride for operand in self.operands), default=1)
-
-    @cached_property
-    def is_per_sample(self) -> bool:
-        if self.operator in TOTALS:
-            return False
-        return self.operator == "sample" or any(operand.is_per_sample for operand in self.operands)
 
     @property
     def is_test(self) -> bool:
@@ -67,7 +65,7 @@ class Term:
     def magnitude(self) -> int:
         return max(-self.low, self.high)
 
-    @cached_property
+    @property
     def peak(self) -> int:
         """A bound on the size of this term and of its operands, or of a filter's state."""
         if self.operator == "deviation":

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from kora_dsl import ir
-from kora_dsl.signals.menu import GUARDS, feature_of, free_name, stride_for
+from kora_dsl.language.words import free_name
+from kora_dsl.signals.menu import GUARDS, feature_of, stride_for
 from kora_dsl.table.table import Table
 
 

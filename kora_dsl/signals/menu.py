@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from functools import cache, lru_cache
-from itertools import combinations, count, pairwise, product
+from itertools import combinations, pairwise, product
 
 import numpy as np
 
 from kora_dsl import ir
 from kora_dsl.ir.statistics import BAND_SCALE, STATISTICS, fits, term_of
+from kora_dsl.language.words import free_name
 from kora_dsl.table.table import Table
 
 GUARDS = {"repeats": "stuck", "clipped": "saturated"}
@@ -69,10 +70,6 @@ def feature_of(name: str, statistic: ir.Statistic, spec: ir.Classifier) -> ir.Fe
     ends = term.low, term.high
     formula = ir.Statistic(statistic.name, statistic.signals, statistic.parameters, bounds=ends)
     return ir.Feature(name, ir.Kind.INTEGER, bounds=ends, formula=formula) if fits(term) else None
-
-
-def free_name(name: str, taken: Container[str | None]) -> str:
-    return next(n for number in count(1) if (n := f"{name}_{number}" if number > 1 else name) not in taken)
 
 
 def _statistics(spec: ir.Classifier) -> Iterator[ir.Statistic]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from kora_dsl.ir import Window
 from kora_dsl.ir.terms import FILTERS, TOTALS, Term
 from kora_dsl.runner import Runner
 from kora_dsl.signals import filters
@@ -63,25 +64,30 @@ class _Chunk:
         return self.restarts[term.signals[0], term.stride]
 
 
+class Signal(NamedTuple):
+    samples: Column
+    gap_codes: list[int]
+
+
 def window_values(
     terms: Sequence[Term],
-    columns: Mapping[str, Column],
+    signals: Mapping[str, Signal],
     hop_starts: Integers,
     hop_numbers: Integers,
-    hop: int,
-    hops: int,
+    window: Window,
     runner: Runner,
 ) -> NDArray[np.float64]:
-    """Each term's value in each window of `hops` hops, or NaN if one of its signals has a gap there.
+    """Each term's value in each window, or NaN if one of its signals has a gap there.
 
     For each hop, `hop_starts` has its first row, and `hop_numbers` its place in its recording.
     """
+    hops = window.length // window.hop
     plan, is_last = plan_of(tuple(terms)), hop_numbers >= hops - 1
     results = np.empty((len(terms), np.count_nonzero(is_last)))
     if not results.size:
         return results
     reads = np.array([[name in term.signals for name in plan.signals] for term in terms])
-    chunks = _chunks(plan, columns, hop_starts, hop_numbers, hop)
+    chunks = _chunks(plan, signals, hop_starts, hop_numbers, window.hop)
     recent, seen, done = np.zeros((len(plan.totals) + len(plan.signals), hops - 1), np.int64), 0, 0
     with runner.reporter.stage("Computing window statistics", len(hop_starts)) as advance:
         for found in runner.map(_hop_totals, plan, chunks):
@@ -118,7 +124,7 @@ def _over_windows(operator: str, by_hop: Integers, hops: int) -> Integers:
 
 
 def _chunks(
-    plan: Plan, columns: Mapping[str, Column], hop_starts: Integers, hop_numbers: Integers, hop: int
+    plan: Plan, signals: Mapping[str, Signal], hop_starts: Integers, hop_numbers: Integers, hop: int
 ) -> Iterator[_Chunk]:
     """Where a chunk ends within a recording, its filters are run here too, so that the next need not wait."""
     strides = {term.stride for term in plan.terms}
@@ -132,8 +138,10 @@ def _chunks(
         rows = (hop_starts[start:end, None] + np.arange(hop)).ravel()
         chunk = _Chunk(end - start, {}, {}, {}, states)
         for name, signal in plan.signals.items():
-            values = columns[name][rows]
+            values = signals[name].samples[rows]
             gaps = ~((values >= signal.low) & (values <= signal.high))
+            for code in signals[name].gap_codes:
+                gaps |= values == code
             restarts = np.concatenate([[ended_in_gap[name]], gaps[:-1]])
             restarts[::hop] |= hop_numbers[start:end] == 0
             chunk.samples[name] = np.where(gaps, signal.low, values).astype(np.int32)

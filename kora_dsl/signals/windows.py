@@ -10,11 +10,12 @@ import numpy as np
 from kora_dsl import ir
 from kora_dsl.diagnostics import KoraError, Notify, counted
 from kora_dsl.ir.formulas import nodes
-from kora_dsl.ir.statistics import term_of
+from kora_dsl.ir.statistics import gap_samples, term_of
 from kora_dsl.runner import Runner
 from kora_dsl.signals.filters import Integers, Mask
-from kora_dsl.signals.totals import window_values
+from kora_dsl.signals.totals import Signal, window_values
 from kora_dsl.table.derive import with_computed
+from kora_dsl.table.numeric import notation_of
 from kora_dsl.table.table import Table
 
 
@@ -29,7 +30,10 @@ def windows_of(
     positions = hop_starts[hop_numbers >= hops - 1] + (window.hop - 1)
     statistics = [s for s in statistics_of(classifier.features) if set(s.signals) <= samples.columns.keys()]
     terms = [term_of(statistic, classifier) for statistic in statistics]
-    values = window_values(terms, samples.columns, hop_starts, hop_numbers, window.hop, hops, runner)
+    signals = {
+        s.name: _signal(s, classifier, samples) for s in classifier.signals if s.name in samples.columns
+    }
+    values = window_values(terms, signals, hop_starts, hop_numbers, window, runner)
     found = dict(zip(statistics, values, strict=True))
     # A feature that is just a statistic needs no arithmetic, and so no copy of a column that may be huge.
     columns = {
@@ -40,6 +44,12 @@ def windows_of(
     rest = tuple(replace(f, formula=None) if f.name in columns else f for f in classifier.features)
     windows = replace(replace(samples, columns={}).take(positions), columns=columns, positions=positions)
     return with_computed(replace(classifier, features=rest), windows, found)
+
+
+def _signal(signal: ir.Feature, classifier: ir.Classifier, samples: Table) -> Signal:
+    """A device sees only samples, so a reading that rounds to a gap code is a gap."""
+    notation = notation_of(classifier.gap_codes(signal), classifier.data.decimal, None)
+    return Signal(samples.columns[signal.name], gap_samples(signal, notation.gap_numbers))
 
 
 def hops_of(samples: Table, window: ir.Window, notify: Notify = lambda _: None) -> tuple[Integers, Integers]:

@@ -130,10 +130,10 @@ def expected_decisions(pipeline: Pipeline, hops: Hops) -> Decisions:
     recordings = hops.starts.cumsum(dtype=np.int32)
     if np.bincount(recordings).max() * window.hop < window.length:
         return decisions
-    columns = {}
-    for place, name in enumerate(pipeline.samples):
-        values = hops.samples[..., place].ravel()
-        columns[name] = np.where(np.isin(values, pipeline.gap_codes(name)), np.nan, values)
+    columns = {
+        name: hops.samples[..., place].astype(np.float64).ravel()
+        for place, name in enumerate(pipeline.samples)
+    }
     samples = Table(len(hops) * window.hop, columns, recordings=recordings.repeat(window.hop))
     features = {feature.name: feature for feature in (*model.needed_computed, *pipeline.features)}
     windows = windows_of(replace(model, features=tuple(features.values())), samples, Runner())

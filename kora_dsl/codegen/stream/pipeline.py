@@ -13,7 +13,7 @@ from kora_dsl.codegen.inputs import input_of
 from kora_dsl.codegen.lowering import Program
 from kora_dsl.codegen.names import Scope, identifier
 from kora_dsl.ir.regions import domain
-from kora_dsl.ir.statistics import term_of, unit, words
+from kora_dsl.ir.statistics import gap_samples, term_of, unit, words
 from kora_dsl.ir.terms import FILTERS, TOTALS, Term, in_order, sample
 
 _WORDS = {
@@ -78,11 +78,8 @@ class Pipeline:
                 )
 
     def gap_codes(self, name: str) -> list[int]:
-        """The samples within its range that mark a gap."""
         signal = self.model.signal_named[name]
-        low, high = domain(signal)
-        codes = () if signal.step else input_of(signal, self.model).gap_numbers
-        return [int(code) for code in codes if low <= code <= high and code % 1 == 0]
+        return gap_samples(signal, input_of(signal, self.model).gap_numbers)
 
     def description(self, feature: str) -> str:
         node = self._statistics[feature]
