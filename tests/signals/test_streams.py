@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from kora_dsl import vote
@@ -18,7 +19,7 @@ from kora_dsl.codegen import generate
 from kora_dsl.diagnostics import KoraError
 from kora_dsl.language.parser import parse
 from kora_dsl.signals.reading import read_cases
-from tests.codegen.runners import FORMS, WARNINGS, run, write
+from tests.codegen.runners import FORMS, WARNINGS, module_of, run, write
 from tests.signals.models import SHAPES, SIGNALS, model_of, recordings_for
 
 USUAL = SHAPES[0]
@@ -29,6 +30,9 @@ ODD = {
     "many": f"""signals {{ {ELEVEN}: integer -500..500 missing "-99" }}
         features {{ f = swing_share({ELEVEN}, 2); g = lead(s10, s1); t = turns(s9) }}
         rule r: if f > 8 and g > 40 and t > 2 then a +1""",
+    "stepped": """signals { x: integer -2000..2000 step 0.1 missing {-99.9, 0.04} }
+        features { m = mean(x) }
+        rule r: if m > 0 then a +1""",
     "state": r"""signals { state, "int", "*/ é\"", sample, self, gaps: integer -9..9 unit "*/\n" }
         features { "if" = change(state); totals = corr("int", "*/ é\"") }
         features { "x'\"" = lead(sample, self, 2) + rms(gaps) }
@@ -183,11 +187,37 @@ def test_micropython_decides_as_the_reference_does(need, tmp_path, shape):
         np.testing.assert_array_equal(np.array([row[name] for row in features], float), windows.columns[name])
 
 
-def test_python_refuses_a_reading_that_is_not_in_steps(tmp_path):
+def test_a_gap_code_in_steps_is_a_gap_on_the_device_too():
+    model = parse(HEAD.format("stepped") + ODD["stepped"])
+    readings = [0.0] * 7 + [5.0] * 8 + [-99.9] + [5.0] * 11 + [-99.88]
+    stream = module_of(model)["Stream"]()
+    answers = [stream.push({"x": round(reading / 0.1)}) for reading in readings][7::4]
+    decisions = vote.decide(model, read_cases(model, {"x": readings}, lambda _: None)).decisions
+    assert (
+        answers == [[*model.classes, None][code] for code in decisions] == ["a", "a", None, None, "a", None]
+    )
+
+
+def test_a_reset_leaves_every_feature_a_gap(need, tmp_path):
+    program = """#include <string.h>
+        #include "small.c"
+        int main(void) {
+            small_state state;
+            memset(&state, 1, sizeof state);
+            small_reset(&state);
+            return state.features.m != SMALL_M_MISSING || state.features.s != SMALL_S_MISSING;
+        }"""
+    write(tmp_path, generate(parse(HEAD.format("small") + SMALL), ["c"]), {"main.c": program})
+    run(need("gcc"), "main.c", "-o", "main", cwd=tmp_path)
+    assert subprocess.run([tmp_path / "main"]).returncode == 0
+
+
+def test_python_refuses_a_reading_that_is_not_in_steps():
     module = {}
     exec(generate(model_of(USUAL, slice(3)), ["python"])["usual.py"], module)
     stream = module["Stream"]()
     assert stream.push({"x": 1.0, "y": np.int16(2), "z": math.nan}) is module["WAIT"]
+    assert stream.push({"x": "12", "y": pd.NA, "z": ""}) is module["WAIT"]
     with pytest.raises(ValueError, match="'y' takes whole numbers"):
         stream.push({"x": 1, "y": 0.98, "z": 3})
 

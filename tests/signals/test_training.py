@@ -154,6 +154,13 @@ def test_windows_with_two_labels_are_not_learned_from():
     assert model.ir.trained.rows == np.count_nonzero((ends - 64) // 600 == (ends - 1) // 600)
 
 
+def test_recordings_with_no_weight_change_nothing():
+    """Without them, each class lies in one recording. One of them has a stuck sensor."""
+    data = DATA | {"w": (DATA["person"] == 0) * 1, "x": np.where(DATA["person"] == 3, 7, DATA["x"])}
+    kept = {name: column[data["w"] > 0] for name, column in data.items()}
+    assert str(trained(data, more="weight w")) == str(trained(kept, more="weight w"))
+
+
 def test_recordings_that_are_too_short_are_named(caplog):
     with pytest.raises(KoraError, match="no recording fills a window of 1,024 samples; the longest has 600"):
         trained(window="length 1024; hop 1024")
