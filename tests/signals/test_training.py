@@ -158,7 +158,9 @@ def test_recordings_with_no_weight_change_nothing():
     """Without them, each class lies in one recording. One of them has a stuck sensor."""
     data = DATA | {"w": (DATA["person"] == 0) * 1, "x": np.where(DATA["person"] == 3, 7, DATA["x"])}
     kept = {name: column[data["w"] > 0] for name, column in data.items()}
-    assert str(trained(data, more="weight w")) == str(trained(kept, more="weight w"))
+    whole, part = (trained(rows, more="weight w; group person").ir for rows in (data, kept))
+    assert (whole.all_rules, whole.vote) == (part.all_rules, part.vote)
+    assert whole.trained.observations == part.trained.observations
 
 
 def test_recordings_that_are_too_short_are_named(caplog):
