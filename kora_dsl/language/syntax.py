@@ -6,21 +6,26 @@ its own section, and after an edit only the changed sections need parsing again.
 
 from __future__ import annotations
 
+import os
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import lark
 from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 from lark.lark import PostLex
 
 from kora_dsl.diagnostics import Origin, Source, did_you_mean
 from kora_dsl.ir import AnyRule
 from kora_dsl.language.words import SPACES_HINT
+from kora_dsl.seal import digest
 
 Node = Tree[Any]
 
@@ -29,7 +34,7 @@ BLOCKS = ("data", "signals", "window", "features", "rules", "vote", "require", "
 MOST_ERRORS = 30
 
 _TEXT = re.compile(r'"(?:[^"\\\n]|\\.)*"|“[^”\n]*”|#[^\n]*')
-# The next four apply to `_code`. A line goes on after a comma or an `and`.
+# The next four apply to what `_code` gives. A line goes on after a comma or an `and`.
 _LINE = re.compile(r"(?:.*(?:,|\band)[^\S\n]*\n\s*)*+.*\n?")
 _STRUCTURE = re.compile(r"(?:,|\band)[^\S\n]*\n\s*|(?P<mark>[{};\n])")
 _OPENS_BLOCK = re.compile(rf"\s*(?:{'|'.join(BLOCKS)})\b")
@@ -130,9 +135,14 @@ def keywords() -> list[str]:
 
 @cache
 def _parser() -> Lark:
-    """Lark keeps its tables beside this module's bytecode, where it can."""
-    tables = Path(cache_from_source(__file__)).with_suffix(".lark")
-    return Lark(grammar_text(), parser="lalr", postlex=_WholeWords(), cache=str(tables))
+    """Its tables are cached beside this module's bytecode. Lark writes in place, so it is given a draft."""
+    grammar, folder = grammar_text(), Path(cache_from_source(__file__)).parent
+    tables = folder / f"{digest(grammar + lark.__version__ + sys.version)}.lark"
+    path = tables if tables.exists() else folder / f"{os.urandom(8).hex()}.tmp"
+    parser = Lark(grammar, parser="lalr", postlex=_WholeWords(), cache=str(path))
+    with suppress(OSError):  # the folder is absent or read-only
+        path.replace(tables)
+    return parser
 
 
 def parse_sections(source: Source, earlier: Iterable[Section] = ()) -> Iterator[Section]:

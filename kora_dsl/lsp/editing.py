@@ -90,28 +90,22 @@ def renaming(document: Document, symbol: Symbol | None, name: str) -> list[types
         and not feature.formula
         and feature.renamed_from is None
     ):
-        del edits[definition.start, definition.end]
         edits |= _redeclared(definition, name, document.section_at(definition.start))
     return [types.TextEdit(document.range(*span), text) for span, text in edits.items()]
 
 
 def _redeclared(definition: Symbol, name: str, scanned: Scanned) -> dict[tuple[int, int], str]:
-    """Add `from`. A name that shares its line with others moves to a declaration of its own."""
-    start, head = scanned.start, f"{quote(name)} from {string_literal(definition.name)}"
+    """Add `from`. A line of several names is split around this one, since callers depend on their order."""
+    edits = {(definition.start, definition.end): f"{quote(name)} from {string_literal(definition.name)}"}
     words = [leaf for leaf in scanned.section.leaves() if leaf.kind != "COMMENT"]
-    at = next(index for index, leaf in enumerate(words) if start + leaf.start == definition.start)
-    before = next(leaf for leaf in reversed(words[:at]) if leaf.kind != "NEWLINE")
-    comma = next((leaf for leaf in (words[at + 1], before) if leaf.kind == "_COMMA"), None)
-    if comma is None:
-        return {(definition.start, definition.end): head}
+    at = next(index for index, leaf in enumerate(words) if scanned.start + leaf.start == definition.start)
     colon = next(index for index in range(at, len(words)) if words[index].kind == "COLON")
     last = _last_of_item(words[colon:])
-    end = last.start + len(last.text)
-    removed = min(definition.start, start + comma.start), max(definition.end, start + comma.start + 1)
-    return {
-        removed: "",
-        (start + end, start + end): f"; {head}{scanned.section.text[words[colon].start : end]}",
-    }
+    declaration = scanned.section.text[words[colon].start : last.start + len(last.text)]
+    for leaf in (next(leaf for leaf in reversed(words[:at]) if leaf.kind != "NEWLINE"), words[at + 1]):
+        if leaf.kind == "_COMMA":
+            edits[scanned.start + leaf.start, scanned.start + leaf.start + 1] = f"{declaration};"
+    return edits
 
 
 def _last_of_item(words: list[Leaf]) -> Leaf:

@@ -226,7 +226,7 @@ async def test_a_use_leads_to_its_definition(opened):
 
 
 @pytest.mark.parametrize(
-    "declaration", ["temp: number; other: number", "temp, other: number", "other, temp: number"]
+    "declaration", ["temp: number; other: number", "temp, other: number", "other, temp, last: number"]
 )
 @pytest.mark.parametrize("name", ["heat", "oil °C", "400"])
 async def test_a_renamed_feature_reads_the_same_column(opened, declaration, name):
@@ -237,7 +237,8 @@ async def test_a_renamed_feature_reads_the_same_column(opened, declaration, name
     file = opened(text)
     await file.rename("if t|emp", name)
     renamed, rows = kora_dsl.parse(file.text), {"temp": [0, 2, 2], "other": [1, 1, -1]}
-    assert set(renamed.ir.feature_named) == {name, "other", "d"}
+    order = kora_dsl.parse(text).ir.feature_named
+    assert list(renamed.ir.feature_named) == [name if old == "temp" else old for old in order]
     assert renamed.predict(rows) == ["temp", "b", "temp"]
     assert "# temp" in file.text
 

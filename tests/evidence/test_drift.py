@@ -93,6 +93,15 @@ def test_a_model_with_an_edited_cut_is_refused_rather_than_called_drifted():
         found(kora_dsl.parse(text).ir, columns)
 
 
+def test_a_misspelt_class_in_the_recorded_answers_is_no_crash():
+    columns = plain(500, 0)
+    text = str(train("", columns)).replace("answers a ", "answers z ")
+    assert {c.name for c in found(kora_dsl.parse(text).ir, columns).changes if c.kind == "answer"} == {
+        "a",
+        "b",
+    }
+
+
 def test_survey_weights_with_zeros_are_not_counted_as_rows():
     columns = plain(300, 0) | {"w": np.arange(300) % 3 * 40.5}
     model = train("weight w", columns).ir

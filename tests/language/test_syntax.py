@@ -1,7 +1,10 @@
 """The lossless tree, and the formatter that stands on it."""
 
+import os
 import random
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -167,3 +170,17 @@ def test_the_command_checks_and_formats_in_place(kora, tmp_path):
     assert kora("fmt", tmp_path)[0] == 0
     assert spec.read_bytes() == b"classifier c\r\ntarget y  # kept\r\n"
     assert kora("fmt", "--check", spec)[:2] == (0, "")
+
+
+def test_the_parsers_cache_changes_nothing_even_when_it_is_damaged(tmp_path):
+    def check():
+        environment = {**os.environ, "PYTHONPYCACHEPREFIX": str(tmp_path), "PYTHONDONTWRITEBYTECODE": ""}
+        command = [sys.executable, "-m", "kora_dsl", "check", tmp_path / "s.kora"]
+        return subprocess.run(command, env=environment, capture_output=True, text=True).stderr
+
+    (tmp_path / "s.kora").write_text("classifier c\ntarget y\nweights w\n")
+    fresh = check()
+    (tables,) = tmp_path.rglob("*.lark")
+    assert 'did you mean "weight"' in fresh and check() == fresh
+    tables.write_bytes(tables.read_bytes()[:5000])
+    assert check() == fresh
