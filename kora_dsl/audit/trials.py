@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -10,20 +11,32 @@ from kora_dsl.ir import Classifier
 from kora_dsl.runner import Chunk, Reporter, Result, Runner, Shared
 from kora_dsl.table.observations import Floats, Observations
 
+_FEW_CELLS = 40_000
+_QUICK_SECONDS, _LOADING_SECONDS = 0.08, 1
+
 
 def run_trials(
     label: str,
     function: Callable[[Shared, Chunk, Runner], Result],
     shared: Shared,
     trials: Sequence[Chunk],
+    rows: Observations,
     runner: Runner,
 ) -> list[Result]:
-    """Give `function(shared, trial, a serial and quiet runner)` for each trial."""
-    results = []
+    """Give `function(shared, trial, a serial and quiet runner)` for each trial on these rows.
+
+    A quick training on a small table is mostly Python, and threads that share the GIL would take twice as
+    long. So such trials run one at a time, until one proves slow. The first also loads the kernels.
+    """
+    run, results = partial(_run, function, _FirstForecast(runner.reporter)), list[Result]()
     with runner.reporter.stage(label, len(trials)) as advance:
-        for result in runner.map(partial(_run, function, _FirstForecast(runner.reporter)), shared, trials):
-            results.append(result)
-            advance(1)
+        is_quick = len(rows) * len(rows.table.columns) < _FEW_CELLS
+        while len(results) < len(trials):
+            start, waiting = time.monotonic(), trials[len(results) :]
+            for result in runner.map(run, shared, waiting[:1] if is_quick else waiting):
+                results.append(result)
+                advance(1)
+            is_quick = time.monotonic() - start < (_LOADING_SECONDS if len(results) == 1 else _QUICK_SECONDS)
     return results
 
 
@@ -31,7 +44,7 @@ def train_parts(
     label: str, observations: Observations, parts: Sequence[tuple[Classifier, Floats]], runner: Runner
 ) -> list[Classifier]:
     """Train each spec on those shares of the rows."""
-    return run_trials(label, _train_part, observations, parts, runner)
+    return run_trials(label, _train_part, observations, parts, observations, runner)
 
 
 def train(spec: Classifier, observations: Observations, runner: Runner) -> Classifier:

@@ -82,7 +82,7 @@ def chance(
     affordable = int(_SEARCH_BUDGET / (_candidates(model) * len(sample) * classes))
     searches = _searches(model, spec, sample.weights.sum() / searched.weights.sum())
     seeds = range(min(max(affordable, _FEWEST_SHUFFLES), _MOST_SHUFFLES))
-    lucks = run_trials("Shuffling labels", _try_luck, (searches, sample), seeds, runner)
+    lucks = run_trials("Shuffling labels", _try_luck, (searches, sample), seeds, sample, runner)
     luckiest = max(luck.surprise for luck in lucks)
     if (
         sample.clusters is not None
