@@ -180,20 +180,22 @@ class KoraClassifier(ClassifierMixin, KoraEstimator):  # type: ignore[misc]
 
 def _labels(y: Any) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The sorted classes, and each row's position among them."""
-    y = column_or_1d(y, warn=True)
+    is_plain = getattr(y, "ndim", 0) == 1 and getattr(y.dtype, "kind", None) in ("O", "U")
+    y = np.asarray(y) if is_plain else column_or_1d(y, warn=True)
     is_doubtful = not len(y) or y.dtype.kind not in "biuU"  # Booleans, integers and texts are always labels
     if y.dtype != object:
         y = check_array(y, ensure_2d=False, dtype=None, input_name="y") if is_doubtful else y
         classes, codes = np.unique(y, return_inverse=True)
     else:  # sorting only the distinct objects is many times faster
-        distinct = set(y)
+        distinct = set(items := y.tolist())
         if any(value_of(label) == "" for label in distinct):
             raise KoraError(f"row {list(map(value_of, y)).index('') + 1} of y has no label")
         if len({isinstance(label, str) for label in distinct}) > 1:
             raise KoraError("y mixes texts with other values", hint="make all labels text, or all numbers")
         classes = np.array(sorted(distinct), object)
         code_of = {label: code for code, label in enumerate(classes)}
-        codes = np.fromiter(map(code_of.__getitem__, y), np.intp, len(y))
+        codes = np.fromiter(map(code_of.__getitem__, items), np.intp, len(y))
+        is_doubtful = not len(y) or not isinstance(classes[0], str)
     if is_doubtful:
         check_classification_targets(classes.repeat(2))  # repeated, or it warns that every label is different
     return classes, codes
