@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from kora_dsl.table.cells import Cells, Coded, Numbers, categorical, cells_of_array, cells_of_items, coded
+from kora_dsl.table.fingerprint import scramble
 from kora_dsl.table.numeric import Notation
 
 _TRIAL_ROWS = 64
@@ -27,15 +29,10 @@ def cells_of_arrow(column: Any, numbers: Notation | None = None) -> Cells:
     if types.is_string_view(kind):
         return cells_of_arrow(column.cast(pa.large_string()), numbers)
     if types.is_string(kind) or types.is_large_string(kind):
-        if len(column) <= _TRIAL_ROWS and not numbers:  # a glance need not load Arrow's kernels
+        if len(column) <= _TRIAL_ROWS:  # a glance need not load Arrow's kernels
             return cells_of_items(column.to_pylist())
-        if (
-            numbers and len(column) and not (column[0].as_py() or "")[:1].isalpha()
-        ):  # a cast that fails is slow
-            if (parsed := _parsed(column, numbers)) is not None:
-                return parsed
-            if (moments := _timestamps(column)) is not None:
-                return cells_of_arrow(moments)
+        if numbers and (parsed := _parsed(column, numbers)) is not None:
+            return parsed
         return coded_text(column.dictionary_encode())
     if types.is_dictionary(kind):
         values = pa.large_string() if types.is_string_view(kind.value_type) else kind.value_type
@@ -114,15 +111,27 @@ def coded_text(column: Any) -> Coded:
     return coded(*_dictionary(column))
 
 
-def _parsed(column: Any, notation: Notation) -> Numbers | None:
-    """The usual column of text, which holds only nulls and numbers as a program writes them."""
-    if notation.mark == "," or notation.doubts_point:
+def _parsed(column: Any, notation: Notation) -> Cells | None:
+    """The usual column of text: it holds only empty cells and numbers or dates as a program writes them."""
+    if (column[0].as_py() or "")[:1].isalpha():
         return None
-    try:
-        column[:_TRIAL_ROWS].cast(pa.float64())
-        return parsed_numbers(column.cast(pa.float64()))
-    except pa.ArrowInvalid:
+    import pyarrow.compute as pc
+
+    is_filled = pc.binary_length(column).cast(pa.bool_())
+    if not pc.any(is_filled).as_py():
         return None
+    if not pc.all(is_filled).as_py():
+        column = pc.if_else(is_filled, column, pa.nulls(len(column), column.type))
+    has_points = notation.mark == "." and not notation.doubts_point
+    for kind in [pa.float64()] * has_points + [pa.timestamp("ns"), pa.timestamp("ns", "UTC")]:
+        with suppress(pa.ArrowInvalid):
+            column[:_TRIAL_ROWS].cast(kind)  # a long cast that fails is slow
+            return (
+                parsed_numbers(column.cast(kind))
+                if kind == pa.float64()
+                else cells_of_arrow(column.cast(kind))
+            )
+    return None
 
 
 def parsed_numbers(column: Any) -> Numbers | None:
@@ -131,10 +140,19 @@ def parsed_numbers(column: Any) -> Numbers | None:
     return Numbers(numbers) if np.count_nonzero(np.isnan(numbers)) == column.null_count else None
 
 
-def _timestamps(column: Any) -> Any:
-    """None unless the column is all in ISO 8601."""
-    for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
-        with suppress(pa.ArrowInvalid):
-            column[:_TRIAL_ROWS].cast(kind)
-            return column.cast(kind) if column.null_count < len(column) else None
-    return None
+def texts_differ(column: Any) -> bool:
+    """Do their first and last eight bytes show that no text stands in two rows?"""
+    if not pa.types.is_string(column.type) and not pa.types.is_large_string(column.type):
+        return False
+    import pyarrow.compute as pc
+
+    texts = _whole(pc.utf8_trim_whitespace(column).drop_null()).cast(pa.large_binary())
+    if not len(texts):
+        return False
+    offsets = np.frombuffer(texts.buffers()[1], np.int64)[texts.offset :][: len(texts) + 1]
+    octets = np.pad(np.frombuffer(texts.buffers()[2], np.uint8), 8)
+    words = sliding_window_view(octets, 8).view("<u8")[:, 0]  # the eight bytes before each offset
+    lengths = np.diff(offsets)
+    foreign = 8 * np.maximum(8 - lengths, 0).view(np.uint64)  # the bits of a short text's neighbours
+    keys = scramble(words[8:][offsets[:-1]] << foreign) + (words[offsets[1:]] >> foreign)
+    return bool(np.diff(np.sort(keys[lengths > 0])).all())

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from numpy.typing import NDArray
 
 from kora_dsl.diagnostics import Diagnostic, KoraError, Notify, counted, did_you_mean, raise_all
 from kora_dsl.ir import Classifier, Feature, Kind, NormalMethod
+from kora_dsl.runner import Runner
 from kora_dsl.table import categories, spelling, stray_rows, timeline, units
 from kora_dsl.table.cells import CellError, Cells, Coded, as_coded, is_empty, shown
-from kora_dsl.table.convert import cells_of
+from kora_dsl.table.convert import are_unique_texts, cells_of
 from kora_dsl.table.numeric import (
     Notation,
     notation_of,
@@ -29,11 +31,13 @@ from kora_dsl.table.sources.grid import Grid, Request
 from kora_dsl.table.table import Column, Table
 
 _REPORTED_FAULTS = 10
+_ROWS_FOR_THREADS = 100_000
 
 
 class TableBuilder:
     def __init__(self, request: Request, grid: Grid, needed: Sequence[str], notify: Notify) -> None:
         self.spec, self.grid, self.notify = request.spec, grid, notify
+        self.runner = Runner(request.jobs if grid.rows > _ROWS_FOR_THREADS else 1)
         self.classes = self.spec.classes
         self.positions = grid.header.locate(list(dict.fromkeys([*request.names, *needed])))
         grid.header.require(needed, self.positions)
@@ -50,6 +54,8 @@ class TableBuilder:
         self._unlisted: dict[str, NDArray[np.object_]] = {}
         self._coded: dict[int, Coded] = {}
         self._faults: list[tuple[int, Diagnostic]] = []
+        self.has_unique_texts = cache(lambda position: are_unique_texts(grid.values(position)))
+        self._times: dict[int, NDArray[np.float64]] = {}
         self._repeats = stray_rows.RepeatedHeader()
 
     def cells(self, column: str, numbers: Notation | None = None) -> Cells:
@@ -71,6 +77,11 @@ class TableBuilder:
         if isinstance(cells := cells_of(self.grid.column(position)), Coded):
             self._coded[position] = cells
         return as_coded(cells)
+
+    def times_at(self, position: int) -> NDArray[np.float64]:
+        if position not in self._times:
+            self._times[position] = timeline.read_times(self.cells_at(position, self.notation), self.notation)
+        return self._times[position]
 
     def has(self, column: str) -> bool:
         """Is it there, and just once?"""
@@ -149,7 +160,7 @@ class TableBuilder:
         """Rows with no time come first, together. A sample with none keeps its gap."""
 
         def read(column: str) -> NDArray[np.float64]:
-            times = timeline.read_times(self.cells(column, self.notation), self.notation)
+            times = self.times_at(self.positions[column])
             gaps = np.isnan(times)
             if self.spec.window or not gaps.any():
                 return times

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kora_dsl import limits
 from kora_dsl.diagnostics import KoraError
@@ -10,8 +12,18 @@ from kora_dsl.ir import Feature, IsSet, Kind
 from kora_dsl.table import identifiers, timeline
 from kora_dsl.table.builder import TableBuilder
 from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, is_empty
-from kora_dsl.table.inference import infer_kind
+from kora_dsl.table.convert import cells_of
+from kora_dsl.table.inference import Inferred, infer_kind
+from kora_dsl.table.numeric import Notation, to_float32
 from kora_dsl.table.sources.grid import named_features, role_columns
+
+_TELLING_ROWS = 200
+
+
+class _Judged(NamedTuple):
+    inferred: Inferred
+    role: str | None
+    """What the column is, if it may be no feature."""
 
 
 @dataclass
@@ -19,6 +31,7 @@ class Inference:
     builder: TableBuilder
     left_out: dict[str, str] = field(default_factory=dict)
     """What each column that is no feature was taken for."""
+    _judged: dict[int, _Judged] = field(default_factory=dict)
 
     def add_features(self) -> None:
         """They come in the order of their names, so that the order of the columns changes nothing."""
@@ -30,6 +43,11 @@ class Inference:
             limit = f"the limit is {limits.FEATURES:,} features"
             hint = "list the ones to use in a `features` block"
             raise KoraError(f"{builder.grid.name} has {len(free):,} columns to use, and {limit}", hint=hint)
+        numeric = [position for position in free if position in builder.grid.parsed]
+        judged = builder.runner.map_here(
+            lambda at: _judge(free[at], builder.grid.parsed[at], builder.notation), numeric
+        )
+        self._judged = dict(zip(numeric, judged, strict=True))
         flags = {c.feature for rule in spec.all_rules for c in rule.conditions if isinstance(c, IsSet)}
         for position in sorted(free, key=lambda position: identifiers.name_order(free[position])):
             with builder.checking(name := free[position]):
@@ -46,18 +64,13 @@ class Inference:
 
     def consider(self, name: str, position: int, is_only: bool) -> None:
         builder = self.builder
-        cells = builder.cells_at(position, builder.notation)
-        if timeline.are_dates(cells.values) if isinstance(cells, Coded) else cells.are_dates:
-            self.leave_out(name, identifiers.DATE)
+        if self._is_long_id(position):
+            self.leave_out(name, identifiers.ID)
             return
-        words = identifiers.words_of(name)
-        try:
-            kind, cells, remark = infer_kind(cells, builder.notation)
-        except CellError:  # an ID may well mix numbers and words
-            if not identifiers.names_sources(words, cells):
-                raise
-            kind, remark = Kind.NOMINAL, ""
-        role = identifiers.role_of(words, kind, cells)
+        cells = builder.cells_at(position, builder.notation)
+        (kind, cells, remark), role = self._judged.pop(position, None) or _judge(
+            name, cells, builder.notation
+        )
         if role in (identifiers.ROW_NUMBER, identifiers.RUN) and is_only:
             remark = "looks like a row number, but is used because there is no other feature"
         elif role == identifiers.RUN:
@@ -65,11 +78,19 @@ class Inference:
         elif role:
             self.leave_out(name, role)
             return
-        elif isinstance(cells, Numbers) and not cells.unit and timeline.may_be_serial_dates(cells.array):
-            remark = (
-                "is used as numbers, but may hold a spreadsheet's dates; `time` or `ignore` leaves it out"
-            )
         self.add(name, kind, cells, remark)
+
+    def _is_long_id(self, position: int) -> bool:
+        """Where every row has a text of its own, the first ones show whether those are names or amounts."""
+        builder = self.builder
+        if (
+            builder.has_unique_texts(position)
+            and builder.name_counts[builder.grid.header.names[position]] == 1
+        ):
+            with suppress(CellError):
+                first = cells_of(builder.grid.values(position)[:_TELLING_ROWS])
+                return _judge("", first, builder.notation).role == identifiers.ID
+        return False
 
     def leave_out(self, column: str, role: str) -> None:
         self.left_out[column] = role
@@ -84,3 +105,25 @@ class Inference:
         levels = tuple(level for level in levels if not self.builder.notation.is_gap(level))
         kind = Kind.NOMINAL if kind is Kind.ORDINAL and not levels else kind
         self.builder.add_for_training(Feature(name, kind, levels), cells)
+
+
+def _judge(name: str, cells: Cells, notation: Notation) -> _Judged:
+    """It changes nothing, so it may run on any thread."""
+    if timeline.are_dates(cells.values) if isinstance(cells, Coded) else cells.are_dates:
+        return _Judged(Inferred(Kind.NOMINAL, cells), identifiers.DATE)
+    words = identifiers.words_of(name)
+    try:
+        kind, cells, remark = infer_kind(cells, notation)
+    except CellError:  # an ID may well mix numbers and words
+        if not identifiers.names_sources(words, cells):
+            raise
+        kind, remark = Kind.NOMINAL, ""
+    role = identifiers.role_of(words, kind, cells)
+    if isinstance(cells, Numbers):
+        if not cells.unit and timeline.may_be_serial_dates(cells.array):
+            remark = (
+                "is used as numbers, but may hold a spreadsheet's dates; `time` or `ignore` leaves it out"
+            )
+        if kind is Kind.FLOAT32:
+            cells = cells._replace(array=to_float32(cells.array))
+    return _Judged(Inferred(kind, cells, remark), role)

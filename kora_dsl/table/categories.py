@@ -98,7 +98,7 @@ def category_column(feature: Feature, cells: Coded, notation: Notation) -> Categ
     codes: Mapping[str, float] = {"": np.nan, **feature.codes}
     positions = [codes.get(text, other) for text in texts]
     positions[-1] = np.nan
-    column = np.array(positions, np.float32).take(cells.codes)
+    column = cells.by_row(np.array(positions, np.float32))
     if other not in positions:
         return Categories(column, None)
     if feature.kind is Kind.ORDINAL:
@@ -155,7 +155,7 @@ def label_codes(
         codes.get(text, gap if text in spelling.GAP_WORDS or notation.is_gap(text) else _NO_CLASS)
         for text in texts
     ]
-    labels = np.array(found, np.int32).take(cells.codes)
+    labels = cells.by_row(np.array(found, np.int32))
     if labels.min(initial=0) == _NO_CLASS:
         row = int(labels.argmin())
         text = texts[cells.codes[row]]

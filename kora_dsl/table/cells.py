@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from kora_dsl.ir import Kind
 from kora_dsl.table.spelling import moment_text
+from kora_dsl.table.table import BLOCK_ROWS
 
 Value = str | float
 """Text with no space around it, a number or a Boolean. The empty text is a gap."""
@@ -56,6 +57,14 @@ class Coded(NamedTuple):
         marked = np.zeros(len(self.values), np.bool_)
         marked[list(positions)] = True
         return int(marked[self.codes].argmax())
+
+    def by_row(self, by_value: NDArray[Any]) -> NDArray[Any]:
+        """An entry for each row, from one for each value. In blocks, since numpy first widens the codes."""
+        rows = np.empty(len(self.codes), by_value.dtype)
+        for start in range(0, len(rows), BLOCK_ROWS):
+            block = slice(start, start + BLOCK_ROWS)
+            by_value.take(self.codes[block], out=rows[block], mode="wrap")
+        return rows
 
     def count_filled(self) -> int:
         """How many rows have a value."""

@@ -217,19 +217,19 @@ def _text_role(words: list[str], cells: Coded) -> str | None:
 def _number_role(words: list[str], column: Column) -> str | None:
     if timeline.are_numbered_dates(words, column):
         return DATE
-    if len(column) < 3 or _has_fractions(column):
+    if len(column) < 3 or _has_fractions(column[:_ENOUGH_ROWS]):
         return None
     low, high = float(np.fmin.reduce(column)), float(np.fmax.reduce(column))
     if _is_named_id(words):
-        return ID if low <= high else None
+        return ID if low <= high and not _has_fractions(column) else None
     # A logger's counter may skip or repeat a few numbers, or start again.
     slack = len(column) // 20
     is_counter, is_long = _is_counter(words), len(column) >= _ENOUGH_ROWS
+    is_run = abs(high - low + 1 - len(column)) <= slack
+    if is_run + is_counter + is_long < 2 or _has_fractions(column):  # each alone is common in a real feature
+        return None
     if is_long and _COUNTED_ROW.fullmatch("".join(words)) and np.mean(np.diff(column) == 1) >= 0.8:
         return ROW_NUMBER
-    is_run = abs(high - low + 1 - len(column)) <= slack
-    if is_run + is_counter + is_long < 2:  # each of these alone is common in a real feature
-        return None
     if len(np.unique(column)) < len(column) - slack:
         return None
     if not is_counter and low in _NO_ROW_NUMBERS_START:
@@ -238,4 +238,4 @@ def _number_role(words: list[str], column: Column) -> str | None:
 
 
 def _has_fractions(column: Column) -> bool:
-    return float(column[0]) % 1 > 0 or bool((np.floor(column) < column).any())
+    return bool(np.count_nonzero(np.floor(column) < column))

@@ -211,6 +211,8 @@ def _shares_within(cells: Coded, others: list[Column]) -> list[float]:
 
 def _repeating(builder: TableBuilder, column: _Free) -> Coded | None:
     """The column's cells, if most rows have a value, and some share one."""
+    if builder.has_unique_texts(column.position):
+        return None
     try:
         cells = builder.coded_at(column.position)
     except CellError:
@@ -244,8 +246,7 @@ def _find_time(builder: TableBuilder, free: list[_Free]) -> str | None:
             continue
         is_sure = is_named or timeline.are_dates(first)
         try:
-            cells = cells_of(builder.grid.values(position), builder.notation)
-            times = timeline.read_times(cells, builder.notation)
+            times = builder.times_at(position)
         except CellError as fault:
             faults += [f'"{name}" is not the `time`: {builder.grid.place(fault.row)}: {fault.problem}']
             continue

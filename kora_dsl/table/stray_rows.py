@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -79,14 +80,11 @@ def _totals_word(spec: Classifier, grid: Grid, positions: Iterable[int]) -> str 
 def _ends_in_sums(columns: Sequence[Column]) -> bool:
     """Is the last row, in most columns where it has a number, the sum of too many others to be chance?"""
     filled = [column for column in columns if np.isfinite(column[-1]) and column[-1]]
-    terms = [
-        int(np.count_nonzero(np.nan_to_num(column[:-1])))
-        for column in filled
-        if np.isclose(
-            np.add.reduce(column[:-1], dtype=np.float64, where=~np.isnan(column[:-1])),
-            column[-1],
-            rtol=1e-6,
-            atol=0,
-        )
-    ]
-    return 2 * len(terms) >= len(filled) and sum(count - 1 for count in terms) >= _TERMS_BY_CHANCE
+    terms, others = 0, 0
+    for column in filled:
+        above = np.where(np.isnan(column[:-1]), 0, column[:-1]) if np.isnan(column.max()) else column[:-1]
+        if math.isclose(above.sum(dtype=np.float64), column[-1], rel_tol=1e-6):
+            terms += int(np.count_nonzero(above)) - 1
+        elif 2 * (others := others + 1) > len(filled):
+            return False
+    return terms >= _TERMS_BY_CHANCE

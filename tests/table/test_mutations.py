@@ -7,6 +7,7 @@ import os
 import random
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from kora_dsl.diagnostics import KoraError
@@ -109,14 +110,19 @@ def mutated_texts(count):
 
 def test_no_shortcut_changes_a_result(tmp_path, monkeypatch):
     """Without them, Python splits every row and parses every number."""
-    refused = set()
+    refused, every_body = set(), delimited._bodies
+    monkeypatch.setattr(delimited, "_PIECE_BYTES", 60)
+    monkeypatch.setattr(delimited, "_PIECE_BYTES_FOR_A_COLUMN", 0)
+    monkeypatch.setattr(arrow, "_TRIAL_ROWS", 2)
     for text, chosen in mutated_texts(CASES):
         path = write(tmp_path, text)
         expected = outcome(path, chosen)
         refused.add(isinstance(expected[0], str))
         with monkeypatch.context() as patch:
-            for shortcut in ("_body_as_saved", "_tidied_body", "_likely_types"):
-                patch.setattr(delimited, shortcut, lambda *_: None)
+            patch.setattr(delimited, "_bodies", lambda *given: list(every_body(*given))[-1:])
+            patch.setattr(
+                delimited, "_likely_types", lambda layout, *_: [pa.string()] * len(layout.header.names)
+            )
             patch.setattr(arrow, "_parsed", lambda *_: None)
             assert outcome(path, chosen) == expected, text
     assert refused == {False, True}

@@ -1,141 +1,120 @@
 """CSV and TSV files, in every form that people save them.
 
-Arrow splits the rows. Left to infer types it would misread labels and codes, so it keeps every cell as text,
-except in the columns that are wanted as numbers and start with plain ones. The usual file needs none of
-`pyarrow.compute`, which is slow to import.
+Arrow splits the rows, once they follow RFC 4180; most do as they are saved. Left to infer types it would
+misread labels and codes, so it keeps every cell as text, except in the columns that are wanted as numbers and
+start with plain ones. The usual file needs none of `pyarrow.compute`, which is slow to import.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from numpy.typing import NDArray
 
 from kora_dsl.diagnostics import FilePath, KoraError, counted
+from kora_dsl.runner import Runner
 from kora_dsl.table import identifiers, spelling, timeline
 from kora_dsl.table.arrow import as_mask, coded_text, one_value, parsed_numbers
+from kora_dsl.table.cells import Numbers
 from kora_dsl.table.numeric import Notation, notation_of
 from kora_dsl.table.sources.files import Content, read_text, read_utf8
 from kora_dsl.table.sources.grid import Grid, Request, role_columns
 from kora_dsl.table.sources.layout import QUOTE_HINT, Layout, Record, find_layout, quote_error, records
 
-# Arrow splits a block at a time. One that fits the cache is quickest, but no row may be longer than one.
-_BLOCK_BYTES, _BLOCK_BYTES_FOR_A_COLUMN = 1 << 20, 1 << 12
+_PIECE_BYTES, _PIECE_BYTES_FOR_A_COLUMN = 1 << 21, 1 << 12
 _LONGEST_BLOCK = 2**31 - 1
-_TRIAL_ROWS = 50
-_NUMBERS, _REPEATED_TEXT = pa.float64(), pa.dictionary(pa.int32(), pa.string())
+_TRIAL_ROWS = 100
+_NUMBERS, _TEXT, _REPEATED_TEXT = pa.float64(), pa.string(), pa.dictionary(pa.int32(), pa.string())
 _CELLS_BY_CHANCE = 6  # a note of two lines may well have a comma or two in each
 
 
 class _Body(NamedTuple):
-    """Rows that follow RFC 4180, as Arrow assumes. It would pass over a faulty quote in silence."""
+    """The rows below the header, in UTF-8."""
 
-    content: pa.Buffer
+    content: Content
+    start: int
     separator: str
     may_span_lines: bool
-    least_block: int = _BLOCK_BYTES
 
 
 def delimited_grid(path: FilePath, request: Request) -> Grid:
     layout, options = find_layout(path, request), request.spec.data
-    width, keeps_empty = len(layout.header.names), request.keeps_empty_rows(layout.header.names)
     mark = _shown_mark(layout)
     notation = notation_of(options.missing, options.decimal, mark)
-
-    def text() -> str:
-        return read_text(path, options.encoding).rstrip("\x1a\n")
-
-    def rows() -> Iterator[Record]:
-        """Slow, but it knows the lines, and what is wrong with a row."""
-        for record in records(text(), layout.separator, layout.start):
-            if record.broken_at is not None:
-                raise quote_error(record, layout.header)
-            if any(record.cells) and len(record.cells) != width:
-                raise _width_error(record, layout)
-            if any(record.cells) or (keeps_empty and max(len(record.cells), 1) == width):
-                yield record
-
-    def split(types: Mapping[int, pa.DataType]) -> pa.Table | None:
-        return body and _split(body, width, request.jobs, types, notation)
-
-    body = _body_as_saved(read_utf8(path, options.encoding), layout) or _tidied_body(text(), layout)
-    types = _likely_types(layout, request, notation)
-    if not types or (table := split(types)) is None:
-        types, table = {}, split({})
-    if table is None:
-        lines = ('"' + '","'.join([cell.replace('"', '""') for cell in row.cells]) + '"' for row in rows())
-        body = _Body(pa.py_buffer("\n".join(lines).encode()), ",", True, _LONGEST_BLOCK)
-        table = split({})
-    assert body is not None and table is not None
-    texts: Callable[[], pa.Table] = cache(lambda: split({}) if types else table)
-    filled = None if keeps_empty or any(map(_is_full, table.itercolumns())) else _filled_rows(texts())
+    split = partial(_split, notation=notation, jobs=request.jobs)
+    all_text = [_TEXT] * len(layout.header.names)
+    guesses = dict.fromkeys(map(tuple, (_likely_types(layout, request, notation), all_text)))
+    tries = ((body, split(body, types)) for body in _bodies(path, request, layout) for types in guesses)
+    body, table = next((body, table) for body, table in tries if table is not None)
+    texts = cache(lambda: table if table.schema.types == all_text else split(body, all_text))
+    is_full = request.keeps_empty_rows(layout.header.names) or any(map(_is_full, table.itercolumns()))
+    filled = None if is_full else _filled_rows(texts())
 
     def kept(values: Any) -> Any:
         return values if filled is None else values.filter(filled)
 
-    @cache
-    def column(position: int) -> Any:
-        values = kept((texts() if types.get(position) == _NUMBERS else table)[position])
-        return coded_text(values) if values.type == _REPEATED_TEXT else values
+    def converted(values: pa.ChunkedArray) -> Any:
+        if values.type == _NUMBERS:
+            return parsed_numbers(kept(values))
+        return coded_text(kept(values)) if values.type == _REPEATED_TEXT else kept(values)
 
-    numeric = [position for position, kind in types.items() if kind == _NUMBERS]
+    runner = Runner(request.jobs if len(body.content) > _PIECE_BYTES else 1)
+    columns = runner.map_here(converted, table.columns)
     grid = Grid(
         layout.header,
         len(kept(table[0])),
-        column,
-        lambda row: f"line {next(islice(rows(), row, None)).line}",
+        lambda at: kept(texts()[at]) if isinstance(columns[at], Numbers | None) else columns[at],
+        lambda row: f"line {next(islice(_rows(path, request, layout), row, None)).line}",
         mark,
         is_sheet=True,
-        parsed={at: numbers for at in numeric if (numbers := parsed_numbers(kept(table[at])))},
+        parsed={at: column for at, column in enumerate(columns) if isinstance(column, Numbers)},
     )
     if body.may_span_lines:
         _refuse_swallowed_rows(kept(texts()), layout.separator, grid)
     return grid
 
 
-def _body_as_saved(content: Content, layout: Layout) -> _Body | None:
-    """The usual file, in which each row is a line, needs no copy."""
-    if len(layout.header.names) == 1 or layout.separator == " " or not layout.separator.isascii():
-        return None
-    above = re.match(
-        rb"(?:\xef\xbb\xbf)*(?:[^\r\n]*+(?>\r\r\n|\r\n?|\n|\Z)){%d}" % layout.lines_above, content
-    )
-    assert above is not None
-    rows = pa.py_buffer(content)[above.end() :]
-    is_standard = content.find(b'"', above.end()) < 0 or _is_standard(rows, layout.separator, r'[^"\r\n]')
-    return _Body(rows, layout.separator, False) if is_standard and content[-1:] != b"\x1a" else None
-
-
-def _tidied_body(text: str, layout: Layout) -> _Body | None:
-    rows, separator = text[layout.start :].encode(), layout.separator
-    is_quoted = b'"' in rows
-    if not separator.isascii() or (is_quoted and separator == " "):
-        return None
+def _bodies(path: FilePath, request: Request, layout: Layout) -> Iterator[_Body]:
+    """Each takes longer to make than the last: the file itself, its text, and its cells written anew."""
+    separator = layout.separator
+    if separator.isascii() and separator != " " and len(layout.header.names) > 1:
+        content = read_utf8(path, request.spec.data.encoding)
+        lines = rb"(?:\xef\xbb\xbf)*(?:[^\r\n]*+(?>\r\r\n|\r\n?|\n|\Z)){%d}" % layout.lines_above
+        if content[-1:] != b"\x1a" and (above := re.match(lines, content)):
+            yield _Body(content, above.end(), separator, False)
+    text = _text(path, request)[layout.start :].encode()
     if separator == " ":
-        rows = re.sub(rb"  +", b" ", rows).replace(b" \n", b"\n").replace(b"\n ", b"\n").strip(b" ")
-    content = pa.py_buffer(rows)
-    return (
-        _Body(content, separator, is_quoted)
-        if not is_quoted or _is_standard(content, separator, '[^"]')
-        else None
-    )
+        text = re.sub(rb"  +", b" ", text).replace(b" \n", b"\n").replace(b"\n ", b"\n").strip(b" ")
+    if separator.isascii() and not (separator == " " and b'"' in text):
+        yield _Body(text, 0, separator, b'"' in text)
+    quoted = ([cell.replace('"', '""') for cell in row.cells] for row in _rows(path, request, layout))
+    yield _Body("\n".join('"' + '","'.join(cells) + '"' for cells in quoted).encode(), 0, ",", True)
 
 
-def _is_standard(rows: pa.Buffer, separator: str, quotable: str) -> bool:
-    import pyarrow.compute as pc
-
-    edge = rf"\x{ord(separator):02x}\r\n"
-    cell = rf'(?:"(?:{quotable}|"")*"| *(?:[^ "{edge}][^{edge}]*)?)'
-    return bool(pc.match_substring_regex(one_value(rows), rf"^{cell}(?:[{edge}]{cell})*$")[0].as_py())
+def _text(path: FilePath, request: Request) -> str:
+    return read_text(path, request.spec.data.encoding).rstrip("\x1a\n")
 
 
-def _likely_types(layout: Layout, request: Request, notation: Notation) -> dict[int, pa.DataType]:
+def _rows(path: FilePath, request: Request, layout: Layout) -> Iterator[Record]:
+    """Slow, but it knows the lines, and what is wrong with a row."""
+    width, keeps_empty = len(layout.header.names), request.keeps_empty_rows(layout.header.names)
+    for record in records(_text(path, request), layout.separator, layout.start):
+        if record.broken_at is not None:
+            raise quote_error(record, layout.header)
+        if any(record.cells) and len(record.cells) != width:
+            raise _width_error(record, layout)
+        if any(record.cells) or (keeps_empty and max(len(record.cells), 1) == width):
+            yield record
+
+
+def _likely_types(layout: Layout, request: Request, notation: Notation) -> list[pa.DataType]:
     """For the columns that will be read. It is only a guess, for speed: their text can still be had."""
     spec, header = request.spec, layout.header
     found = header.locate(request.names)
@@ -149,42 +128,94 @@ def _likely_types(layout: Layout, request: Request, notation: Notation) -> dict[
         texts |= {position for position, name in enumerate(header.names) if identifiers.is_source(name)}
     first = [row for row in layout.sample[:_TRIAL_ROWS] if len(row) == len(header.names)]
     plain = re.compile(rf"[-+]?[0-9]*[{notation.mark}]?[0-9]+([eE][-+]?[0-9]+)?")
-    types = {}
+    types = [_TEXT] * len(header.names)
     for position in wanted:
         cells = list({row[position] for row in first} - notation.numeric_gaps)
         if position not in texts and not notation.doubts_point and all(map(plain.fullmatch, cells)):
-            types[position] = _NUMBERS if cells else pa.string()
-        elif len(cells) < 0.95 * len(first) and not timeline.are_dates(cells):
+            types[position] = _NUMBERS if cells else _TEXT
+        elif len(cells) < len(first) and not timeline.are_dates(cells):
             types[position] = _REPEATED_TEXT
     return types
 
 
 def _split(
-    body: _Body, width: int, jobs: int | None, types: Mapping[int, pa.DataType], notation: Notation
+    body: _Body, types: Sequence[pa.DataType], notation: Notation, jobs: int | None
 ) -> pa.Table | None:
-    """None if a row has too few or too many cells or is longer than a block, or a cell is of another type."""
-    names = list(map(str, range(width)))
-    gaps = notation.numeric_gaps
-    block = min(max(body.least_block, width * _BLOCK_BYTES_FOR_A_COLUMN), _LONGEST_BLOCK)
-    use_threads = jobs != 1 and body.content.size > 4 * block
+    """None if a row is not standard or has too few or too many cells, or a cell is of another type."""
+    names = list(map(str, range(len(types))))
+    parsing = pyarrow.csv.ParseOptions(
+        delimiter=body.separator, newlines_in_values=body.may_span_lines, ignore_empty_lines=len(types) > 1
+    )
+    converting = pyarrow.csv.ConvertOptions(
+        column_types=dict(zip(names, types, strict=True)),
+        null_values=[space + gap for gap in notation.numeric_gaps for space in ("", " ")],
+        decimal_point=notation.mark,
+        check_utf8=False,
+    )
+
+    def split_piece(piece: pa.Buffer) -> pa.Table:
+        if not _is_standard(piece, body):
+            raise pa.ArrowInvalid("not RFC 4180")
+        block = min(piece.size + 1, _LONGEST_BLOCK)
+        reading = pyarrow.csv.ReadOptions(column_names=names, block_size=block, use_threads=False)
+        table = pyarrow.csv.read_csv(pa.BufferReader(piece), reading, parsing, converting)
+        table.validate(full=True)  # as UTF-8, and of a dictionary only its values
+        return table
+
+    pieces = list(_pieces(body, max(_PIECE_BYTES, len(types) * _PIECE_BYTES_FOR_A_COLUMN)))
+    if not pieces:
+        return pa.Table.from_batches([], pa.schema(zip(names, types, strict=True)))
     try:
-        return pyarrow.csv.read_csv(
-            pa.BufferReader(body.content if body.content.size else b"\n"),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=block, use_threads=use_threads),
-            pyarrow.csv.ParseOptions(
-                delimiter=body.separator,
-                newlines_in_values=body.may_span_lines,
-                ignore_empty_lines=width > 1 or not body.content.size,
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types={name: types.get(at, pa.string()) for at, name in enumerate(names)},
-                null_values=[space + gap for gap in gaps for space in ("", " ")] if types else [""],
-                strings_can_be_null=not types,
-                decimal_point=notation.mark,
-            ),
-        )
+        return pa.concat_tables(Runner(jobs).map_here(split_piece, pieces))
     except pa.ArrowInvalid:
         return None
+
+
+def _pieces(body: _Body, size: int) -> Iterator[pa.Buffer]:
+    """Runs of whole rows, each for one thread."""
+    content, start = body.content, body.start
+    while start < len(content):
+        end = content.find(b"\n", start + size) + 1 or len(content)
+        quotes = content[start:end].count(b'"') if body.may_span_lines else 0
+        while quotes % 2 and end < len(content):  # the line ends inside a cell
+            line, end = end, content.find(b"\n", end) + 1 or len(content)
+            quotes += content[line:end].count(b'"')
+        yield pa.py_buffer(content)[start:end]
+        start = end
+
+
+def _is_standard(piece: pa.Buffer, body: _Body) -> bool:
+    """Arrow would pass over a NUL or a faulty quote in silence."""
+    if not body.may_span_lines:
+        octets = np.frombuffer(piece, np.uint8)
+        return bool(octets.min()) and _quotes_enclose_cells(octets, body.separator)
+    import pyarrow.compute as pc
+
+    edge = rf"\x{ord(body.separator):02x}\n"
+    cell = rf'(?:"(?:[^"]|"")*"| *(?:[^ "{edge}][^{edge}]*)?)'
+    return bool(pc.match_substring_regex(one_value(piece), rf"^{cell}(?:[{edge}]{cell})*$")[0].as_py())
+
+
+def _quotes_enclose_cells(octets: NDArray[np.uint8], separator: str) -> bool:
+    """Do the quotes pair up within each line, with no text just outside a pair?"""
+
+    def bits(character: str) -> NDArray[np.uint8]:
+        """One for each byte, which is three times as quick as a regular expression."""
+        return np.packbits(octets == ord(character), bitorder="little")
+
+    if not (quotes := bits('"')).any():
+        return True
+    inside = quotes.copy()  # after an odd number of quotes: first in each eight bits, then across them
+    for shift in 1, 2, 4:
+        inside ^= inside << shift
+    inside[1:] ^= np.bitwise_xor.accumulate(inside[:-1] >> 7) * np.uint8(255)
+    line_ends = bits("\n") | bits("\r")
+    text_outside = ~(inside | quotes | line_ends | bits(separator))
+    text_outside[-1] &= 255 >> -len(octets) % 8  # less the bits past the end
+    beside = text_outside << 1 | text_outside >> 1
+    beside[1:] |= text_outside[:-1] >> 7
+    beside[:-1] |= text_outside[1:] << 7
+    return not (beside & quotes | inside & line_ends).any() and not inside[-1] >> 7
 
 
 def _is_full(column: pa.ChunkedArray) -> bool:
@@ -198,13 +229,13 @@ def _filled_rows(texts: pa.Table) -> pa.ChunkedArray | None:
     """Those that have something in some cell. None if all have."""
     import pyarrow.compute as pc
 
-    empty = None
+    filled = None
     for column in texts.itercolumns():
-        blank = pc.or_kleene(column.is_null(), pc.utf8_is_space(column))
-        empty = blank if empty is None else pc.and_(empty, blank)
-        if not pc.any(empty).as_py():
+        has_text = pc.binary_length(pc.utf8_trim_whitespace(column)).cast(pa.bool_())
+        filled = has_text if filled is None else pc.or_(filled, has_text)
+        if pc.all(filled, min_count=0).as_py():
             return None
-    return pc.invert(empty)
+    return filled
 
 
 def _refuse_swallowed_rows(table: pa.Table, separator: str, grid: Grid) -> None:
@@ -216,7 +247,7 @@ def _refuse_swallowed_rows(table: pa.Table, separator: str, grid: Grid) -> None:
         for row in np.flatnonzero(as_mask(pc.match_substring(column, "\n"))).tolist():
             if column[row].as_py().count(separator) < max(1, width - 1):
                 continue
-            lines = separator.join(other[row].as_py() or "" for other in table.itercolumns()).split("\n")
+            lines = separator.join(other[row].as_py() for other in table.itercolumns()).split("\n")
             if len(lines) * width > _CELLS_BY_CHANCE and all(x.count(separator) == width - 1 for x in lines):
                 problem = f"an unclosed quote makes one cell of {len(lines):,} rows"
                 raise KoraError(

@@ -131,9 +131,9 @@ def read_text(path: FilePath, declared_encoding: str | None, count: int = -1) ->
 
 
 def read_utf8(path: FilePath, declared_encoding: str | None) -> Content:
-    """The text in UTF-8, uncopied if the file is meant to be so. The caller must check that it is."""
+    """The text in UTF-8, uncopied if the file is meant to be so. The caller must check that, and for NULs."""
     content = read_bytes(path)
-    if encoding_of(content, declared_encoding) in ("utf-8", "utf-8-sig") and content.find(b"\0") < 0:
+    if encoding_of(content, declared_encoding) in ("utf-8", "utf-8-sig"):
         return content
     return read_text(path, declared_encoding).encode(errors="replace")
 
