@@ -24,6 +24,7 @@ from kora_dsl.api import LogReporter, Model, checked_jobs
 from kora_dsl.diagnostics import FilePath, KoraError
 from kora_dsl.language.parser import parse, source_of
 from kora_dsl.language.syntax import parse_sections
+from kora_dsl.language.words import free_name
 from kora_dsl.runner import Runner, available_cores
 from kora_dsl.table.cells import shown
 from kora_dsl.table.identifiers import name_order
@@ -217,9 +218,3 @@ def _weights(sample_weight: Any, rows: int) -> NDArray[np.float64]:
     if weights.shape != (rows,):
         raise KoraError(f"sample_weight has shape {weights.shape}, and there are {rows} rows")
     return np.asarray(weights)
-
-
-def free_name(name: str, taken: Iterable[str]) -> str:
-    while name in taken:
-        name += "_"
-    return name

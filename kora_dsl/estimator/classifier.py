@@ -16,8 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from kora_dsl import ir, vote
 from kora_dsl.diagnostics import FilePath, KoraError
-from kora_dsl.estimator.base import KoraEstimator, free_name
-from kora_dsl.language.words import quote
+from kora_dsl.estimator.base import KoraEstimator
+from kora_dsl.language.words import free_name, quote
 from kora_dsl.table.cells import Coded, text_of, value_of
 
 _METHODS = ("weighted", "scorecard", "kora", "coral")

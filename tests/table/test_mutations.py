@@ -83,7 +83,10 @@ def mutated(content, generator):
 def outcome(source, chosen):
     """What training and prediction make of a source, after checking that a result is well formed."""
     results = []
-    for read in (lambda: read_training(chosen, source, id), lambda: (MODEL, read_rows(MODEL, source, id))):
+    for read in (
+        lambda: read_training(chosen, source, id, 1),
+        lambda: (MODEL, read_rows(MODEL, source, id, jobs=1)),
+    ):
         try:
             typed, table = read()
         except KoraError as error:

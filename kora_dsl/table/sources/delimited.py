@@ -7,8 +7,9 @@ start with plain ones. The usual file needs none of `pyarrow.compute`, which is 
 
 from __future__ import annotations
 
+import codecs
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -53,7 +54,9 @@ def delimited_grid(path: FilePath, request: Request) -> Grid:
     guesses = dict.fromkeys(map(tuple, (_likely_types(layout, request, notation), all_text)))
     tries = ((body, split(body, types)) for body in _bodies(path, request, layout) for types in guesses)
     body, table = next((body, table) for body, table in tries if table is not None)
-    texts = cache(lambda: table if table.schema.types == all_text else split(body, all_text))
+    texts: Callable[[], pa.Table] = cache(
+        lambda: table if table.schema.types == all_text else split(body, all_text)
+    )
     is_full = request.keeps_empty_rows(layout.header.names) or any(map(_is_full, table.itercolumns()))
     filled = None if is_full else _filled_rows(texts())
 
@@ -185,7 +188,9 @@ def _pieces(body: _Body, size: int) -> Iterator[pa.Buffer]:
 
 
 def _is_standard(piece: pa.Buffer, body: _Body) -> bool:
-    """Arrow would pass over a NUL or a faulty quote in silence."""
+    """Arrow would pass over a NUL or a faulty quote in silence, and drop a byte order mark."""
+    if piece[:3] == pa.py_buffer(codecs.BOM_UTF8):
+        return False
     if not body.may_span_lines:
         octets = np.frombuffer(piece, np.uint8)
         return bool(octets.min()) and _quotes_enclose_cells(octets, body.separator)
