@@ -56,7 +56,7 @@ _DESCRIPTIONS = {
 _HINTS = {
     '"': "close the quote on the same line",
     "'": "text goes in double quotes",
-    "=": "write == to compare; a setting takes its value with no =",
+    "=": "compare with ==, <= or >=; a setting takes its value with no =",
     "≤": "write <=",
     "≥": "write >=",
     "≠": "write !=",
@@ -257,6 +257,10 @@ def _explain(error: UnexpectedInput, accepted: set[str], text: str) -> Fault:
     hint = _HINTS.get(found) or _expectation(found, expected, name_may_end=bool(accepted & {"COLON", "_END"}))
     if "TIMES" in accepted and found[0] in "+-":
         hint = SPACES_HINT
+    if "CLASSIFIER" in accepted and found in ("and", "then", "{"):
+        hint = f"move `{found}` up to the line before; a line may break only after `and`, `,` or `{{`"
+    if "THEN" in accepted and found in ("<", "<=", ">", ">="):
+        hint = "write a range as in x in (1, 3]"
     if start == len(text):
         hint += "; is the file truncated?"
     message = "the line ends too soon" if found == "\n" else f"unexpected `{found[:40]}`"

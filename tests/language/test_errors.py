@@ -167,3 +167,19 @@ def test_size_limits_are_named(tmp_path):
 def test_a_table_in_place_of_a_spec_gets_one_error(separator):
     text = "\n".join(separator.join(row) for row in [("id", "pulse", "state"), *[("1", "72", "ok")] * 50])
     assert [fault.message for fault in faults(text)] == ["this is not a Kora spec or model"]
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [
+        ("rule r: if x > 1\n  and y > 1 then u", "move `and` up"),
+        ("rule r: if x > 1\n  then u", "move `then` up"),
+        ("features\n{\n  x: float32\n}", "move `{` up"),
+        ("rule r: if 1 < x <= 3 then u", "write a range as in"),
+        ("rule r: if x => 1 then u", "compare with ==, <= or >="),
+    ],
+)
+def test_a_habit_from_another_language_gets_its_own_hint(text, hint):
+    with pytest.raises(KoraError) as caught:
+        parse(f"classifier m\ntarget t\n{text}\n")
+    assert caught.value.diagnostics[-1].hint.startswith(hint)
