@@ -44,7 +44,7 @@ class TableBuilder:
         if request.labelled and not grid.rows:
             raise KoraError(f"{grid.name} has no rows", hint="it has a header, but no data")
         self.notation = notation_of(self.spec.data.missing, self.spec.data.decimal, grid.decimal)
-        self.name_counts = Counter(grid.header.names)
+        self._name_counts = Counter(grid.header.names)
         self.features: dict[str, Feature] = {}
         self.signals: dict[str, Feature] = {}
         self.roles: dict[str, NDArray[Any]] = {}
@@ -63,12 +63,10 @@ class TableBuilder:
 
     def cells_at(self, position: int, numbers: Notation | None = None) -> Cells:
         name = self.grid.header.names[position]
-        if name and self.name_counts[name] > 1:
+        if name and self.is_duplicate(position):
             raise self.grid.header.duplicate_error(name)
-        column = self._coded.pop(position, None) or (self.grid.values if numbers else self.grid.column)(
-            position
-        )
-        cells = cells_of(column, numbers)
+        read = self.grid.values if numbers else self.grid.column
+        cells = self._coded.pop(position, None) or cells_of(read(position), numbers)
         self._repeats.see(name, cells)
         return cells
 
@@ -85,9 +83,10 @@ class TableBuilder:
 
     def has(self, column: str) -> bool:
         """Is it there, and just once?"""
-        return (
-            column in self.positions and self.name_counts[self.grid.header.names[self.positions[column]]] == 1
-        )
+        return column in self.positions and not self.is_duplicate(self.positions[column])
+
+    def is_duplicate(self, position: int) -> bool:
+        return self._name_counts[self.grid.header.names[position]] > 1
 
     def has_labels(self) -> bool:
         """A file of new cases often keeps the target's column, left empty."""

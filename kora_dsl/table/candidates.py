@@ -83,10 +83,7 @@ class Inference:
     def _is_long_id(self, position: int) -> bool:
         """Where every row has a text of its own, the first ones show whether those are names or amounts."""
         builder = self.builder
-        if (
-            builder.has_unique_texts(position)
-            and builder.name_counts[builder.grid.header.names[position]] == 1
-        ):
+        if builder.has_unique_texts(position) and not builder.is_duplicate(position):
             with suppress(CellError):
                 first = cells_of(builder.grid.values(position)[:_TELLING_ROWS])
                 return _judge("", first, builder.notation).role == identifiers.ID

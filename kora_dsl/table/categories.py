@@ -109,7 +109,7 @@ def category_column(feature: Feature, cells: Coded, notation: Notation) -> Categ
             hint = f"if it marks a gap, add `missing {shown(text)}` to the `data` block"
         raise CellError(row, f"{shown(text)} is not one of the ordinal's levels", hint)
     unlisted = [text if position == other else None for text, position in zip(texts, positions, strict=True)]
-    return Categories(column, np.array(unlisted, object).take(cells.codes))
+    return Categories(column, cells.by_row(np.array(unlisted, object)))
 
 
 def list_classes(target: str, cells: Coded, notation: Notation, named: Sequence[str]) -> tuple[str, ...]:
@@ -185,7 +185,7 @@ def group_codes(cells: Cells, notation: Notation, gaps_allowed: bool) -> NDArray
     """
     cells = as_coded(cells)
     _, positions = np.unique(np.array(texts_of(cells, notation), object), return_inverse=True)
-    groups = (positions.astype(np.int32) - 1).take(cells.codes)  # the gap sorts first
+    groups = cells.by_row(positions.astype(np.int32) - 1)  # the gap sorts first
     if groups.min(initial=0) < 0:
         if not gaps_allowed:
             raise CellError(int(groups.argmin()), "the row has no group", "name its group, or a new one")
@@ -196,4 +196,4 @@ def group_codes(cells: Cells, notation: Notation, gaps_allowed: bool) -> NDArray
 def row_names(cells: Cells) -> NDArray[np.object_]:
     cells = as_coded(cells)
     texts = [value if type(value) is str else text_of(value) for value in cells.values]
-    return np.array(texts, object).take(cells.codes)
+    return cells.by_row(np.array(texts, object))

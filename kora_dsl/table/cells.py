@@ -143,9 +143,17 @@ def categorical(categories: Sequence[Any], codes: NDArray[Any], ordered: bool) -
 
 
 def code_items(items: Sequence[Any]) -> Coded:
+    distinct, codes = _factorized(items)
+    if not {0, 1}.isdisjoint(distinct):  # True equals 1, but is another category
+        pairs, codes = _factorized(list(zip(items, map(type, items), strict=True)))
+        distinct = [item for item, _ in pairs]
+    return coded(distinct, codes)
+
+
+def _factorized(items: Sequence[Any]) -> tuple[list[Any], NDArray[np.int32]]:
     positions: dict[Any, int] = defaultdict(itertools.count().__next__)
     codes = np.fromiter(map(positions.__getitem__, items), np.int32, len(items))
-    return coded(list(positions), codes)
+    return list(positions), codes
 
 
 def cells_of_items(items: Sequence[Any]) -> Cells:

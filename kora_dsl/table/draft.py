@@ -79,7 +79,7 @@ class _Features(Inference):
 
     def consider(self, name: str, position: int, is_only: bool) -> None:
         builder = self.builder
-        if builder.name_counts[name] > 1:
+        if builder.is_duplicate(position):
             self._ignore(name, "two columns have this name")
             return
         try:

@@ -58,7 +58,7 @@ def infer_kind(cells: Cells, notation: Notation) -> Inferred:
             raise
         return Inferred(Kind.NOMINAL, cells)
     if not words:
-        return _of_numbers(numbers[cells.codes])
+        return _of_numbers(cells.by_row(numbers))
     return Inferred(
         Kind.NOMINAL, cells, units.check_mixture(cells, words) or _check_mixture(cells, numbers, words)
     )

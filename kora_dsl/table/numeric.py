@@ -40,8 +40,11 @@ class Notation(NamedTuple):
             return True
         if not self.gap_numbers or isinstance(value, bool):
             return False
-        number = spelling.read_number(value, self.mark) if isinstance(value, str) else value
-        return number in self.gap_numbers
+        if isinstance(value, str):  # as every target has it, the category "(9)" is not -9
+            return (
+                spelling.is_plain_number(value) and spelling.read_number(value, self.mark) in self.gap_numbers
+            )
+        return value in self.gap_numbers
 
 
 def notation_of(missing: Sequence[str], declared_mark: str | None, shown_mark: str | None) -> Notation:
@@ -134,7 +137,7 @@ def read_numbers(cells: Cells, notation: Notation) -> Column:
     numbers, words = parse_values(cells, notation)
     if words:
         raise StrayWord(cells, words)
-    return numbers.take(cells.codes)
+    return cells.by_row(numbers)
 
 
 class StrayWord(CellError):
@@ -263,7 +266,7 @@ def _flags(cells: Cells, notation: Notation) -> Column:
         if strays:
             row = cells.first_row(strays)
             raise CellError(row, f"{shown(cells.values[cells.codes[row]])} {problem}", hint)
-        column: Column = numbers[cells.codes]
+        column: Column = cells.by_row(numbers)
     else:
         column = _with_gaps(cells, notation)
     _refuse(column, (column != 0) & (column != 1) & ~np.isnan(column), problem, hint)

@@ -74,7 +74,7 @@ def _free_columns(builder: TableBuilder) -> Iterator[_Free]:
     kept = {builder.positions[name]: name for name in (*spec.ignore, spec.id) if name in builder.positions}
     taken = {position for name, position in builder.positions.items() if kept.get(position) != name}
     for position, name in enumerate(builder.grid.header.names):
-        if position not in taken and builder.name_counts[name] == 1 and not identifiers.is_unnamed(name):
+        if position not in taken and not builder.is_duplicate(position) and not identifiers.is_unnamed(name):
             first = some_values(builder.grid.values(position), slice(_FIRST_ROWS))
             yield _Free(kept.get(position, name), position, words_of(name), first)
 

@@ -18,6 +18,7 @@ _SPACES = " \u00a0\u202f\u2009'\u2019"
 _INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
 _OWED = re.compile(r"\((.+)\)|(.+)-")  # accounts show -5 as (5) or 5-
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[+-]\d\d(:?\d\d)?)?)?")
+_PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
 _TWO_WAYS = re.compile(r"[(+-]?[1-9][0-9]{0,2}[.,][0-9]{3}[)-]?")
 CURRENCY = re.compile(r"[A-Z]{0,2}[$£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?|kr\.?|zł")
 _DIGITS = rf"(?P<number>[-+\u2212]?[0-9.,](?:[0-9.,{_SPACES}]{{0,40}}[0-9])?)"
@@ -81,6 +82,11 @@ def read_amount(text: str) -> float | None:
 
 def is_number(text: str) -> bool:
     return read_number(text, ".") is not None or read_number(text, ",") is not None
+
+
+def is_plain_number(text: str) -> bool:
+    """Is it written as programs write one, with either decimal mark?"""
+    return _PLAIN_NUMBER.fullmatch(text) is not None
 
 
 def reads_two_ways(text: str) -> bool:

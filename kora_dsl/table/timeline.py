@@ -130,7 +130,7 @@ def read_times(cells: Cells, notation: Notation) -> Times:
     if not readings:
         raise max(faults, key=lambda fault: fault.row)
     # Where every date reads both ways, 1/2, 1/3 and 1/4 are three days in a row rather than three months.
-    return min(readings, key=lambda times: float(np.nanmax(times) - np.nanmin(times))).take(cells.codes)
+    return cells.by_row(min(readings, key=lambda times: float(np.nanmax(times) - np.nanmin(times))))
 
 
 def _parsed(cells: Coded, texts: list[str], day_first: bool) -> Times:

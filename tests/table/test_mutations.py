@@ -114,7 +114,7 @@ def mutated_texts(count):
 def test_no_shortcut_changes_a_result(tmp_path, monkeypatch):
     """Without them, Python splits every row and parses every number."""
     refused, every_body = set(), delimited._bodies
-    monkeypatch.setattr(delimited, "_PIECE_BYTES", 60)
+    monkeypatch.setattr(delimited, "_PIECE_BYTES", 110)
     monkeypatch.setattr(delimited, "_PIECE_BYTES_FOR_A_COLUMN", 0)
     monkeypatch.setattr(arrow, "_TRIAL_ROWS", 2)
     for text, chosen in mutated_texts(CASES):

@@ -227,3 +227,15 @@ def test_prediction_reads_only_what_it_needs():
     assert predict(classifier, {"x": [1], "kept": [1]}, labelled=None).labels is None
     assert 'no column "kept"' in refusal(predict, classifier, {"x": [1]})
     assert 'no column "state"' in refusal(predict, classifier, {"x": [1], "kept": [1]}, labelled=True)
+
+
+@pytest.mark.parametrize("cells", [[True, 1, "x", 0], [1, True, 0, "x"]])
+def test_true_and_one_are_different_categories(cells):
+    typed, _ = train({"x": cells, "state": list("abab")}, "features { x: nominal }")
+    assert typed.features[0].values == ("0", "1", "True", "x")
+
+
+def test_only_a_plain_number_is_a_gap_code_among_categories():
+    columns = {"x": ["-9.0", "(9)", "9-", "-9"], "state": list("abab")}
+    typed, _ = train(columns, "features { x: nominal missing {-9} }")
+    assert typed.features[0].values == ("(9)", "9-")
