@@ -12,6 +12,8 @@ from kora_dsl.audit.lint import lint
 from kora_dsl.language.parser import parse
 from kora_dsl.language.printer import format_classifier
 from kora_dsl.mining.coral.significance import Goal, evidence
+from kora_dsl.mining.training import train_table
+from kora_dsl.runner import Runner
 from kora_dsl.table.table import Table
 from tests.coral.tables import MIXED, labelled, mixed_table, read, take, train
 
@@ -68,19 +70,27 @@ def test_every_rule_meets_its_thresholds_when_replayed(settings):
     assert rule_count > 15
 
 
-def test_a_tall_table_is_searched_on_a_sample_but_judged_on_every_row(monkeypatch):
+def test_a_tall_table_is_searched_on_a_sample_but_judged_on_every_row():
     data = mixed_table(1, rows=60_000, classes=3)
     data["w"] = data["w"] * 0.7
     body = f"{MIXED}\nweight w\nvote {{ otherwise best }}"
     model, table = train(data, body), read(data, body)[1]
     replay(model, table)
     assert train(take(data, np.random.default_rng(0).permutation(60_000)), body, jobs=3) == model
-    monkeypatch.setattr("kora_dsl.mining.coral.rows._SAMPLE_ROWS", 60_000)
-    unsampled = train(data, body)
-    sampled_right, right = (
-        (vote.decide(m, table).decisions == table.labels).mean() for m in (model, unsampled)
-    )
-    assert unsampled != model and sampled_right > right - 0.02
+
+
+def test_sampling_costs_little_accuracy(monkeypatch):
+    """Any change moves a single table's accuracy by several points, so this takes a mean."""
+    tables = [
+        read(mixed_table(seed, rows=20_000), f"{MIXED}\nvote {{ otherwise best }}") for seed in range(8)
+    ]
+
+    def accuracy(sample_rows):
+        monkeypatch.setattr("kora_dsl.mining.coral.covering.SAMPLE_ROWS", sample_rows)
+        outcomes = ((vote.decide(train_table(*both, Runner(1)), both[1]), both[1]) for both in tables)
+        return np.mean([outcome.decisions == table.labels for outcome, table in outcomes])
+
+    assert 0 < abs(accuracy(20_000) - accuracy(1000)) < 0.02
 
 
 def single_statements(model):

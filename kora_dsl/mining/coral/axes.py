@@ -33,9 +33,12 @@ class Side(NamedTuple):
     axis: int
     slots: bytes
     """1 for each slot that it admits, else 0."""
+    log_tests: float
+    """The log of the number of sides of its form."""
 
 
 Box = tuple[Side, ...]
+Bytes = NDArray[np.uint8]
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ class Axes(list[Axis]):
         self.tried = max(len(spec.features), len(self))
         """With the features that were dropped."""
         self.starts = np.cumsum([0, *(axis.size for axis in self)], dtype=np.int64)
-        self.slots, self.widest = int(self.starts[-1]), max((axis.size for axis in self), default=0)
+        self.widest = max((axis.size for axis in self), default=0)
         self.tries = np.array([axis.tries for axis in self], np.float64)
         places: dict[str, list[int]] = defaultdict(list)
         for place, axis in enumerate(self):
@@ -104,7 +107,7 @@ class Axes(list[Axis]):
         pairs += [(both[0], both[1]) for both in places.values() if len(both) == 2]
         self.clashes = np.array(pairs + [pair[::-1] for pair in pairs], np.int64).reshape(-1, 2)
 
-    def shapes_for(self, spec: Classifier, label: str) -> NDArray[np.uint8]:
+    def shapes_for(self, spec: Classifier, label: str) -> Bytes:
         """Which sets of each axis's slots a rule for this class may admit."""
         runs = {feature.name: GRADES if feature.special else RUNS for feature in spec.features}
         runs |= {

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from kora_dsl.ir import Condition, CoralMethod
-from kora_dsl.mining.coral.axes import CLOSED
-from kora_dsl.mining.coral.boxes import Bytes
-from kora_dsl.mining.coral.histograms import COVERED, FOREIGN, REMAINING, CachedSubset, draw_sample
-from kora_dsl.mining.coral.rows import DistinctRows, summable
-from kora_dsl.mining.coral.search import Contrast, Search
+from kora_dsl.mining.coral.axes import CLOSED, Axes
+from kora_dsl.mining.coral.rows import FOREIGN, Rows, summable
+from kora_dsl.mining.coral.search import Search
+from kora_dsl.mining.coral.sides import Space
 from kora_dsl.mining.coral.significance import Goal
 from kora_dsl.mining.task import Task
 from kora_dsl.runner import Runner
+from kora_dsl.table.observations import Codes
 
 # A test against chance is a goal's `least_evidence` and `correction`.
 NO_TEST = -math.inf, 0.0
 LATER_TEST = -math.log(0.05), 0.3  # the few rows that are left could never bear the full correction
 _FIRST_SIGNIFICANCE = 0.01
+SAMPLE_ROWS = 3_000  # remaining ones; twice as many are foreign
+_SAMPLE_ROWS_PER_SLOT = 15
+_STALE_SHARE = 0.7  # a new sample is drawn once so little of the last one remains
 
 
 class Regularity(NamedTuple):
@@ -35,72 +38,57 @@ class Regularity(NamedTuple):
 class ClassRows:
     """The own rows of one class, set against all the others."""
 
-    def __init__(self, task: Task, method: CoralMethod, rows: DistinctRows, code: int) -> None:
-        self._method, self._rows = method, rows
-        self._shapes = rows.axes.shapes_for(task.spec, task.spec.classes[code])
-        is_own = rows.labels == code
-        self._roles = np.where(is_own, rows.settled, FOREIGN).astype(np.uint8)
-        totals = np.bincount(rows.labels, rows.weights, len(task.spec.classes))
+    def __init__(self, task: Task, axes: Axes, rows: Rows, labels: Codes, code: int) -> None:
+        spec, method = task.spec, task.spec.method
+        assert isinstance(method, CoralMethod)
+        self._axes, is_own = axes, labels == code
+        self._rows = rows._replace(roles=np.where(is_own, rows.roles, FOREIGN))
+        totals = np.bincount(labels, rows.weights, len(spec.classes))
         others = (totals > 0) & (np.arange(len(totals)) != code)
-        self._first_test = math.log((others.sum() + 1) / _FIRST_SIGNIFICANCE), 1.0
-        self._own_total, self._weights, shares = totals[code], rows.weights, totals[others]
-        if task.spec.balance and others.sum() > 1:
-            self._weights = np.where(is_own, rows.weights, summable(rows.weights / totals[rows.labels]))
-            shares = np.ones(len(shares))
+        self._first_test, shares = (math.log((others.sum() + 1) / _FIRST_SIGNIFICANCE), 1.0), totals[others]
+        if spec.balance and others.sum() > 1:
+            weights = np.where(is_own, rows.weights, summable(rows.weights / totals[labels]))
+            self._rows, shares = self._rows._replace(weights=weights), np.ones(len(shares))
+        evidence = task.observations.class_evidence(len(spec.classes))
         # Kish's effective size, for a weighted mean of the other classes' shares.
-        self._foreign_count = shares.sum() ** 2 / (shares**2 / rows.evidence[others]).sum()
-        self._own_count = rows.evidence[code]
-        self._foreign_total = self._weights[~is_own].sum()
-        self._foreign = self._subset(self._roles, FOREIGN)
-        self._foreign_sample = (
-            self._sample(self._foreign, {FOREIGN: 2 * rows.sample_size}) if rows.is_sampled else None
+        self._counts = float(evidence[code]), float(shares.sum() ** 2 / (shares**2 / evidence[others]).sum())
+        self._thresholds = method.own[1] / 100, method.foreign[0] / 100, method.foreign[1] / 100
+        # Chance also chose the features and the length. Each further length gets half the allowance.
+        log_tests = [
+            math.log(math.comb(axes.tried, sides) << max(1, sides - method.length[0] + 1))
+            for sides in range(1, min(method.length[1], len(axes)) + 1)
+        ]
+        shapes = axes.shapes_for(spec, spec.classes[code])
+        self._space = Space(
+            axes.starts, shapes, axes.tries, axes.clashes, method.length[0], np.array(log_tests), axes.widest
         )
 
     def covering(
         self, runner: Runner, barred: Sequence[str] = (), first_test: tuple[float, float] | None = None
     ) -> Iterator[Regularity]:
         """Each regularity in turn, until none qualifies. None tests a `barred` feature."""
-        method, shapes, roles = self._method, self._shapes.copy(), self._roles.copy()
-        shapes[[axis.feature.name in barred for axis in self._rows.axes]] = CLOSED
-        search, own = Search(self._rows.axes, shapes, method.length, runner), self._subset(roles, REMAINING)
-        thresholds = [percentage / 100 for percentage in (method.own[1], *method.foreign)]
-        remaining, test, step = self._weights[roles == REMAINING].sum(), first_test or self._first_test, 0
-        while remaining > 0 and self._foreign_total > 0:
-            totals = remaining, self._own_total - remaining, self._foreign_total
-            counts = remaining * (self._own_count / self._own_total), self._foreign_count
-            goal = Goal(*map(float, (*totals, *thresholds, *counts, *test)))
-            whole = Contrast(own, self._foreign, goal, step)
-            if (best := search.best(whole, self._sampled(whole))) is None:
+        is_barred = [axis.feature.name in barred for axis in self._axes]
+        space = self._space._replace(shapes=np.where(is_barred, CLOSED, self._space.shapes))
+        rows, test = self._rows._replace(roles=self._rows.roles.copy()), first_test or self._first_test
+        size = max(SAMPLE_ROWS, _SAMPLE_ROWS_PER_SLOT * self._axes.widest)
+        ((remaining, covered, foreign),), drawn_at = rows.totals([()]), math.inf
+        own, (own_count, foreign_count) = remaining + covered, self._counts
+        while remaining > 0 and foreign > 0:
+            counts = remaining * (own_count / own), foreign_count
+            goal = Goal(remaining, own - remaining, foreign, *self._thresholds, *counts, *test)
+            if len(rows.roles) <= 4 * size:
+                box = Search(space, rows, goal, runner).run()
+            else:
+                if remaining < _STALE_SHARE * drawn_at:
+                    sample, drawn_at = rows.sample((size, size // 4, 2 * size)), remaining
+                counts = min(counts[0], 1.0 * size), min(foreign_count, 2.0 * size)
+                sample_goal = Goal._make((*sample.totals([()])[0], *self._thresholds, *counts, *test))
+                box = Search(space, rows, goal, runner).settle(
+                    Search(space, sample, sample_goal, runner).run()
+                )
+                sample.totals([box], cover=True)
+            if not box:
                 return
-            box, inside = best
-            weights = self._weights[inside]
-            newly = weights[roles[inside] == REMAINING].sum()
-            own_share, new_share = float(weights.sum() / self._own_total), float(newly / self._own_total)
-            yield Regularity(self._rows.axes.conditions(box), own_share, new_share)
-            roles[inside] = COVERED
-            remaining, test, step = remaining - newly, LATER_TEST, step + 1
-
-    def _subset(self, roles: Bytes, role: int) -> CachedSubset:
-        listed = np.flatnonzero((roles == FOREIGN) == (role == FOREIGN)).astype(np.uint32)
-        # Beside a sample, all rows are read on a few axes only.
-        slots = self._rows.by_axis if self._rows.is_sampled else self._rows.slots
-        return CachedSubset(slots, self._weights, roles, listed, role, self._rows.axes.slots)
-
-    def _sampled(self, whole: Contrast) -> Contrast | None:
-        if self._foreign_sample is None:
-            return None
-        size, goal = self._rows.sample_size, whole.goal
-        own_count, foreign_count = min(goal.own_count, 1.0 * size), min(goal.foreign_count, 2.0 * size)
-        own = self._sample(whole.own, {REMAINING: size, COVERED: size // 4})
-        goal = goal._replace(own_count=own_count, foreign_count=foreign_count)
-        return Contrast(own, self._foreign_sample, goal, whole.step)
-
-    def _sample(self, of: CachedSubset, sizes: Mapping[int, int]) -> CachedSubset:
-        """A table of at most so many rows in each role."""
-        subset, count = of.subset, 0
-        rows, weights = np.empty(len(subset.rows) + 1, np.uint32), np.empty(len(subset.rows) + 1)
-        for role, size in sizes.items():
-            count += draw_sample(subset, role, size, rows[count:], weights[count:])
-        slots, roles = self._rows.slots.take(rows[:count], axis=0), subset.roles.take(rows[:count])
-        every_row, width = np.arange(count, dtype=np.uint32), self._rows.axes.slots
-        return CachedSubset(slots, weights[:count], roles, every_row, subset.first_role, width)
+            ((newly, again, _),) = rows.totals([box], cover=True)
+            yield Regularity(self._axes.conditions(box), (newly + again) / own, newly / own)
+            remaining, test = remaining - newly, LATER_TEST

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kora_dsl.diagnostics import name_list, quoted_list
 from kora_dsl.ir import Classifier, Condition, CoralMethod, Entropy, Rule
 from kora_dsl.ir.informative import informative_features, unused_features
 from kora_dsl.mining.coral.axes import Axes
-from kora_dsl.mining.coral.covering import LATER_TEST, NO_TEST, ClassRows, Regularity
-from kora_dsl.mining.coral.rows import DistinctRows
+from kora_dsl.mining.coral.covering import LATER_TEST, NO_TEST, SAMPLE_ROWS, ClassRows, Regularity
+from kora_dsl.mining.coral.rows import merged_rows
 from kora_dsl.mining.feature_limit import within_feature_limit
 from kora_dsl.mining.grading import grade_features
 from kora_dsl.mining.task import Mined, Task
 from kora_dsl.runner import Advance, Runner
+from kora_dsl.vote import Mask
 
 _CELLS_FOR_SIDE_BY_SIDE = range(30_000, 2_000_000)
 """With fewer, threads only wait for the GIL. With more, each step of one class can keep many busy."""
@@ -35,7 +36,7 @@ def _mine(task: Task) -> Mined:
     settled = _settled_rows(task)
     found: dict[str, list[Regularity]] = {}
     if len(axes) >= method.length[0]:
-        found = _cover_classes(task, DistinctRows(task, axes, settled))
+        found = _cover_classes(task, axes, settled)
     mined = [
         Rule("", conditions, ((label, _thousandths(own_share)),))
         for label, regularities in found.items()
@@ -54,16 +55,13 @@ def best_coverage(task: Task) -> tuple[float, ...]:
 
     On shuffled labels this is what luck alone achieves. The spec's own rules play no part.
     """
-    spec, method = task.spec, _method(task)
-    cuts = grade_features(task, Entropy())
-    axes = Axes(spec, cuts, task.table, method.seed)
-    totals = task.table.class_totals(len(spec.classes)).tolist()
+    axes = Axes(task.spec, grade_features(task, Entropy()), task.table, _method(task).seed)
+    totals = task.table.class_totals(len(task.spec.classes)).tolist()
     coverage = [0.0] * len(totals)
-    if len(axes) >= method.length[0]:
-        rows = DistinctRows(task, axes, np.zeros(task.table.rows, np.bool_))
+    if len(axes) >= _method(task).length[0]:
+        merged = merged_rows(task, axes, np.zeros(task.table.rows, np.bool_))
         for code, total in enumerate(totals):
-            covering = ClassRows(task, method, rows, code).covering(task.runner, first_test=NO_TEST)
-            if first := next(covering, None):
+            if first := next(ClassRows(task, axes, *merged, code).covering(task.runner, (), NO_TEST), None):
                 coverage[code] = float(f"{first.own_share * total:.12g}")
     return tuple(coverage)
 
@@ -73,18 +71,17 @@ def _method(task: Task) -> CoralMethod:
     return task.spec.method
 
 
-def _cover_classes(task: Task, rows: DistinctRows) -> dict[str, list[Regularity]]:
-    method, runner, codes = _method(task), task.runner, range(len(task.spec.classes))
-    cells = (3 * rows.sample_size if rows.is_sampled else len(rows.labels)) * len(rows.axes)
+def _cover_classes(task: Task, axes: Axes, settled: Mask) -> dict[str, list[Regularity]]:
+    coverings, runner, codes = _method(task).coverings, task.runner, range(len(task.spec.classes))
+    rows, labels = merged_rows(task, axes, settled)
+    cells = min(len(labels), 4 * SAMPLE_ROWS) * len(axes)
     of_classes, of_boxes = (runner, Runner(1)) if cells in _CELLS_FOR_SIDE_BY_SIDE else (Runner(1), runner)
-    with runner.reporter.stage("Covering the classes", len(codes) * method.coverings) as advance:
-        found = of_classes.map_here(
-            lambda code: _coverings(ClassRows(task, method, rows, code), method.coverings, of_boxes, advance),
-            codes,
-        )
+    rows_of = partial(ClassRows, task, axes, rows, labels)
+    with runner.reporter.stage("Covering the classes", len(codes) * coverings) as advance:
+        found = of_classes.map_here(lambda at: _coverings(rows_of(at), coverings, of_boxes, advance), codes)
     if sorted(map(bool, found)) == [False, True]:  # of two classes, one's pattern is the other's too
         bare = found.index([])
-        found[bare] = list(ClassRows(task, method, rows, bare).covering(runner, first_test=LATER_TEST))
+        found[bare] = list(rows_of(bare).covering(runner, first_test=LATER_TEST))
     return dict(zip(task.spec.classes, found, strict=True))
 
 
@@ -120,7 +117,7 @@ def _with_points(rule: Rule, task: Task) -> Rule:
     return replace(rule, points=((label, _thousandths(float(inside / weights.sum()) if inside else 0)),))
 
 
-def _settled_rows(task: Task) -> NDArray[np.bool_]:
+def _settled_rows(task: Task) -> Mask:
     """The rows on which one of the spec's own rules fires and favours the row's class."""
     spec = task.spec
     settled = np.zeros(task.table.rows, np.bool_)

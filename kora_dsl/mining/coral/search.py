@@ -1,132 +1,134 @@
-"""Finds the next regularity of a class: a beam search from each feature, and then a local search."""
+"""Finds the next regularity of a class: a beam search, and then a local search."""
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from itertools import combinations, islice, tee
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from kora_dsl.mining.coral.axes import Axes, Box, Side
-from kora_dsl.mining.coral.boxes import EMPTY_BOX, Boxes, Bytes, Integers
-from kora_dsl.mining.coral.histograms import (
-    NO_SIDE,
-    CachedSubset,
-    Sides,
-    fill_histograms,
-    find_inside,
-    keep_sharp,
+from kora_dsl.mining.coral.axes import Box, Side
+from kora_dsl.mining.coral.rows import Rows, packed
+from kora_dsl.mining.coral.sides import (
+    ANY_AXIS,
+    CHILD,
+    NO_RANK,
+    REGULARITY,
+    Rank,
+    Space,
+    new_scratch,
+    try_sides,
 )
-from kora_dsl.mining.coral.sides import Constraints, add_sides, new_scratch
-from kora_dsl.mining.coral.significance import Goal
+from kora_dsl.mining.coral.significance import SHARPENING, Goal
 from kora_dsl.runner import Runner
 
-_STARTS = 48  # features that a box is grown from
+_STARTS = 8, 48  # features that a box is grown from: at first, and if that finds nothing
 _BEAM = 8  # boxes that are kept at each later length
 _CHILDREN = 2  # ways to grow each of them
-_REFINED = 3
-_REFINING_ROUNDS = 3
 _CELLS_PER_CHUNK = 20_000_000
 _CELLS_PER_SLOT = 50  # what trying the sides costs, beside counting
-_NONE = np.empty(0, np.int64)
 
 
-class Contrast(NamedTuple):
-    """The rows, and what a regularity of them must achieve."""
-
-    own: CachedSubset
-    foreign: CachedSubset
-    goal: Goal
-    step: int
-    """How many regularities the covering has so far."""
+class Candidate(NamedTuple):
+    rank: Rank
+    box: Box
 
 
 class Search:
-    def __init__(self, axes: Axes, shapes: Bytes, length: tuple[int, int], runner: Runner) -> None:
-        self._axes, self._runner, self._boxes = axes, runner, Boxes(axes.widest)
-        self._shortest, self._longest = length[0], min(length[1], len(axes))
-        # Chance also chose the features and the length. Each further length gets half the allowance.
-        log_tests = [
-            math.log(math.comb(axes.tried, sides) << max(1, sides - self._shortest + 1))
-            for sides in range(1, self._longest + 1)
-        ]
-        self._constraints = Constraints(shapes, axes.tries, axes.clashes, self._shortest, np.array(log_tests))
+    """For the best regularity of these rows. `best.box` is empty until it has found one."""
 
-    def best(self, whole: Contrast, sample: Contrast | None) -> tuple[Box, Integers] | None:
-        """The box and its own rows. Given a sample, search there, and then settle the result on all rows."""
-        boxes = self._boxes
-        boxes.clear()
-        found = self._grow(sample or whole)
-        found = boxes.ranked(np.concatenate([found, self._refine(found, sample or whole)]))
-        if sample and len(found):
-            first = found[:1]
-            # Choose each side anew on its own axis.
-            found = boxes.ranked(self._extend(boxes.parents(first, 0, on_same_axis=True), whole, 0)[0])
-            if not len(found):
-                found = self._refine(first, whole)
-        if not len(found):
-            return None
-        sides = boxes.records["sides"][found[0], : boxes.records["length"][found[0]]]
-        box = tuple(
-            Side(axis, boxes.admitted[side, : self._axes[axis].size].tobytes())
-            for side, axis in zip(sides.tolist(), boxes.records["axis"][sides].tolist(), strict=True)
+    def __init__(self, space: Space, rows: Rows, goal: Goal, runner: Runner) -> None:
+        self._space, self._rows, self._goal, self._runner = space, rows, goal, runner
+        self._tried: set[frozenset[Side]] = set()
+        self.best = Candidate(NO_RANK, ())
+
+    def run(self) -> Box:
+        longest = len(self._space.log_tests)
+        firsts = self._improve([()], len(self._space.shapes) * (longest > 1))
+        for starts, children in zip(_STARTS, tee(firsts), strict=True):
+            for length in range(2, longest + 1):
+                # A box only shrinks as it grows, so it must already cover more than a strict regularity does.
+                to_beat = self.best.rank[1] if self.best.rank[0] == 0 else 0
+                boxes = (box for rank, box in children if rank[1] < to_beat)
+                beam = list(islice(self._untried(boxes), starts if length == 2 else _BEAM))
+                children = self._improve(beam, _CHILDREN * (length < longest))
+            if self.best.box:
+                break
+        return self._refine(self.best.box)
+
+    def settle(self, box: Box) -> Box:
+        """For a box that grew on a sample: the best with one side chosen anew, on its axis if possible."""
+        parents = [(*box[:place], *box[place + 1 :]) for place in range(len(box))]
+        regularities, _ = self._extend(parents, 0, [side.axis for side in box])
+        return next(regularities, self.best).box or self._refine(box)
+
+    def _refine(self, box: Box) -> Box:
+        """Take one or two sides off the box and put the best one on, again for as long as that helps."""
+        while True:
+            lengths = range(max(self._space.shortest - 1, len(box) - 2), len(box))
+            parents = list(self._untried(part for length in lengths for part in combinations(box, length)))
+            if not parents:
+                return self.best.box
+            self._improve(parents, 0)
+            box = self.best.box
+
+    def _untried(self, boxes: Iterable[Box]) -> Iterator[Box]:
+        """Each once, in whatever order its sides come."""
+        for box in boxes:
+            if (sides := frozenset(box)) not in self._tried:
+                self._tried.add(sides)
+                yield box
+
+    def _improve(self, parents: list[Box], ways: int) -> Iterator[Candidate]:
+        """Improve `best` by adding a side to a parent. Gives `ways` children of each, the best first."""
+        if not parents:
+            return iter(())
+        regularities, children = self._extend(parents, ways, [ANY_AXIS] * len(parents))
+        self.best = next((each for each in regularities if self._is_sharp(each.box)), self.best)
+        return children
+
+    def _extend(
+        self, parents: list[Box], ways: int, only_on: list[int]
+    ) -> tuple[Iterator[Candidate], Iterator[Candidate]]:
+        """With one more side: the regularities that beat `best`, and the children. The best come first."""
+        rows, space, starts = self._rows, self._space, self._space.starts
+        found = np.full((len(parents), 2, len(space.shapes), len(NO_RANK) + 1), math.inf)
+        chosen, problem = (
+            np.empty((len(parents), 2, starts[-1]), np.uint8),
+            (rows, space, self._goal, self.best.rank),
         )
-        count = find_inside(whole.own.subset, whole.own.cache, self._sides(), found[0], NO_SIDE)
-        return box, whole.own.cache.inside[:count].astype(np.int64)
+        size = max(1, _CELLS_PER_CHUNK // (rows.slots.size + _CELLS_PER_SLOT * starts.item(-1)))
 
-    def _grow(self, contrast: Contrast) -> Integers:
-        boxes, best, beam = self._boxes, _NONE, np.array([EMPTY_BOX], np.int64)
-        for length in range(1, self._longest + 1):
-            ways = min(_STARTS, len(self._axes)) if length == 1 else _CHILDREN
-            regularities, children = self._extend(beam, contrast, ways if length < self._longest else 0)
-            best = self._sharpest(np.concatenate([best, regularities]), contrast, _REFINED)
-            # A box only shrinks as it grows, so it must already cover more than a strict regularity does.
-            is_strict = len(best) and boxes.records["rank"][best[0], 0] == 0
-            to_beat = boxes.records["own_share"][best[0]] if is_strict else 0.0
-            beam = boxes.ranked(children, to_beat)[: _STARTS if length == 1 else _BEAM]
-            if not len(beam):
-                break
-        return best
+        def try_chunk(start: int) -> None:
+            part, scratch = slice(start, start + size), new_scratch(space, rows)
+            axes = np.array(only_on[part], np.intp)
+            try_sides(problem, packed(parents[part]), axes, ways > 0, scratch, found[part], chosen[part])
 
-    def _refine(self, best: Integers, contrast: Contrast) -> Integers:
-        """Take one or two sides off these boxes and put the best one on, again for as long as that helps.
+        def ranked(kind: int, most_of_a_parent: int) -> Iterator[Candidate]:
+            entries, taken = found[:, kind].reshape(-1, found.shape[-1]), [0] * len(parents)
+            (places,) = (entries[:, 0] < math.inf).nonzero()
+            for place in places[np.lexsort(entries[places, len(NO_RANK) - 1 :: -1].T)].tolist():
+                parent, axis = divmod(place, len(space.shapes))
+                taken[parent] += 1
+                if taken[parent] <= most_of_a_parent:
+                    *rank, log_tests = entries[place].tolist()
+                    side = Side(
+                        axis, chosen[parent, kind, starts[axis] : starts[axis + 1]].tobytes(), log_tests
+                    )
+                    yield Candidate(cast(Rank, tuple(rank)), (*parents[parent], side))
 
-        Gives the best regularity that it meets, if any.
-        """
-        boxes, found, tried = self._boxes, _NONE, _NONE
-        for _ in range(_REFINING_ROUNDS):
-            parents = boxes.ranked(boxes.parents(best, self._shortest - 1), without=tried)
-            if not len(parents):
-                break
-            tried = np.concatenate([tried, parents])
-            regularities = self._extend(parents, contrast, 0)[0]
-            best = found = self._sharpest(np.concatenate([found, regularities]), contrast, 1)
-        return found
+        self._runner.map_here(try_chunk, range(0, len(parents), size))
+        return ranked(REGULARITY, len(space.shapes)), ranked(CHILD, ways)
 
-    def _sharpest(self, regularities: Integers, contrast: Contrast, count: int) -> Integers:
-        """The best of those whose every side sharpens them."""
-        ranked, own, foreign = self._boxes.ranked(regularities), contrast.own, contrast.foreign
-        subsets, caches = (own.subset, foreign.subset), (own.cache, foreign.cache)
-        return ranked[: keep_sharp(subsets, caches, self._sides(), ranked, count)]
-
-    def _extend(self, parents: Integers, contrast: Contrast, ways: int) -> tuple[Integers, Integers]:
-        """With one more side: each parent's best regularity, and up to `ways` children to grow on."""
-        axes, (own, foreign, goal, step) = self._axes, contrast
-        places = self._boxes.reserve(len(parents) * (1 + ways)).reshape(len(parents), 1 + ways)
-        rows, sides = len(own.subset.rows) + len(foreign.subset.rows), self._sides()
-        size = max(1, _CELLS_PER_CHUNK // (rows * len(axes) + _CELLS_PER_SLOT * axes.slots))
-
-        def extend_chunk(start: int) -> None:
-            chunk, scratch = parents[start : start + size], new_scratch(len(axes), axes.widest, axes.slots)
-            histograms = np.zeros((len(chunk), 3, axes.slots))
-            fill_histograms(own.subset, own.cache, sides, chunk, step, histograms)
-            fill_histograms(foreign.subset, foreign.cache, sides, chunk, 0, histograms)
-            add_sides(
-                histograms, goal, self._constraints, scratch, sides, chunk, places[start : start + size]
-            )
-
-        self._runner.map_here(extend_chunk, range(0, len(parents), size))
-        return places[:, 0].flatten(), places[:, 1:].flatten()
-
-    def _sides(self) -> Sides:
-        return self._boxes.records, self._boxes.admitted, self._axes.starts
+    def _is_sharp(self, box: Box) -> bool:
+        """Whether each side cuts the ratio of foreign to remaining rows. `try_sides` has tested the last."""
+        if len(box) == self._space.shortest:
+            return True
+        (own, _, foreign), *wider = self._rows.totals(
+            [box, *(box[:at] + box[at + 1 :] for at in range(len(box) - 1))]
+        )
+        return all(
+            foreign * wider_own < SHARPENING * own * wider_foreign for wider_own, _, wider_foreign in wider
+        )
