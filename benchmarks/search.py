@@ -10,9 +10,9 @@ import multiprocessing
 import resource
 import signal
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ import pandas as pd
 import kora_dsl
 from benchmarks.common import best_time, geometric_mean, made_up_table, print_table
 from kora_dsl.mining.fitting import make_task
-from kora_dsl.mining.kora.conditions import list_conditions
+from kora_dsl.mining.kora.conditions import Conditions
 from kora_dsl.mining.kora.goal import goals
 from kora_dsl.mining.kora.search import Search
 from kora_dsl.runner import Runner
@@ -121,8 +121,8 @@ def counter(flags):
     """A function that counts the job's conjunctions as `select all` does, leaving out negated flags."""
     spec, table = read_training(kora_spec(f"select all; {JOB}", EVERY_ROW).ir, flags, print)
     task = make_task(spec, table, Runner(1))
-    conditions = list_conditions(spec, spec.method, {}, task.table)
-    conditions = replace(conditions, parts=[(name, runs[:1]) for name, runs in conditions.parts])
+    with patch("kora_dsl.mining.kora.conditions._runs", return_value=[(1, 1, False, 0)]):
+        conditions = Conditions(spec, spec.method, {}, task.table)
     by_row = conditions.by_row(task.table)
 
     def count():

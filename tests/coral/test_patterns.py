@@ -168,3 +168,9 @@ def test_both_classes_of_a_small_clean_conjunction_get_rules():
     rows = {"x": x, "z": z, "y": np.where(x & z, "both", "other")}
     model = kora_dsl.train(kora_dsl.parse("classifier m; target y; rules coral"), rows)
     assert model.predict(rows) == rows["y"].tolist()
+
+
+def test_a_written_rule_may_abstain():
+    data = flags(0, 400, 3)
+    model = train(labelled(data, data["f0"]), "always unsure: if f1 and f2 then abstain")
+    assert rules_for(model) == ["f0"]

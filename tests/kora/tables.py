@@ -80,7 +80,7 @@ def random_task(rng, select, rows=None, longest=None):
         select=select,
         per_class=int(rng.choice([1, 4, 12])),
         support=[Amount(1), Amount(1), Amount(3), Amount(15, True)][rng.integers(4)],
-        errors=[None, Amount(0), Amount(1), Amount(4), Amount(12, True)][rng.integers(5)],
+        errors=[None, Amount(0), Amount(1), Amount(4), Amount(8), Amount(30, True)][rng.integers(6)],
         coding=["thresholds", "grades"][rng.integers(2)],
     )
     return make_task(features, columns, labels, method, classes=tuple("ABC"[:class_count]))

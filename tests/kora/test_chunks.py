@@ -4,7 +4,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import combinations
+from itertools import pairwise
 from math import comb
 
 import pytest
@@ -12,7 +12,7 @@ import pytest
 from kora_dsl.ir import Amount, KoraMethod
 from kora_dsl.mining.kora import search
 from kora_dsl.mining.kora.miner import mine
-from kora_dsl.mining.kora.search import Prefixes
+from kora_dsl.mining.kora.search import Part
 from kora_dsl.runner import Runner
 from tests.kora.tables import Listener, noise
 
@@ -43,15 +43,13 @@ class Watcher(Listener):
         yield advance
 
 
-@pytest.mark.parametrize("length", [2, 3, 4, 6])
-def test_prefixes_are_numbered_in_dictionary_order(length):
-    whole = Prefixes.before(8, 8, length)
-    prefixes = [list(prefix) for prefix in combinations(range(8), length - 1)]
-    assert [whole.prefix(number) for number in range(whole.size)] == prefixes
-    assert whole.prefix(whole.size) > prefixes[-1]
-    for size in range(1, length):
-        for beginning in map(list, combinations(range(8), size)):
-            assert whole.number_of(beginning) == sum(prefix < beginning for prefix in prefixes)
+@pytest.mark.parametrize("pieces", [1, 2, 5, 20])
+def test_the_pieces_of_a_part_meet_end_to_end(pieces):
+    whole = Part((3, 7, 0), 9)
+    parts = whole.split(pieces)
+    assert (len(parts), parts[0].start, parts[-1].stop) == (min(pieces, 6), whole.start, whole.stop)
+    assert all(later.start == (earlier.stop, 0, 0) for earlier, later in pairwise(parts))
+    assert sum(part.size(10) for part in parts) == pytest.approx(whole.size(10))
 
 
 @pytest.mark.parametrize("select", ["cover", "all"])

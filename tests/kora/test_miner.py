@@ -11,7 +11,7 @@ import kora_dsl
 from kora_dsl import limits
 from kora_dsl.diagnostics import KoraError
 from kora_dsl.ir import Amount, Bound, Cuts, Feature, IsSet, Kind, KoraMethod, Quantiles, Rule, Uniform
-from kora_dsl.mining.kora.conditions import list_conditions
+from kora_dsl.mining.kora.conditions import Conditions
 from kora_dsl.mining.kora.miner import mine
 from kora_dsl.table.observations import observe
 from tests.kora.tables import flag_task, make_task, mined_rules, noise, random_task, task_on, with_weights
@@ -199,7 +199,7 @@ def test_too_many_cuts_are_refused_before_grading_and_only_if_certain(kind, poli
     features = [Feature(f"x{index}", kind, grades=policy) for index in range(3)]
     columns = np.random.default_rng(0).integers(spread, size=(3, 30))
     task = make_task(features, columns, np.arange(30) % 2, KoraMethod())
-    conditions = len(list_conditions(task.spec, task.spec.method, mine(task).cuts, task.table))
+    conditions = len(Conditions(task.spec, task.spec.method, mine(task).cuts, task.table))
     monkeypatch.setattr(limits, "SEARCH_CELLS", task.table.rows * conditions)
     mine(task)
     monkeypatch.setattr(limits, "SEARCH_CELLS", task.table.rows * conditions - 1)

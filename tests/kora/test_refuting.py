@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from kora_dsl.ir import Amount, IsSet, KoraMethod
-from kora_dsl.mining.kora import layout
+from kora_dsl.mining.kora import search
 from tests.kora.tables import flag_task, mined_rules
 
 OWN, FOREIGN, FLAGS, SUPPORT = 600, 2400, 150, 130
 
 
 @pytest.mark.parametrize("heaviest", [1, 100])
-@pytest.mark.parametrize("rows_allowed", [0, 1, 7, 8, 16, 40, 300])
+@pytest.mark.parametrize("rows_allowed", [0, 1, 4, 7, 8, 16, 40, 300])
 def test_exactly_the_sufficient_pairs_survive(rows_allowed, heaviest):
     rng = np.random.default_rng(rows_allowed)
     errors = rows_allowed * (heaviest + 1) // 2
@@ -32,7 +32,7 @@ def test_exactly_the_sufficient_pairs_survive(rows_allowed, heaviest):
 @pytest.mark.parametrize("most_paired", [0, 1024])
 @pytest.mark.parametrize("errors", [10, 60, 250])
 def test_no_bound_rules_out_a_sufficient_triple(errors, most_paired, monkeypatch):
-    monkeypatch.setattr(layout, "_MOST_PAIRED_CONDITIONS", most_paired)
+    monkeypatch.setattr(search, "_MOST_PAIRED", most_paired)
     rng = np.random.default_rng(errors)
     flags = rng.random((1200, 40)) < np.sort(rng.beta(0.5, 0.5, 40))
     labels, weights = rng.integers(2, size=1200), rng.integers(1, 3, 1200)

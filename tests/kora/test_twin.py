@@ -6,19 +6,17 @@ import numpy as np
 import pytest
 
 from kora_dsl.ir import Always, Amount, Feature, Kind, KoraMethod, Monotone, Rule
-from kora_dsl.mining.kora import conditions, cover, layout, search
+from kora_dsl.mining.kora import conditions, cover, search
 from tests.kora import twin
 from tests.kora.tables import flag_task, make_task, mined_rules, random_task, with_spec, with_weights
 
 pytestmark = pytest.mark.parametrize("select", ["cover", "all"])
 
-# Small tables reach the code for resuming a walk and refilling the pool only if both are tiny. They allow too
-# few errors for bounds, too.
-BOUNDED = layout, "_LEAST_COUNTEREXAMPLES_FOR_BOUNDS", 1
+# Small tables reach the code for resuming a walk and refilling the pool only if both are tiny.
 SETTINGS = {
     "roomy": [],
-    "cramped": [BOUNDED, (search, "_MOST_STEPS", 3000), (search, "_MOST_FOUND", 2), (cover, "_POOL_SIZE", 3)],
-    "bounded without pairs": [BOUNDED, (layout, "_MOST_PAIRED_CONDITIONS", 0)],
+    "cramped": [(search, "_MOST_STEPS", 3000), (search, "_MOST_FOUND", 2), (cover, "_POOL_SIZE", 3)],
+    "without pairs": [(search, "_MOST_PAIRED", 0), (cover, "_POOL_SIZE", 1)],
 }
 
 

@@ -122,7 +122,7 @@ def _settled_rows(task: Task) -> Mask:
     spec = task.spec
     settled = np.zeros(task.table.rows, np.bool_)
     for rule in spec.all_rules:
-        favoured = np.isin(task.labels, [spec.class_codes[label] for label in rule.favoured])
+        favoured = np.isin(task.labels, [spec.class_codes.get(label, -1) for label in rule.favoured])
         settled |= favoured & task.fires(rule.conditions)
     return settled
 

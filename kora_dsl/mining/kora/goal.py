@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl.ir import Always, Amount, KoraMethod
-from kora_dsl.mining.kora.layout import Integers, Mask
+from kora_dsl.mining.kora.layout import Integers
 from kora_dsl.mining.task import Task
+from kora_dsl.vote import Mask
 
 _DEFAULT_SHARE_OF_FOREIGN = Fraction(2, 100)
 _DEFAULT_SHARE_OF_OWN = Fraction(10, 100)

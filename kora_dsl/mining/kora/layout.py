@@ -1,9 +1,8 @@
-"""Lays out one class's rows as bitsets, in blocks of one weight each, and defines what the search reads."""
+"""Lays out one class's rows as bitsets, in blocks of one weight each, and weighs sets of them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,174 +13,116 @@ from kora_dsl.mining.bits import (
     WORD_BITS,
     Bitsets,
     as_bits,
-    block_count,
+    filled,
     load_block,
     store_block,
+    word_counts,
 )
-from kora_dsl.mining.jit import kernel
+from kora_dsl.mining.jit import borrowed, helper, kernel
+from kora_dsl.mining.simd import lane_sum, padded
 from kora_dsl.runner import Runner
 
 Integers = NDArray[np.int64]
-Mask = NDArray[np.bool_]
-Conjunction = tuple[int, ...]
-"""Conditions, by their ascending places in the fixed order."""
 
 _SIDES = (1 << np.arange(6, dtype=np.uint64))[:, None].repeat(BLOCK_WORDS, axis=1)
 _QUARTERS = as_bits(np.arange(BLOCK_BITS, dtype=np.uint64) & _SIDES[:, :1] == 0)
-_NO_PAIRS = np.empty((0, 0), np.int64)
-_MOST_PAIRED_CONDITIONS = 1024
+MOST_REFUTING = 8
+NO_LIMIT = cast(int, np.int64(2**62))
 _BLOCKS_PER_CHUNK = 10_000_000
-_LEAST_COUNTEREXAMPLES_FOR_BOUNDS = 8
-_COUNTEREXAMPLE_SHARE = 0.7  # only the heaviest foreign rows serve, since each counts as the lightest of them
 
 
 class Own(NamedTuple):
-    """The class's rows, in levels that each fill whole blocks."""
+    """The class's rows."""
 
     rows: Bitsets
     """For each condition, the rows that it holds on."""
     weights: Integers
-    """Of a row in each block."""
-    level_ends: Integers
-    """The block after each level."""
+    """The units that a row in each block counts for, heaviest first."""
     support: int
+    levels: Bitsets
     superiors: Bitsets
-    """A conjunction whose rows all lie in one of these is subordinate."""
-    pairs: Integers = _NO_PAIRS
-    """As for the foreign rows, but of the first level."""
+    """A conjunction whose rows all lie in one of these is subordinate. The first is only their union."""
 
 
 class Foreign(NamedTuple):
     rows: Bitsets
     weights: Integers
     errors: int
-    conditions: Bitsets
-    """For each of the heaviest rows, the conditions that hold on it, and then one empty bitset."""
+    total: int
+    alone: Integers
+    """The weight under each condition."""
+    pairs: Integers
+    """At `[a, b]` with `a < b`, the weight under both; or else one row of zeros."""
     refuting: int
-    """Any this many of those rows weigh more than `errors`."""
-    pairs: Integers = _NO_PAIRS
-    """At `[a, b]` with `a <= b`, the weight under both conditions. One more row has that under each alone."""
-
-    @property
-    def repays_bounds(self) -> bool:
-        """Where a few counterexamples refute a candidate, meeting them is quicker than a bound."""
-        return self.refuting >= _LEAST_COUNTEREXAMPLES_FOR_BOUNDS
+    """Any this many rows weigh more than `errors`."""
+    conditions: Bitsets
+    """If those are few: for each row, the conditions that hold on it. An empty bitset follows every 64."""
 
 
-class Groups(NamedTuple):
-    """Rows in groups of one weight. A row may be a member of several, whose weights add up to its own."""
+def lay_out(rows: Integers, units: Integers) -> tuple[Integers, Integers]:
+    """The row at each bit, or -1 for padding; and the weight of a row in each block.
 
-    members: Integers
-    group_of: Integers
-    """For each member."""
-    weights: Integers
-    """For each group, heaviest first."""
-
-    def take(self, chosen: Mask) -> Groups:
-        return self if chosen.all() else Groups(self.members[chosen], self.group_of[chosen], self.weights)
-
-
-class Layout(NamedTuple):
-    slots: Integers
-    """The row at each bit, or -1 for padding."""
-    weights: Integers
-    """The units that a bit of each block counts for, heaviest first within a level."""
-    level_ends: Integers
-    bits: Integers
-    """Where each member is."""
+    Rows are grouped by weight or, if that takes fewer blocks, listed under each power of two in their weight.
+    """
+    weights = 1 << np.arange(int(units.max(initial=1)).bit_length(), dtype=np.int64)[::-1]
+    groups = [rows[units & power > 0] for power in weights]
+    if len(weights) > 1:
+        negated, sizes = np.unique(-units, return_counts=True)
+        if (-(-sizes // BLOCK_BITS)).sum() <= sum(-(-len(group) // BLOCK_BITS) for group in groups):
+            weights, groups = -negated, np.split(rows[np.argsort(-units, kind="stable")], sizes.cumsum()[:-1])
+    groups = [np.append(group, np.full(-len(group) % BLOCK_BITS, -1)) for group in groups]
+    return np.concatenate(groups), weights.repeat([len(group) // BLOCK_BITS for group in groups])
 
 
-def grouped(rows: Integers, units: Integers) -> Groups:
-    """Group rows by weight or, if it takes fewer blocks, list each under every power of two in its weight."""
-    heaviest = int(units.max(initial=1))
-    if heaviest == 1:
-        return Groups(rows, np.zeros_like(rows), np.ones(1, np.int64))
-    powers = 1 << np.arange(heaviest.bit_length(), dtype=np.int64)[::-1]
-    by_power = [rows[units & power > 0] for power in powers]
-    sizes = [len(members) for members in by_power]
-    negated, group_of, counts = np.unique(-units, return_inverse=True, return_counts=True)
-    if (-(-counts // BLOCK_BITS)).sum() > sum(map(_blocks_for, sizes)):
-        return Groups(np.concatenate(by_power), np.arange(len(powers)).repeat(sizes), powers)
-    return Groups(rows, group_of, -negated)
-
-
-def lay_out(groups: Groups, level_of: Integers | None = None) -> Layout:
-    """Give whole blocks to the members of each group in each level, and keep their order."""
-    levels, width = 1 if level_of is None else int(level_of.max(initial=0)) + 1, len(groups.weights)
-    cell_of = groups.group_of if level_of is None else level_of * width + groups.group_of
-    sizes = np.bincount(cell_of, minlength=levels * width)
-    blocks = -(-sizes // BLOCK_BITS)
-    padding = blocks * BLOCK_BITS - sizes
-    bits = np.empty_like(cell_of)
-    order = cell_of.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable")  # small types sort by radix
-    bits[order] = np.arange(len(order)) + (padding.cumsum() - padding).repeat(sizes)
-    ends = blocks.cumsum()
-    slots = np.full(ends[-1] * BLOCK_BITS, -1, np.int64)
-    slots[bits] = groups.members
-    weights = groups.weights[np.arange(len(sizes)) % width].repeat(blocks)
-    return Layout(slots, weights, ends[width - 1 :: width].copy(), bits)
-
-
-def own_rows(layout: Layout, support: int, by_row: Bitsets, width: int) -> Own:
-    rows = transposed(by_row, layout.slots, width)
-    return Own(rows, layout.weights, layout.level_ends, support, superiors=rows[:0])
-
-
-def foreign_rows(layout: Layout, errors: int, by_row: Bitsets, width: int) -> Foreign:
-    slots, weights = layout.slots, layout.weights
-    lightest = int(weights[weights.cumsum() >= _COUNTEREXAMPLE_SHARE * weights.sum()].max(initial=1))
-    heaviest = np.append(slots[: np.count_nonzero(weights >= lightest) * BLOCK_BITS], -1)
-    conditions = by_row.take(heaviest, axis=0)
-    conditions[heaviest < 0] = 0
-    return Foreign(transposed(by_row, slots, width), weights, errors, conditions, errors // lightest + 1)
-
-
-def with_pairs(own: Own, foreign: Foreign, runner: Runner) -> tuple[Own, Foreign]:
-    """Add any weights of pairs that are lacking, if they will repay the work."""
-    if not foreign.repays_bounds or len(own.rows) > _MOST_PAIRED_CONDITIONS:
-        return own, foreign
-    if not len(foreign.pairs):
-        foreign = foreign._replace(pairs=_pair_weights(foreign.rows, foreign.weights, runner))
-    return own._replace(pairs=_pair_weights(own.rows, own.weights[: own.level_ends[0]], runner)), foreign
-
-
-def _pair_weights(rows: Bitsets, weights: Integers, runner: Runner) -> Integers:
-    pairs = np.zeros((len(rows) + 1, _blocks_for(len(rows)) * BLOCK_BITS), np.int64)
-    step = max(1, _BLOCKS_PER_CHUNK // max(1, len(rows) * len(weights)))
-    runner.map_here(
-        lambda start: _weigh_pairs(rows, weights, start, min(start + step, len(rows)), pairs),
-        range(0, len(rows), step),
+def foreign_rows(rows: Integers, units: Integers, errors: int, by_row: Bitsets, width: int) -> Foreign:
+    slots, weights = lay_out(rows, units if errors else np.ones_like(units))
+    bitsets, refuting = transposed(by_row, slots, width), errors // int(weights.min(initial=errors + 1)) + 1
+    alone, no_pairs = np.zeros((2, 1, padded(width, BLOCK_BITS)), np.int64)
+    alone[0, :width] = np.bitwise_count(bitsets) @ weights.repeat(BLOCK_WORDS)
+    listed = np.insert(
+        slots.reshape(-1, WORD_BITS)[: None if refuting <= MOST_REFUTING else 0], WORD_BITS, -1, 1
     )
-    pairs[-1, : len(rows)] = pairs.diagonal()[: len(rows)]
-    return pairs
+    conditions = by_row.take(listed.ravel(), axis=0)
+    conditions[listed.ravel() < 0] = 0
+    total = int(units.sum()) if errors else len(units)
+    return Foreign(bitsets, weights, errors, total, alone[0], no_pairs, refuting, conditions)
+
+
+def with_pairs(foreign: Foreign, runner: Runner) -> Foreign:
+    width = len(foreign.rows)
+    pairs = np.zeros((width, len(foreign.alone)), np.int64)
+    step = max(1, _BLOCKS_PER_CHUNK // max(1, width * len(foreign.weights)))
+    runner.map_here(lambda start: _weigh_pairs(foreign, start, start + step, pairs), range(0, width, step))
+    return foreign._replace(pairs=pairs)
 
 
 @kernel
-def _weigh_pairs(rows: Bitsets, weights: Integers, start: int, stop: int, pairs: Integers) -> None:
+def _weigh_pairs(foreign: Foreign, start: int, stop: int, pairs: Integers) -> None:
     """OUT: rows `start:stop` of `pairs`."""
-    for second in range(start, len(rows)):
-        for first in range(start, min(stop, second + 1)):
-            weight = 0
-            for block in range(len(weights)):
-                both = load_block(rows, first, block) & load_block(rows, second, block)
-                weight += weights[block] * block_count(both)
-            pairs[first, second] = weight
+    foreign = borrowed(foreign)
+    for second in range(start, len(foreign.rows)):
+        for first in range(start, min(stop, second)):
+            pairs[first, second] = weight_in(
+                foreign, second, foreign.rows, first, foreign.rows, first, NO_LIMIT
+            )
+
+
+@helper
+def weight_in(
+    side: Own | Foreign, condition: int, sets: Bitsets, one: int, more: Bitsets, other: int, limit: int
+) -> int:
+    """Of a condition's rows that are in `sets[one]` and `more[other]`, or some weight above `limit`."""
+    sums = filled(False)
+    for block in range(len(side.weights)):
+        rows = load_block(side.rows, condition, block) & load_block(sets, one, block)
+        sums += word_counts(rows & load_block(more, other, block)) * side.weights[block]
+        if block % 4 == 0 and lane_sum(sums) > limit:
+            break
+    return int(lane_sum(sums))
 
 
 def empty_bitsets(count: int, bits: int) -> Bitsets:
-    return np.zeros((count, _blocks_for(bits) * BLOCK_WORDS), np.uint64)
-
-
-def _blocks_for(bits: int) -> int:
-    return -(-bits // BLOCK_BITS)
-
-
-def intersections(bitsets: Bitsets, conjunctions: Sequence[Conjunction]) -> Bitsets:
-    """For each choice of these bitsets, the bits that they all have."""
-    most = max(map(len, conjunctions), default=1)
-    padded = np.array([each + each[:1] * (most - len(each)) for each in conjunctions], np.intp)
-    common: Bitsets = np.bitwise_and.reduce(bitsets[padded.reshape(-1, most)], axis=1)
-    return common
+    return np.zeros((count, padded(bits, BLOCK_BITS) // WORD_BITS), np.uint64)
 
 
 def transposed(bitsets: Bitsets, order: Integers, count: int) -> Bitsets:

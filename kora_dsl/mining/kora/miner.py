@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import reduce
 from itertools import islice
 
 import numpy as np
@@ -14,20 +15,18 @@ from kora_dsl.diagnostics import KoraError, name_list, quoted_list
 from kora_dsl.ir import Condition, Entropy, KoraMethod, Rule
 from kora_dsl.ir.regions import box_of
 from kora_dsl.language.printer import format_length
-from kora_dsl.mining.bits import Bitsets, unpack
+from kora_dsl.mining.bits import Bitsets
 from kora_dsl.mining.feature_limit import within_feature_limit
 from kora_dsl.mining.grading import grade_features
 from kora_dsl.mining.kora.chance import is_like_chance
-from kora_dsl.mining.kora.conditions import Conditions, list_conditions
+from kora_dsl.mining.kora.conditions import Conditions, Conjunction
 from kora_dsl.mining.kora.cover import cover
 from kora_dsl.mining.kora.goal import Goal, goals
-from kora_dsl.mining.kora.layout import Conjunction, Integers, intersections, transposed
+from kora_dsl.mining.kora.layout import Integers
 from kora_dsl.mining.kora.search import Search, conjunction_of
 from kora_dsl.mining.kora.size import refuse_before_grading, state_size
 from kora_dsl.mining.task import Mined, Task
 from kora_dsl.runner import Advance, Runner
-
-_RULES_AT_ONCE = 32
 
 
 def mine(task: Task) -> Mined:
@@ -39,7 +38,7 @@ def _mine(task: Task) -> Mined:
     assert isinstance(method, KoraMethod)
     refuse_before_grading(task, method)
     cuts = grade_features(task, Entropy())
-    conditions = list_conditions(spec, method, cuts, task.table)
+    conditions = Conditions(spec, method, cuts, task.table)
     state_size(task, conditions)
     by_row, rules = conditions.by_row(task.table), [_with_points(rule) for rule in spec.rules]
     without_rules: dict[str, list[str]] = defaultdict(list)
@@ -48,11 +47,11 @@ def _mine(task: Task) -> Mined:
     with reporter.stage("Searching", len(spec.classes)) as progress:
         for goal in goals(task, method):
             room = limits.RULES - len(spec.always) - len(rules)
-            chosen = _choose(goal, conditions, by_row, room, task.runner, progress)
+            chosen, left = _choose(goal, conditions, by_row, room, task.runner, progress)
             rules += [Rule("", conditions.spell(each), ((goal.label, 1),)) for each in chosen]
             if not chosen and not goal.covered:
                 without_rules[_why_no_rule(goal, conditions)].append(goal.label)
-            elif len(left := _rows_left(goal, chosen, by_row, len(conditions))):
+            elif len(left):
                 uncovered[goal.label] = left
                 is_full = method.select == "cover" and len(chosen) == method.per_class
                 remedies.append("raise `per_class`" if is_full else _to_loosen(goal))
@@ -75,14 +74,18 @@ def _with_points(rule: Rule) -> Rule:
 
 def _choose(
     goal: Goal, conditions: Conditions, by_row: Bitsets, room: int, runner: Runner, progress: Advance
-) -> list[Conjunction]:
-    """Adds 1 to the progress."""
+) -> tuple[list[Conjunction], Integers]:
+    """The class's conjunctions, and its rows that no rule then covers. Adds 1 to the progress."""
+    is_left = np.zeros(len(by_row), np.bool_)
+    is_left[goal.own.rows] = True
+    for rows in goal.covered:
+        is_left &= ~rows
     if not len(goal.own.rows) or not len(conditions):
         progress(1)
-        return []
+        return [], np.flatnonzero(is_left)
     method, search = conditions.method, Search(goal, conditions, by_row, runner)
     if method.select == "cover":
-        chosen = list(islice(cover(goal, search, by_row, method.per_class, progress), room + 1))
+        chosen = list(islice(cover(goal, search, method.per_class, progress), room + 1))
         cause, hint = f"`per_class {method.per_class}` gives", "lower `per_class`"
     else:
         chosen = list(islice(_all_unwritten(search, conditions, progress), room + 1))
@@ -91,7 +94,9 @@ def _choose(
         hint = "raise `support`, lower `length` or `errors`, or use `select cover`"
     if len(chosen) > room:
         raise KoraError(f"{cause} more than the limit of {limits.RULES:,} rules", hint=hint)
-    return chosen
+    if chosen:
+        is_left[search.in_table(reduce(np.bitwise_or, map(search.rows_of, chosen)))] = False
+    return chosen, np.flatnonzero(is_left)
 
 
 def _all_unwritten(search: Search, conditions: Conditions, progress: Advance) -> Iterator[Conjunction]:
@@ -105,17 +110,6 @@ def _all_unwritten(search: Search, conditions: Conditions, progress: Advance) ->
         for conjunction in map(conjunction_of, found.tolist()):
             if not written or meaning(conditions.spell(conjunction)) not in written:
                 yield conjunction
-
-
-def _rows_left(goal: Goal, chosen: list[Conjunction], by_row: Bitsets, width: int) -> Integers:
-    left = goal.own.rows
-    for rows in goal.covered:
-        left = left[~rows[left]]
-    by_condition, covered = transposed(by_row, left, width), np.zeros(len(left), np.bool_)
-    for start in range(0, len(chosen), _RULES_AT_ONCE):
-        firings = intersections(by_condition, chosen[start : start + _RULES_AT_ONCE])
-        covered |= unpack(np.bitwise_or.reduce(firings))[: len(left)]
-    return left[~covered]
 
 
 def _why_no_rule(goal: Goal, conditions: Conditions) -> str:

@@ -2,85 +2,55 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import pairwise
-from math import comb
 from typing import NamedTuple
 
 import numpy as np
 
-from kora_dsl import limits
-from kora_dsl.mining.bits import BLOCK_BITS, BLOCK_WORDS, Bitsets, as_bits
-from kora_dsl.mining.kora.conditions import Conditions, Constraints
+from kora_dsl.mining.bits import BLOCK_BITS, Bitsets, as_bits, unpack
+from kora_dsl.mining.kora.conditions import Conditions, Conjunction, Constraints
 from kora_dsl.mining.kora.goal import Goal
 from kora_dsl.mining.kora.layout import (
-    Conjunction,
-    Foreign,
+    MOST_REFUTING,
     Integers,
     Own,
     foreign_rows,
-    grouped,
     lay_out,
-    own_rows,
+    transposed,
     with_pairs,
 )
-from kora_dsl.mining.kora.refute import new_tally
-from kora_dsl.mining.kora.walk import CONDITIONS, LENGTH, Incumbent, new_stack, walk
+from kora_dsl.mining.kora.walk import CONDITIONS, ERRORS, LENGTH, Problem, new_stack, walk
 from kora_dsl.runner import Advance, Runner
+from kora_dsl.vote import Mask
 
 _MOST_STEPS = 25_000_000  # a chunk then stops, and hands back the rest
-_MOST_FOUND = 1024  # it also stops after finding this many, so that the incumbent can improve
-_MOST_PIECES = 8
-_BROAD_SHARE = 0.3  # of the conditions; with so many broad ones, most of the search is of narrow prefixes
-_LEAST_STEPS = 2_000_000  # less work is not worth a chunk of its own
-_LEAST_STEPS_ELSEWHERE = 100_000  # or a trip to another thread or machine
+_FIRST_SHARE = 0.2  # of those, for a search's first chunk. One that ends in it is not worth sharing.
+_MOST_FOUND = 1024  # a chunk also stops after finding this many, so that the incumbent can improve
+_MOST_PAIRED = 1024  # conditions
+
+Incumbent = tuple[list[int], bool]
+"""The row to beat, and whether each conjunction that does so takes its place."""
 
 
-class Prefixes(NamedTuple):
-    """A part of a search: the conjunctions of `length` out of `width` conditions, by their prefixes.
+class Part(NamedTuple):
+    """Of a search: the conjunctions as long as `start`, from that one until the first condition is `stop`."""
 
-    The prefixes are the ascending combinations of `length - 1` conditions, numbered in dictionary order.
-    """
-
-    width: int
-    length: int
-    start: int
+    start: tuple[int, ...]
     stop: int
 
-    @classmethod
-    def before(cls, first: int, width: int, length: int) -> Prefixes:
-        """Those that begin before this condition. There is always the empty one."""
-        return cls(width, length, 0, comb(width, length - 1) - comb(width - first, length - 1) * (length > 1))
+    def split(self, pieces: int) -> list[Part]:
+        first, zeros = self.start[0], [0] * (len(self.start) - 1)
+        ends = sorted({first + (self.stop - first) * piece // pieces for piece in range(pieces + 1)})
+        return [
+            Part((start, *zeros) if start > first else self.start, stop) for start, stop in pairwise(ends)
+        ]
 
-    @property
-    def size(self) -> int:
-        return self.stop - self.start
-
-    def split(self, pieces: int) -> list[Prefixes]:
-        ends = (self.start + self.size * piece // pieces for piece in range(pieces + 1))
-        return [self._replace(start=start, stop=stop) for start, stop in pairwise(ends) if start < stop]
-
-    def number_of(self, beginning: Sequence[int]) -> int:
-        """How many prefixes come before those with this beginning."""
-        places = self.length - 1
-        later = sum(comb(self.width - 1 - member, places - place) for place, member in enumerate(beginning))
-        alike = comb(self.width - 1 - beginning[-1], places - len(beginning))
-        return comb(self.width, places) - later - alike
-
-    def prefix(self, number: int) -> list[int]:
-        """The prefix with this number. Past the last one, a path that comes after them all."""
-        places = self.length - 1
-        later = comb(self.width, places) - 1 - number
-        if later < 0:
-            return [self.width] * places
-        members = []
-        for remaining in range(places, 0, -1):
-            above = bisect_right(range(self.width), later, key=lambda size: comb(size, remaining)) - 1
-            later -= comb(above, remaining)
-            members.append(self.width - 1 - above)
-        return members
+    def size(self, width: int) -> float:
+        """About its share of all the conjunctions of that length."""
+        start = sum(condition / width**place for place, condition in enumerate(self.start[:-1]))
+        return float((1 - start / width) ** len(self.start) - (1 - self.stop / width) ** len(self.start))
 
 
 class Search:
@@ -89,86 +59,94 @@ class Search:
     def __init__(self, goal: Goal, conditions: Conditions, by_row: Bitsets, runner: Runner) -> None:
         method, width = conditions.method, len(conditions)
         self._lengths, self._runner = range(method.length[0], method.length[1] + 1), runner
-        self.own = own_rows(lay_out(grouped(goal.own.rows, goal.own.units)), goal.support, by_row, width)
-        units = goal.foreign.units if goal.errors else np.ones_like(goal.foreign.units)
-        self._foreign = foreign_rows(lay_out(grouped(goal.foreign.rows, units)), goal.errors, by_row, width)
+        self._slots, weights = lay_out(goal.own.rows, goal.own.units)
+        rows = transposed(by_row, self._slots, width)
+        self.own = Own(rows, weights, goal.support, as_bits(self._slots[None] >= 0), superiors=rows[:0])
+        self._foreign = foreign = foreign_rows(
+            goal.foreign.rows, goal.foreign.units, goal.errors, by_row, width
+        )
+        if (
+            self._lengths[-1] > 2
+            and foreign.refuting > MOST_REFUTING
+            and width <= min(_MOST_PAIRED, 1.5 * conditions.first_broad)
+        ):
+            self._foreign = with_pairs(foreign, runner)
         shortest = method.length[0] if method.select == "cover" else method.length[1] + 1
         allowed, (mask_of, masks) = conditions.allowed_for(goal.label), conditions.partners
         if shortest == 1 and not conditions.spec.forbid:
             unmasked = (allowed & (mask_of == 0))[: conditions.first_broad]
             allowed[self._duplicates(np.flatnonzero(unmasked).tolist())] = False
-        # Only broad conditions follow a broad one, and together they may shed too few foreign rows.
-        held = np.bitwise_count(self._foreign.rows[conditions.first_broad :])
-        most_shed = (units.sum() - held @ self._foreign.weights.repeat(BLOCK_WORDS)).max(initial=0)
-        is_hopeless = units.sum() - self._lengths[-1] * most_shed > goal.errors
-        self.is_broad = width - conditions.first_broad > _BROAD_SHARE * width
-        self._first_hopeless = conditions.first_broad if is_hopeless else width
         allowed_bits = as_bits(allowed[None], BLOCK_BITS)
         self._constraints = Constraints(allowed_bits, conditions.successors, mask_of, masks, shortest)
+        # No conjunction begins where the later conditions all shed too few foreign rows, as broad ones do.
+        least_errors = foreign.total - self._lengths[-1] * (foreign.total - foreign.alone[:width])
+        self._stop = int(np.flatnonzero(least_errors <= goal.errors).max(initial=0)) + 1
+
+    def as_bits(self, rows: Mask) -> Bitsets:
+        """The own ones among these rows of the table."""
+        return as_bits(rows[self._slots] & (self._slots >= 0))
+
+    def rows_of(self, conjunction: Conjunction) -> Bitsets:
+        return np.asarray(np.bitwise_and.reduce(self.own.rows.take(conjunction, axis=0)))
+
+    def in_table(self, rows: Bitsets) -> Integers:
+        return self._slots[unpack(rows)]
 
     def run(
-        self, progress: Advance, incumbent_for: Callable[[Prefixes], Incumbent | None] = lambda part: None
+        self, progress: Advance, to_beat: Callable[[], Incumbent] = lambda: ([0] * (1 - ERRORS), False)
     ) -> Iterator[Integers]:
-        """Yield the sufficient conjunctions that beat the incumbent, in batches and in no fixed order.
+        """Yield the rows of the sufficient conjunctions, in batches and in no fixed order.
 
-        `incumbent_for` is asked as each chunk sets out, so the caller may improve it between batches.
+        `to_beat` is asked for a row as each chunk sets out, so the caller may improve it between batches.
         `progress` hears the share of this search that each chunk settled.
         """
-        own = self.own
-        if self._lengths[-1] > 2 and not self.is_broad:
-            own, self._foreign = with_pairs(own, self._foreign, self._runner)
-        problem = own, self._foreign, self._constraints
-        wholes = [Prefixes.before(self._first_hopeless, len(own.rows), length) for length in self._lengths]
-        total = sum(whole.size for whole in wholes)
-        waiting: deque[Prefixes] = deque()
+        problem, width, waiting = (
+            (self.own, self._foreign, self._constraints),
+            len(self.own.rows),
+            deque[Part](),
+        )
 
-        def draw() -> Iterator[tuple[Prefixes, Incumbent | None]]:
+        def draw(share: float) -> Iterator[tuple[Part, Incumbent, int]]:
             while waiting:
-                part = waiting.popleft()
-                yield part, incumbent_for(part)
+                yield waiting.popleft(), to_beat(), int(share * _MOST_STEPS)
 
-        for whole in wholes:
-            steps = whole.size * (whole.width + len(self._foreign.weights))
-            is_quick = steps < (_LEAST_STEPS_ELSEWHERE if whole is wholes[-1] else _LEAST_STEPS)
-            runner = Runner(1) if is_quick else self._runner
-            waiting += whole.split(min(1 + steps // _LEAST_STEPS, 2 * runner.jobs if runner.jobs > 1 else 1))
+        for length in self._lengths:
+            whole, runner, share = Part((0,) * length, self._stop), Runner(1), _FIRST_SHARE
+            waiting.append(whole)
             while waiting:  # the last chunks to return may leave more
-                for found, done, rest in runner.map(_search_chunk, problem, draw()):
-                    # Cut up the rest by how far this chunk came on its steps.
-                    pieces = 1 if len(found) > _MOST_FOUND else 1 + rest.size // max(1, done)
-                    waiting.extendleft(reversed(rest.split(min(_MOST_PIECES, pieces))))
-                    progress(done / total)
+                chunks = draw(share) if runner is self._runner else [next(draw(share))]
+                for found, done, rest in runner.map(_search_chunk, problem, chunks):
+                    if rest:
+                        waiting.extendleft(
+                            reversed(rest.split(1 if len(found) > _MOST_FOUND else 2 * self._runner.jobs))
+                        )
+                    progress(done / whole.size(width) * (length == self._lengths[-1]))
                     yield found
+                runner, share = self._runner, 1.0
 
     def _duplicates(self, conditions: list[int]) -> list[int]:
         """Those that hold on the same rows as an earlier one, which would win every tie with them."""
-        first: dict[tuple[bytes, bytes], int] = {}
+        first: dict[bytes, int] = {}
         for condition in conditions:
-            first.setdefault(
-                (self.own.rows[condition].tobytes(), self._foreign.rows[condition].tobytes()), condition
-            )
+            rows = self.own.rows[condition].tobytes() + self._foreign.rows[condition].tobytes()
+            first.setdefault(rows, condition)
         return list(set(conditions).difference(first.values()))
 
 
-def room_for(count: int) -> Integers:
-    """For so many found conjunctions, one to a row."""
-    return np.zeros((count, CONDITIONS + limits.RULE_LENGTH), np.int64)
-
-
-def conjunction_of(found: list[int]) -> Conjunction:
-    return tuple(found[CONDITIONS : CONDITIONS + found[LENGTH]])
+def conjunction_of(row: list[int]) -> Conjunction:
+    return tuple(row[CONDITIONS:][: row[LENGTH]])
 
 
 def _search_chunk(
-    problem: tuple[Own, Foreign, Constraints], chunk: tuple[Prefixes, Incumbent | None]
-) -> tuple[Integers, int, Prefixes]:
-    """What the chunk found, how many prefixes it settled, and those that it left."""
-    (own, foreign, _), (part, incumbent) = problem, chunk
-    incumbent = incumbent or Incumbent(np.empty(0, np.int64), foreign.errors)
-    stack, bounds = new_stack(*problem, part.length)
-    start, stop = (np.array(part.prefix(end), np.int64) for end in (part.start, part.stop))
-    found = room_for(_MOST_FOUND + part.width)
-    steps = max(_MOST_STEPS, own.rows.size * part.length)  # on a huge table, resuming alone takes long
-    size, depth = walk((*problem, incumbent), (stack, bounds, new_tally(foreign)), start, stop, steps, found)
-    reached = part.number_of(stack.path[:depth].tolist()) if depth else part.stop
-    return found[:size], reached - part.start, part._replace(start=reached)
+    problem: Problem, chunk: tuple[Part, Incumbent, int]
+) -> tuple[Integers, float, Part | None]:
+    """What the chunk found, the size of what it settled, and any part that it left."""
+    (own, _, _), (part, (to_beat, only_best), steps) = problem, chunk
+    wins_ties = (to_beat[LENGTH], conjunction_of(to_beat)) < (len(part.start), part.start)
+    incumbent = np.array([*to_beat[:ERRORS], to_beat[ERRORS] - wins_ties], np.int64)
+    stack, width = new_stack(problem, part.start), len(own.rows)
+    found = np.empty((_MOST_FOUND + width, len(to_beat)), np.int64)
+    steps = max(steps, own.rows.size * len(part.start))  # on a huge table, resuming alone takes long
+    size, is_done = walk(problem, stack, part.stop, incumbent, only_best, steps, found)
+    rest = None if is_done else Part((*stack.path[:-1].tolist(), 0), part.stop)
+    return found[:size], part.size(width) - (rest.size(width) if rest else 0), rest

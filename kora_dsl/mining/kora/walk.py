@@ -6,42 +6,40 @@ nanosecond.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from kora_dsl import limits
 from kora_dsl.mining.bits import (
     BLOCK_BITS,
     BLOCK_WORDS,
     WORD_BITS,
     Bitsets,
     as_bits,
-    block_count,
+    filled,
     is_empty,
     load_block,
+    lowest_bit,
     set_bits,
     store_block,
+    word_counts,
 )
 from kora_dsl.mining.jit import borrowed, helper, kernel
 from kora_dsl.mining.kora.conditions import Constraints
-from kora_dsl.mining.kora.layout import Foreign, Integers, Own, empty_bitsets
-from kora_dsl.mining.kora.refute import ZERO, Tally, refute
+from kora_dsl.mining.kora.layout import MOST_REFUTING, NO_LIMIT, Foreign, Integers, Own, weight_in
+from kora_dsl.mining.simd import lane_sum
 
-ERRORS, LENGTH, CONDITIONS = range(3)
-"""The columns of an array of found conjunctions, in the order in which they break ties."""
+ERRORS, LENGTH, CONDITIONS = range(-limits.RULE_LENGTH - 2, -limits.RULE_LENGTH + 1)
+"""A found conjunction is a row: minus its gain in each level, and then these. The least row is the best."""
 
+Problem = tuple[Own, Foreign, Constraints]
+
+_ZERO = cast(int, np.int64(0))  # a plain 0 would make numba compile the callee again, for that literal
 _NONE = -1
-_NEVER = 2**63 - 1
 _TAILS = as_bits(np.arange(BLOCK_BITS) >= np.arange(BLOCK_BITS + 1)[:, None])  # block i: the bits from i on
 _TEST_STEPS = 24  # to test one candidate, besides a step for each block
-
-
-class Incumbent(NamedTuple):
-    """What a conjunction must beat: a gain, compared level by level, and at an equal gain the errors."""
-
-    gain: Integers
-    errors: int
-    """The most that will do at an equal gain."""
+_BATCH = 8
 
 
 class Stack(NamedTuple):
@@ -52,112 +50,94 @@ class Stack(NamedTuple):
     foreign: Bitsets
     viable: Bitsets
     """The conditions that may still follow."""
-
-
-class Bounds(NamedTuple):
-    """On the weight of the foreign rows under each prefix of the stack. Empty unless they repay the work."""
-
     errors: Integers
+    """With each of those added."""
     least_errors: Integers
-    """From below, with each viable condition added."""
-    least_in_word: Integers
-    """The least of those in each word of `viable`."""
+    """The least of those in each word of `viable`, and then in all."""
+    allowed: Integers
+    """The most errors with which each would be good enough."""
 
 
-def new_stack(own: Own, foreign: Foreign, constraints: Constraints, length: int) -> tuple[Stack, Bounds]:
-    stack = Stack(
-        np.zeros(length, np.int64),
-        ~empty_bitsets(length, len(own.weights) * BLOCK_BITS),
-        ~empty_bitsets(length, len(foreign.weights) * BLOCK_BITS),
-        constraints.allowed.repeat(length, axis=0),
+def new_stack(problem: Problem, start: tuple[int, ...]) -> Stack:
+    own, foreign, constraints = problem
+    depths, words = len(start), constraints.allowed.shape[1]
+    return Stack(
+        np.array(start, np.int64),
+        np.full((depths, own.rows.shape[1]), ~np.uint64(0)),
+        np.full((depths, foreign.rows.shape[1]), ~np.uint64(0)),
+        constraints.allowed.repeat(depths, axis=0),
+        np.zeros((depths, words * WORD_BITS), np.int64),
+        np.empty((depths, words + 1), np.int64),
+        np.empty((depths, words * WORD_BITS), np.int64),
     )
-    depths, words = length if foreign.repays_bounds else 0, stack.viable.shape[1]
-    least_errors = np.zeros((depths, words * WORD_BITS), np.int64)
-    if len(foreign.pairs):
-        least_errors[0] = foreign.pairs[-1]
-    return stack, Bounds(np.zeros(depths, np.int64), least_errors, np.zeros((depths, words), np.int64))
 
 
 @kernel
 def walk(
-    problem: tuple[Own, Foreign, Constraints, Incumbent],
-    memory: tuple[Stack, Bounds, Tally],
-    start: Integers,
-    stop: Integers,
+    problem: Problem,
+    stack: Stack,
+    stop: int,
+    incumbent: Integers,
+    improves: bool,
     steps: int,
     found: Integers,
-) -> tuple[int, int]:
-    """OUT: `found`, the sufficient conjunctions that beat the incumbent, from prefix `start` to `stop`.
+) -> tuple[int, bool]:
+    """OUT: `found`, the sufficient conjunctions that beat the incumbent, and take its place if it `improves`.
 
-    A prefix is all but the last condition. Returns the number found and a depth: 0 if the walk is complete,
-    or else it ran out of steps or room just before the prefixes that begin with `stack.path[:depth]`.
+    The incumbent is minus a gain in each level, and the most errors that will do at that gain. The walk goes
+    from `stack.path` until the first condition is `stop`. Returns the number found, and whether it came so
+    far. If it ran out of steps or room instead, `stack.path` is where to go on.
     """
-    own, foreign, constraints, incumbent = borrowed(problem)
-    (stack, bounds, tally), start, stop, found = borrowed((memory, start, stop, found))
-    last, path, viable = len(start), stack.path, stack.viable
-    test_steps = (_TEST_STEPS + len(own.weights) + len(foreign.weights)) // 3  # most tests end early
-    depth, size, resuming = ZERO, ZERO, True
+    problem, stack, incumbent, found = borrowed((problem, stack, incumbent, found))
+    (own, foreign, _), path = problem, stack.path
+    depth, size, last = _ZERO, _ZERO, len(path) - 1
     while True:
-        survivors = 1
-        if depth == last:
-            spent, survivors = refute(foreign, tally, stack.foreign, viable, depth, test_steps)
-            steps -= spent
-        if survivors:
-            size, spent = _test(own, foreign, incumbent, constraints.shortest, stack, depth, found, size)
-            steps -= spent
-        if depth == last:
-            depth -= 1
-        else:
-            steps -= _bound_errors(foreign, stack, bounds, depth) if len(bounds.errors) else 0
-            path[depth] = start[depth] - 1 if resuming else _NONE
-        has_followers = False
+        spent, has_survivors = _refute(foreign, stack, depth) if depth == last else (0, True)
+        if has_survivors:
+            size, testing = _test(problem, stack, depth, incumbent, improves, found, size)
+            spent += testing
+        steps, added, has_followers = steps - spent, path[depth] - 1, False
         while not has_followers:
-            if depth < 0:
-                return size, 0
-            path[depth] = _next_member(viable, depth, path[depth] + 1)
-            if path[depth] == _NONE:
-                depth -= 1
+            added = _next_member(stack.viable, depth, added + 1) if depth < last else _NONE
+            if added == _NONE or (depth == 0 and added >= stop):
+                if depth == 0:
+                    return size, True
+                depth, added = depth - 1, path[depth - 1]
                 continue
-            if _compare(path, stop, depth + 1) >= (0 if depth + 1 == last else 1):
-                return size, 0
-            resuming = _compare(path, start, depth + 1) == 0
-            if not resuming and (steps < 0 or size + len(own.rows) > len(found)):
-                return size, depth + 1
-            spent, has_followers = _admit_followers(
-                own, foreign, constraints, incumbent, stack, bounds, depth
-            )
+            if added != path[depth]:
+                for place in range(depth, last):
+                    path[place] = added if place == depth else 0
+                if steps < 0 or size + len(own.rows) > len(found):
+                    return size, False
+            spent, has_followers = _admit_followers(problem, stack, depth, incumbent)
             steps -= spent
-        _intersect(stack.own, own.rows, depth, path[depth])
-        _intersect(stack.foreign, foreign.rows, depth, path[depth])
-        steps -= _TEST_STEPS + len(own.weights) + len(foreign.weights)
-        depth += 1
+        _intersect(stack.own, own.rows, depth, added)
+        _intersect(stack.foreign, foreign.rows, depth, added)
+        steps, depth = steps - len(own.weights) - len(foreign.weights), depth + 1
 
 
 @kernel
-def measure(own: Own, found: Integers, joint: Bitsets, gains: Integers) -> None:
-    """OUT: each conjunction's row of `gains`, which stays 0 if it is subordinate. `joint` is scratch."""
-    own, joint = borrowed((own, joint))
-    for entry in range(len(found)):
-        first = found[entry, CONDITIONS]
+def measure(own: Own, prefix: Bitsets, found: Integers) -> None:
+    """OUT: the gains in `found`, but for those that are subordinate. `prefix` is scratch."""
+    own, prefix, found = borrowed((own, prefix, found))
+    for row in found:
         for block in range(len(own.weights)):
-            rows = load_block(own.rows, first, block)
-            for place in range(1, found[entry, LENGTH]):
-                rows = rows & load_block(own.rows, found[entry, CONDITIONS + place], block)
-            store_block(joint, 0, block, rows)
-        if not _is_subordinate(own, joint, ZERO, first):
-            for level in range(len(own.level_ends)):
-                for block in range(own.level_ends[level - 1] if level else 0, own.level_ends[level]):
-                    gains[entry, level] += own.weights[block] * block_count(load_block(joint, 0, block))
+            rows = filled(True)
+            for place in range(1, row[LENGTH]):
+                rows = rows & load_block(own.rows, row[CONDITIONS + place], block)
+            store_block(prefix, 0, block, rows)
+        if not _is_subordinate(own, prefix, _ZERO, row[CONDITIONS]):
+            for level in range(len(own.levels)):
+                row[level] = -weight_in(own, row[CONDITIONS], prefix, _ZERO, own.levels, level, NO_LIMIT)
 
 
 @helper
 def _test(
-    own: Own,
-    foreign: Foreign,
-    incumbent: Incumbent,
-    shortest: int,
+    problem: Problem,
     stack: Stack,
     depth: int,
+    incumbent: Integers,
+    improves: bool,
     found: Integers,
     size: int,
 ) -> tuple[int, int]:
@@ -166,176 +146,163 @@ def _test(
     At the last place, record those that are good enough. Before it, drop those that can be in no better
     conjunction, at any later place.
     """
-    is_last, steps = depth + 1 == len(stack.path), 0
+    (own, foreign, constraints), path, steps = problem, stack.path, 0
+    is_last, may_shorten = depth + 1 == len(path), len(path) > constraints.shortest
+    prefix_errors = stack.errors[depth - 1, path[depth - 1]] if depth else foreign.total
+    # A sufficient prefix is superior to every longer conjunction that loses one of its own rows.
+    is_superior = depth >= constraints.shortest and prefix_errors <= foreign.errors
+    needs_count, least_of_all = may_shorten or foreign.refuting > MOST_REFUTING, NO_LIMIT
     for word in range(stack.viable.shape[1]):
+        kept, least = np.uint64(0), NO_LIMIT
         for condition in set_bits(stack.viable[depth, word], word):
-            steps += _TEST_STEPS + len(own.weights)
+            steps += _TEST_STEPS + len(own.weights) + len(foreign.weights)
+            if is_superior and not _is_within(own, stack.own, depth, path[depth - 1], own.rows, condition):
+                continue
             allowed = _errors_allowed(own, foreign.errors, incumbent, stack.own, depth, condition)
-            is_kept, errors = allowed >= 0, ZERO
-            if is_kept and (is_last or depth + 1 >= shortest):
-                steps += len(foreign.weights) * is_last + len(own.superiors)
-                errors = _errors(foreign, stack.foreign, depth, condition, allowed * is_last)
-                is_kept = errors <= allowed if is_last else errors > 0  # lengthening only removes errors
-            is_kept = is_kept and not _is_subordinate(own, stack.own, depth, condition)
-            if is_kept and depth and len(stack.path) > shortest:
-                is_kept = not _either_implies(
-                    foreign.rows, stack.foreign, depth - 1, stack.path[depth - 1], condition
-                )
-            if not is_kept:
-                stack.viable[depth, word] ^= np.uint64(1 << condition % WORD_BITS)
-            elif is_last:
-                found[size, ERRORS], found[size, LENGTH] = errors, depth + 1
-                for place in range(depth + 1):
-                    found[size, CONDITIONS + place] = stack.path[place] if place < depth else condition
+            if allowed < 0:
+                continue
+            if depth == 0:
+                errors = foreign.alone[condition]
+            elif depth == 1 and len(foreign.pairs) > 1:
+                errors = foreign.pairs[path[0], condition]
+            else:
+                limit = allowed if is_last else NO_LIMIT * needs_count
+                errors = weight_in(foreign, condition, stack.foreign, depth, stack.foreign, depth, limit)
+            if errors > allowed if is_last else errors == 0 and depth + 1 >= constraints.shortest:
+                continue
+            # This condition and the one before are each needless unless they remove some errors.
+            without_previous = stack.errors[depth - 1, condition] if depth else NO_LIMIT
+            is_needless = may_shorten and errors == min(prefix_errors, without_previous)
+            if is_needless or _is_subordinate(own, stack.own, depth, condition):
+                continue
+            kept, least = kept | np.uint64(1 << condition % WORD_BITS), min(least, errors)
+            stack.errors[depth, condition], stack.allowed[depth, condition] = errors, allowed
+            if is_last:
+                path[depth] = condition
+                _record(own, stack, errors, found[size])
+                for place in range(len(incumbent) * improves):  # a later one must have fewer errors to tie
+                    incumbent[place] = found[size, place] - (place == len(own.levels))
                 size += 1
+        stack.viable[depth, word], stack.least_errors[depth, word] = kept, least
+        least_of_all = min(least_of_all, least)
+    stack.least_errors[depth, -1] = least_of_all
     return size, steps
 
 
 @helper
-def _admit_followers(
-    own: Own,
-    foreign: Foreign,
-    constraints: Constraints,
-    incumbent: Incumbent,
-    stack: Stack,
-    bounds: Bounds,
-    depth: int,
-) -> tuple[int, bool]:
-    """Find the conditions that may follow `path[depth]`, reading no row. Returns the steps, and if any do."""
-    added, viable = stack.path[depth], stack.viable
+def _record(own: Own, stack: Stack, errors: int, row: Integers) -> None:
+    """OUT: the `row` of the whole path."""
+    depth = len(stack.path) - 1
+    for level in range(len(own.levels)):
+        row[level] = -weight_in(own, stack.path[depth], stack.own, depth, own.levels, level, NO_LIMIT)
+    row[ERRORS], row[LENGTH] = errors, depth + 1
+    for place in range(limits.RULE_LENGTH):
+        row[CONDITIONS + place] = stack.path[place] if place <= depth else 0
+
+
+@helper
+def _admit_followers(problem: Problem, stack: Stack, depth: int, incumbent: Integers) -> tuple[int, bool]:
+    """Find the conditions that may follow `path[depth]`, reading no row. Returns the steps, and if any do.
+
+    A last one's errors have a bound. For three sets, in any order: |A & B & C| >= |A & B| + |A & C| - |A|.
+    """
+    (_, foreign, constraints), added, viable = problem, stack.path[depth], stack.viable
+    is_bounded = depth + 2 == len(stack.path) and foreign.refuting > MOST_REFUTING
+    with_prefix, with_added = stack.errors[depth], foreign.pairs[min(added, len(foreign.pairs) - 1)]
+    prefix_errors = stack.errors[depth - 1, stack.path[depth - 1]] if depth else foreign.total
+    only_prefix, only_added = prefix_errors - with_prefix[added], foreign.alone[added] - with_prefix[added]
+    most = stack.allowed[depth, added]
+    if most < foreign.errors:  # at best it ties on gain, and the incumbent may have improved since
+        most = min(most, incumbent[-1])
+    if is_bounded and stack.least_errors[depth, -1] - only_prefix > most:
+        return _TEST_STEPS, False
     successor, mask = constraints.successors[added], constraints.mask_of[added]
     for block in range(viable.shape[1] // BLOCK_WORDS):
-        later = load_block(_TAILS, min(max(ZERO, successor - block * BLOCK_BITS), BLOCK_BITS), 0)
+        later = load_block(_TAILS, min(max(_ZERO, successor - block * BLOCK_BITS), BLOCK_BITS), 0)
         partners = load_block(constraints.partner_masks, mask, block)
         store_block(viable, depth + 1, block, load_block(viable, depth, block) & partners & later)
-    least_gain = incumbent.gain[0] if len(incumbent.gain) else own.support * (len(own.level_ends) == 1)
-    most_errors = hopeless = _NEVER  # before the last place, a later condition may yet remove any errors
-    if len(bounds.errors) and depth + 2 == len(stack.path):
-        # The added condition spares a follower at most the errors that it spares the prefix.
-        most_errors = foreign.errors
-        hopeless = most_errors + bounds.errors[depth] - bounds.least_errors[depth, added]
-    steps, followers = _TEST_STEPS, np.uint64(0)
+    steps, followers = _TEST_STEPS + viable.shape[1], np.uint64(0)
     for word in range(successor // WORD_BITS, viable.shape[1]):
-        if hopeless < _NEVER and bounds.least_in_word[depth, word] > hopeless:
-            viable[depth + 1, word] = 0
-        if len(own.pairs) and viable[depth + 1, word]:
-            limits = least_gain, most_errors
-            viable[depth + 1, word] &= _within(limits, own.pairs, foreign.pairs, bounds, depth, added, word)
-            steps += WORD_BITS
+        if is_bounded and viable[depth + 1, word]:
+            within = np.uint64(0)
+            if stack.least_errors[depth, word] - only_prefix <= most:
+                for bit in range(np.uint64(WORD_BITS)):
+                    other = np.uint64(word * WORD_BITS) + bit
+                    least = max(with_prefix[other] - only_prefix, with_added[other] - only_added)
+                    least = max(least, with_prefix[other] + with_added[other] - foreign.alone[other])
+                    within |= np.uint64(least <= most) << bit
+                steps += _TEST_STEPS
+            viable[depth + 1, word] &= within
         followers |= viable[depth + 1, word]
     return steps, followers != 0
 
 
 @helper
-def _within(
-    limits: tuple[int, int],
-    gains: Integers,
-    pairs: Integers,
-    bounds: Bounds,
-    depth: int,
-    added: int,
-    word: int,
-) -> np.uint64:
-    """Which of one word's conditions the pairs do not rule out, after the prefix and the added condition.
+def _refute(foreign: Foreign, stack: Stack, depth: int) -> tuple[int, bool]:
+    """Drop the conditions that hold on too many foreign rows. Returns the steps taken, and whether any stay.
 
-    For three sets, in any order: |A & B & C| >= |A & B| + |A & C| - |A|.
+    Three binary digits count the prefix's rows for 256 conditions at once, and overflow at the refuting one.
+    A block is left once counting has cost more than testing its survivors one by one will.
     """
-    least_gain, most_errors = limits
-    own, with_added, alone = gains[added], pairs[added], pairs[len(pairs) - 1]
-    with_prefix, with_both = bounds.least_errors[depth], bounds.least_errors[depth + 1]
-    spare_in_prefix = bounds.errors[depth] - with_prefix[added]
-    spare_in_added = alone[added] - with_prefix[added]
-    within = np.uint64(0)
-    for bit in range(np.uint64(WORD_BITS)):
-        other = np.uint64(word * WORD_BITS) + bit
-        least = max(with_prefix[other] - spare_in_prefix, with_added[other] - spare_in_added)
-        with_both[other] = least = max(least, with_prefix[other] + with_added[other] - alone[other])
-        within |= np.uint64((least <= most_errors) & (own[other] >= least_gain)) << bit
-    return within
-
-
-@helper
-def _bound_errors(foreign: Foreign, stack: Stack, bounds: Bounds, depth: int) -> int:
-    """Complete the bounds for this prefix, and return the steps taken. Without pairs, that takes counting."""
-    steps, errors = len(foreign.weights), ZERO
-    for block in range(len(foreign.weights)):
-        errors += foreign.weights[block] * block_count(load_block(stack.foreign, depth, block))
-    bounds.errors[depth] = errors
-    for word in range(stack.viable.shape[1]):
-        least = _NEVER
-        for condition in set_bits(stack.viable[depth, word], word):
-            if not len(foreign.pairs):
-                bounds.least_errors[depth, condition] = _errors(
-                    foreign, stack.foreign, depth, condition, errors
-                )
-                steps += len(foreign.weights)
-            least = min(least, bounds.least_errors[depth, condition])
-        bounds.least_in_word[depth, word] = least
-    return steps
+    steps, start, test_steps = 0, MOST_REFUTING - foreign.refuting, (_TEST_STEPS + len(foreign.weights)) // 3
+    has_survivors = start < 0
+    for block in range(stack.viable.shape[1] // BLOCK_WORDS * (start >= 0)):
+        alive, used, word, bits = load_block(stack.viable, depth, block), 0, -1, np.uint64(0)
+        ones, twos, fours = filled(start & 1), filled(start & 2), filled(start & 4)
+        while used < lane_sum(word_counts(alive)) * test_steps and (
+            bits or word + 1 < stack.foreign.shape[1]
+        ):
+            if not bits:
+                word, bits, used = word + 1, stack.foreign[depth, word + 1], used + 1
+                continue
+            for _ in range(_BATCH):  # to overshoot, onto an empty bitset, beats a mispredicted branch
+                carry = load_block(foreign.conditions, word * (WORD_BITS + 1) + lowest_bit(bits), block)
+                bits &= bits - np.uint64(1)
+                if foreign.refuting > 1:
+                    ones, carry = ones ^ carry, ones & carry
+                    twos, carry = twos ^ carry, twos & carry
+                    fours, carry = fours ^ carry, fours & carry
+                alive = alive & (carry ^ filled(True))
+            used += _BATCH
+        store_block(stack.viable, depth, block, alive)
+        steps, has_survivors = steps + used, has_survivors or not is_empty(alive)
+    return steps, has_survivors
 
 
 @helper
 def _errors_allowed(
-    own: Own, errors: int, incumbent: Incumbent, prefixes: Bitsets, depth: int, condition: int
+    own: Own, errors: int, incumbent: Integers, prefixes: Bitsets, depth: int, last: int
 ) -> int:
-    """The most errors with which the prefix and this condition would be good enough; negative if none."""
-    allowed, block, total = incumbent.errors, 0, 0
-    for level in range(len(incumbent.gain)):
-        lead = -incumbent.gain[level]
-        while block < own.level_ends[level] and lead <= 0:
-            rows = load_block(prefixes, depth, block) & load_block(own.rows, condition, block)
-            lead += own.weights[block] * block_count(rows)
-            block += 1
-        if lead < 0:
+    """The most errors with which the prefix and a `last` condition would be good enough; negative if none."""
+    is_ahead, total = False, 0
+    for level in range(len(own.levels)):
+        enough = max(-incumbent[level], own.support - total - 1)
+        gain = weight_in(own, last, prefixes, depth, own.levels, level, enough)
+        if gain < -incumbent[level] and not is_ahead:
             return _NONE
-        total += lead + incumbent.gain[level]
-        if lead > 0:
-            allowed = errors
-            break
-    while total < own.support and block < len(own.weights):
-        rows = load_block(prefixes, depth, block) & load_block(own.rows, condition, block)
-        total += own.weights[block] * block_count(rows)
-        block += 1
-    return allowed if total >= own.support else _NONE
-
-
-@helper
-def _errors(foreign: Foreign, prefixes: Bitsets, depth: int, condition: int, limit: int) -> int:
-    """The weight of the foreign rows under the prefix and this condition, or some weight above `limit`."""
-    errors = 0
-    for block in range(len(foreign.weights)):
-        rows = load_block(prefixes, depth, block) & load_block(foreign.rows, condition, block)
-        errors += foreign.weights[block] * block_count(rows)
-        if errors > limit:
-            break
-    return errors
-
-
-@helper
-def _either_implies(rows: Bitsets, prefixes: Bitsets, depth: int, first: int, second: int) -> bool:
-    """Whether, on the foreign rows under the prefix, one condition makes the other needless."""
-    only_first = only_second = False
-    for block in range(rows.shape[1] // BLOCK_WORDS):
-        prefix = load_block(prefixes, depth, block)
-        in_first = prefix & load_block(rows, first, block)
-        in_second = prefix & load_block(rows, second, block)
-        only_first |= not is_empty(in_first & ~in_second)
-        only_second |= not is_empty(in_second & ~in_first)
-        if only_first and only_second:
-            return False
-    return True
+        is_ahead, total = is_ahead or gain > -incumbent[level], total + gain
+        if is_ahead and total >= own.support:
+            return errors
+    return incumbent[-1] if total >= own.support else _NONE
 
 
 @helper
 def _is_subordinate(own: Own, prefixes: Bitsets, depth: int, condition: int) -> bool:
     for superior in range(len(own.superiors)):
-        for block in range(len(own.weights)):
-            rows = load_block(prefixes, depth, block) & load_block(own.rows, condition, block)
-            if not is_empty(rows & ~load_block(own.superiors, superior, block)):
-                break
-        else:
-            return True
+        is_within = _is_within(own, prefixes, depth, condition, own.superiors, superior)
+        if is_within == (superior > 0):  # outside their union, or inside one
+            return is_within
     return False
+
+
+@helper
+def _is_within(own: Own, prefixes: Bitsets, depth: int, condition: int, others: Bitsets, other: int) -> bool:
+    """Whether the own rows under the prefix and this condition all lie in `others[other]`."""
+    for block in range(len(own.weights)):
+        rows = load_block(prefixes, depth, block) & load_block(own.rows, condition, block)
+        if not is_empty(rows & (load_block(others, other, block) ^ filled(True))):
+            return False
+    return True
 
 
 @helper
@@ -349,16 +316,7 @@ def _intersect(prefixes: Bitsets, rows: Bitsets, depth: int, condition: int) -> 
 @helper
 def _next_member(bitsets: Bitsets, row: int, first: int) -> int:
     for word in range(first // WORD_BITS, bitsets.shape[1]):
-        later = np.uint64(-1 << max(ZERO, first - word * WORD_BITS))
-        for member in set_bits(bitsets[row, word] & later, word):
-            return int(member)
+        later = bitsets[row, word] & np.uint64(-1 << max(_ZERO, first - word * WORD_BITS))
+        if later:
+            return int(word * WORD_BITS + lowest_bit(later))
     return _NONE
-
-
-@helper
-def _compare(path: Integers, other: Integers, length: int) -> int:
-    """Negative, zero or positive as the path's beginning comes before, with or after the other's."""
-    for place in range(length):
-        if path[place] != other[place]:
-            return -1 if path[place] < other[place] else 1
-    return 0

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from kora_dsl import ir, limits
 from kora_dsl.ir.formulas import computed, may_overflow, nodes
+from kora_dsl.language.words import free_name
 from kora_dsl.mining.normal.held_out import Rows
-from kora_dsl.signals.menu import free_name
 from kora_dsl.table.observations import Floats
 
 _SAMPLED_ROWS = 2_000
