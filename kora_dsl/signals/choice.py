@@ -22,7 +22,6 @@ _LOSS_PER_CYCLE = 5e-5
 _REVISIONS = 2
 _BY_SIZE = 0.4  # the part of a value's place that its size gives
 _TAIL = 0.01  # of the values at each end, whose sizes count alike
-_MOST_COPIES = 30
 _CACHED_VALUES = 20_000
 _JOINT_BLUR, _OWN_BLUR = 0.6, 0.4  # of the spread within a class
 
@@ -157,15 +156,15 @@ def _greedy_choice(
     return sorted(chosen)
 
 
-def blurred(windows: Table, rows: int) -> Table:
-    """About so many copies of the windows, in which each value has moved a little, at random.
+def blurred(windows: Table, copies: int) -> Table:
+    """So many copies of the windows, in which each value has moved a little, at random.
 
     A few cuts often part the training classes perfectly, and then fail on the next person or machine. On
     blurred windows the miner must spread its points over many features, and keep its cuts at a distance.
     Features that vary together within a class move together, since their differences still tell.
     """
     labels, weights = _balanced(windows)
-    copied = np.tile(np.arange(windows.rows), min(-(-rows // windows.rows), _MOST_COPIES))
+    copied = np.tile(np.arange(windows.rows), copies)
     scales = _Scales(list(windows.columns.values()), weights)
     places = scales.places
     residuals = places - _means(places, labels)[:, labels]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -26,6 +27,7 @@ DEFAULT_FEATURES = 16
 
 _STRETCHES = 5
 _ROWS, _ROUGH_ROWS = 12_000, 1_500  # on which features are chosen, and to which few windows are copied
+_COPIES, _ROUGH_COPIES = 30, 5  # at most
 _RIDGE = 0.0005  # for each row
 
 _prices = lru_cache(maxsize=4)(Prices)  # each fold asks again
@@ -75,7 +77,7 @@ def seen_by_miner(spec: ir.Classifier, windows: Table, rough: bool = False) -> S
     everything = Seen(spec, _only(windows, spec.features))
     if isinstance(method, ir.NormalMethod):
         return everything
-    rows = _ROUGH_ROWS if rough else _ROWS
+    rows, most_copies = (_ROUGH_ROWS, _ROUGH_COPIES) if rough else (_ROWS, _COPIES)
     separation = Separation(everything.table, rows, window.length // window.hop)
     is_weighted = isinstance(method, ir.WeightedMethod)
     if is_weighted and not separation.beats_chance:
@@ -86,7 +88,7 @@ def seen_by_miner(spec: ir.Classifier, windows: Table, rough: bool = False) -> S
     )
     if not is_weighted:
         return Seen(spec, _only(windows, spec.features))
-    copies = blurred(_only(windows, spec.features), rows)
+    copies = blurred(_only(windows, spec.features), min(math.ceil(rows / windows.rows), most_copies))
     return Seen(spec, copies, _RIDGE * min(copies.rows, rows))
 
 
