@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from kora_dsl.table.observations.copies import Codes, Floats, Indices
 _CHANCE = 0.005
 _QUARTILES = np.array([0.25, 0.5, 0.75])
 _MOST_CLASSES = 10
+_CACHED_VALUES = 20_000
 _LEAST_FREEDOM = 0.3  # under this, one cluster has nearly all the say
 _AGREEING = 2.5  # a dispersion of 1 is what independent rows give
 _FEW = 1.5  # over the degrees of freedom: how much more is asked of a few clusters
@@ -29,6 +30,12 @@ class Sample(NamedTuple):
     weights: Floats
     counts: Floats
     clusters: Codes
+
+    def blocks(self) -> Iterator[Floats]:
+        """The values, with a row for each column, and as many of those at a time as fit the cache."""
+        columns, step = list(self.columns), _CACHED_VALUES // len(self.rows) + 1
+        for start in range(0, len(columns), step):
+            yield np.array([column[self.rows] for column in columns[start : start + step]], np.float64)
 
 
 def too_few_to_test(labels: Codes, clusters: Codes) -> bool:
@@ -50,8 +57,9 @@ def differs_between(sample: Sample) -> bool:
     if not freedom or not spare:
         return False
     bar = critical_chi_square(freedom, _CHANCE / len(sample.columns))
-    means = (_means(column[sample.rows], places, weights) for column in sample.columns)
-    return any(_chi_square(one, classes) > bar for one in means)
+    return any(
+        (_chi_squares(_means(block, places, weights), classes) > bar).any() for block in sample.blocks()
+    )
 
 
 def critical_chi_square(freedom: int, chance: float) -> float:
@@ -60,29 +68,34 @@ def critical_chi_square(freedom: int, chance: float) -> float:
     return freedom * (1 - spread + NormalDist().inv_cdf(1 - chance) * math.sqrt(spread)) ** 3
 
 
-def _means(values: NDArray[Any], places: Indices, weights: Floats) -> Floats:
-    """Of each cluster, on any scale. A gap counts as the median."""
+def _sums(values: Floats, codes: Indices, count: int = 0) -> Floats:
+    """Of each row, for each of at least `count` codes."""
+    count = max(count, codes.max() + 1)
+    places = codes + count * np.arange(len(values))[:, None]
+    return np.bincount(places.ravel(), values.ravel(), count * len(values)).reshape(-1, count).astype(float)
+
+
+def _means(values: Floats, places: Indices, weights: Floats) -> Floats:
+    """Of each feature in each cluster, on any scale. A gap counts as the median."""
     is_known = np.isfinite(values)
-    values = np.where(is_known, values, np.median(values[is_known]) if is_known.any() else 0).astype(
-        np.float64
-    )
-    return np.bincount(places, weights * values / (np.abs(values).max() or 1)) / np.bincount(places, weights)
+    for own, known in zip(values, is_known, strict=True) if not is_known.all() else ():
+        own[~known] = np.median(own[known]) if known.any() else 0
+    sizes = np.abs(values).max(axis=1, keepdims=True)
+    return _sums(weights * values / np.where(sizes, sizes, 1), places) / np.bincount(places, weights)
 
 
-def _chi_square(means: Floats, classes: Indices) -> float:
+def _chi_squares(means: Floats, classes: Indices) -> Floats:
     """Bartlett's statistic. Clusters that follow their neighbours, as in a slow drift, count for less."""
-    residuals = means - (np.bincount(classes, means) / np.bincount(classes))[classes]
-    left, whole = residuals @ residuals, len(means) * means.var()
-    if whole < 1e-20:
-        return 0.0
-    if len(np.unique(means)) < len(means):  # a feature with a few values may fit exactly by luck
-        left = max(left, 2 * means.var())
-    if left > whole / 2:  # a weaker pattern is for the miner's own test
-        return 0.0
-    left = max(left, whole * 1e-12)
-    alike = max(0.0, float(residuals[1:] @ residuals[:-1] / left))
-    spare = (len(means) - classes.max() - 1) * (1 - alike) / (1 + alike)
-    return float((spare + classes.max() / 2 - 1) * math.log(whole / left))
+    residuals = means - (_sums(means, classes) / np.bincount(classes))[:, classes]
+    left, whole = np.square(residuals).sum(axis=1), len(classes) * means.var(axis=1)
+    has_ties = (np.diff(np.sort(means)) == 0).any(axis=1)  # a feature with a few values may fit by luck
+    left = np.maximum(left, whole * np.where(has_ties, 2 / len(classes), 1e-12))
+    is_strong = (whole >= 1e-20) & (left <= whole / 2)  # a weaker pattern is for the miner's own test
+    residuals, left, whole = residuals[is_strong], left[is_strong], whole[is_strong]
+    alike = ((residuals[:, 1:] * residuals[:, :-1]).sum(axis=1) / left).clip(0)
+    spare = (len(classes) - classes.max() - 1) * (1 - alike) / (1 + alike)
+    chi_squares: Floats = (spare + classes.max() / 2 - 1) * np.log(whole / left)
+    return chi_squares
 
 
 def differs_within(sample: Sample) -> bool:
@@ -90,29 +103,28 @@ def differs_within(sample: Sample) -> bool:
 
     Its variance is widened by as much as the clusters disagree, since their rows may come in runs.
     """
-    columns, rows, labels, weights, counts, clusters = sample
+    _, _, labels, weights, counts, clusters = sample
     places = np.unique(clusters, return_inverse=True)[1]
     sizes, totals = np.bincount(places, weights), np.bincount(labels, weights)
     classes = np.argsort(-totals, kind="stable")[: min(np.count_nonzero(totals) - 1, _MOST_CLASSES)]
     shares = np.array([np.bincount(places, weights * (labels == code)) / sizes for code in classes])
     if not (shares * (1 - shares) > 1e-9).any():
         return False
-    residuals = weights * ((labels == classes[:, None]) - shares[:, places])
-    tests: list[tuple[float, float, float]] = []
-    for column in columns:
-        values = column[rows]
-        for cut in np.unique(np.sort(values)[(_QUARTILES * len(rows)).astype(np.intp)]):
-            is_low = values < cut if cut > values.min() else values <= cut
-            apart = is_low - (np.bincount(places, weights * is_low) / sizes)[places]
-            variances: Floats = (
-                shares * (1 - shares) * np.bincount(places, np.square(weights * apart) / counts)
-            )
-            contrasts = np.array([np.bincount(places, own * apart) for own in residuals], np.float64)
-            tests += filter(None, map(_test, contrasts, variances))
-    if not tests:
+    ranks = np.full(len(totals), len(classes))  # the other classes share the last
+    ranks[classes] = np.arange(len(classes))
+    cells, shape = ranks[labels] * len(sizes) + places, (len(classes) + 1, len(sizes))
+    tests = []
+    for block in sample.blocks():
+        is_low = _quartile_splits(block)
+        low = _sums(weights * is_low, cells, math.prod(shape)).reshape(-1, *shape)
+        low_share = low.sum(axis=1) / sizes
+        spreads = _sums(np.square(is_low - low_share[:, places]) * (weights**2 / counts), places)
+        contrasts = low[:, :-1] - shares * (low_share * sizes)[:, None]
+        tests.append(_tests(contrasts, shares * (1 - shares) * spreads[:, None]))
+    squares, dispersions, freedoms = np.hstack(tests)
+    if not len(squares):
         return False
-    squares, dispersions, freedoms = np.array(tests).T
-    bar, usual = NormalDist().inv_cdf(1 - _CHANCE / (2 * len(tests))) ** 2, np.median(dispersions)
+    bar, usual = NormalDist().inv_cdf(1 - _CHANCE / (2 * len(squares))) ** 2, np.median(dispersions)
     students = squares / np.maximum(dispersions, max(1.0, usual))
     is_real = freedoms * np.log1p(students / freedoms) > bar  # as squares of normal deviates
     # A few clusters cannot pass that test. They may, where the rows behave as independent ones for most
@@ -122,15 +134,26 @@ def differs_within(sample: Sample) -> bool:
     return bool((is_real | (is_plain & (students > bar * doubt))).any())
 
 
-def _test(contrasts: Floats, variances: Floats) -> tuple[float, float, float] | None:
-    """Chi-square, the dispersion between clusters and its degrees of freedom.
+def _quartile_splits(values: Floats) -> NDArray[np.bool_]:
+    """For each distinct quartile of each feature, the rows below it, or at it if it is the least value."""
+    cuts = np.sort(values)[:, (_QUARTILES * values.shape[1]).astype(np.intp)]
+    is_new = np.ones(cuts.shape, np.bool_)
+    is_new[:, 1:] = cuts[:, 1:] != cuts[:, :-1]
+    values, cuts = values[is_new.nonzero()[0]], cuts[is_new][:, None]
+    return np.where(cuts > values.min(axis=1, keepdims=True), values < cuts, values <= cuts)
 
-    Each cluster has a contrast, and the variance that independent rows would give it.
+
+def _tests(contrasts: Floats, variances: Floats) -> Floats:
+    """Chi-square, the dispersion between clusters and its degrees of freedom, for each test that has enough.
+
+    Along the last axis, each cluster has a contrast, and the variance that independent rows would give it.
     """
-    if (variance := variances.sum()) < 1e-9:
-        return None
-    shares = variances / variance
-    if (freedom := 1 / (shares @ shares) - 1) < _LEAST_FREEDOM:
-        return None
-    dispersion = np.square(contrasts - contrasts.sum() * shares).sum() / variance * (1 + 1 / freedom)
-    return contrasts.sum() ** 2 / variance, dispersion, freedom
+    varies = variances.sum(axis=-1) >= 1e-9
+    contrasts, variances = contrasts[varies], variances[varies]
+    contrast, variance = contrasts.sum(axis=1), variances.sum(axis=1)
+    shares = variances / variance[:, None]
+    freedom = 1 / np.square(shares).sum(axis=1) - 1
+    scatter = np.square(contrasts - contrast[:, None] * shares).sum(axis=1) / variance
+    dispersion = scatter * (1 + 1 / freedom.clip(_LEAST_FREEDOM))
+    tests: Floats = np.array([contrast**2 / variance, dispersion, freedom])[:, freedom >= _LEAST_FREEDOM]
+    return tests
