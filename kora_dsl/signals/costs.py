@@ -30,14 +30,18 @@ class Prices:
 
     def __init__(self, plan: Plan, hop: int) -> None:
         self._costs = np.array([cost(term, hop) for term in plan.terms])
-        self._parts = [plan.parts_of([result]) for result in plan.results]
+        self._parts = [np.array(plan.parts_of([result])) for result in plan.results]
         self._every_part = np.concatenate(self._parts)
-        self._owners = np.repeat(np.arange(len(self._parts)), list(map(len, self._parts)))
+        self._starts = np.cumsum([0, *map(len, self._parts[:-1])])
 
     def given(self, chosen: Sequence[int]) -> NDArray[np.float64]:
-        unpaid = self._costs.copy()
-        unpaid[[part for feature in chosen for part in self._parts[feature]]] = 0
-        return np.bincount(self._owners, unpaid[self._every_part]).astype(np.float64)
+        return np.add.reduceat(self._unpaid(chosen).take(self._every_part), self._starts)
 
     def of(self, chosen: Sequence[int]) -> float:
-        return float(self._costs[sorted({part for feature in chosen for part in self._parts[feature]})].sum())
+        return float((self._costs - self._unpaid(chosen)).sum())
+
+    def _unpaid(self, chosen: Sequence[int]) -> NDArray[np.float64]:
+        unpaid = self._costs.copy()
+        for feature in chosen:
+            unpaid[self._parts[feature]] = 0
+        return unpaid

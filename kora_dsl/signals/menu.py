@@ -59,7 +59,8 @@ def without_aliases(features: tuple[ir.Feature, ...], windows: Table) -> tuple[i
         full, strided = levels.get((signals, parameters[:2])), levels.get((signals, parameters))
         if full is None or strided is None:
             return False
-        return bool(np.nansum(np.abs(strided - full)) <= _MOST_ALIAS * np.nansum(full))
+        excess = np.abs(strided - full) - _MOST_ALIAS * full
+        return bool(excess.sum(where=excess == excess) <= 0)
 
     return tuple(f for f, s in statistics if len(s.parameters) < 3 or is_true(s.signals, s.parameters))
 

@@ -102,6 +102,13 @@ def test_verify_finds_a_small_fault(need, old, new, target):
     assert [result.target for result in results if result.mismatches] == [target]
 
 
+def test_verify_fills_a_long_sum_of_windows(need):
+    need("gcc")
+    model = parse(HEAD.format("small") + SMALL.replace("smooth 3", "smooth 40"))
+    results = verified(model, "c", "host", edit=lambda text: text.replace("count < 40u", "count < 30u"))
+    assert [result.target for result in results if result.mismatches] == ["host"]
+
+
 def test_verify_finds_an_overflow_that_changes_no_answer(need):
     need("gcc")
     line = "    int16_t x_now = (int16_t)sample->x;\n"

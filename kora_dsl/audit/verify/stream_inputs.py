@@ -22,6 +22,7 @@ from kora_dsl.table.table import Table
 WAIT = -3
 
 _WINDOWS_IN_A_STRETCH = 8
+_LONG_STAYS = 16
 
 
 class Decisions(NamedTuple):
@@ -69,21 +70,40 @@ def recorded(pipeline: Pipeline, samples: Table) -> Hops:
 
 
 def worst_cases(pipeline: Pipeline) -> Hops:
+    """Each starts with a reset. The last is long enough for the sums of `smooth` to drop old windows."""
     window = pipeline.window
-    count = 2 * window.length // window.hop + min(pipeline.model.vote.smooth, 8)
-    cases = [_cases(pipeline, name, count * window.hop) for name in pipeline.samples]
-    columns = [np.concatenate(list(own)) for own in cases] or [np.zeros(count * window.hop)]
-    samples = np.stack(columns, axis=1).astype(np.int32).reshape(-1, window.hop, len(columns))
-    places = np.arange(len(samples))
-    return Hops(samples[..., : len(cases)], places % count == 0, np.zeros_like(places))
+    count = 2 * window.length // window.hop + 1
+    stays = [1] * 4 * count + [pipeline.model.vote.smooth] * _LONG_STAYS
+    columns = [
+        np.concatenate([*_cases(pipeline, name, count * window.hop), _levels(pipeline, name, stays)])
+        for name in pipeline.samples
+    ]
+    total = len(columns[0]) // window.hop if columns else sum(stays)
+    samples = np.array(columns, np.int32).T.reshape(total, window.hop, len(columns))
+    places = np.arange(total)
+    return Hops(samples, (places % count == 0) & (places <= total - sum(stays)), np.zeros_like(places))
+
+
+def _noise(pipeline: Pipeline, name: str, size: int) -> NDArray[np.int64]:
+    """Not from numpy's generator, whose stream may change from one release to the next."""
+    start = size * list(pipeline.samples).index(name)
+    return (scramble(np.arange(start, start + size, dtype=np.uint64)) >> np.uint64(8)).astype(np.int64)
+
+
+def _levels(pipeline: Pipeline, name: str, stays: list[int]) -> NDArray[np.int64]:
+    """Noise whose level and spread stay for so many hops at a time."""
+    term, hop = pipeline.samples[name], pipeline.window.hop
+    noise = _noise(pipeline, name, sum(stays) * hop)
+    draws = (noise[: len(stays)] >> 32).repeat(stays).repeat(hop)
+    spans = (term.high - term.low) >> (1 + draws % 8)
+    return (term.low + term.high) // 2 + noise % (spans + 1) - spans * (draws // 8 % 3) // 2
 
 
 def _cases(pipeline: Pipeline, name: str, size: int) -> Iterator[NDArray[np.int64]]:
     """One signal's part in each worst case."""
     term, number, time = pipeline.samples[name], list(pipeline.samples).index(name), np.arange(size)
     low, high, middle = term.low, term.high, (term.low + term.high) // 2
-    # Not numpy's generator, whose stream may change from one release to the next.
-    noise = (scramble((time + size * number).astype(np.uint64)) >> np.uint64(8)).astype(np.int64)
+    noise = _noise(pipeline, name, size)
     # A filter swings furthest on a square wave in the middle of its band.
     bands = dict.fromkeys(band_and_stride(s.name, s.parameters)[0] for s in pipeline.model.needed_statistics)
     half_periods: list[float] = [*pipeline.strides, pipeline.window.length]
@@ -100,10 +120,6 @@ def _cases(pipeline: Pipeline, name: str, size: int) -> Iterator[NDArray[np.int6
     yield np.full(size, min(max(0, low), high))
     for span in (high - low, (high - low) // 30, min(high - low, 2)):
         yield middle - span // 2 + noise % (span + 1)
-    for start in range(4):  # a new level and spread at each hop, for the sums of `smooth`
-        draws = noise[(time // pipeline.window.hop + start * size // 4) % size]
-        spans = (high - low) >> (1 + draws % 8)
-        yield middle + (noise % (spans + 1) - spans * (draws // 8 % 3) // 2)
     lively = low + noise % (high - low + 1)
     for has_gap in (time == 0, time == pipeline.window.hop - 1, noise % 7 == 0):
         yield np.where(has_gap, _faults(pipeline, name)[0], lively)
