@@ -12,16 +12,15 @@ from sklearn.metrics import roc_auc_score
 from kora_dsl.mining.bits import as_bits, unpack
 from kora_dsl.mining.weighted import conjunctions, ranking
 from kora_dsl.mining.weighted.beam import Goal, beam_search
-from kora_dsl.mining.weighted.boosting import Booster
 from kora_dsl.mining.weighted.calibration import calibrate
 from kora_dsl.mining.weighted.conjunctions import EQUAL, GAP, UNEQUAL, Comparison, joined
 from kora_dsl.mining.weighted.ensemble import Ensemble
-from kora_dsl.mining.weighted.gain import gains_of
+from kora_dsl.mining.weighted.gain import Gains
 from kora_dsl.mining.weighted.histogram import GRADIENT, HESSIAN, SUPPORT, new_histograms
 from kora_dsl.mining.weighted.newton import Precision
 from kora_dsl.mining.weighted.problem import Targets, pose, thinned
 from kora_dsl.mining.weighted.revise import firing_costs
-from kora_dsl.mining.weighted.rounding import whole_points
+from kora_dsl.mining.weighted.rounding import _least_useful, whole_points
 from kora_dsl.mining.weighted.sampling import draw_sample
 from tests.weighted.tables import MIXED, logistic, mixed, task_for
 
@@ -64,7 +63,8 @@ class Case:
             rule = self.random_rule(2)
             if 20 < self.mask(rule).sum() < 150:
                 self.ensemble.add(rule, self.grid.cover(rule), self.space)
-        self.ensemble.refit(EXACT)
+        for _ in range(2):  # the second makes the Hessians at the optimum
+            self.ensemble.refit(EXACT)
 
     def random_rule(self, length):
         return joined(
@@ -104,11 +104,6 @@ class Case:
         truth, weights = np.eye(chances.shape[1])[self.rows.labels], self.rows.weights[:, None]
         logits = slice(-len(self.ensemble.points), None)
         return (weights * (chances - truth))[:, logits], (weights * chances * (1 - chances))[:, logits]
-
-    def sample(self, size, phase=0.5):
-        return draw_sample(
-            self.ensemble, self.ensemble.cells.of_row, self.ensemble.probabilities, size, phase
-        )
 
 
 def test_covers_equal_the_twin():
@@ -160,15 +155,24 @@ def test_the_fit_keeps_to_bounds():
 def test_a_gain_is_that_of_a_newton_step_over_all_points(classes):
     case = Case(classes)
     gradients, hessians = case.derivatives()
-    masks = np.array([case.mask(rule) for rule in case.rivals()])
-    figures = gains_of(case.ensemble, as_bits(masks)).T
-    for covered, (gain, _, support) in zip(masks, figures, strict=True):
-        design, expected = np.vstack([case.design(), covered]), 0
+    masks = np.array([case.mask(rule) for rule in [(), *case.rivals()]])
+
+    def fall(new):
+        design, total = np.vstack([case.design(), new]), 0
         for gradient, hessian in zip(gradients.T, hessians.T, strict=True):
             inverse = np.linalg.inv((design * hessian) @ design.T + np.diag(case.ridges(len(design))))
-            expected += gradient[covered].sum() ** 2 * inverse[-1, -1] / 2
-        assert gain == pytest.approx(expected, rel=1e-2, abs=1e-5)
-        assert support == pytest.approx(case.rows.counts[covered].sum(), abs=1e-9)
+            total += (new @ gradient) @ inverse[6:, 6:] @ (new @ gradient) / 2
+        return total
+
+    gains, taken = Gains(case.ensemble, as_bits(masks)), []
+    assert gains.supports == pytest.approx(masks @ case.rows.counts)
+    for place in 3, 9, 7, None:
+        rest = [own for own in range(1, len(masks)) if own not in taken]
+        expected = [fall(masks[[*taken, own]]) - fall(masks[taken]) for own in rest]
+        assert gains.gains[rest] == pytest.approx(expected, rel=2e-2, abs=1e-4)
+        if place:
+            taken.append(place)
+            gains.take(place, ~np.isin(range(len(masks)), [0, *taken]))
 
 
 @CLASS_COUNTS
@@ -181,23 +185,32 @@ def test_firing_costs_are_exact(classes):
 
 
 @CLASS_COUNTS
-def test_boosting_takes_a_newton_step_on_one_rule_and_the_base(classes):
+def test_boosting_moves_only_the_base_and_the_new_rules(classes):
     case = Case(classes)
-    (gradients, hessians), booster, ensemble = case.derivatives(), Booster(case.ensemble), case.ensemble
-    rule = (case.offered[-20],)
-    inside = case.mask(rule)
-    expected = 0
-    for gradient, hessian in zip(gradients.T, hessians.T, strict=True):
-        own = hessian[inside].sum()
-        inverse = np.linalg.inv([[hessian.sum(), own], [own, own + ensemble.logit_ridge]])
-        expected += gradient[inside].sum() ** 2 * inverse[1, 1] / 2
-    assert booster.gains_of(as_bits(inside[None]))[0, 0] == pytest.approx(expected, rel=1e-2)
-    before = case.objective(ensemble.points, case.design())
-    assert ensemble.add(rule, as_bits(inside), case.space)
-    booster.advance(0)
-    assert case.objective(ensemble.points, case.design()) < before
-    probabilities = softmax(case.scores(ensemble.points, case.design()), axis=1)
-    assert booster.probabilities[:, :classes] == pytest.approx(probabilities)
+    ensemble = case.ensemble
+    for rules in case.offered[-20:-16:2], case.offered[10:11]:
+        first, before = ensemble.size, case.objective(ensemble.points, case.design())
+        old = ensemble.points[:, 1:].copy()
+        assert all(ensemble.add((rule,), case.grid.cover((rule,)), case.space) for rule in rules)
+        ensemble.boost()
+        assert np.array_equal(ensemble.points[:, 1:first], old)
+        assert case.objective(ensemble.points, case.design()) < before
+        probabilities = softmax(case.scores(ensemble.points, case.design()), axis=1)
+        assert ensemble.probabilities[ensemble.cells.of_row, :classes] == pytest.approx(probabilities)
+    ensemble.refit()
+    assert ensemble.fit.objective == pytest.approx(case.objective(ensemble.points, case.design()))
+
+
+def test_zeroed_points_cost_no_more_than_the_allowance():
+    random = np.random.default_rng(0)
+    design, points = random.random((3, 50, 12)) < 0.4, random.normal(size=(3, 12))
+    hessians, spared = design.transpose(0, 2, 1) @ (design * 1.0) + np.eye(12), np.ones((3, 12), bool)
+    spared[:, :2] = False
+    zeroed, cost = _least_useful(points, hessians, spared, 5.0), 0
+    for own, hessian, gone in zip(points, hessians, zeroed, strict=True):
+        cost += own[gone] @ np.linalg.solve(np.linalg.inv(hessian)[gone][:, gone], own[gone]) / 2
+    assert 3 < cost <= 5
+    assert not zeroed[:, :2].any()
 
 
 def test_masses_and_areas_of_every_comparison_equal_sums_over_rows():
@@ -237,7 +250,7 @@ def test_samples_are_unbiased(classes):
     gradients, hessians = case.derivatives()
     totals = np.zeros((len(gradients), 3))
     for phase in np.arange(2000) / 2000:
-        drawn, tallies = case.sample(80, phase)
+        tallies, drawn = draw_sample(case.ensemble, 80, phase)
         rows = np.flatnonzero(unpack(drawn))
         assert 70 <= len(rows) <= 81
         totals[rows] += tallies[rows][:, [SUPPORT, GRADIENT, HESSIAN]] / 2000
@@ -249,7 +262,7 @@ def test_samples_are_unbiased(classes):
 @pytest.mark.parametrize("histograms_kept", [1, 3, 20])
 def test_the_beam_scores_as_sums_over_rows_do_and_finds_the_best(classes, histograms_kept):
     case = Case(classes)
-    grid, (drawn, statistics) = case.grid, case.sample(150)
+    grid, (statistics, drawn) = case.grid, draw_sample(case.ensemble, 150, 0.5)
     rows = np.flatnonzero(unpack(drawn))
     assert np.any(grid.slots.default_bins < grid.slots.first_bins[1:] - 1), "some common values are unlisted"
 
@@ -261,7 +274,7 @@ def test_the_beam_scores_as_sums_over_rows_do_and_finds_the_best(classes, histog
 
     histograms = new_histograms(grid, statistics, drawn, histograms_kept)
     lines, covers, scores = beam_search(
-        case.space._replace(shortest=2), histograms, Goal(RIDGE), [()], 3, 4, 4
+        case.space._replace(shortest=2), histograms, Goal(RIDGE, grid.slots.offered), [()], 3, 4, 4
     )
     rules = [joined(grid.comparison(slot) for slot in line if slot >= 0) for line in lines.tolist()]
     assert [*map(len, rules)] == [0] + [1] * 4 + [2] * 4 + [3] * 4

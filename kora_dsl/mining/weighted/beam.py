@@ -35,10 +35,10 @@ _TIE = 1e-5  # scores this close differ only by rounding, so the first cut keeps
 class Goal(NamedTuple):
     ridge: float
     """The score is twice the gain of a Newton step under this penalty, or if it is 0, the cost saved."""
+    offered: Mask
+    """By slot: whether it may be used."""
     sign: int = 0
     """That of the rule's points, where they are settled. Comparisons must suit it under `monotone`."""
-    taken: Sequence[int] = ()
-    """Slots that are not to be used."""
 
 
 class Found(NamedTuple):
@@ -68,15 +68,11 @@ def beam_search(
     ridges = np.full(histograms.statistics.shape[1], goal.ridge, np.float32)
     ridges[ROWS] = np.inf  # which silences the one pair of lanes that is no logit's
     support = space.support if space.support > 1 else -np.inf  # rounding must not bar a single row
-    limits = support, goal.sign, space.shortest > 1, space.forbidden, space.allowed
+    limits = support, goal.sign, space.shortest > 1, space.forbidden, space.allowed, goal.offered
     shape = len(stems), length, beam, kept
     scratch = np.empty((2, 2 * grid.most_bins, SINGLE_LANES), np.float32)
-    slots = grid.slots
-    if goal.taken:
-        slots = slots._replace(offered=slots.offered.copy())
-        slots.offered[goal.taken] = False
     count = _search(
-        grid.ranks, grid.bins, slots, histograms, ridges, limits, shape, scratch, lines, covers, scores
+        grid.ranks, grid.bins, grid.slots, histograms, ridges, limits, shape, scratch, lines, covers, scores
     )
     return Found(lines[:count], covers[:count], scores[:count])
 
@@ -88,7 +84,7 @@ def _search(
     slots: Slots,
     histograms: Histograms,
     ridges: Singles,
-    limits: tuple[float, int, bool, Indices, Mask],
+    limits: tuple[float, int, bool, Indices, Mask, Mask],
     shape: tuple[int, int, int, int],
     scratch: Singles,
     lines: Indices,
@@ -98,7 +94,7 @@ def _search(
     """OUT: the last three, which start with the stems. Returns how many lines there are."""
     bins, slots, histograms, limits, scratch = borrowed((bins, slots, histograms, limits, scratch))
     ridges, lines, covers, scores = borrowed((ridges, lines, covers, scores))
-    (support, points_sign, distinct, forbidden, allowed), (end, shortest, beam, kept) = limits, shape
+    (support, points_sign, distinct, forbidden, allowed, offered), (end, shortest, beam, kept) = limits, shape
     sums, by_slot, is_gain, start = histograms.sums, scratch[0], ridges[GRADIENT] > 0, 0
     add_histogram(histograms, bins, histograms.sets[0])
     mean = sums[0, 0, -1, GRADIENT] / sums[0, 0, -1, HESSIAN]
@@ -124,7 +120,7 @@ def _search(
                     for pair in range(len(gains) // 2):
                         at, slot = 2 * pair + side, first + 2 * pair + side
                         score = lane_sum(load(gains, at * SINGLE_LANES)) if is_gain else -by_slot[at, COST]
-                        if score > bar and slots.offered[slot] and operators >> slots.operators[slot] & 1:
+                        if score > bar and offered[slot] and operators >> slots.operators[slot] & 1:
                             slope = is_gain * (by_slot[at, GRADIENT] - by_slot[at, HESSIAN] * mean)
                             narrows = 0 < by_slot[at, ROWS] < rows and by_slot[at, SUPPORT] >= support
                             trend = slots.signs[slot]

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from kora_dsl.mining.bits import as_bits, unpack
+from kora_dsl.mining.simd import padded
 from kora_dsl.mining.weighted.arrays import Bits, Floats, Mask
 from kora_dsl.mining.weighted.conjunctions import Conjunction
 from kora_dsl.mining.weighted.newton import (
     BASE_RIDGE,
     ROUGH,
+    Cells,
+    Fit,
     Precision,
-    cell_sums,
+    cell_scores,
     evaluate,
     fit_points,
     hessians,
     logit_classes,
-    one_cell,
     split_cells,
 )
 from kora_dsl.mining.weighted.problem import SearchSpace, Targets
@@ -43,30 +45,45 @@ class Ensemble:
     ) -> None:
         """`reach` bounds the size of mined points."""
         totals, rows = targets.class_totals(), len(targets.labels)
-        self.targets, self.cells, self.size = targets, one_cell(rows, totals), 1 + len(written)
+        self.targets, self.size = targets, 1 + len(written)
         self.written, self.budget, self.reach = written, budget, reach
         self.mined: dict[int, Conjunction] = {}
         """By rule number."""
         self.cost = 0
         """The comparisons in the mined rules."""
         self.logits = logits = logit_classes(len(totals))
-        self._points = np.zeros((self.size + budget, self.cells.masses.shape[1]))
+        self._points = np.zeros((self.size + budget, padded(len(totals))))
         self._bounds = np.zeros((len(self._points), 2, self._points.shape[1]))
         self._ridges = np.full(len(self._points), BASE_RIDGE)
         self._reach = reach if len(totals) == 2 else np.where(totals > 0, reach, 0)
-        self._all_rows = as_bits(np.ones(rows, np.bool_))
-        self._covers: dict[int, bytes] = {}
+        self._covers = np.zeros((len(self._points), len(targets.counted)), np.uint64)
+        self._numbers: dict[bytes, int] = {}
+        """Each rule's, by the bytes of its cover."""
+        self.cells: Cells
+        self._of_row = np.zeros(rows, np.uint32)
+        self.fit: Fit
+        self._changed: list[int] = []
+        """The rules that have not yet parted the cells."""
+        self._fire(0, as_bits(np.ones(rows, np.bool_)))
         logs = np.log(totals + 1e-3)
         self._points[0, logits] = logs[1] - logs[0] if len(totals) == 2 else logs - logs.mean()
         self._bounds[0, :, logits] = [[-np.inf], [np.inf]]
         for number, rule in enumerate(written, 1):
             self._bounds[number, :, logits] = rule.lowest, rule.highest
             self._points[number, logits] = np.clip(0, rule.lowest, rule.highest)
-            self._fire(number, as_bits(rule.fires), rule.fires)
+            self._fire(number, as_bits(rule.fires))
         self.penalise(ridge)
         self.refit()
         self.bare_objective = self.fit.objective
         """Without mined rules."""
+
+    def with_rules(self, rules: Iterable[Conjunction], ridge: float, space: SearchSpace) -> Ensemble:
+        """The same with these mined rules in place of its own."""
+        ensemble = Ensemble(self.targets, ridge, self.written, self.budget, self.reach)
+        for rule in rules:
+            ensemble.add(rule, space.grid.cover(rule), space)
+        ensemble.refit()
+        return ensemble
 
     @property
     def points(self) -> Floats:
@@ -84,11 +101,16 @@ class Ensemble:
         self._ridges[1:] = self.logit_ridge = ridge / 2 if self.targets.class_count == 2 else ridge
 
     def refit(self, precision: Precision = ROUGH) -> None:
-        used = slice(self.size)
-        points, bounds, ridges = self._points[used], self._bounds[used], self._ridges[used]
-        self.fit = fit_points(self.cells, self.targets.class_count, points, bounds, ridges, precision)
-        self.probabilities = self.fit.probabilities
-        """By cell. Unlike `fit`, these follow `replace` at once."""
+        if self._changed or self.cells.held is not None:
+            self._list(slice(self.size))
+        self._fit(precision)
+
+    def boost(self) -> None:
+        """Fit only the base and the rules added since the latest fit. `cells` then lists only those."""
+        old, held = self.cells, cell_scores(self.cells, self._points[self._listed]) - self._points[0]
+        self._list([0, *self._changed])
+        self.cells = self.cells._replace(held=held.take(old.of_row.take(self.cells.firsts), axis=0))
+        self._fit(ROUGH)
 
     def hessians(self) -> Floats:
         """Shape (logits, rules, rules), at the latest fit, as if no point were bounded."""
@@ -102,25 +124,29 @@ class Ensemble:
 
     def scores_with(self, points: Floats) -> Floats:
         """By cell and class."""
-        return cell_sums(self.cells, self._by_class(points))[:, : self.targets.class_count]
+        return cell_scores(self.cells, self._by_class(points))[:, : self.targets.class_count]
 
     def add(self, rule: Conjunction, covered: Bits, space: SearchSpace) -> bool:
-        """Add the rule, unless it lacks support or parts the rows as another does. The caller must refit."""
+        """Add the rule, unless it parts the rows as another does. The caller must refit."""
         added = self._place(self.size, rule, covered, space)
         self.size += added
         return added
 
     def replace(self, number: int, rule: Conjunction, space: SearchSpace) -> bool:
         """The same in place of another mined rule, whose points stay."""
-        if rule == self.mined[number] or not self._place(number, rule, space.grid.cover(rule), space):
+        if rule == self.mined[number]:
             return False
+        covered = space.grid.cover(rule)
+        if not (self.has_support(covered, space) and self._place(number, rule, covered, space)):
+            return False
+        self._list(slice(self.size))
         points, ridges = self._points[: self.size], self._ridges[: self.size]
         _, self.probabilities = evaluate(self.cells, self.targets.class_count, points, ridges)
         return True
 
     def restart(self, number: int, rule: Conjunction, space: SearchSpace) -> bool:
         """The same with its points fitted afresh."""
-        if placed := self._place(number, rule, space.grid.cover(rule), space):
+        if placed := self.replace(number, rule, space):
             self._points[number] = 0
             self.refit()
         return placed
@@ -133,29 +159,46 @@ class Ensemble:
         return self._points[number, : self.targets.class_count]
 
     def fires(self, number: int) -> Mask:
-        return unpack(np.frombuffer(self._covers[number], np.uint64))[: len(self.targets.labels)]
+        return unpack(self._covers[number])[: len(self.targets.labels)]
+
+    def _list(self, rules: slice | list[int]) -> None:
+        """Part the cells by the rules that have changed, and list these rules in them."""
+        changed, self._changed, self._listed = self._covers.take(self._changed or [0], axis=0), [], rules
+        self.cells = split_cells(self._of_row, changed, self._covers[rules], self.targets)
+        self._of_row = self.cells.of_row
+
+    def _fit(self, precision: Precision) -> None:
+        rules = self._listed
+        points, bounds, ridges = self._points[rules], self._bounds[rules], self._ridges[rules]
+        self.fit = fit_points(self.cells, self.targets.class_count, points, bounds, ridges, precision)
+        self._points[rules] = points
+        self.probabilities = self.fit.probabilities
+        """By cell. Unlike `fit`, these follow `replace` at once."""
 
     def _by_class(self, points: Floats) -> Floats:
         lines = np.zeros_like(self._points[: self.size])
         lines[:, self.logits] = points.T
         return lines
 
+    def has_support(self, covered: Bits, space: SearchSpace) -> bool:
+        counts = self.targets.counts
+        return bool(np.add.reduce(counts * unpack(covered)[: len(counts)]) >= space.support)
+
     def _place(self, number: int, rule: Conjunction, covered: Bits, space: SearchSpace) -> bool:
-        same, opposite = covered.tobytes(), (covered ^ self._all_rows).tobytes()
-        for other, cover in self._covers.items():
-            if (cover == same or (cover == opposite and other in self.mined)) and other != number:
-                return False
-        fires = unpack(covered)[: len(self.targets.labels)]
-        if np.add.reduce(self.targets.counts * fires) < space.support:
+        same = self._numbers.get(covered.tobytes(), number)
+        opposite = self._numbers.get((covered ^ self._covers[0]).tobytes(), number)
+        if same != number or (opposite != number and opposite in self.mined):
             return False
         sign = space.grid.sign(rule)
         self._bounds[number, 0, self.logits] = 0 if sign > 0 else -self._reach
         self._bounds[number, 1, self.logits] = 0 if sign < 0 else self._reach
         self.cost += len(rule) - len(self.mined.get(number, ()))
+        if number in self.mined:
+            del self._numbers[self._covers[number].tobytes()]
         self.mined[number] = rule
-        self._fire(number, covered, fires)
+        self._fire(number, covered)
         return True
 
-    def _fire(self, number: int, covered: Bits, fires: Mask) -> None:
-        self._covers[number] = covered.tobytes()
-        self.cells = split_cells(self.cells, number, fires, self.targets.labels, self.targets.weights)
+    def _fire(self, number: int, covered: Bits) -> None:
+        self._covers[number], self._numbers[covered.tobytes()] = covered, number
+        self._changed.append(number)

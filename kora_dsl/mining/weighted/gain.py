@@ -1,6 +1,6 @@
-"""What new rules would gain, were all the points refitted with them.
+"""What candidate rules would gain, were all the points refitted with them.
 
-Let a new rule have gradient g and Hessian h, and Hessian b with the rules of the fit. With q = inverse(L) b,
+Let a candidate have gradient g and Hessian h, and Hessian b with the rules of the fit. With q = inverse(L) b,
 gain = (g - q . whitened)^2 / (h - q . q + ridge) / 2, summed over the logits.
 """
 
@@ -8,36 +8,47 @@ from __future__ import annotations
 
 import numpy as np
 
+from kora_dsl.mining.bits import set_bits
 from kora_dsl.mining.jit import borrowed, kernel, summing_kernel
 from kora_dsl.mining.simd import LANES, add_to, lane_sum, load, spread, store
-from kora_dsl.mining.weighted.arrays import Bits, Floats, Unsigned
+from kora_dsl.mining.weighted.arrays import Bits, Floats, Mask, Unsigned
 from kora_dsl.mining.weighted.ensemble import Ensemble
 from kora_dsl.mining.weighted.histogram import list_changes
-from kora_dsl.mining.weighted.newton import BASE_RIDGE, Cells, Fit, solve_lower
-from kora_dsl.mining.weighted.problem import Targets
+from kora_dsl.mining.weighted.newton import BASE_RIDGE
 
 
-def gains_of(ensemble: Ensemble, covers: Bits) -> Floats:
-    """Three lines, with for each cover: the fall in the objective, the last logit's gradient, the support."""
-    targets, cells, fit = ensemble.targets, ensemble.cells, ensemble.fit
-    sets = np.concatenate((targets.counted[None], covers))
-    sums = np.zeros((len(sets), ensemble.size + 1, cells.masses.shape[1]))
-    figures, solved = np.zeros((3, len(sets))), np.empty(fit.whitened.shape)
-    moved, lists = np.zeros(cells.masses.shape), np.zeros((3, len(targets.labels) + 1), np.uint32)
-    _sum_by_rule(sets, targets, cells, fit, ensemble.class_points(0), moved, lists, sums, figures[2])
-    _fill_gains(fit.factors, fit.whitened, sums, ensemble.logit_ridge, solved, figures)
-    return figures[:, 1:]
+class Gains:
+    """By cover: the fall in the objective, the support, and the last logit's gradient. The base is first."""
+
+    def __init__(self, ensemble: Ensemble, covers: Bits) -> None:
+        (labels, _, weights, counts, counted), cells, fit = ensemble.targets, ensemble.cells, ensemble.fit
+        (logits, self._rules), count = fit.whitened.shape, len(covers)
+        self._rows = sets, *_ = covers & counted, cells.of_row, weights, fit.curvatures
+        self._solved, self._left = (
+            np.empty((count, logits, self._rules + count)),
+            np.zeros((count, logits, 2)),
+        )
+        self.gains, self.supports, self.gradients = np.zeros(count), np.empty(count), self._left[:, -1, 0]
+        sums = np.zeros((count, self._rules + 1, cells.masses.shape[1]))
+        scratch = np.zeros(cells.masses.shape), np.zeros((3, len(labels) + 1), np.uint32)
+        base = ensemble.class_points(0)
+        _sum_by_rule(sets, (labels, weights, counts), cells[:3], fit[1:], base, scratch, sums, self.supports)
+        _whiten(fit.factors, fit.whitened, sums, ensemble.logit_ridge, self._solved, self._left, self.gains)
+
+    def take(self, place: int, rest: Mask) -> None:
+        """Count this cover among the fit's rules, and score the rest again. All others now gain 0."""
+        _take(place, rest, self._rows, self._rules, self._solved, self._left, self.gains)
+        self._rules += 1
 
 
 @kernel
 def _sum_by_rule(
     sets: Bits,
-    targets: Targets,
-    cells: Cells,
-    fit: Fit,
+    rows: tuple[Unsigned, Floats, Floats],
+    cells: tuple[Unsigned, Unsigned, Unsigned],
+    fit: tuple[Floats, Floats, Floats, Floats],
     base: Floats,
-    moved: Floats,
-    lists: Unsigned,
+    scratch: tuple[Floats, Unsigned],
     sums: Floats,
     supports: Floats,
 ) -> None:
@@ -45,15 +56,15 @@ def _sum_by_rule(
 
     The rows in which a set differs from its reference are first summed by cell, in `moved`.
     """
-    sets, lists = borrowed((sets, lists))
-    (labels, _, weights, counts, _), (of_row, starts, rules, _, sizes) = targets, cells
+    (sets, (moved, lists)), (probabilities, curvatures, factors, whitened) = borrowed((sets, scratch)), fit
+    (labels, weights, counts), (of_row, starts, rules) = rows, cells
     changes, touched, last_visit = lists[0], lists[1], lists[2]
-    width, size, first = sums.shape[2], sums.shape[1] * sums.shape[2], len(base) - len(fit.factors)
-    for logit in range(len(fit.factors)):  # the first set is the base's own, whose sums the fit holds
-        root, label = fit.factors[logit, 0, 0], first + logit
+    width, size, first = sums.shape[2], sums.shape[1] * sums.shape[2], len(base) - len(factors)
+    for logit in range(len(factors)):  # the first set is the base's own, whose sums the fit holds
+        root, label = factors[logit, 0, 0], first + logit
         for rule in range(sums.shape[1] - 1):
-            sums[0, rule, label] = fit.factors[logit, rule, 0] * root - BASE_RIDGE * (rule == 0)
-        sums[0, -1, label] = fit.whitened[logit, 0] * root - BASE_RIDGE * base[label]
+            sums[0, rule, label] = factors[logit, rule, 0] * root - BASE_RIDGE * (rule == 0)
+        sums[0, -1, label] = whitened[logit, 0] * root - BASE_RIDGE * base[label]
     support = 0.0
     for row in range(len(counts)):
         support += counts[row]
@@ -79,26 +90,58 @@ def _sum_by_rule(
             weight = lane_sum(by_lane)
             for lane in range(0, width, LANES):
                 at = cell * width + lane
-                gradient = load(fit.probabilities, at) * weight - load(moved, at)
+                gradient = load(probabilities, at) * weight - load(moved, at)
                 add_to(sums, (own + 1) * size - width + lane, gradient)
                 store(moved, at, spread(0.0))
-                curvature = load(fit.curvatures, at) * (weight / sizes[cell])
+                curvature = load(curvatures, at) * weight
                 for entry in range(starts[cell], starts[cell + 1]):
                     add_to(sums, own * size + rules[entry] * width + lane, curvature)
 
 
 @summing_kernel
-def _fill_gains(
-    factors: Floats, whitened: Floats, sums: Floats, ridge: float, solved: Floats, figures: Floats
+def _whiten(
+    factors: Floats, whitened: Floats, sums: Floats, ridge: float, solved: Floats, left: Floats, gains: Floats
 ) -> None:
-    """OUT: the first two lines of `figures`."""
+    """OUT: q in `solved`, `left` with what the fit's rules leave of g and of h + ridge, and `gains`."""
     first = 1 if len(factors) == 1 else 0
-    for own in range(1, len(sums)):
-        solve_lower(factors, sums[own], solved)
-        for logit in range(len(factors)):
+    for logit in range(len(factors)):
+        for rule in range(factors.shape[1]):
+            for own in range(1, len(sums)):
+                rest = sums[own, rule, first + logit]
+                for column in range(rule):
+                    rest -= factors[logit, rule, column] * solved[own, logit, column]
+                solved[own, logit, rule] = rest / factors[logit, rule, rule]
+        for own in range(1, len(sums)):
             gradient, hessian = sums[own, -1, first + logit], sums[own, 0, first + logit]
             for rule in range(factors.shape[1]):
-                gradient -= solved[logit, rule] * whitened[logit, rule]
-                hessian -= solved[logit, rule] * solved[logit, rule]
-            figures[0, own] += gradient * gradient / (max(hessian, 0.0) + ridge) / 2
-            figures[1, own] = gradient
+                gradient -= solved[own, logit, rule] * whitened[logit, rule]
+                hessian -= solved[own, logit, rule] * solved[own, logit, rule]
+            left[own, logit, 0], left[own, logit, 1] = gradient, max(hessian, 0.0) + ridge
+            gains[own] += gradient * gradient / left[own, logit, 1] / 2
+
+
+@summing_kernel
+def _take(
+    taken: int,
+    rest: Mask,
+    rows: tuple[Bits, Unsigned, Floats, Floats],
+    rules: int,
+    solved: Floats,
+    left: Floats,
+    gains: Floats,
+) -> None:
+    """One more step of the Cholesky factorisation, with this pivot. IN and OUT: the last three."""
+    (sets, of_row, weights, curvatures), first = rows, 1 if left.shape[1] == 1 else 0
+    for own in range(len(rest)):
+        gains[own] = 0
+        for logit in range(left.shape[1] * rest[own]):
+            cross, pivot = 0.0, left[taken, logit, 1]
+            for word in range(sets.shape[1]):
+                for row in set_bits(sets[own, word] & sets[taken, word], word):
+                    cross += curvatures[of_row[np.uint64(row)], first + logit] * weights[np.uint64(row)]
+            for rule in range(rules):
+                cross -= solved[own, logit, rule] * solved[taken, logit, rule]
+            solved[own, logit, rules] = cross / np.sqrt(pivot)
+            left[own, logit, 0] -= cross * left[taken, logit, 0] / pivot
+            left[own, logit, 1] -= cross * cross / pivot
+            gains[own] += left[own, logit, 0] * left[own, logit, 0] / left[own, logit, 1] / 2

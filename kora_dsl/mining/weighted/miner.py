@@ -23,7 +23,6 @@ from kora_dsl.mining.weighted.selection import with_few_features
 from kora_dsl.mining.weighted.wording import Wording
 from kora_dsl.table.observations import Observations
 
-_EFFORT = Effort(beam=6, kept=6, least_sample=2000, sampled_share=1 / 8)
 _SIGNIFICANT_SHARE = 0.4  # of the budget
 _CLEAN_SHARE = 0.15  # of the loss
 _RULES_THAT_PROVE = 5  # noise gives one significant rule now and then, but not this many
@@ -71,7 +70,7 @@ def _on_all_rows(problem: Problem, sampled: Ensemble, wording: Wording, unit: fl
     with task.runner.reporter.stage("Fitting on all rows", len(sampled.mined)) as advance:
         for number, rule in sampled.mined.items():
             covered = as_bits(task.fires(wording.conditions(rule))[rows.rows])
-            if ensemble.add(rule, covered, problem.space):
+            if ensemble.has_support(covered, problem.space) and ensemble.add(rule, covered, problem.space):
                 sources.append(number)
             advance(1)
     ensemble.points[:] = sampled.points[:, sources]
@@ -126,7 +125,13 @@ def bare_ensemble(problem: Problem, rows: Observations, ridge: float, unit: floa
 
 
 def _grower(problem: Problem, ridge: float, unit: float | None) -> Grower:
-    return Grower(bare_ensemble(problem, problem.rows, ridge, unit), problem.space, _EFFORT)
+    """The more rules, the more they make up for each other, so the less care each needs."""
+    beam, share = (
+        3 if problem.budget > LARGE_BUDGET else 6,
+        (SMALL_BUDGET / max(SMALL_BUDGET, problem.budget)) ** 0.5,
+    )
+    effort = Effort(beam, kept=6, least_sample=2000, sampled_share=1 / 8, least_share=share)
+    return Grower(bare_ensemble(problem, problem.rows, ridge, unit), problem.space, effort)
 
 
 def _leaves_little_to_chance(grower: Grower, budget: int) -> bool:
@@ -148,13 +153,6 @@ def _fill(problem: Problem, grower: Grower, significant_only: bool) -> None:
                 spent = ensemble.cost
 
 
-def _revisions(budget: int) -> int:
-    """Very many rules make up for each other, so revising each would gain little."""
-    if budget <= SMALL_BUDGET:
-        return 1
-    return 2 if budget <= LARGE_BUDGET else 0
-
-
 def _finish(problem: Problem, grower: Grower, findings: Findings) -> None:
     """Fill the budget, revise each rule, and spend whatever that frees."""
     ensemble, significant_only = grower.ensemble, findings.significant_suffice
@@ -162,13 +160,14 @@ def _finish(problem: Problem, grower: Grower, findings: Findings) -> None:
         _fill(problem, grower, significant_only=True)
         grower.space = grower.space._replace(longest=1)
     _fill(problem, grower, significant_only)
+    if problem.budget > LARGE_BUDGET or not findings.joins_pay:
+        return  # such rules act as an average, and revising each would gain little
     price = grower.price
     if significant_only or grower.is_exact:
         price = min(price, problem.space.chance_gain)
-    for _ in range(_revisions(problem.budget)):
-        with problem.task.runner.reporter.stage("Revising rules", len(ensemble.mined)) as advance:
-            for number in list(ensemble.mined):
-                revise(ensemble, grower.space, number, problem.budget, price)
-                advance(1)
-        ensemble.refit()
-        _fill(problem, grower, significant_only)
+    with problem.task.runner.reporter.stage("Revising rules", len(ensemble.mined)) as advance:
+        for number in list(ensemble.mined):
+            revise(ensemble, grower.space, number, problem.budget, price)
+            advance(1)
+    ensemble.refit()
+    _fill(problem, grower, significant_only)

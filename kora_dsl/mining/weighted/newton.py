@@ -13,7 +13,8 @@ import numpy as np
 
 from kora_dsl.mining.jit import kernel, summing_kernel
 from kora_dsl.mining.simd import LANES, add_to, lane_sum, load, padded, spread, store
-from kora_dsl.mining.weighted.arrays import Floats, Mask, Unsigned
+from kora_dsl.mining.weighted.arrays import Bits, Floats, Unsigned
+from kora_dsl.mining.weighted.problem import Targets
 
 BASE_RIDGE = 1e-3  # keeps the base of a class without rows finite
 _CONJUGATE_STEPS = 4
@@ -43,6 +44,10 @@ class Cells(NamedTuple):
     """By cell and class: the rows' summed weights."""
     sizes: Floats
     """By cell: the same over all classes."""
+    firsts: Unsigned
+    """By cell: its first row."""
+    held: Floats | None = None
+    """By cell and class: the scores from any rules that are not listed, and whose points stay."""
 
 
 class Fit(NamedTuple):
@@ -50,7 +55,7 @@ class Fit(NamedTuple):
     probabilities: Floats
     """By cell and class."""
     curvatures: Floats
-    """By cell and class: the second derivatives of the loss, from which the factors were made."""
+    """By cell and class: p (1 - p), from which the factors were made."""
     factors: Floats
     """Shape (logits, rules, rules): for each logit's Hessian H, the lower triangle L with L L' = H."""
     whitened: Floats
@@ -62,56 +67,49 @@ def logit_classes(classes: int) -> slice:
     return slice(1 if classes == 2 else 0, classes)
 
 
-def one_cell(rows: int, class_totals: Floats) -> Cells:
-    masses = np.zeros((1, padded(len(class_totals))))
-    masses[0, : len(class_totals)] = class_totals
-    starts, rules = np.arange(2, dtype=np.uint32), np.zeros(1, np.uint32)
-    return Cells(np.zeros(rows, np.uint32), starts, rules, masses, masses.sum(axis=1))
-
-
-def split_cells(old: Cells, rule: int, fires: Mask, labels: Unsigned, weights: Floats) -> Cells:
-    """Make `rule`, old or new, fire on exactly these rows."""
-    most = min(2 * len(old.sizes), len(labels))
-    of_row, starts = np.empty_like(old.of_row), np.zeros(most + 1, np.uint32)
-    rules = np.empty(2 * len(old.rules) + most, np.uint32)
-    masses, sizes = np.zeros((most, old.masses.shape[1])), np.zeros(most)
-    numbers = np.zeros(2 * len(old.sizes), np.uint32)
-    count = _split(old[:3], rule, fires, labels, weights, numbers, (of_row, starts, rules, masses, sizes))
-    return Cells(of_row, starts[: count + 1], rules[: starts[count]], masses[:count], sizes[:count])
+def split_cells(of_row: Unsigned, parting: Bits, listed: Bits, targets: Targets) -> Cells:
+    """Part the rows' cells by the first covers, and list in each which of the second fire."""
+    of_row, firsts = of_row.copy(), np.empty(len(of_row) + 1, np.uint32)
+    count = _split(parting, np.zeros(2 * len(of_row), np.uint32), of_row, firsts)
+    starts, rules = np.zeros(count + 1, np.uint32), np.empty(count * len(listed) + 1, np.uint32)
+    masses, sizes = np.zeros((count, padded(targets.class_count))), np.zeros(count)
+    _fill_cells(listed, targets.labels, targets.weights, (of_row, starts, rules, masses, sizes, firsts))
+    return Cells(of_row, starts, rules[: starts[-1]], masses, sizes, firsts[:count])
 
 
 @kernel
-def _split(
-    old: tuple[Unsigned, Unsigned, Unsigned],
-    rule: int,
-    fires: Mask,
+def _split(covers: Bits, numbers: Unsigned, of_row: Unsigned, firsts: Unsigned) -> int:
+    """Half `2 * c + 1` is the part of cell `c` that fires. Each half with rows becomes a cell."""
+    count = 0
+    for rule in range(len(covers)):
+        for half in range(2 * count):
+            numbers[half] = 0
+        count = 0
+        for row in range(len(of_row)):
+            place = np.uint64(2 * of_row[row] + (np.int64(covers[rule, row >> 6]) >> (row & 63) & 1))
+            known, firsts[np.uint64(count)] = numbers[place], row
+            count += known == 0
+            numbers[place], of_row[row] = known or count, (known or count) - 1
+    return count
+
+
+@kernel
+def _fill_cells(
+    covers: Bits,
     labels: Unsigned,
     weights: Floats,
-    numbers: Unsigned,
-    new: tuple[Unsigned, Unsigned, Unsigned, Floats, Floats],
-) -> int:
-    """Half `2 * c + 1` is the part of old cell `c` that fires. Each half with rows is a cell of `new`."""
-    (old_of_row, old_starts, old_rules), (of_row, starts, rules, masses, sizes) = old, new
+    cells: tuple[Unsigned, Unsigned, Unsigned, Floats, Floats, Unsigned],
+) -> None:
+    (of_row, starts, rules, masses, sizes, firsts), end = cells, 0
+    for cell in range(len(sizes)):
+        word, bit = np.uint64(firsts[cell] >> 6), firsts[cell] & 63
+        for rule in range(len(covers)):
+            rules[np.uint64(end)] = rule
+            end += np.int64(covers[rule, word]) >> bit & 1
+        starts[cell + 1] = end
     for row in range(len(of_row)):
-        of_row[row] = 2 * old_of_row[row] + fires[row]
-        numbers[of_row[row]] = 1
-    count = end = 0
-    for half in range(len(numbers)):
-        if numbers[half]:
-            is_due = half % 2 == 1
-            for at in range(old_starts[half // 2], old_starts[half // 2 + 1]):
-                if is_due and old_rules[at] > rule:
-                    rules[end], end, is_due = rule, end + 1, False
-                rules[end] = old_rules[at]
-                end += old_rules[at] != rule
-            if is_due:
-                rules[end], end = rule, end + 1
-            numbers[half], starts[count + 1], count = count, end, count + 1
-    for row in range(len(of_row)):
-        cell = of_row[row] = numbers[of_row[row]]
-        masses[cell, labels[row]] += weights[row]
-        sizes[cell] += weights[row]
-    return count
+        masses[of_row[row], labels[row]] += weights[row]
+        sizes[of_row[row]] += weights[row]
 
 
 def fit_points(
@@ -119,20 +117,20 @@ def fit_points(
 ) -> Fit:
     """Move `points`, in place, between `bounds[:, 0]` and `bounds[:, 1]`.
 
-    If they settle, the curvatures and factors are from before the last step, which spares the dear part.
+    The Hessians are the dear part, so they are made anew only after a step that saves much.
     """
     logits, count = classes - logit_classes(classes).start, len(points)
     gradient, whitened = np.empty(points.shape), np.empty((logits, count))
     objective, probabilities = evaluate(cells, classes, points, ridges)
-    going = True
+    is_going = is_far = True
     while True:
         latest, diagonal = np.empty(probabilities.shape), np.empty(points.shape)
-        _derivatives(*cells[1:], probabilities, points, bounds, ridges, gradient, latest, diagonal)
-        if going:
+        _derivatives(*cells[1:5], probabilities, points, bounds, ridges, gradient, latest, diagonal)
+        if is_far:
             curvatures, factors = latest, hessians(cells, logits, latest, diagonal)
             factorise(factors)
         promise = solve_lower(factors, gradient, whitened) / 2
-        if not (going and promise > precision.tolerance):
+        if not (is_going and promise > precision.tolerance):
             return Fit(objective, probabilities, curvatures, factors, whitened)
         step = _newton_step(cells, probabilities, ridges, factors, gradient)
         stride, before, start = 1.0, objective, points.copy()
@@ -142,7 +140,8 @@ def fit_points(
             if objective <= before:
                 break
             stride /= 2
-        going = before - objective > max(precision.settled * stride * objective, precision.tolerance / 10)
+        is_going = before - objective > max(precision.settled * stride * objective, precision.tolerance / 10)
+        is_far = is_going and before - objective > ROUGH.settled * stride * objective
 
 
 def _newton_step(
@@ -162,7 +161,7 @@ def _newton_step(
         if len(factors) == 1:
             return direction
         previous, enough = product, max(enough, 0.03 * product)
-        moves, curved = cell_sums(cells, direction), direction * ridges[:, None]
+        moves, curved = _cell_sums(cells, direction), direction * ridges[:, None]
         _add_curvature(cells.starts, cells.rules, cells.sizes, probabilities, moves, curved)
         length = product / ((direction * curved).sum() + 1e-300)
         step, residual = step + length * direction, residual - length * curved
@@ -184,11 +183,16 @@ def _move(start: Floats, step: Floats, stride: float, bounds: Floats, points: Fl
 
 def evaluate(cells: Cells, classes: int, points: Floats, ridges: Floats) -> tuple[float, Floats]:
     """The objective, and each cell's probability of each class."""
-    probabilities = cell_sums(cells, points)
+    probabilities = cell_scores(cells, points)
     return _objective(probabilities, classes, cells.masses, points, ridges), probabilities
 
 
-def cell_sums(cells: Cells, by_rule: Floats) -> Floats:
+def cell_scores(cells: Cells, points: Floats) -> Floats:
+    sums = _cell_sums(cells, points)
+    return sums if cells.held is None else sums + cells.held
+
+
+def _cell_sums(cells: Cells, by_rule: Floats) -> Floats:
     """For each cell, the sum of the lines of the rules that fire on it."""
     by_cell = np.empty(cells.masses.shape)
     _gather(cells.starts, cells.rules, by_rule, by_cell)
@@ -252,7 +256,7 @@ def _derivatives(
         for lane in range(0, width, LANES):
             probability = load(probabilities, cell * width + lane)
             slope = probability * sizes[cell] - load(masses, cell * width + lane)
-            store(curvatures, cell * width + lane, probability * sizes[cell] * (spread(1.0) - probability))
+            store(curvatures, cell * width + lane, probability * (spread(1.0) - probability))
             for at in range(starts[cell], starts[cell + 1]):
                 add_to(gradient, rules[at] * width + lane, slope)
     for rule in range(len(points)):
@@ -284,19 +288,29 @@ def hessians(cells: Cells, logits: int, curvatures: Floats, diagonal: Floats) ->
     count = len(diagonal)
     lower = np.zeros((logits, count, count))
     if logits == 1 and count > _CACHED_RULES:
-        _sum_lone_pairs(cells.starts, cells.rules, curvatures, lower[0])
+        _sum_lone_pairs(cells.starts, cells.rules, cells.sizes, curvatures, lower[0])
         lower[0][np.diag_indices(count)] += diagonal[:, 1] + _JITTER * lower[0, 0, 0]
     else:
-        _sum_pairs(cells.starts, cells.rules, curvatures, diagonal, np.zeros((count, count, LANES)), lower)
+        _sum_pairs(
+            cells.starts,
+            cells.rules,
+            cells.sizes,
+            curvatures,
+            diagonal,
+            np.zeros((count, count, LANES)),
+            lower,
+        )
     return lower
 
 
 @kernel
-def _sum_lone_pairs(starts: Unsigned, rules: Unsigned, curvatures: Floats, lower: Floats) -> None:
+def _sum_lone_pairs(
+    starts: Unsigned, rules: Unsigned, sizes: Floats, curvatures: Floats, lower: Floats
+) -> None:
     """OUT: `lower`, of a lone logit, which so takes a quarter of the room."""
     for cell in range(len(curvatures)):
-        curvature = curvatures[cell, 1]
-        for at in range(starts[cell], starts[cell + 1]):
+        curvature = curvatures[cell, 1] * sizes[cell]
+        for at in range(starts[cell], starts[cell + (sizes[cell] > 0)]):
             rule = rules[at]
             for before in range(starts[cell], at + 1):
                 lower[rule, rules[np.uint64(before)]] += curvature
@@ -304,14 +318,20 @@ def _sum_lone_pairs(starts: Unsigned, rules: Unsigned, curvatures: Floats, lower
 
 @kernel
 def _sum_pairs(
-    starts: Unsigned, rules: Unsigned, curvatures: Floats, diagonal: Floats, sums: Floats, lower: Floats
+    starts: Unsigned,
+    rules: Unsigned,
+    sizes: Floats,
+    curvatures: Floats,
+    diagonal: Floats,
+    sums: Floats,
+    lower: Floats,
 ) -> None:
     """OUT: `lower`. `sums` serves one register of classes at a time."""
     (count, width), first = diagonal.shape, 1 if len(lower) == 1 else 0
     for lane in range(0, width, LANES):
         for cell in range(len(curvatures)):
-            curvature = load(curvatures, cell * width + lane)
-            for at in range(starts[cell], starts[cell + 1]):
+            curvature = load(curvatures, cell * width + lane) * sizes[cell]
+            for at in range(starts[cell], starts[cell + (sizes[cell] > 0)]):
                 line = rules[at] * count
                 for before in range(starts[cell], at + 1):
                     add_to(sums, (line + rules[np.uint64(before)]) * LANES, curvature)

@@ -34,9 +34,7 @@ def better_ranking(problem: Problem, by_loss: Ensemble) -> Ensemble:
         return by_loss
 
     def fitted(rules: Iterable[Conjunction], ridge: float = _RIDGE) -> Ensemble:
-        ensemble = Ensemble(by_loss.targets, ridge, by_loss.written, problem.budget, by_loss.reach)
-        for rule in rules:
-            ensemble.add(rule, space.grid.cover(rule), space)
+        ensemble = by_loss.with_rules(rules, ridge, space)
         ensemble.refit(_EXACT)
         return ensemble
 
@@ -61,13 +59,17 @@ def better_ranking(problem: Problem, by_loss: Ensemble) -> Ensemble:
 
 def _best_first(problem: Problem, ensemble: Ensemble) -> Iterator[Conjunction]:
     """Single comparisons, by the AUC after one Newton step on all points. See `gain` for the equations."""
-    space, slots, (_, starts, rules, totals, sizes) = problem.space, problem.space.grid.slots, ensemble.cells
+    space, slots, (starts, rules, totals, sizes) = (
+        problem.space,
+        problem.space.grid.slots,
+        ensemble.cells[1:5],
+    )
     masses, risks = _masses_by_slot(space.grid, ensemble), ensemble.probabilities[:, 1]
     design = np.zeros((len(sizes), ensemble.size))
     design[np.arange(len(sizes)).repeat(np.diff(starts)), rules] = 1
     whitening = np.linalg.inv(ensemble.fit.factors[0]) @ design.T
     weights = masses[..., 0] + masses[..., 1]
-    curvatures = weights * (ensemble.fit.curvatures[:, 1] / np.maximum(sizes, 1e-300))
+    curvatures = weights * ensemble.fit.curvatures[:, 1]
     solved, gradients = curvatures @ whitening.T, weights @ risks - masses[..., 1].sum(axis=1)
     steps = -gradients / (
         np.maximum(curvatures.sum(axis=1) - (solved**2).sum(axis=1), 0) + ensemble.logit_ridge

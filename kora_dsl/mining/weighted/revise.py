@@ -91,7 +91,7 @@ def _options(
     stems = [*(without(rule, term) for term in parts), rule]
     covers = [*map(grid.cover, stems)]
     point = float(ensemble.class_points(number)[-1])
-    goal = Goal(ridge=0, sign=(point > 0) - (point < 0))
+    goal = Goal(0, grid.slots.offered, sign=(point > 0) - (point < 0))
     statistics = np.zeros((len(costs), SINGLE_LANES), np.float32)
     statistics[:, ROWS], statistics[:, SUPPORT], statistics[:, COST] = 1, ensemble.targets.counts, costs
     histograms = new_histograms(grid, statistics, reduce(np.bitwise_or, covers), len(stems))

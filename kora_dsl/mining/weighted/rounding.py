@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from kora_dsl.mining.jit import kernel
+from kora_dsl.mining.jit import summing_kernel
 from kora_dsl.mining.weighted.arrays import Floats, Indices, Mask
 from kora_dsl.mining.weighted.ensemble import Ensemble
 from kora_dsl.mining.weighted.newton import FINE, factorise
@@ -121,47 +121,44 @@ def _centre(points: Floats, free: Mask) -> None:
 
 
 def _least_useful(points: Floats, hessians: Floats, spared: Mask, allowance: float) -> Mask:
-    """The points, of those that may be spared, whose zeroing together costs no more than the allowance.
-
-    Each logit's cheapest point is zeroed again and again, at a price of point^2 / inverse(H)[point] / 2.
-    """
-    logits, count = points.shape
-    # With the points as a last column, one sweep both updates the inverse and lets the others make up.
-    system = np.concatenate((hessians, np.zeros((logits, count, 1))), axis=2)
-    for rule in range(count):
-        _sweep(system, np.full(logits, rule))
-    system[:, :, -1] = points
-    prices, peaks = np.full((2, logits, count), np.inf)
-    left, peak, each = spared.copy(), np.zeros(logits), np.arange(logits)
-    for _ in range(int(spared.sum(axis=1).max())):
-        variances = np.maximum(system.diagonal(axis1=1, axis2=2), 1e-300)
-        offers = np.divide(system[:, :, -1] ** 2 / 2, variances, out=np.full(left.shape, np.inf), where=left)
-        cheapest = each, offers.argmin(axis=1)
-        peak = np.maximum(peak * (1 + 1e-12), offers[cheapest])
-        if peak.min() > allowance:
-            break
-        taken = each[left[cheapest]], cheapest[1][left[cheapest]]
-        prices[taken], peaks[taken], left[taken] = offers[taken], peak[taken[0]], False
-        _sweep(system, cheapest[1])
-    order = np.argsort(peaks, axis=None, kind="stable")
+    """The points, of those that may be spared, whose zeroing together costs no more than the allowance."""
+    gradients, hessians = np.einsum("lrs,ls->lr", hessians, points), hessians.copy()
+    gains, least_gains = np.full((2, *points.shape), np.inf)
+    _select_forwards(hessians, gradients, spared, np.empty(hessians.shape[1:]), gains, least_gains)
+    order = np.argsort(least_gains, axis=None, kind="stable")
     zeroed = np.zeros(points.size, np.bool_)
-    zeroed[order[prices.ravel()[order].cumsum() <= allowance]] = True
-    return zeroed.reshape(points.shape)
+    zeroed[order[gains.ravel()[order].cumsum() <= allowance]] = True
+    return zeroed.reshape(points.shape) & spared
 
 
-@kernel
-def _sweep(matrices: Floats, pivots: Indices) -> None:
-    """One step of Gauss-Jordan elimination on each matrix. A step on every pivot inverts it, in place."""
-    for own in range(len(matrices)):
-        matrix, pivot = matrices[own], np.uint64(pivots[own])
-        scale, matrix[pivot, pivot] = 1 / matrix[pivot, pivot], 1
-        for column in range(matrix.shape[1]):
-            matrix[pivot, column] *= scale
-        for row in range(len(matrix)):
-            if row != pivots[own]:
-                share, matrix[row, pivot] = matrix[row, pivot], 0
-                for column in range(matrix.shape[1]):
-                    matrix[row, column] -= share * matrix[pivot, column]
+@summing_kernel
+def _select_forwards(
+    hessians: Floats, gradients: Floats, spared: Mask, factor: Floats, gains: Floats, least_gains: Floats
+) -> None:
+    """From no points, free each logit's most useful one again and again: a pivoted Cholesky factorisation.
+
+    OUT: what each point gains in its turn, and the least gain up to it.
+    """
+    for logit in range(len(hessians)):
+        least = 1e300
+        for step in range(len(factor)):
+            best, most = 0, -1.0
+            for rule in range(len(factor)):
+                gain = gradients[logit, rule] * gradients[logit, rule] / hessians[logit, rule, rule] / 2
+                gain = gain if spared[logit, rule] else 1e300
+                if gain > most and gains[logit, rule] == np.inf:
+                    best, most = rule, gain
+            least = min(least * (1 - 1e-12), most)
+            gains[logit, best], least_gains[logit, best] = most, least
+            root = np.sqrt(hessians[logit, best, best])
+            for rule in range(len(factor)):
+                if gains[logit, rule] == np.inf:
+                    rest = hessians[logit, best, rule]
+                    for column in range(step):
+                        rest -= factor[rule, column] * factor[best, column]
+                    factor[rule, step] = rest = rest / root
+                    gradients[logit, rule] -= rest * gradients[logit, best] / root
+                    hessians[logit, rule, rule] -= rest * rest
 
 
 def _rounded(

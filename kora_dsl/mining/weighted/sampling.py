@@ -18,22 +18,20 @@ _PAIR_ROWS = 4096
 _PAIR_BITS = 1e10  # counted in one search for a pair, which is quadratic in the features
 
 
-def draw_sample(
-    ensemble: Ensemble, of_row: Unsigned, probabilities: Floats, size: int, phase: float
-) -> tuple[Bits, Singles]:
-    """About `size` rows, the misjudged and the doubtful first, and their statistics, weighted back.
+def draw_sample(ensemble: Ensemble, size: int, phase: float) -> tuple[Singles, Bits]:
+    """The statistics, weighted back, of about `size` rows, and those rows. The misjudged come first.
 
-    `probabilities` is by cell. Other rows' statistics are left unwritten.
+    Other rows' statistics are left unwritten.
     Another `phase`, from 0 to 1, draws other rows.
     """
     labels, classes, weights, counts, _ = ensemble.targets
-    first = ensemble.logits.start
+    first, of_row, probabilities = ensemble.logits.start, ensemble.cells.of_row, ensemble.probabilities
     shares, drawn = np.empty(len(labels)), np.empty(len(labels), np.bool_)
     _draw(labels, weights, of_row, probabilities, size, phase, drawn, shares)
     statistics = np.empty((len(labels), padded(GRADIENT + 2 * (classes - first), SINGLE_LANES)), np.float32)
     by_row = labels, weights, counts, of_row, shares
     _fill_statistics(drawn.nonzero()[0], by_row, probabilities, first, classes, statistics)
-    return as_bits(drawn), statistics
+    return statistics, as_bits(drawn)
 
 
 @summing_kernel

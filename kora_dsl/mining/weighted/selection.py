@@ -16,7 +16,7 @@ from kora_dsl.mining.weighted.expert import written_rules
 from kora_dsl.mining.weighted.grower import Effort, Grower
 from kora_dsl.mining.weighted.problem import Problem, Targets
 
-_EFFORT = Effort(beam=4, kept=4, least_sample=1500, sampled_share=1 / 16)
+_EFFORT = Effort(beam=4, kept=4, least_sample=1500, sampled_share=1 / 16, least_share=0.8)
 _RIDGE = 4.0
 _MOST_BUDGET, _BUDGET_PER_FEATURE = 60, 4  # the greater holds; a larger model would add only noise
 _KEPT_SHARE = 0.7  # twins share their credit, so they must not go at once
