@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,8 +16,8 @@ from kora_dsl.diagnostics import Diagnostic, KoraError, Notify, counted, did_you
 from kora_dsl.ir import Classifier, Feature, Kind, NormalMethod
 from kora_dsl.runner import Runner
 from kora_dsl.table import categories, spelling, stray_rows, timeline, units
-from kora_dsl.table.cells import CellError, Cells, Coded, as_coded, is_empty, shown
-from kora_dsl.table.convert import are_unique_texts, cells_of
+from kora_dsl.table.cells import CellError, Cells, Coded, Value, as_coded, is_empty, shown
+from kora_dsl.table.convert import are_unique_texts, cells_of, some_values
 from kora_dsl.table.numeric import (
     Notation,
     notation_of,
@@ -27,11 +26,11 @@ from kora_dsl.table.numeric import (
     sample_column,
     signal_range,
 )
-from kora_dsl.table.sources.grid import Grid, Request
+from kora_dsl.table.sources.grid import FIRST_ROWS, Grid, Request
 from kora_dsl.table.table import Column, Table
 
 _REPORTED_FAULTS = 10
-_ROWS_FOR_THREADS = 100_000
+_LONG_ROWS, _ROWS_FOR_THREADS = 10_000, 100_000
 
 
 class TableBuilder:
@@ -54,7 +53,8 @@ class TableBuilder:
         self._unlisted: dict[str, NDArray[np.object_]] = {}
         self._coded: dict[int, Coded] = {}
         self._faults: list[tuple[int, Diagnostic]] = []
-        self.has_unique_texts = cache(lambda position: are_unique_texts(grid.values(position)))
+        self._first: dict[int, list[Value]] = {}
+        self._is_unique: dict[int, bool] = {}
         self._times: dict[int, NDArray[np.float64]] = {}
         self._repeats = stray_rows.RepeatedHeader()
 
@@ -75,6 +75,23 @@ class TableBuilder:
         if isinstance(cells := cells_of(self.grid.column(position)), Coded):
             self._coded[position] = cells
         return as_coded(cells)
+
+    def first_values(self, position: int) -> list[Value]:
+        if position not in self._first:
+            self._first[position] = some_values(
+                (self.grid.top or self.grid.values)(position), slice(FIRST_ROWS)
+            )
+        return self._first[position]
+
+    def has_unique_texts(self, position: int) -> bool:
+        """Can a long column be seen, without coding it, to have no text in two rows?"""
+        if self.grid.rows < _LONG_ROWS:
+            return False
+        if position not in self._is_unique:
+            texts = [value for value in self.first_values(position) if isinstance(value, str) and value]
+            may_be = 0 < len(texts) == len(set(texts))
+            self._is_unique[position] = may_be and are_unique_texts(self.grid.values(position))
+        return self._is_unique[position]
 
     def times_at(self, position: int) -> NDArray[np.float64]:
         if position not in self._times:

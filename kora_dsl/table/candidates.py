@@ -68,9 +68,8 @@ class Inference:
             self.leave_out(name, identifiers.ID)
             return
         cells = builder.cells_at(position, builder.notation)
-        (kind, cells, remark), role = self._judged.pop(position, None) or _judge(
-            name, cells, builder.notation
-        )
+        judged = self._judged.pop(position, None) or _judge(name, cells, builder.notation)
+        (kind, cells, remark), role = judged
         if role in (identifiers.ROW_NUMBER, identifiers.RUN) and is_only:
             remark = "looks like a row number, but is used because there is no other feature"
         elif role == identifiers.RUN:

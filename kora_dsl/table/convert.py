@@ -21,7 +21,6 @@ from kora_dsl.table.cells import (
 from kora_dsl.table.numeric import Notation
 
 _NOT_IN_ARROW = ("Object", "Int128", "UInt128")  # types of polars
-_FIRST_ROWS, _LONG_ROWS = 50, 10_000
 
 
 def cells_of(column: Any, numbers: Notation | None = None) -> Cells:
@@ -56,16 +55,17 @@ def _pandas_cells(array: Any, numbers: Notation | None) -> Cells:
 
 
 def are_unique_texts(column: Any) -> bool:
-    """A quick test for a long column in Arrow's form. Its "no" only means that it cannot tell."""
-    if getattr(getattr(column, "dtype", None), "storage", None) == "pyarrow":  # pandas
+    """A quick test for text that Arrow holds. Its "no" only means that it cannot tell."""
+    dtype = getattr(column, "dtype", None)
+    if getattr(dtype, "storage", None) == "pyarrow":  # pandas
         column = getattr(column, "array", column).__arrow_array__()
-    if not hasattr(column, "to_pylist") or len(column) < _LONG_ROWS:
-        return False
-    if len(set(first := some_values(column, slice(_FIRST_ROWS))) - {""}) + first.count("") < len(first):
+    elif str(dtype) == "String":  # polars
+        column = column.to_arrow()
+    if not hasattr(column, "to_pylist"):
         return False
     from kora_dsl.table.arrow import texts_differ
 
-    return texts_differ(column[:_LONG_ROWS]) and texts_differ(column)
+    return texts_differ(column)
 
 
 def some_values(column: Any, rows: slice) -> list[Value]:

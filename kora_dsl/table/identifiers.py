@@ -139,7 +139,9 @@ def look_issued(values: Sequence[Value]) -> bool:
 
 
 def may_be_ids(values: Sequence[Value]) -> bool:
-    """Are they text or whole numbers, as against measurements?"""
+    """Are they text or whole numbers, as against flags or measurements?"""
+    if not values or isinstance(values[0], bool):
+        return False
     return not any(_FRACTION.match(value) if isinstance(value, str) else value % 1 for value in set(values))
 
 

@@ -16,12 +16,12 @@ from kora_dsl.table import identifiers, spelling, timeline
 from kora_dsl.table.builder import TableBuilder
 from kora_dsl.table.categories import group_codes
 from kora_dsl.table.cells import CellError, Coded, Numbers, Value, text_of
-from kora_dsl.table.convert import cells_of, some_values
+from kora_dsl.table.convert import cells_of
 from kora_dsl.table.identifiers import Source, name_order, words_of
 from kora_dsl.table.numeric import read_numbers
 from kora_dsl.table.table import Column
 
-_FEW_ROWS, _FIRST_ROWS = 3, 50
+_FEW_ROWS = 3
 _ALIKE_SHARE, _COPIES_SHARE = 0.5, 1e-12
 _COMPARED_ROWS = 50_000
 _FILLED_SHARE = 0.9  # a date that many rows lack, such as that of a death, tells the class
@@ -75,8 +75,7 @@ def _free_columns(builder: TableBuilder) -> Iterator[_Free]:
     taken = {position for name, position in builder.positions.items() if kept.get(position) != name}
     for position, name in enumerate(builder.grid.header.names):
         if position not in taken and not builder.is_duplicate(position) and not identifiers.is_unnamed(name):
-            first = some_values(builder.grid.values(position), slice(_FIRST_ROWS))
-            yield _Free(kept.get(position, name), position, words_of(name), first)
+            yield _Free(kept.get(position, name), position, words_of(name), builder.first_values(position))
 
 
 def _best(builder: TableBuilder, found: Sequence[_Ranked]) -> str | None:
@@ -115,11 +114,7 @@ def _ids_by_values(builder: TableBuilder, free: list[_Free]) -> list[_Ranked]:
     doubtful = []
     numeric = cache(lambda: _numeric_columns(builder, free))
     for column in free:
-        if (
-            not column.first
-            or not identifiers.may_be_ids(column.first)
-            or identifiers.names_kinds(column.words)
-        ):
+        if not identifiers.may_be_ids(column.first) or identifiers.names_kinds(column.words):
             continue
         may_tell = labels is not None and _may_give_labels_away(builder, column, labels)
         cells = _repeating(builder, column) if may_tell or identifiers.are_codes(column.first) else None
@@ -150,7 +145,7 @@ def _ids_by_values(builder: TableBuilder, free: list[_Free]) -> list[_Ranked]:
 
 def _may_give_labels_away(builder: TableBuilder, column: _Free, labels: NDArray[np.int32]) -> bool:
     """A few rows are enough to rule out most columns. A date is the time instead."""
-    pairs = set(zip(column.first, labels[:_FIRST_ROWS].tolist(), strict=False))
+    pairs = set(zip(column.first, labels[: len(column.first)].tolist(), strict=False))
     seen = [value for value, _ in pairs if value not in spelling.GAP_WORDS]
     if len(set(seen)) < len(seen) or _starts_like_dates(column):
         return False
@@ -179,13 +174,10 @@ def _numeric_columns(builder: TableBuilder, free: list[_Free]) -> dict[int, Colu
     declared = [builder.positions[f.column] for f in builder.spec.features if f.formula is None]
     notation, found = builder.notation, {}
     for position in (*(column.position for column in free), *declared):
-        column = builder.grid.values(position)
-        first = (
-            value for value in some_values(column, slice(_FEW_ROWS)) if value not in notation.numeric_gaps
-        )
+        first = set(builder.first_values(position)[:_FEW_ROWS]) - notation.numeric_gaps
         if all(not isinstance(value, str) or spelling.is_number(value) for value in first):
             with suppress(CellError):
-                found[position] = read_numbers(cells_of(column, notation), notation)
+                found[position] = read_numbers(cells_of(builder.grid.values(position), notation), notation)
     return found
 
 

@@ -11,6 +11,9 @@ from kora_dsl.table.sources.header import Header, folded
 if TYPE_CHECKING:
     from kora_dsl.table.cells import Coded
 
+FIRST_ROWS = 50
+"""Enough to show what most columns hold."""
+
 
 class Request(NamedTuple):
     spec: Classifier
@@ -51,6 +54,9 @@ class Grid(NamedTuple):
     """For a folder: each row's file."""
     parsed: Mapping[int, Any] = {}
     """The columns of text that the reader has as numbers already. Their text takes longer to get."""
+
+    top: Callable[[int], Any] | None = None
+    """A column's `FIRST_ROWS`, if the reader can give those sooner than all."""
 
     def values(self, position: int) -> Any:
         """The column, for a caller to whom the spelling of a number does not matter."""

@@ -6,7 +6,7 @@ import base64
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -17,7 +17,7 @@ from kora_dsl.diagnostics import FilePath, KoraError
 from kora_dsl.table.arrow import with_periods_as_dates
 from kora_dsl.table.sources.files import read_bytes
 from kora_dsl.table.sources.frames import frame_grid
-from kora_dsl.table.sources.grid import Grid, Request
+from kora_dsl.table.sources.grid import FIRST_ROWS, Grid, Request
 from kora_dsl.table.sources.header import Header
 
 
@@ -42,7 +42,15 @@ def parquet_grid(path: FilePath, request: Request) -> Grid:
                 return _categorical(values, field.type.ordered)
             return with_periods_as_dates(field, values)
 
-    return Grid(Header([text.strip() for text in names], name), rows, column)
+    @cache
+    def first_rows() -> Grid:
+        with _explaining(name, "Parquet"):
+            batch = next(file.iter_batches(FIRST_ROWS, use_threads=False), None) or file.read()
+            batch.validate(full=True)
+            return frame_grid(batch)
+
+    grid = Grid(Header([text.strip() for text in names], name), rows, column)
+    return grid._replace(top=lambda position: first_rows().column(position)) if rows > FIRST_ROWS else grid
 
 
 def feather_grid(path: FilePath, request: Request) -> Grid:
