@@ -139,7 +139,7 @@ def moment_texts(text: str) -> list[str]:
     except (ValueError, OverflowError):
         return []
     full = own.rstrip("0") if "." in own else own if " " in own else f"{own} 00:00:00"
-    return [own, full, f"{full}+00"]
+    return [own, full, f"{full}+00", own if "." in own else f"{full}.000000"]
 
 
 def gap_texts(codes: Iterable[str]) -> tuple[str, ...]:

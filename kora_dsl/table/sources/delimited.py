@@ -79,7 +79,7 @@ def delimited_grid(path: FilePath, request: Request) -> Grid:
         is_sheet=True,
         parsed={at: column for at, column in enumerate(columns) if isinstance(column, Numbers)},
     )
-    if body.may_span_lines:
+    if body.may_span_lines and body.content[:].count(b"\n") >= table.num_rows:
         _refuse_swallowed_rows(kept(texts()), layout.separator, grid)
     return grid
 
