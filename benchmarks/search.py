@@ -122,11 +122,10 @@ def counter(flags):
     spec, table = read_training(kora_spec(f"select all; {JOB}", EVERY_ROW).ir, flags, print)
     task = make_task(spec, table, Runner(1))
     with patch("kora_dsl.mining.kora.conditions._runs", return_value=[(1, 1, False, 0)]):
-        conditions = Conditions(spec, spec.method, {}, task.table)
-    by_row = conditions.by_row(task.table)
+        conditions = Conditions(task, spec.method, {})
 
     def count():
-        searches = (Search(goal, conditions, by_row, task.runner) for goal in goals(task, spec.method))
+        searches = (Search(goal, conditions, task.runner) for goal in goals(task, spec.method))
         return sum(len(found) for search in searches for found in search.run(lambda done: None))
 
     return count

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from decimal import Context, Decimal
+from functools import lru_cache
 
 from kora_dsl.ir import Bound, Feature, Interval, Kind
-from kora_dsl.ir.regions import next_below, position
+from kora_dsl.ir.regions import Region, next_below, position, region_of
 
 _EXACT = Context(prec=1200)  # more digits than any sum of two floats has
 _HALF = Decimal("0.5")  # dividing would work out all of those digits
@@ -19,6 +20,15 @@ def run_condition(name: str, low: str | None, high: str | None, negated: bool = 
     cut = high if low is None else low
     assert cut is not None
     return Bound(name, "<=" if (low is None) != negated else ">", cut)
+
+
+@lru_cache(maxsize=16)  # thousands of features may share one list of cuts
+def distinct_cuts(feature: Feature, cuts: tuple[str, ...]) -> list[str]:
+    """One cut for each meaning: to an integer, the user's 2.2 and 2.7 are the same."""
+    by_meaning: dict[Region, str] = {}
+    for cut in cuts:
+        by_meaning.setdefault(region_of(Bound(feature.name, "<=", cut), feature), cut)
+    return list(by_meaning.values())
 
 
 def cut_between(feature: Feature, below: float, above: float) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 
 from kora_dsl import ir
 from kora_dsl.diagnostics import KoraError, span_of
+from kora_dsl.mining.feature_limit import within_feature_limit
 from kora_dsl.mining.gaps import with_marks
 from kora_dsl.mining.task import Mined, Task
 from kora_dsl.runner import Runner, uninterrupted
@@ -88,7 +89,8 @@ def _mine(task: Task, rough: bool) -> Mined:
     seen = replace(seen, spec=testable(seen.spec))
     with uninterrupted():  # a half-imported numba would fail for the rest of the process
         miner = import_module(f"kora_dsl.mining.{package}.miner")
-    mined: Mined = miner.mine(seen)
+    leaves_limit = isinstance(spec.method, ir.KoraMethod | ir.CoralMethod)
+    mined: Mined = within_feature_limit(miner.mine, seen) if leaves_limit else miner.mine(seen)
     if spec.vote.unfamiliar:
         whole = replace(task, spec=testable(spec))
         mined = import_module("kora_dsl.mining.normal.unfamiliar").with_unfamiliar(whole, mined)

@@ -1,4 +1,8 @@
-"""Turns a grade policy into the printed cuts of a numeric or ordinal feature."""
+"""Turns a grade policy into the printed cuts of a numeric or ordinal feature.
+
+Rows are graded in ascending order of value, without gaps. Grade `j` is the rows `edges[j]:edges[j + 1]`.
+`docs/grading.md` numbers the steps of the `entropy` policy.
+"""
 
 from __future__ import annotations
 
@@ -13,19 +17,21 @@ from kora_dsl.diagnostics import Notify, name_list
 from kora_dsl.ir import Cuts, Entropy, Feature, GradePolicy, Kind, Uniform
 from kora_dsl.ir.regions import position
 from kora_dsl.mining.cuts import cut_between
-from kora_dsl.mining.grading_entropy import Floats, joined_edges, purest_edges, separating_edges
+from kora_dsl.mining.jit import helper, kernel
 from kora_dsl.mining.task import Task
 from kora_dsl.table.derive import on_scale
+from kora_dsl.table.observations import Codes, Floats, Indices
 from kora_dsl.table.table import Column
 
 TRIES_OF_A_LEARNED_CUT = 8
 """A cut that is placed with the labels in view has about this many independent tries at fitting them."""
 _CELLS_PER_CHUNK = 200_000
 _LABEL_BITS = 0xFFFF
+_TIE = 1e-12  # entropies this close are equal, so that rounding never picks a cut
 
 
 class Rows(NamedTuple):
-    labels: NDArray[np.int32]
+    labels: Codes
     class_count: int
     weights: Floats | None = None
     """How much each row matters, which places the cuts. None if all are 1."""
@@ -73,10 +79,13 @@ def feature_cuts(feature: Feature, policy: GradePolicy, column: Column, rows: Ro
         return ()
     if isinstance(policy, Entropy):
         edges = _equal_count_edges(values, evidence, policy.start)
-        edges = joined_edges(labels, evidence, edges, rows.class_count, float(policy.loss))
-        edges = purest_edges(values, labels, weights, edges, rows.class_count)
+        edges = _joined_edges(labels, evidence, edges, rows.class_count, float(policy.loss))
+        for cut in range(1, len(edges) - 1):
+            pair, sums = slice(edges[cut - 1], edges[cut + 1]), np.zeros((2, rows.class_count))
+            moved = _purest_boundary(values[pair], labels[pair], weights[pair], edges[cut] - pair.start, sums)
+            edges[cut] = pair.start + moved
         if len(edges) == 2:
-            edges = separating_edges(values, labels)[: policy.start + 1]
+            edges = _separating_edges(values, labels)[: policy.start + 1]
     else:
         edges = _equal_count_edges(values, weights, policy.count)
     return tuple(cut_between(feature, values[edge - 1], values[edge]) for edge in edges[1:-1])
@@ -98,7 +107,7 @@ def grade_codes(feature: Feature, cuts: Sequence[str], column: Column) -> NDArra
     return codes
 
 
-def _in_ascending_order(values: Floats, rows: Rows) -> tuple[Floats, NDArray[np.int32], Floats, Floats]:
+def _in_ascending_order(values: Floats, rows: Rows) -> tuple[Floats, Codes, Floats, Floats]:
     """The values, labels, weights and evidence of the rows without a gap. It overwrites `values`."""
     bits, is_plain = values.view(np.int64), rows.weights is None and rows.evidence is None
     if is_plain and not np.bitwise_or.reduce(bits) & _LABEL_BITS and not np.isinf(values).any():
@@ -172,3 +181,107 @@ def _report_dropped(columns: dict[str, Column], notify: Notify) -> None:
         )
     if constant := [name for name in columns if not varies[name]]:
         notify(f"grading dropped {name_list(constant)}: the training rows hold no two different values")
+
+
+def _separating_edges(values: Floats, labels: Codes) -> list[int]:
+    """Step 6: the boundaries that have no class on both sides."""
+    stops = np.zeros(labels.max() + 1, np.int64)
+    np.maximum.at(stops, labels, np.arange(1, len(labels) + 1))
+    # The classes that stop by some row are alone before it, if they have that many rows.
+    sizes = np.bincount(labels)[stops.argsort()].cumsum()
+    apart = sizes[(sizes == np.sort(stops)) & (sizes > 0) & (sizes < len(labels))]
+    return [0, *apart[values[apart] != values[apart - 1]].tolist(), len(labels)]
+
+
+def _joined_edges(labels: Codes, weights: Floats, edges: list[int], classes: int, loss: float) -> list[int]:
+    """Steps 2 to 4, from the starting `edges`. A feature that is dropped keeps one grade."""
+    cells = np.arange(classes, len(edges) * classes, classes).repeat(np.diff(edges)) + labels
+    before = (
+        np.bincount(cells, weights, len(edges) * classes).reshape(-1, classes).cumsum(axis=0, dtype=float)
+    )
+    order, entropies, total = np.arange(len(edges)), np.zeros(len(edges)), float(before[-1].sum())
+    _merge_path(before, total, order, entropies)
+    information, size = (entropies[1] - entropies[1:]).tolist(), 0  # J, by the number of cuts
+    penalty = max(1.0, (classes - 1) / 2) * math.log(max(total, 2.0)) / total
+    if any(gain > cuts * penalty for cuts, gain in enumerate(information)):
+        most = max(information)
+        size = next(cuts for cuts, gain in enumerate(information) if gain >= most - _TIE)
+        while size and information[size - 1] >= (1 - loss) * most - _TIE:
+            size -= 1
+    return [edges[place] for place in sorted(order[: size + 2].tolist())]
+
+
+@kernel
+def _merge_path(before: Floats, total: float, order: Indices, entropies: Floats) -> None:
+    """Join grades down to one, given the weight of each class `before` each edge.
+
+    OUT: H by the number of grades; and the edges' `order`, in which each that goes is put behind those left.
+    """
+    for grade in range(len(order) - 1):
+        entropies[-1] += _grade_entropy(before, grade, grade + 1, total, len(order) - 1)
+    for size in range(len(order) - 2, 0, -1):
+        best, least, previous = 0, math.inf, 0.0
+        for grade in range(size + 1):
+            alone = _grade_entropy(before, order[grade], order[grade + 1], total, size)
+            entropies[size] += alone
+            if grade:
+                joined = _grade_entropy(before, order[grade - 1], order[grade + 1], total, size)
+                if joined - previous - alone < least - _TIE:
+                    best, least = grade, joined - previous - alone
+            previous = alone
+        entropies[size] += least
+        for place in range(best, size + 1):
+            order[place], order[place + 1] = order[place + 1], order[place]
+
+
+@helper
+def _grade_entropy(before: Floats, low: int, high: int, total: float, size: int) -> float:
+    """The part of H from one of `size` grades, which lies between these edges."""
+    share, entropy, totals = 0.0, 0.0, before[-1]
+    for label in range(len(totals)):
+        unit = (totals[label] + 1) / ((total + len(totals)) * (totals[label] + size))
+        joint = (before[high, label] - before[low, label] + 1) * unit
+        share += joint
+        entropy -= _x_log_x(joint)
+    return entropy + _x_log_x(share)
+
+
+@kernel
+def _purest_boundary(values: Floats, labels: Codes, weights: Floats, middle: int, sums: Floats) -> int:
+    """Step 5: the leftmost boundary with the least class entropy. `sums` is scratch: two rows of zeros."""
+    left, totals, total = sums[0], sums[1], 0.0
+    for row in range(len(values)):
+        left[labels[row]] += weights[row] * (row < middle)
+        totals[labels[row]] += weights[row]
+        total += weights[row]
+    known = _split_entropy(left, totals)
+    for label in range(len(left)):
+        left[label] = 0
+    # Moving a unit of weight lowers the entropy by at most this, so a poor boundary rules out the next ones.
+    slope = math.log((total + 1) * len(totals)) + 1
+    best, least, to_skip = middle, math.inf, 0.0
+    for row in range(len(values) - 1):
+        left[labels[row]] += weights[row]
+        to_skip -= weights[row]
+        if to_skip <= 0 and values[row] != values[row + 1]:
+            entropy = _split_entropy(left, totals)
+            if entropy < least - _TIE * total:
+                best, least = row + 1, entropy
+            to_skip = (entropy - min(known, least)) / slope - 1
+    return best
+
+
+@helper
+def _split_entropy(left: Floats, totals: Floats) -> float:
+    """The plain class entropy of two grades, times their weight."""
+    on_left, on_right, entropy = 0.0, 0.0, 0.0
+    for label in range(len(left)):
+        on_left += left[label]
+        on_right += totals[label] - left[label]
+        entropy -= _x_log_x(left[label]) + _x_log_x(totals[label] - left[label])
+    return entropy + _x_log_x(on_left) + _x_log_x(on_right)
+
+
+@helper
+def _x_log_x(x: float) -> float:
+    return x * math.log(x) if x > 0 else 0.0

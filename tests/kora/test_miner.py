@@ -199,7 +199,7 @@ def test_too_many_cuts_are_refused_before_grading_and_only_if_certain(kind, poli
     features = [Feature(f"x{index}", kind, grades=policy) for index in range(3)]
     columns = np.random.default_rng(0).integers(spread, size=(3, 30))
     task = make_task(features, columns, np.arange(30) % 2, KoraMethod())
-    conditions = len(Conditions(task.spec, task.spec.method, mine(task).cuts, task.table))
+    conditions = len(Conditions(task, task.spec.method, mine(task).cuts))
     monkeypatch.setattr(limits, "SEARCH_CELLS", task.table.rows * conditions)
     mine(task)
     monkeypatch.setattr(limits, "SEARCH_CELLS", task.table.rows * conditions - 1)

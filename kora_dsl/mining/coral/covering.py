@@ -22,8 +22,8 @@ from kora_dsl.table.observations import Codes
 NO_TEST = -math.inf, 0.0
 LATER_TEST = -math.log(0.05), 0.3  # the few rows that are left could never bear the full correction
 _FIRST_SIGNIFICANCE = 0.01
-SAMPLE_ROWS = 3_000  # remaining ones; twice as many are foreign
-_SAMPLE_ROWS_PER_SLOT = 15
+SAMPLE_ROWS = 2_000  # remaining ones; twice as many are foreign
+_SAMPLE_ROWS_PER_SLOT = 20
 _STALE_SHARE = 0.7  # a new sample is drawn once so little of the last one remains
 
 
@@ -83,9 +83,8 @@ class ClassRows:
                     sample, drawn_at = rows.sample((size, size // 4, 2 * size)), remaining
                 counts = min(counts[0], 1.0 * size), min(foreign_count, 2.0 * size)
                 sample_goal = Goal._make((*sample.totals([()])[0], *self._thresholds, *counts, *test))
-                box = Search(space, rows, goal, runner).settle(
-                    Search(space, sample, sample_goal, runner).run()
-                )
+                grown = Search(space, sample, sample_goal, runner).run()
+                box = Search(space, rows, goal, runner).settle(grown)
                 sample.totals([box], cover=True)
             if not box:
                 return

@@ -14,7 +14,6 @@ from kora_dsl.ir.informative import informative_features, unused_features
 from kora_dsl.mining.coral.axes import Axes
 from kora_dsl.mining.coral.covering import LATER_TEST, NO_TEST, SAMPLE_ROWS, ClassRows, Regularity
 from kora_dsl.mining.coral.rows import merged_rows
-from kora_dsl.mining.feature_limit import within_feature_limit
 from kora_dsl.mining.grading import grade_features
 from kora_dsl.mining.task import Mined, Task
 from kora_dsl.runner import Advance, Runner
@@ -25,18 +24,12 @@ _CELLS_FOR_SIDE_BY_SIDE = range(30_000, 2_000_000)
 
 
 def mine(task: Task) -> Mined:
-    return within_feature_limit(_mine, task)
-
-
-def _mine(task: Task) -> Mined:
     spec, method, reporter = task.spec, _method(task), task.runner.reporter
     cuts = grade_features(task, Entropy())
     axes = Axes(spec, cuts, task.table, method.seed)
     written = tuple(_with_points(rule, task) for rule in spec.rules)
     settled = _settled_rows(task)
-    found: dict[str, list[Regularity]] = {}
-    if len(axes) >= method.length[0]:
-        found = _cover_classes(task, axes, settled)
+    found = _cover_classes(task, axes, settled) if len(axes) >= method.length[0] else {}
     mined = [
         Rule("", conditions, ((label, _thousandths(own_share)),))
         for label, regularities in found.items()

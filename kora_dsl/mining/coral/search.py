@@ -5,22 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from itertools import combinations, islice, tee
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from kora_dsl.mining.coral.axes import Box, Side
-from kora_dsl.mining.coral.rows import Rows, packed
-from kora_dsl.mining.coral.sides import (
-    ANY_AXIS,
-    CHILD,
-    NO_RANK,
-    REGULARITY,
-    Rank,
-    Space,
-    new_scratch,
-    try_sides,
-)
+from kora_dsl.mining.coral.rows import FOREIGN, REMAINING, Rows, packed
+from kora_dsl.mining.coral.sides import ANY_AXIS, CHILD, NO_RANK, REGULARITY, Space, new_scratch, try_sides
 from kora_dsl.mining.coral.significance import SHARPENING, Goal
 from kora_dsl.runner import Runner
 
@@ -32,7 +23,7 @@ _CELLS_PER_SLOT = 50  # what trying the sides costs, beside counting
 
 
 class Candidate(NamedTuple):
-    rank: Rank
+    rank: tuple[float, ...]
     box: Box
 
 
@@ -95,15 +86,12 @@ class Search:
         """With one more side: the regularities that beat `best`, and the children. The best come first."""
         rows, space, starts = self._rows, self._space, self._space.starts
         found = np.full((len(parents), 2, len(space.shapes), len(NO_RANK) + 1), math.inf)
-        chosen, problem = (
-            np.empty((len(parents), 2, starts[-1]), np.uint8),
-            (rows, space, self._goal, self.best.rank),
-        )
+        chosen = np.empty((len(parents), 2, starts[-1]), np.uint8)
         size = max(1, _CELLS_PER_CHUNK // (rows.slots.size + _CELLS_PER_SLOT * starts.item(-1)))
 
         def try_chunk(start: int) -> None:
             part, scratch = slice(start, start + size), new_scratch(space, rows)
-            axes = np.array(only_on[part], np.intp)
+            problem, axes = (rows, space, self._goal, self.best.rank), np.array(only_on[part], np.intp)
             try_sides(problem, packed(parents[part]), axes, ways > 0, scratch, found[part], chosen[part])
 
         def ranked(kind: int, most_of_a_parent: int) -> Iterator[Candidate]:
@@ -114,10 +102,8 @@ class Search:
                 taken[parent] += 1
                 if taken[parent] <= most_of_a_parent:
                     *rank, log_tests = entries[place].tolist()
-                    side = Side(
-                        axis, chosen[parent, kind, starts[axis] : starts[axis + 1]].tobytes(), log_tests
-                    )
-                    yield Candidate(cast(Rank, tuple(rank)), (*parents[parent], side))
+                    slots = chosen[parent, kind, starts[axis] : starts[axis + 1]].tobytes()
+                    yield Candidate(tuple(rank), (*parents[parent], Side(axis, slots, log_tests)))
 
         self._runner.map_here(try_chunk, range(0, len(parents), size))
         return ranked(REGULARITY, len(space.shapes)), ranked(CHILD, ways)
@@ -126,9 +112,6 @@ class Search:
         """Whether each side cuts the ratio of foreign to remaining rows. `try_sides` has tested the last."""
         if len(box) == self._space.shortest:
             return True
-        (own, _, foreign), *wider = self._rows.totals(
-            [box, *(box[:at] + box[at + 1 :] for at in range(len(box) - 1))]
-        )
-        return all(
-            foreign * wider_own < SHARPENING * own * wider_foreign for wider_own, _, wider_foreign in wider
-        )
+        wider = (box[:place] + box[place + 1 :] for place in range(len(box) - 1))
+        (own, _, foreign), *others = self._rows.totals([box, *wider])
+        return all(foreign * other[REMAINING] < SHARPENING * own * other[FOREIGN] for other in others)

@@ -17,7 +17,7 @@ from kora_dsl.mining.coral.significance import SHARPENING, Goal, beats_chance, f
 from kora_dsl.mining.jit import borrowed, helper, kernel
 from kora_dsl.table.observations import Floats, Indices
 
-Rank = tuple[float, float, float, float, float, float]
+Rank = tuple[float, ...]
 """Less is better. Of a regularity: steps of relaxation, minus its share of the remaining rows, length,
 foreign share, comparisons, and minus its share of all own rows. A child has minus its promise first."""
 NO_RANK = math.inf, 0.0, 0.0, 0.0, 0.0, 0.0

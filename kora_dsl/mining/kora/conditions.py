@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Mapping
 from itertools import product
 from typing import NamedTuple
 
@@ -13,15 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl import ir
-from kora_dsl.ir import Bound, Feature, IsMissing, IsSet, Kind, KoraMethod, OneOf
-from kora_dsl.ir.regions import Region, region_of
+from kora_dsl.ir import Feature, IsMissing, IsSet, Kind, KoraMethod, OneOf
 from kora_dsl.mining.bits import BLOCK_BITS, WORD_BITS, Bitsets, as_bits
-from kora_dsl.mining.cuts import run_condition
+from kora_dsl.mining.cuts import distinct_cuts, run_condition
 from kora_dsl.mining.grading import grade_codes
 from kora_dsl.mining.jit import kernel
 from kora_dsl.mining.kora.layout import Integers, empty_bitsets, transposed
+from kora_dsl.mining.kora.size import check_size
+from kora_dsl.mining.task import Task
 from kora_dsl.table.table import Table
-from kora_dsl.vote import Mask, values_of
+from kora_dsl.vote import values_of
 
 MANY_VALUES = 16
 
@@ -37,17 +37,18 @@ class Constraints(NamedTuple):
 
     allowed: Bitsets
     successors: Integers
+    """For each condition, the first that may come after it in a rule."""
     mask_of: Integers
     partner_masks: Bitsets
+    """Condition `c` may be followed only by those in `partner_masks[mask_of[c]]`."""
     shortest: int
     """From this length on, a conjunction stands for the longer ones that cannot improve on it."""
 
 
 class Conditions:
-    def __init__(
-        self, spec: ir.Classifier, method: KoraMethod, cuts: Mapping[str, tuple[str, ...]], table: Table
-    ) -> None:
-        self.spec, self.method = spec, method
+    def __init__(self, task: Task, method: KoraMethod, cuts: Mapping[str, tuple[str, ...]]) -> None:
+        """Refuses too large a search before it reads the rows."""
+        self.spec, self.method, spec = task.spec, method, task.spec
         self._cuts = {name: distinct_cuts(spec.feature_named[name], texts) for name, texts in cuts.items()}
         narrow, broad = {}, {}
         for feature in spec.testable_features:
@@ -55,34 +56,45 @@ class Conditions:
                 runs = _runs(feature, method, len(self._cuts.get(feature.name, ())))
                 if feature.kind is Kind.NOMINAL and len(feature.values) > MANY_VALUES:
                     runs, broad[feature.name] = runs[: len(feature.values)], runs[len(feature.values) :]
-                narrow[feature.name] = runs + [(-1, -1, False, 0)] * bool(
-                    np.isnan(values_of(feature, table)).any()
-                )
-        listed: list[Run] = []
-        self._names: list[str] = []
+                has_gaps = np.isnan(values_of(feature, task.table)).any()
+                narrow[feature.name] = [*runs, (-1, -1, False, 0)] if has_gaps else runs
+        parts = [(name, runs) for name, runs in (*narrow.items(), *broad.items()) if runs]
+        self._names = [name for name, runs in parts for _ in runs]
+        self._runs = np.array([run for _, runs in parts for run in runs], np.int64).reshape(-1, 4)
+        sizes = np.array([len(runs) for _, runs in parts], np.int64)
         self._spans: dict[str, list[slice]] = defaultdict(list)
         """Where each feature's conditions are. A nominal with many values has its `!=` ones apart."""
-        stops: list[int] = []
-        for name, runs in (*narrow.items(), *broad.items()):
-            self._spans[name] += [slice(len(listed), len(listed) + len(runs))] * bool(runs)
-            listed += runs
-            self._names += [name] * len(runs)
-            stops += [len(listed)] * len(runs)
-        self._runs = np.array(listed, np.int64).reshape(-1, 4)
-        self.first_broad = sum(map(len, narrow.values()))
-        followers = self._runs[:, 3] * (method.select == "cover")
-        self.successors: Integers = np.where(
-            followers, np.arange(len(listed)) + followers, np.array(stops, np.int64)
+        for (name, runs), stop in zip(parts, sizes.cumsum().tolist(), strict=True):
+            self._spans[name].append(slice(stop - len(runs), stop))
+        self.first_broad, followers = (
+            sum(map(len, narrow.values())),
+            self._runs[:, 3] * (method.select == "cover"),
         )
-        """For each condition, the first that may come after it in a rule."""
-        self.partners = self._partners()
+        self._successors = np.where(followers, np.arange(len(self)) + followers, sizes.cumsum().repeat(sizes))
+        check_size(
+            task, method, sum(map(self.count, range(method.length[0], method.length[1] + 1))), len(self)
+        )
+        by_condition = self._by_condition(task.table)
+        self.by_row = transposed(by_condition, np.arange(len(self)), task.table.rows)
+        """For each row, the conditions that hold on it."""
+        self._constraints = self._shared_constraints(by_condition)
 
     def __len__(self) -> int:
         return len(self._runs)
 
-    def _partners(self) -> tuple[Integers, Bitsets]:
-        """Condition `c` may be followed by those in `masks[mask_of[c]]`. Gives both arrays."""
-        clashes = [pair for a, b in self.spec.forbid for pair in product(self._spans[a], self._spans[b])]
+    def constraints_for(self, label: str) -> Constraints:
+        """Only with the conditions that `monotone` leaves to this class's rules."""
+        allowed = np.ones((1, len(self)), np.bool_)
+        for trend in self.spec.monotone:
+            for span in self._spans[trend.feature]:
+                low, high, negated, _ = self._runs[span].T
+                must_reach_top = (trend.direction_for(label) > 0) != negated
+                allowed[0, span] &= (low < 0) | np.where(must_reach_top, high == high.max(), low == 0)
+        return self._constraints._replace(allowed=self._constraints.allowed & as_bits(allowed, BLOCK_BITS))
+
+    def _shared_constraints(self, by_condition: Bitsets) -> Constraints:
+        spec, method = self.spec, self.method
+        clashes = [pair for a, b in spec.forbid for pair in product(self._spans[a], self._spans[b])]
         clashes += [(spans[0], spans[1]) for spans in self._spans.values() if spans[1:]]
         clashes = [(a, b) if a.start < b.start else (b, a) for a, b in clashes]
         starts = sorted({earlier.start for earlier, _ in clashes})
@@ -90,17 +102,14 @@ class Conditions:
         for earlier, later in clashes:
             mask_of[earlier] = mask = bisect_right(starts, earlier.start)
             masks[mask, later] = False
-        return mask_of, as_bits(masks, BLOCK_BITS)
-
-    def allowed_for(self, label: str) -> Mask:
-        """The conditions that `monotone` leaves to this class's rules."""
-        allowed = np.ones(len(self), np.bool_)
-        for trend in self.spec.monotone:
-            for span in self._spans[trend.feature]:
-                low, high, negated, _ = self._runs[span].T
-                must_reach_top = (trend.direction_for(label) > 0) != negated
-                allowed[span] &= (low < 0) | np.where(must_reach_top, high == high.max(), low == 0)
-        return allowed
+        shortest = method.length[0] if method.select == "cover" else method.length[1] + 1
+        allowed, first_with_rows = masks[:1].copy(), dict[bytes, int]()
+        if shortest == 1 and not spec.forbid and not spec.monotone:
+            # A condition that holds on the same rows as an earlier one would lose every tie with it.
+            for place in np.flatnonzero(mask_of[: self.first_broad] == 0).tolist():
+                allowed[0, place] = first_with_rows.setdefault(by_condition[place].tobytes(), place) == place
+        allowed_bits, mask_bits = as_bits(allowed, BLOCK_BITS), as_bits(masks, BLOCK_BITS)
+        return Constraints(allowed_bits, self._successors, mask_of, mask_bits, shortest)
 
     def spell(self, conjunction: Conjunction) -> tuple[ir.Condition, ...]:
         return tuple(map(self._condition, conjunction))
@@ -117,15 +126,14 @@ class Conditions:
         edges = None, *self._cuts[name], None
         return run_condition(name, edges[low], edges[high + 1], bool(negated))
 
-    def count_conjunctions(self, length: int) -> float:
-        """About how many there are of one length, `forbid` and `monotone` aside."""
+    def count(self, length: int) -> float:
+        """About how many conjunctions there are of one length, `forbid` and `monotone` aside."""
         starting_from = np.ones(len(self) + 1)
         for _ in range(length):
-            starting_from = np.append(starting_from[self.successors][::-1].cumsum()[::-1], 0)
+            starting_from = np.append(starting_from[self._successors][::-1].cumsum()[::-1], 0)
         return float(starting_from[0])
 
-    def by_row(self, table: Table) -> Bitsets:
-        """For each row, the conditions that hold on it."""
+    def _by_condition(self, table: Table) -> Bitsets:
         by_condition = empty_bitsets(len(self), table.rows)
         for name, spans in self._spans.items():
             for span in spans:
@@ -133,16 +141,7 @@ class Conditions:
                 codes, zero = grade_codes(feature, cuts, values_of(feature, table)), len(feature.special) + 1
                 below = empty_bitsets(zero + max(len(cuts), len(feature.values), 1) + 2, table.rows)
                 _mark_rows(codes, zero, self._runs[span], below, by_condition[span])
-        return transposed(by_condition, np.arange(len(self)), table.rows)
-
-
-@lru_cache(maxsize=16)  # thousands of features may share one list of cuts
-def distinct_cuts(feature: Feature, cuts: tuple[str, ...]) -> Sequence[str]:
-    """One cut for each meaning: to an integer, the user's 2.2 and 2.7 are the same."""
-    by_meaning: dict[Region, str] = {}
-    for cut in cuts:
-        by_meaning.setdefault(region_of(Bound(feature.name, "<=", cut), feature), cut)
-    return list(by_meaning.values())
+        return by_condition
 
 
 def _runs(feature: Feature, method: KoraMethod, top: int) -> list[Run]:

@@ -10,7 +10,7 @@ from kora_dsl.mining.bits import Bitsets
 from kora_dsl.mining.kora.conditions import Conjunction
 from kora_dsl.mining.kora.goal import Goal
 from kora_dsl.mining.kora.layout import Integers, Own
-from kora_dsl.mining.kora.search import Search, conjunction_of
+from kora_dsl.mining.kora.search import Incumbent, Search, conjunction_of
 from kora_dsl.mining.kora.walk import ERRORS, measure
 from kora_dsl.runner import Advance
 
@@ -33,11 +33,8 @@ def cover(goal: Goal, search: Search, count: int, progress: Advance) -> Iterator
             progress(1 / count)
         else:
             pool.restart()
-            for found in search.run(
-                lambda share: progress(share / count), lambda: (pool.floor, pool.size == 1)
-            ):
-                if len(found):
-                    pool.add(found)
+            for found in search.run(lambda share: progress(share / count), pool.incumbent):
+                pool.add(found)
         if not any(pool.best):
             progress(1 - (done + 1) / count)
             return
@@ -69,9 +66,8 @@ class _Pool:
 
     def remeasure(self, own: Own) -> None:
         """Rank the members for new levels, and drop those that have become subordinate."""
-        rows = np.hstack(
-            [np.zeros((len(self._members), len(own.levels)), np.int64), self._members[:, ERRORS:]]
-        )
+        rows = np.zeros((len(self._members), len(own.levels) - ERRORS), np.int64)
+        rows[:, ERRORS:] = self._members[:, ERRORS:]
         measure(own, np.empty_like(own.levels[:1]), rows)
         self._members = rows[rows[:, :ERRORS].any(axis=1)]
         self.best = min(_least(self._members, 1).tolist(), default=[0] * rows.shape[1])
@@ -80,6 +76,9 @@ class _Pool:
     def restart(self) -> None:
         """Make way for a new search, which need only find what beats the best member."""
         self._members, self.floor = _least(self._members, 1), self.best
+
+    def incumbent(self) -> Incumbent:
+        return self.floor, self.size == 1
 
     def add(self, found: Integers) -> None:
         self.best = min(self.best, _least(found, 1)[0].tolist())
