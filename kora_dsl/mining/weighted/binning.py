@@ -149,9 +149,11 @@ class Grid:
         return covered
 
     def sign(self, conjunction: Conjunction) -> int:
-        """Positive or negative if `monotone` asks that of the rule's points, and else 0."""
-        bound = [comparison for comparison in conjunction if self._trends[comparison.feature]]
-        return sum(self.slots.signs.item(self.slot_of(comparison)) for comparison in bound)
+        """1 or -1 if `monotone` asks that sign of the rule's points, and else 0."""
+        for comparison in conjunction:
+            if self._trends[comparison.feature] and (sign := self.slots.signs.item(self.slot_of(comparison))):
+                return int(sign)
+        return 0
 
 
 def _axes(spec: Classifier) -> list[Feature]:

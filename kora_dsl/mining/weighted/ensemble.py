@@ -55,7 +55,9 @@ class Ensemble:
         self._points = np.zeros((self.size + budget, padded(len(totals))))
         self._bounds = np.zeros((len(self._points), 2, self._points.shape[1]))
         self._ridges = np.full(len(self._points), BASE_RIDGE)
-        self._reach = reach if len(totals) == 2 else np.where(totals > 0, reach, 0)
+        self._bounds_by_sign = np.zeros((3, *self._bounds.shape[1:]))
+        reaches = reach if len(totals) == 2 else np.where(totals > 0, reach, 0)
+        self._bounds_by_sign[::2, 0, logits], self._bounds_by_sign[:2, 1, logits] = -reaches, reaches
         self._covers = np.zeros((len(self._points), len(targets.counted)), np.uint64)
         self._numbers: dict[bytes, int] = {}
         """Each rule's, by the bytes of its cover."""
@@ -189,9 +191,7 @@ class Ensemble:
         opposite = self._numbers.get((covered ^ self._covers[0]).tobytes(), number)
         if same != number or (opposite != number and opposite in self.mined):
             return False
-        sign = space.grid.sign(rule)
-        self._bounds[number, 0, self.logits] = 0 if sign > 0 else -self._reach
-        self._bounds[number, 1, self.logits] = 0 if sign < 0 else self._reach
+        self._bounds[number] = self._bounds_by_sign[space.grid.sign(rule)]
         self.cost += len(rule) - len(self.mined.get(number, ()))
         if number in self.mined:
             del self._numbers[self._covers[number].tobytes()]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from kora_dsl.mining.bits import WORD_BITS, as_bits, unpack, word_count
+from kora_dsl.mining.bits import WORD_BITS, as_bits, set_bits, unpack, word_count
 from kora_dsl.mining.jit import kernel, summing_kernel
 from kora_dsl.mining.simd import SINGLE_LANES, padded, spread, store
-from kora_dsl.mining.weighted.arrays import Bits, Floats, Indices, Mask, Singles, Unsigned
+from kora_dsl.mining.weighted.arrays import Bits, Floats, Indices, Singles, Unsigned
 from kora_dsl.mining.weighted.binning import Slots
 from kora_dsl.mining.weighted.conjunctions import AT_MOST, Conjunction, narrow
 from kora_dsl.mining.weighted.ensemble import Ensemble
@@ -24,62 +24,59 @@ def draw_sample(ensemble: Ensemble, size: int, phase: float) -> tuple[Singles, B
     Other rows' statistics are left unwritten.
     Another `phase`, from 0 to 1, draws other rows.
     """
-    labels, classes, weights, counts, _ = ensemble.targets
-    first, of_row, probabilities = ensemble.logits.start, ensemble.cells.of_row, ensemble.probabilities
-    shares, drawn = np.empty(len(labels)), np.empty(len(labels), np.bool_)
-    _draw(labels, weights, of_row, probabilities, size, phase, drawn, shares)
+    (labels, classes, weights, counts, counted), first = ensemble.targets, ensemble.logits.start
     statistics = np.empty((len(labels), padded(GRADIENT + 2 * (classes - first), SINGLE_LANES)), np.float32)
-    by_row = labels, weights, counts, of_row, shares
-    _fill_statistics(drawn.nonzero()[0], by_row, probabilities, first, classes, statistics)
-    return statistics, as_bits(drawn)
+    drawn, by_row = np.zeros(len(counted), np.uint64), (labels, weights, counts, ensemble.cells.of_row)
+    _draw(
+        by_row,
+        ensemble.probabilities,
+        (first, classes),
+        size,
+        phase,
+        np.empty(len(labels)),
+        drawn,
+        statistics,
+    )
+    return statistics, drawn
 
 
 @summing_kernel
 def _draw(
-    labels: Unsigned,
-    weights: Floats,
-    of_row: Unsigned,
+    by_row: tuple[Unsigned, Floats, Floats, Unsigned],
     probabilities: Floats,
+    logits: tuple[int, int],
     size: int,
     phase: float,
-    drawn: Mask,
-    shares: Floats,
+    errors: Floats,
+    drawn: Bits,
+    statistics: Singles,
 ) -> None:
-    """Systematic sampling in proportion to each row's error. OUT: `drawn`, and each row's chance of it."""
-    stride = np.inf
+    """Systematic sampling in proportion to each row's error. OUT: the last three."""
+    (labels, weights, counts, of_row), (first, end), stride = by_row, logits, np.inf
     for row in range(len(labels)):
-        shares[row] = weights[row] * (1 - probabilities[of_row[row], labels[row]] + 1e-4)
+        errors[row] = weights[row] * (1 - probabilities[of_row[row], labels[row]] + 1e-4)
     for _ in range(3):  # no row is drawn twice, so share out what the worst ones leave over
         total = 0.0
         for row in range(len(labels)):
-            total += shares[row] if shares[row] < stride else stride
+            total += errors[row] if errors[row] < stride else stride
         stride = total / size
-    passed, reached, rate = phase, np.int64(0), 1 / stride
-    for row in range(len(labels)):
-        shares[row] = shares[row] * rate if shares[row] < stride else 1.0
-        passed += shares[row]
-        drawn[row], reached = np.int64(passed) > reached, np.int64(passed)
-
-
-@kernel
-def _fill_statistics(
-    rows: Indices,
-    by_row: tuple[Unsigned, Floats, Floats, Unsigned, Floats],
-    probabilities: Floats,
-    first: int,
-    classes: int,
-    statistics: Singles,
-) -> None:
-    labels, weights, counts, of_row, shares = by_row
-    for place in range(len(rows)):
-        row = np.uint64(rows[place])
-        weight = weights[row] / shares[row]
-        store(statistics, (rows[place] + 1) * statistics.shape[1] - SINGLE_LANES, spread(np.float32(0)))
-        statistics[row, ROWS], statistics[row, SUPPORT] = 1, counts[row] / shares[row]
-        for logit in range(classes - first):
-            probability = probabilities[of_row[row], first + logit]
-            statistics[row, GRADIENT + 2 * logit] = weight * (probability - (first + logit == labels[row]))
-            statistics[row, HESSIAN + 2 * logit] = weight * probability * (1 - probability)
+    passed, rate = phase, 1 / stride
+    for word in range(len(drawn)):
+        bits = 0
+        for row in range(word * WORD_BITS, min(word * WORD_BITS + WORD_BITS, len(labels))):
+            reached, passed = np.int64(passed), passed + min(errors[np.uint64(row)] * rate, 1.0)
+            bits |= (np.int64(passed) > reached) << (row & WORD_BITS - 1)
+        drawn[word] = bits
+        for row in set_bits(drawn[word], word):
+            copies = max(stride / errors[row], 1.0)
+            store(statistics, (row + 1) * statistics.shape[1] - SINGLE_LANES, spread(np.float32(0)))
+            statistics[row, ROWS], statistics[row, SUPPORT] = 1, counts[row] * copies
+            for label in range(first, end):
+                probability, at = probabilities[of_row[row], label], 2 * (label - first)
+                statistics[row, GRADIENT + at] = (
+                    weights[row] * copies * (probability - (label == labels[row]))
+                )
+                statistics[row, HESSIAN + at] = weights[row] * copies * probability * (1 - probability)
 
 
 def interacting_halves(space: SearchSpace, histograms: Histograms) -> list[Conjunction]:
