@@ -38,16 +38,16 @@ def cells_of_arrow(column: Any, numbers: Notation | None = None) -> Cells:
         values = pa.large_string() if types.is_string_view(kind.value_type) else kind.value_type
         return categorical(*_dictionary(column.cast(pa.dictionary(pa.int32(), values))), kind.ordered)
     if types.is_floating(kind):
-        return Numbers(_filled(column, np.nan))
+        return Numbers(as_array(column, np.nan))
     if types.is_integer(kind) or types.is_boolean(kind):
-        values = as_mask(column) if types.is_boolean(kind) else _filled(column, 0)
+        values = as_mask(column) if types.is_boolean(kind) else as_array(column, 0)
         return Numbers(values, as_mask(column.is_null()) if column.null_count else None)
     if types.is_decimal(kind):  # by way of its text, it rounds as the same digits in a CSV file do
         return cells_of_arrow(column.cast(pa.string()).cast(pa.float64()))
     if types.is_date(kind):
         return cells_of_arrow(column.cast(pa.timestamp("ms")))
     if types.is_timestamp(kind) or types.is_duration(kind):
-        ticks = _filled(column.cast(pa.int64()), np.iinfo(np.int64).min)  # which is NaT
+        ticks = as_array(column.cast(pa.int64()), np.iinfo(np.int64).min)  # which is NaT
         return cells_of_array(ticks.view(f"{'m' if types.is_duration(kind) else 'M'}8[{kind.unit}]"))
     return cells_of_items(column.to_pylist())
 
@@ -63,13 +63,13 @@ def with_periods_as_dates(field: pa.Field, column: Any) -> Any:
         return column
     unit = length.lstrip("0123456789").partition("-")[0]
     if unit in ("Y", "A"):  # a year is a number in a CSV file too
-        return _filled(column.cast(pa.float64()), np.nan) + 1970
-    return _filled(column, np.iinfo(np.int64).min).view(f"M8[{_PERIODS.get(unit, unit)}]").astype("M8[us]")
+        return as_array(column.cast(pa.float64()), np.nan) + 1970
+    return as_array(column, np.iinfo(np.int64).min).view(f"M8[{_PERIODS.get(unit, unit)}]").astype("M8[us]")
 
 
 def as_mask(column: Any) -> NDArray[np.bool_]:
     """A null is false."""
-    return _filled(column.cast(pa.uint8()), 0).view(np.bool_)
+    return as_array(column.cast(pa.uint8()), 0).view(np.bool_)
 
 
 def one_value(content: pa.Buffer) -> pa.Array:
@@ -86,7 +86,7 @@ def _whole(column: Any) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def _filled(column: Any, gap: float) -> NDArray[Any]:
+def as_array(column: Any, gap: float) -> NDArray[Any]:
     whole, kind = _whole(column), column.type
     letter = "f" if pa.types.is_floating(kind) else "i" if pa.types.is_signed_integer(kind) else "u"
     dtype = np.dtype(f"{letter}{kind.byte_width}").type
@@ -103,7 +103,7 @@ def _filled(column: Any, gap: float) -> NDArray[Any]:
 
 def _dictionary(column: Any) -> tuple[list[Any], NDArray[Any]]:
     whole = _whole(column)
-    return whole.dictionary.to_pylist(), _filled(whole.indices, -1)
+    return whole.dictionary.to_pylist(), as_array(whole.indices, -1)
 
 
 def coded_text(column: Any) -> Coded:
@@ -126,17 +126,14 @@ def _parsed(column: Any, notation: Notation) -> Cells | None:
     for kind in [pa.float64()] * has_points + [pa.timestamp("ns"), pa.timestamp("ns", "UTC")]:
         with suppress(pa.ArrowInvalid):
             column[:_TRIAL_ROWS].cast(kind)  # a long cast that fails is slow
-            return (
-                parsed_numbers(column.cast(kind))
-                if kind == pa.float64()
-                else cells_of_arrow(column.cast(kind))
-            )
+            values = column.cast(kind)
+            return parsed_numbers(values) if kind == pa.float64() else cells_of_arrow(values)
     return None
 
 
 def parsed_numbers(column: Any) -> Numbers | None:
     """None if Arrow took a word for NaN, as it does with any spelling of that."""
-    numbers = _filled(column, np.nan)
+    numbers = as_array(column, np.nan)
     return Numbers(numbers) if np.count_nonzero(np.isnan(numbers)) == column.null_count else None
 
 

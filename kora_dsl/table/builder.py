@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from kora_dsl.diagnostics import Diagnostic, KoraError, Notify, counted, did_you_mean, raise_all
 from kora_dsl.ir import Classifier, Feature, Kind, NormalMethod
-from kora_dsl.runner import Runner
 from kora_dsl.table import categories, spelling, stray_rows, timeline, units
 from kora_dsl.table.cells import CellError, Cells, Coded, Value, as_coded, is_empty, shown
 from kora_dsl.table.convert import are_unique_texts, cells_of, some_values
@@ -30,13 +29,13 @@ from kora_dsl.table.sources.grid import FIRST_ROWS, Grid, Request
 from kora_dsl.table.table import Column, Table
 
 _REPORTED_FAULTS = 10
-_LONG_ROWS, _ROWS_FOR_THREADS = 10_000, 100_000
+_LONG_ROWS = 10_000
 
 
 class TableBuilder:
     def __init__(self, request: Request, grid: Grid, needed: Sequence[str], notify: Notify) -> None:
         self.spec, self.grid, self.notify = request.spec, grid, notify
-        self.runner = Runner(request.jobs if grid.rows > _ROWS_FOR_THREADS else 1)
+        self.runner = request.runner_for(grid.rows)
         self.classes = self.spec.classes
         self.positions = grid.header.locate(list(dict.fromkeys([*request.names, *needed])))
         grid.header.require(needed, self.positions)
@@ -251,15 +250,12 @@ class TableBuilder:
 
     def add_signal(self, signal: Feature) -> None:
         """A signal with no range gets one from its samples. To a model, a sample out of range is a gap."""
-        samples = sample_column(
-            signal, self.cells_for(signal), self.notation_for(signal), not self.spec.is_model
-        )
-        if (
-            self.spec.is_model
-            and signal.bounds
-            and (count := np.count_nonzero((samples < signal.bounds[0]) | (samples > signal.bounds[1])))
-        ):
-            self.notify(f'"{signal.name}" has {counted(int(count), "sample")} out of its range, each a gap')
+        is_model, notation = self.spec.is_model, self.notation_for(signal)
+        samples = sample_column(signal, self.cells_for(signal), notation, in_range=not is_model)
+        if is_model and signal.bounds:
+            low, high = signal.bounds
+            if count := int(np.count_nonzero((samples < low) | (samples > high))):
+                self.notify(f'"{signal.name}" has {counted(count, "sample")} out of its range, each a gap')
         self.columns[signal.name] = samples
         self.signals[signal.name] = signal if signal.bounds else replace(signal, bounds=signal_range(samples))
 

@@ -18,6 +18,7 @@ from kora_dsl.table.numeric import Notation, to_float32
 from kora_dsl.table.sources.grid import named_features, role_columns
 
 _TELLING_ROWS = 200
+_SERIAL_DATES = "is used as numbers, but may hold a spreadsheet's dates; `time` or `ignore` leaves it out"
 
 
 class _Judged(NamedTuple):
@@ -43,11 +44,7 @@ class Inference:
             limit = f"the limit is {limits.FEATURES:,} features"
             hint = "list the ones to use in a `features` block"
             raise KoraError(f"{builder.grid.name} has {len(free):,} columns to use, and {limit}", hint=hint)
-        numeric = [position for position in free if position in builder.grid.parsed]
-        judged = builder.runner.map_here(
-            lambda at: _judge(free[at], builder.grid.parsed[at], builder.notation), numeric
-        )
-        self._judged = dict(zip(numeric, judged, strict=True))
+        self._judge_numbers(free)
         flags = {c.feature for rule in spec.all_rules for c in rule.conditions if isinstance(c, IsSet)}
         for position in sorted(free, key=lambda position: identifiers.name_order(free[position])):
             with builder.checking(name := free[position]):
@@ -61,6 +58,15 @@ class Inference:
                     called = f' ("{name}")' if name else ""
                     why = "it is unnamed, like a row number or row name"
                     builder.notify(f"left out column {position + 1}{called}: {why}")
+
+    def _judge_numbers(self, names: dict[int, str]) -> None:
+        """Ahead of their turn, so that threads can share the work."""
+        builder, parsed = self.builder, self.builder.grid.parsed
+        positions = [position for position in names if position in parsed]
+        judged = builder.runner.map_here(
+            lambda at: _judge(names[at], parsed[at], builder.notation), positions
+        )
+        self._judged = dict(zip(positions, judged, strict=True))
 
     def consider(self, name: str, position: int, is_only: bool) -> None:
         builder = self.builder
@@ -117,9 +123,7 @@ def _judge(name: str, cells: Cells, notation: Notation) -> _Judged:
     role = identifiers.role_of(words, kind, cells)
     if isinstance(cells, Numbers):
         if not cells.unit and timeline.may_be_serial_dates(cells.array):
-            remark = (
-                "is used as numbers, but may hold a spreadsheet's dates; `time` or `ignore` leaves it out"
-            )
+            remark = _SERIAL_DATES
         if kind is Kind.FLOAT32:
             cells = cells._replace(array=to_float32(cells.array))
     return _Judged(Inferred(kind, cells, remark), role)

@@ -184,8 +184,9 @@ def group_codes(cells: Cells, notation: Notation, gaps_allowed: bool) -> NDArray
     Rows with no name may well belong together, so they make one group.
     """
     cells = as_coded(cells)
-    _, positions = np.unique(np.array(texts_of(cells, notation), object), return_inverse=True)
-    groups = cells.by_row(positions.astype(np.int32) - 1)  # the gap sorts first
+    texts = texts_of(cells, notation)
+    numbers = {text: number for number, text in enumerate(sorted(set(texts)), -1)}  # the gap sorts first
+    groups = cells.by_row(np.array([numbers[text] for text in texts], np.int32))
     if groups.min(initial=0) < 0:
         if not gaps_allowed:
             raise CellError(int(groups.argmin()), "the row has no group", "name its group, or a new one")

@@ -212,10 +212,9 @@ def as_coded(cells: Cells) -> Coded:
     array, gaps, _ = cells
     if array.dtype.kind == "b":
         whole = Coded([False, True, ""], array.astype(np.int8))
-    elif (
-        array.dtype.kind == "i" and len(array) and int(array.max()) - (low := int(array.min())) < _DENSE_SPAN
-    ):
-        whole = Coded([*range(low, int(array.max()) + 1), ""], np.subtract(array, low, dtype=np.intp))
+    elif array.dtype.kind == "i" and len(array) and int(array.max()) - int(array.min()) < _DENSE_SPAN:
+        low, high = int(array.min()), int(array.max())
+        whole = Coded([*range(low, high + 1), ""], np.subtract(array, low, dtype=np.intp))
     else:
         distinct, codes = np.unique(array, return_inverse=True)
         whole = coded(list(distinct), codes)

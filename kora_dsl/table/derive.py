@@ -59,9 +59,9 @@ def with_computed(
 
 def on_scale(feature: ir.Feature, column: Column) -> Column:
     """With a gap for each `special` value."""
-    return (
-        np.where(np.isin(column, special_positions(feature)), np.nan, column) if feature.special else column
-    )
+    if not feature.special:
+        return column
+    return np.where(np.isin(column, special_positions(feature)), np.nan, column)
 
 
 def _dtype(kind: ir.Kind) -> type[np.floating]:
@@ -72,10 +72,8 @@ def _dtype(kind: ir.Kind) -> type[np.floating]:
 def _settled(node: ir.Formula, values: Column) -> Column:
     if node.kind is ir.Kind.INTEGER:
         values = values + 0.0  # an integer has no -0
-        return (
-            np.where(np.abs(values) > limits.INTEGER_RANGE[1], np.nan, values)
-            if may_overflow(node)
-            else values
-        )
+        if not may_overflow(node):
+            return values
+        return np.where(np.abs(values) > limits.INTEGER_RANGE[1], np.nan, values)
     sizes = np.abs(values)
     return np.where(sizes <= LEAST_NORMAL[node.kind], 0, np.where(np.isinf(sizes), np.nan, values))

@@ -144,9 +144,8 @@ def _add_recording(builder: TableBuilder, data: FilePath) -> None:
     if builder.grid.files is None:
         for position, name in enumerate(header.names):
             source = identifiers.source_named(words := words_of(name))
-            if name not in builder.positions and (
-                source is Source.RECORDING or words[:1] in (["trial"], ["run"])
-            ):
+            is_recording = source is Source.RECORDING or words[:1] in (["trial"], ["run"])
+            if is_recording and name not in builder.positions:
                 builder.spec, builder.positions[name] = replace(spec, recording=name), position
                 return
     elif SUBFOLDER in header.names and SUBJECT not in header.names:

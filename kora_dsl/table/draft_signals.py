@@ -32,10 +32,8 @@ _WINDOWS_OF_A_CLASS = 20
 def is_setting(readings: Column) -> bool:
     """Such as a fold's number or a load, which changes only between recordings."""
     present = readings[~np.isnan(readings)]
-    return (
-        int(np.count_nonzero(np.diff(present))) <= len(present) / 100
-        and len(np.unique(present)) <= _MOST_SETTINGS
-    )
+    changes = int(np.count_nonzero(np.diff(present)))
+    return changes <= len(present) / 100 and len(np.unique(present)) <= _MOST_SETTINGS
 
 
 def as_signals(
@@ -53,9 +51,8 @@ def as_signals(
 
 def _signal(feature: Feature, readings: Column, taken: set[str], rate: float | None) -> Feature:
     """Its step is the finest power of ten that the readings show, and with which its range fits 16 bits."""
-    name, unit = (
-        found.groups() if (found := _UNIT_IN_NAME.fullmatch(feature.name)) else (feature.name, feature.unit)
-    )
+    found = _UNIT_IN_NAME.fullmatch(feature.name)
+    name, unit = found.groups() if found else (feature.name, feature.unit)
     name = re.sub(r"\W+", "_", name).strip("_")
     name = feature.name if not name or name in taken or name[0].isdigit() else name
     present = readings[np.isfinite(readings)].astype(np.float64)

@@ -32,12 +32,9 @@ class Inferred(NamedTuple):
 
 def infer_kind(cells: Cells, notation: Notation) -> Inferred:
     if isinstance(cells, Numbers) and not cells.are_dates:
-        is_boolean = cells.array.dtype.kind == "b"
-        return (
-            Inferred(Kind.FLAG, cells)
-            if is_boolean
-            else _of_numbers(read_numbers(cells, notation), cells.unit)
-        )
+        if cells.array.dtype.kind == "b":
+            return Inferred(Kind.FLAG, cells)
+        return _of_numbers(read_numbers(cells, notation), cells.unit)
     cells = as_coded(cells)
     if cells.kind is not None:
         return Inferred(cells.kind, cells)

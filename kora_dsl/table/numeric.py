@@ -40,10 +40,8 @@ class Notation(NamedTuple):
             return True
         if not self.gap_numbers or isinstance(value, bool):
             return False
-        if isinstance(value, str):  # as every target has it, the category "(9)" is not -9
-            return (
-                spelling.is_plain_number(value) and spelling.read_number(value, self.mark) in self.gap_numbers
-            )
+        if isinstance(value, str) and spelling.is_plain_number(value):  # the category "(9)" is not -9
+            return spelling.read_number(value, self.mark) in self.gap_numbers
         return value in self.gap_numbers
 
 

@@ -88,17 +88,17 @@ def _best(builder: TableBuilder, found: Sequence[_Ranked]) -> str | None:
 
 def _find_group(builder: TableBuilder, free: list[_Free], loosest: Source) -> str | None:
     """By its name, or else by its values."""
-    found, others = [], []
+    found: list[_Ranked] = []
+    others = []
     for column in free:
         words, source = column.words, identifiers.source_named(column.words)
         if column.name == builder.spec.id and source in (None, Source.PLACE):
             words, source = ["id"], Source.OTHER
         if source is None or source > loosest:
             others.append(column)
-        elif (cells := _repeating(builder, column)) and (
-            count := identifiers.count_sources(words, source, cells)
-        ):
-            found.append(((source, count), column))
+        elif cells := _repeating(builder, column):
+            count = identifiers.count_sources(words, source, cells)
+            found += [((source, count), column)] if count else []
     has_other_features = len(free) > 1 or builder.spec.features or builder.spec.signals
     return _best(builder, found or (_ids_by_values(builder, others) if has_other_features else []))
 
@@ -152,10 +152,8 @@ def _may_give_labels_away(builder: TableBuilder, column: _Free, labels: NDArray[
     if isinstance(column.first[0], str) and column.first[0]:
         return True
     with suppress(CellError):
-        if (
-            isinstance(cells := cells_of(builder.grid.values(column.position)), Numbers)
-            and cells.gaps is None
-        ):
+        cells = cells_of(builder.grid.values(column.position))
+        if isinstance(cells, Numbers) and cells.gaps is None:
             rows = _random_rows(len(labels))
             rows = rows[~np.isnan(cells.array[rows])]
             values, codes = np.unique(cells.array[rows], return_inverse=True)
@@ -190,12 +188,12 @@ def _shares_within(cells: Coded, others: list[Column]) -> list[float]:
     compared, shares = np.flatnonzero(cells.codes % stride == 0), []
     for numbers in others:
         rows = compared[np.isfinite(numbers[compared])]
-        values, distinct = numbers[rows].astype(np.float64), len(np.unique(numbers[rows]))
+        values = numbers[rows].astype(np.float64)
         groups = cells.codes[rows] + np.intp(1)  # a gap may be -1
         sizes = np.bincount(groups)
         spare = len(values) - np.count_nonzero(sizes)
-        is_row_number = distinct == len(values) and not (values % 1).any()
-        if distinct > 1 and spare and not is_row_number:
+        is_row_number = (np.floor(values) == values).all() and len(np.unique(values)) == len(values)
+        if spare and values.min() < values.max() and not is_row_number:
             within = np.sum((values - np.bincount(groups, values)[groups] / sizes[groups]) ** 2)
             shares.append(float(within / spare / values.var(ddof=1)))
     return shares
@@ -217,7 +215,8 @@ def _repeating(builder: TableBuilder, column: _Free) -> Coded | None:
 def _is_label(builder: TableBuilder, cells: Coded) -> bool:
     """With one group for each class, the column is the label by another name."""
     labels = builder.roles.get("labels")
-    if labels is None or len(set(cells.values) - builder.notation.gap_texts) > labels.max() + 3:
+    some_names = set(cells.values[: identifiers.MANY_IDS]) - builder.notation.gap_texts - {""}
+    if labels is None or len(some_names) > labels.max() + 2:
         return False
     groups = group_codes(cells, builder.notation, gaps_allowed=True)
     return identifiers.has_one_label_each(labels + 1, groups)  # a sample may have no label

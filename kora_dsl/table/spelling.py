@@ -86,7 +86,7 @@ def is_number(text: str) -> bool:
 
 def is_plain_number(text: str) -> bool:
     """Is it written as programs write one, with either decimal mark?"""
-    return _PLAIN_NUMBER.fullmatch(text) is not None
+    return bool(_PLAIN_NUMBER.fullmatch(text) or _INFINITY.fullmatch(text))
 
 
 def reads_two_ways(text: str) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import filterfalse
 
 import numpy as np
@@ -19,19 +20,7 @@ Times = NDArray[np.float64]
 
 _DAY_SECONDS = 86_400
 _TIME_WORDS = {"date", "time", "timestamp", "datetime", "day", "t", "ts", "epoch", "created", "updated"}
-_SERIAL_WORDS = {
-    "date",
-    "datetime",
-    "timestamp",
-    "dt",
-    "dob",
-    "day",
-    "datum",
-    "fecha",
-    "at",
-    "on",
-    "when",
-}
+_SERIAL_WORDS = {"date", "datetime", "timestamp", "dt", "dob", "day", "datum", "fecha", "at", "on", "when"}
 _EVENT_WORD = re.compile("start|started|end|ended|opened|closed|created|updated|joined|issued|admitted|hired")
 _UNIX_TIMES = [(6e8 * scale, 4e9 * scale) for scale in (1, 1e3, 1e6, 1e9)]
 _SERIAL_DAYS = (10_000, 73_000)  # a spreadsheet's days, from 1927 to 2099
@@ -82,12 +71,10 @@ def are_numbered_dates(words: Sequence[str], column: Column) -> bool:
     if _within(column, _UNIX_TIMES[1]) and not (column % 1000 > 0).any():  # as pandas writes JSON
         return True
     spans = [(19000101, 21001231), *_UNIX_TIMES] if _TIME_WORDS.intersection(words) else []
-    spans += (
-        [_SERIAL_DAYS]
-        if "date" in words or (_SERIAL_WORDS.intersection(words[-1:]) and "per" not in words)
-        else []
-    )
-    spans += [_LIKELY_SERIAL_DAYS] if _EVENT_WORD.fullmatch(" ".join(words[-1:])) else []
+    if "date" in words or (_SERIAL_WORDS.intersection(words[-1:]) and "per" not in words):
+        spans.append(_SERIAL_DAYS)
+    if _EVENT_WORD.fullmatch(" ".join(words[-1:])):
+        spans.append(_LIKELY_SERIAL_DAYS)
     return any(_within(column, span) for span in spans)
 
 
@@ -159,6 +146,7 @@ def _seconds(text: str, day_first: bool) -> float:
     return days * _DAY_SECONDS + hour * 3600 + minute * 60 + int(second) + float(f"0.{fraction}0")
 
 
+@lru_cache(maxsize=4096)  # many rows share a day
 def _days(text: str, day_first: bool) -> int:
     parts = re.findall(r"\d+", text)
     if named := re.search("|".join(_MONTHS), text):

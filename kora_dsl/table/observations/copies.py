@@ -90,9 +90,8 @@ def _is_truth_table(columns: Sequence[NDArray[Any]], rows: Indices) -> bool:
     """A few rows that cover much of what their values could make: any long sample must repeat them."""
     if len(rows) > _FEW_ROWS:
         return False
-    return (
-        len(rows) < _ROWS_FOR_COMMON_FACTOR or math.prod(_levels(columns, rows)) <= len(rows) / _FILLED_SHARE
-    )
+    possible = math.prod(_levels(columns, rows))
+    return len(rows) < _ROWS_FOR_COMMON_FACTOR or possible <= len(rows) / _FILLED_SHARE
 
 
 def _are_mixed(repeats: Floats, is_mixed: NDArray[np.bool_]) -> bool:

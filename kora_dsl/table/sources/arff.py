@@ -42,11 +42,8 @@ def arff_grid(path: FilePath, request: Request) -> Grid:
         row = _sparse_row(line, categories) if is_sparse else list(map(_value, _cells(line)))
         if row is None or len(row) != len(names):
             problem = "it names no attribute" if row is None else f"it has {counted(len(row), 'value')}"
-            problem = (
-                "it ends in a weight, which Kora does not read"
-                if re.search(r",\s*\{[^{]*\}$", line)
-                else problem
-            )
+            if re.search(r",\s*\{[^{]*\}$", line):
+                problem = "it ends in a weight, which Kora does not read"
             raise KoraError(
                 f"{name}, line {number}: the row does not fit the file's {len(names)} attributes: {problem}",
                 hint="write ? for a gap, and put quotes around a value that holds a comma",

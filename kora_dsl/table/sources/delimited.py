@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -22,16 +22,15 @@ from numpy.typing import NDArray
 from kora_dsl.diagnostics import FilePath, KoraError, counted
 from kora_dsl.runner import Runner
 from kora_dsl.table import identifiers, spelling, timeline
-from kora_dsl.table.arrow import as_mask, coded_text, one_value, parsed_numbers
+from kora_dsl.table.arrow import as_array, as_mask, coded_text, one_value, parsed_numbers
 from kora_dsl.table.cells import Numbers
 from kora_dsl.table.numeric import Notation, notation_of
 from kora_dsl.table.sources.files import Content, read_text, read_utf8
-from kora_dsl.table.sources.grid import Grid, Request, role_columns
+from kora_dsl.table.sources.grid import FIRST_ROWS, Grid, Request, role_columns
 from kora_dsl.table.sources.layout import QUOTE_HINT, Layout, Record, find_layout, quote_error, records
 
 _PIECE_BYTES, _PIECE_BYTES_FOR_A_COLUMN = 1 << 21, 1 << 12
 _LONGEST_BLOCK = 2**31 - 1
-_TRIAL_ROWS = 100
 _NUMBERS, _TEXT, _REPEATED_TEXT = pa.float64(), pa.string(), pa.dictionary(pa.int32(), pa.string())
 _CELLS_BY_CHANCE = 6  # a note of two lines may well have a comma or two in each
 
@@ -54,9 +53,11 @@ def delimited_grid(path: FilePath, request: Request) -> Grid:
     guesses = dict.fromkeys(map(tuple, (_likely_types(layout, request, notation), all_text)))
     tries = ((body, split(body, types)) for body in _bodies(path, request, layout) for types in guesses)
     body, table = next((body, table) for body, table in tries if table is not None)
-    texts: Callable[[], pa.Table] = cache(
-        lambda: table if table.schema.types == all_text else split(body, all_text)
-    )
+
+    @cache
+    def texts() -> pa.Table:
+        return table if table.schema.types == all_text else split(body, all_text)
+
     is_full = request.keeps_empty_rows(layout.header.names) or any(map(_is_full, table.itercolumns()))
     filled = None if is_full else _filled_rows(texts())
 
@@ -68,8 +69,7 @@ def delimited_grid(path: FilePath, request: Request) -> Grid:
             return parsed_numbers(kept(values))
         return coded_text(kept(values)) if values.type == _REPEATED_TEXT else kept(values)
 
-    runner = Runner(request.jobs if len(body.content) > _PIECE_BYTES else 1)
-    columns = runner.map_here(converted, table.columns)
+    columns = request.runner_for(table.num_rows).map_here(converted, table.columns)
     grid = Grid(
         layout.header,
         len(kept(table[0])),
@@ -129,7 +129,7 @@ def _likely_types(layout: Layout, request: Request, notation: Notation) -> list[
     else:
         wanted = set(range(len(header.names)))
         texts |= {position for position, name in enumerate(header.names) if identifiers.is_source(name)}
-    first = [row for row in layout.sample[:_TRIAL_ROWS] if len(row) == len(header.names)]
+    first = [row for row in layout.sample[:FIRST_ROWS] if len(row) == len(header.names)]
     plain = re.compile(rf"[-+]?[0-9]*[{notation.mark}]?[0-9]+([eE][-+]?[0-9]+)?")
     types = [_TEXT] * len(header.names)
     for position in wanted:
@@ -249,9 +249,10 @@ def _refuse_swallowed_rows(table: pa.Table, separator: str, grid: Grid) -> None:
 
     width = table.num_columns
     for name, column in zip(grid.header.names, table.itercolumns(), strict=True):
-        for row in np.flatnonzero(as_mask(pc.match_substring(column, "\n"))).tolist():
-            if column[row].as_py().count(separator) < max(1, width - 1):
-                continue
+        if not (has_lines := as_mask(pc.match_substring(column, "\n"))).any():
+            continue
+        separators = as_array(pc.count_substring(column, separator), 0)
+        for row in np.flatnonzero(has_lines & (separators >= max(1, width - 1))).tolist():
             lines = separator.join(other[row].as_py() for other in table.itercolumns()).split("\n")
             if len(lines) * width > _CELLS_BY_CHANCE and all(x.count(separator) == width - 1 for x in lines):
                 problem = f"an unclosed quote makes one cell of {len(lines):,} rows"

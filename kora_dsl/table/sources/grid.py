@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kora_dsl.ir import Classifier
+from kora_dsl.runner import Runner
 from kora_dsl.table.sources.header import Header, folded
 
 if TYPE_CHECKING:
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 FIRST_ROWS = 50
 """Enough to show what most columns hold."""
+_ROWS_FOR_THREADS = 100_000
 
 
 class Request(NamedTuple):
@@ -27,6 +29,10 @@ class Request(NamedTuple):
         spec = self.spec
         inputs = [f.column for f in spec.signals or spec.features if f.formula is None]
         return list(dict.fromkeys(role_columns(spec) + (inputs or [*named_features(spec), *spec.ignore])))
+
+    def runner_for(self, rows: int) -> Runner:
+        """For work on whole columns. Short ones take less time than handing them to a thread."""
+        return Runner(self.jobs if rows > _ROWS_FOR_THREADS else 1)
 
     def keeps_empty_rows(self, header: Sequence[str]) -> bool:
         """Is a row of empty cells a case with every value missing? Not where a case has a label or an ID."""

@@ -73,9 +73,8 @@ def _line_end(text: str, start: int) -> int:
 
 
 def quote_error(record: Record, header: Header) -> KoraError:
-    column = (
-        f', column "{name}"' if (name := dict(enumerate(header.names)).get(record.broken_at or 0)) else ""
-    )
+    name = dict(enumerate(header.names)).get(record.broken_at or 0)
+    column = f', column "{name}"' if name else ""
     problem = "an unclosed quote, or text after a closing quote"
     return KoraError(f"{header.source}, line {record.line}{column}: {problem}", hint=QUOTE_HINT)
 
