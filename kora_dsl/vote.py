@@ -76,20 +76,37 @@ def holds(region: Region, column: Column) -> Mask:
     return result
 
 
-def _holds_by_table(region: Region, column: Column, feature: Feature) -> Mask:
-    """For a set of many categories: one look-up, in place of two comparisons for each range."""
-    gap = len(feature.values) + 1
-    table = np.zeros(gap + 1, np.bool_)
-    for low, high in region.ranges:
-        table[int(low) : int(high) + 1] = True
-    table[gap] = region.missing
-    return table.take(np.fmin(column, gap).astype(np.intp))
+class _Columns(dict[str, Column]):
+    """Some rows' values by feature, and which of those rows lie in a box."""
+
+    def __init__(self, features: Iterable[Feature], table: Table, rows: slice = slice(None)) -> None:
+        self._features, self._codes = {f.name: f for f in features}, dict[str, NDArray[np.intp]]()
+        super().__init__({name: values_of(f, table, rows) for name, f in self._features.items()})
+
+    def inside(self, box: Box) -> Mask:
+        result, *others = [self._holds(name, region) for name, region in box.items()]
+        for other in others:
+            result &= other
+        return result
+
+    def _holds(self, name: str, region: Region) -> Mask:
+        """A set of many categories takes one look-up, in place of two comparisons for each range."""
+        gap = len(self._features[name].values) + 1
+        if gap == 1 or len(region.ranges) <= _FEW_RANGES:
+            return holds(region, self[name])
+        if name not in self._codes:
+            self._codes[name] = np.fmin(self[name], gap).astype(np.intp)
+        table = np.zeros(gap + 1, np.bool_)
+        for low, high in region.ranges:
+            table[int(low) : int(high) + 1] = True
+        table[gap] = region.missing
+        return table.take(self._codes[name])
 
 
 def fires(conditions: Iterable[Condition], features: Mapping[str, Feature], table: Table) -> Mask:
     """The rows on which every condition holds."""
     box = box_of(conditions, features)
-    return _inside(box, features, {name: values_of(features[name], table) for name in box})
+    return _Columns((features[name] for name in box), table).inside(box)
 
 
 def firings(model: Classifier, table: Table) -> Iterator[Mask]:
@@ -103,9 +120,10 @@ def decide(
     runner: Runner | None = None,
     *,
     count_covered: bool = False,
+    tally: NDArray[np.float64] | None = None,
     keep_scores: bool = True,
 ) -> Outcome:
-    """`count_covered` needs a table with labels."""
+    """`count_covered` needs a table with labels. With a `tally`, each row counts so many times."""
     boxes = [box_of(rule.conditions, model.feature_named) for rule in model.all_rules]
     class_count = len(model.classes)
     keep_scores = keep_scores or model.vote.smooth > 1
@@ -114,14 +132,15 @@ def decide(
     reasons = np.empty(table.rows, np.int8)
 
     def decide_block(block: slice) -> NDArray[np.int64]:
-        columns = {feature.name: values_of(feature, table, block) for feature in model.needed_features}
+        columns = _Columns(model.needed_features, table, block)
         covered = np.zeros((len(boxes) if count_covered else 0, class_count), np.int64)
 
         def fired(rule: int) -> Mask:
-            rows = _inside(boxes[rule], model.feature_named, columns)
+            rows = columns.inside(boxes[rule])
             if count_covered:
                 assert table.labels is not None
-                covered[rule] = np.bincount(table.labels[block].compress(rows), minlength=class_count)
+                counts = None if tally is None else tally[block].compress(rows)
+                covered[rule] = np.bincount(table.labels[block].compress(rows), counts, class_count)
             return rows
 
         own = scores[:, block] if keep_scores else np.empty((class_count, block.stop - block.start), np.int32)
@@ -180,18 +199,6 @@ def confusion(
 
 def _blocks(table: Table, class_count: int) -> list[slice]:
     return table.blocks(min(BLOCK_ROWS, _BLOCK_SCORES // class_count + 1))
-
-
-def _inside(box: Box, features: Mapping[str, Feature], columns: Mapping[str, Column]) -> Mask:
-    result, *others = [
-        _holds_by_table(region, columns[name], features[name])
-        if len(region.ranges) > _FEW_RANGES and features[name].values
-        else holds(region, columns[name])
-        for name, region in box.items()
-    ]
-    for other in others:
-        result &= other
-    return result
 
 
 def _score(model: Classifier, fired: Iterable[Mask], scores: NDArray[np.int32]) -> None:
