@@ -48,6 +48,10 @@ class Found(NamedTuple):
     covers: Bits
     scores: Singles
 
+    def joined(self, other: Found) -> Found:
+        lines, covers = np.vstack((self.lines, other.lines)), np.vstack((self.covers, other.covers))
+        return Found(lines, covers, np.append(self.scores, other.scores))
+
 
 def beam_search(
     space: SearchSpace,

@@ -9,21 +9,9 @@ import numpy as np
 
 from kora_dsl.mining.bits import as_bits, unpack
 from kora_dsl.mining.simd import padded
+from kora_dsl.mining.weighted import newton
 from kora_dsl.mining.weighted.arrays import Bits, Floats, Mask
 from kora_dsl.mining.weighted.conjunctions import Conjunction
-from kora_dsl.mining.weighted.newton import (
-    BASE_RIDGE,
-    ROUGH,
-    Cells,
-    Fit,
-    Precision,
-    cell_scores,
-    evaluate,
-    fit_points,
-    hessians,
-    logit_classes,
-    split_cells,
-)
 from kora_dsl.mining.weighted.problem import SearchSpace, Targets
 
 
@@ -40,6 +28,12 @@ class WrittenRule(NamedTuple):
 class Ensemble:
     """Rule 0 is the base. The written rules follow, and then the mined ones."""
 
+    cells: newton.Cells
+    _listed: slice | list[int]
+    fit: newton.Fit
+    probabilities: Floats
+    """By cell. Unlike `fit`, these follow `replace` at once."""
+
     def __init__(
         self, targets: Targets, ridge: float, written: Sequence[WrittenRule], budget: int, reach: float
     ) -> None:
@@ -51,25 +45,23 @@ class Ensemble:
         """By rule number."""
         self.cost = 0
         """The comparisons in the mined rules."""
-        self.logits = logits = logit_classes(len(totals))
-        self._points = np.zeros((self.size + budget, padded(len(totals))))
-        self._bounds = np.zeros((len(self._points), 2, self._points.shape[1]))
-        self._ridges = np.full(len(self._points), BASE_RIDGE)
-        self._bounds_by_sign = np.zeros((3, *self._bounds.shape[1:]))
+        self.logits = logits = newton.logit_classes(len(totals))
+        room, width = self.size + budget, padded(len(totals))
+        self._points, self._bounds = np.zeros((room, width)), np.zeros((room, 2, width))
+        self._ridges = np.full(room, newton.BASE_RIDGE)
+        self._covers, self._number_of_cover = (
+            np.zeros((room, len(targets.counted)), np.uint64),
+            dict[bytes, int](),
+        )
+        self._of_row, self._changed = np.zeros(rows, np.uint32), list[int]()
+        self._bounds_by_sign = np.zeros((3, 2, width))
         reaches = reach if len(totals) == 2 else np.where(totals > 0, reach, 0)
-        self._bounds_by_sign[::2, 0, logits], self._bounds_by_sign[:2, 1, logits] = -reaches, reaches
-        self._covers = np.zeros((len(self._points), len(targets.counted)), np.uint64)
-        self._numbers: dict[bytes, int] = {}
-        """Each rule's, by the bytes of its cover."""
-        self.cells: Cells
-        self._of_row = np.zeros(rows, np.uint32)
-        self.fit: Fit
-        self._changed: list[int] = []
-        """The rules that have not yet parted the cells."""
-        self._fire(0, as_bits(np.ones(rows, np.bool_)))
+        self._bounds_by_sign[[0, -1], 0, logits], self._bounds_by_sign[[0, 1], 1, logits] = -reaches, reaches
+
         logs = np.log(totals + 1e-3)
         self._points[0, logits] = logs[1] - logs[0] if len(totals) == 2 else logs - logs.mean()
         self._bounds[0, :, logits] = [[-np.inf], [np.inf]]
+        self._fire(0, as_bits(np.ones(rows, np.bool_)))
         for number, rule in enumerate(written, 1):
             self._bounds[number, :, logits] = rule.lowest, rule.highest
             self._points[number, logits] = np.clip(0, rule.lowest, rule.highest)
@@ -102,31 +94,36 @@ class Ensemble:
         # A lone logit stands for two opposite points of half its size, so its penalty is halved.
         self._ridges[1:] = self.logit_ridge = ridge / 2 if self.targets.class_count == 2 else ridge
 
-    def refit(self, precision: Precision = ROUGH) -> None:
-        if self._changed or self.cells.held is not None:
+    def refit(self, precision: newton.Precision = newton.ROUGH) -> None:
+        if self._changed or self._listed != slice(self.size):
             self._list(slice(self.size))
         self._fit(precision)
 
     def boost(self) -> None:
         """Fit only the base and the rules added since the latest fit. `cells` then lists only those."""
-        old, held = self.cells, cell_scores(self.cells, self._points[self._listed]) - self._points[0]
+        old, scores = self.cells, newton.cell_sums(self.cells, self._points[self._listed], self.cells.held)
         self._list([0, *self._changed])
-        self.cells = self.cells._replace(held=held.take(old.of_row.take(self.cells.firsts), axis=0))
-        self._fit(ROUGH)
+        parents = np.empty(len(self.cells.sizes), np.intp)
+        parents[self._of_row] = old.of_row
+        self.cells.held[:] = scores.take(parents, axis=0) - self._points[0]
+        self._fit(newton.ROUGH)
 
     def hessians(self) -> Floats:
         """Shape (logits, rules, rules), at the latest fit, as if no point were bounded."""
         ridges = np.repeat(self._ridges[: self.size, None], self._points.shape[1], axis=1)
-        lower = hessians(self.cells, len(self.points), self.fit.curvatures, ridges)
+        lower = newton.hessians(self.cells, len(self.points), self.fit.curvatures, ridges)
         return np.maximum(lower, lower.transpose(0, 2, 1))  # no entry is negative
 
     def loss_with(self, points: Floats) -> float:
         """Without the penalty."""
-        return evaluate(self.cells, self.targets.class_count, self._by_class(points), np.zeros(self.size))[0]
+        classes, ridges = self.targets.class_count, np.zeros(self.size)
+        return newton.evaluate(self.cells, classes, self._by_class(points), ridges)[0]
 
     def scores_with(self, points: Floats) -> Floats:
         """By cell and class."""
-        return cell_scores(self.cells, self._by_class(points))[:, : self.targets.class_count]
+        return newton.cell_sums(self.cells, self._by_class(points), self.cells.held)[
+            :, : self.targets.class_count
+        ]
 
     def add(self, rule: Conjunction, covered: Bits, space: SearchSpace) -> bool:
         """Add the rule, unless it parts the rows as another does. The caller must refit."""
@@ -135,23 +132,16 @@ class Ensemble:
         return added
 
     def replace(self, number: int, rule: Conjunction, space: SearchSpace) -> bool:
-        """The same in place of another mined rule, whose points stay."""
+        """The same, if it has support, in place of another mined rule, whose points stay."""
         if rule == self.mined[number]:
             return False
         covered = space.grid.cover(rule)
-        if not (self.has_support(covered, space) and self._place(number, rule, covered, space)):
+        if self.targets.support(covered) < space.support or not self._place(number, rule, covered, space):
             return False
         self._list(slice(self.size))
         points, ridges = self._points[: self.size], self._ridges[: self.size]
-        _, self.probabilities = evaluate(self.cells, self.targets.class_count, points, ridges)
+        _, self.probabilities = newton.evaluate(self.cells, self.targets.class_count, points, ridges)
         return True
-
-    def restart(self, number: int, rule: Conjunction, space: SearchSpace) -> bool:
-        """The same with its points fitted afresh."""
-        if placed := self.replace(number, rule, space):
-            self._points[number] = 0
-            self.refit()
-        return placed
 
     def remove(self, number: int) -> None:
         self.cost -= len(self.mined.pop(number))
@@ -165,40 +155,34 @@ class Ensemble:
 
     def _list(self, rules: slice | list[int]) -> None:
         """Part the cells by the rules that have changed, and list these rules in them."""
-        changed, self._changed, self._listed = self._covers.take(self._changed or [0], axis=0), [], rules
-        self.cells = split_cells(self._of_row, changed, self._covers[rules], self.targets)
-        self._of_row = self.cells.of_row
+        parting = self._covers.take(self._changed or [0], axis=0)
+        self.cells = newton.split_cells(self._of_row, parting, self._covers[rules], self.targets)
+        self._of_row, self._changed, self._listed = self.cells.of_row, [], rules
 
-    def _fit(self, precision: Precision) -> None:
+    def _fit(self, precision: newton.Precision) -> None:
         rules = self._listed
         points, bounds, ridges = self._points[rules], self._bounds[rules], self._ridges[rules]
-        self.fit = fit_points(self.cells, self.targets.class_count, points, bounds, ridges, precision)
-        self._points[rules] = points
-        self.probabilities = self.fit.probabilities
-        """By cell. Unlike `fit`, these follow `replace` at once."""
+        self.fit = newton.fit_points(self.cells, self.targets.class_count, points, bounds, ridges, precision)
+        self._points[rules], self.probabilities = points, self.fit.probabilities
 
     def _by_class(self, points: Floats) -> Floats:
         lines = np.zeros_like(self._points[: self.size])
         lines[:, self.logits] = points.T
         return lines
 
-    def has_support(self, covered: Bits, space: SearchSpace) -> bool:
-        counts = self.targets.counts
-        return bool(np.add.reduce(counts * unpack(covered)[: len(counts)]) >= space.support)
-
     def _place(self, number: int, rule: Conjunction, covered: Bits, space: SearchSpace) -> bool:
-        same = self._numbers.get(covered.tobytes(), number)
-        opposite = self._numbers.get((covered ^ self._covers[0]).tobytes(), number)
+        same = self._number_of_cover.get(covered.tobytes(), number)
+        opposite = self._number_of_cover.get((covered ^ self._covers[0]).tobytes(), number)
         if same != number or (opposite != number and opposite in self.mined):
             return False
         self._bounds[number] = self._bounds_by_sign[space.grid.sign(rule)]
         self.cost += len(rule) - len(self.mined.get(number, ()))
         if number in self.mined:
-            del self._numbers[self._covers[number].tobytes()]
+            del self._number_of_cover[self._covers[number].tobytes()]
         self.mined[number] = rule
         self._fire(number, covered)
         return True
 
     def _fire(self, number: int, covered: Bits) -> None:
-        self._covers[number], self._numbers[covered.tobytes()] = covered, number
+        self._covers[number], self._number_of_cover[covered.tobytes()] = covered, number
         self._changed.append(number)

@@ -148,6 +148,5 @@ class Grower:
         is_due, self._found_little = not self._found_little if found_little else is_routine, found_little
         if is_due and longest > 1 and (halves := interacting_halves(space, histograms)):
             more = beam_search(space, histograms, goal, halves, longest, max(beam, 4), kept)
-            both = Found(*(np.concatenate((found[part], more[part])) for part in range(len(found))))
-            return _Candidates(ensemble, space, both)
+            return _Candidates(ensemble, space, found.joined(more))
         return candidates

@@ -70,7 +70,9 @@ def _on_all_rows(problem: Problem, sampled: Ensemble, wording: Wording, unit: fl
     with task.runner.reporter.stage("Fitting on all rows", len(sampled.mined)) as advance:
         for number, rule in sampled.mined.items():
             covered = as_bits(task.fires(wording.conditions(rule))[rows.rows])
-            if ensemble.has_support(covered, problem.space) and ensemble.add(rule, covered, problem.space):
+            if ensemble.targets.support(covered) >= problem.space.support and ensemble.add(
+                rule, covered, problem.space
+            ):
                 sources.append(number)
             advance(1)
     ensemble.points[:] = sampled.points[:, sources]

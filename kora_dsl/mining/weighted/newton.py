@@ -44,9 +44,7 @@ class Cells(NamedTuple):
     """By cell and class: the rows' summed weights."""
     sizes: Floats
     """By cell: the same over all classes."""
-    firsts: Unsigned
-    """By cell: its first row."""
-    held: Floats | None = None
+    held: Floats
     """By cell and class: the scores from any rules that are not listed, and whose points stay."""
 
 
@@ -72,14 +70,18 @@ def split_cells(of_row: Unsigned, parting: Bits, listed: Bits, targets: Targets)
     of_row, firsts = of_row.copy(), np.empty(len(of_row) + 1, np.uint32)
     count = _split(parting, np.zeros(2 * len(of_row), np.uint32), of_row, firsts)
     starts, rules = np.zeros(count + 1, np.uint32), np.empty(count * len(listed) + 1, np.uint32)
-    masses, sizes = np.zeros((count, padded(targets.class_count))), np.zeros(count)
-    _fill_cells(listed, targets.labels, targets.weights, (of_row, starts, rules, masses, sizes, firsts))
-    return Cells(of_row, starts, rules[: starts[-1]], masses, sizes, firsts[:count])
+    masses, held = np.zeros((2, count, padded(targets.class_count)))
+    cells = Cells(of_row, starts, rules, masses, np.zeros(count), held)
+    _fill_cells(firsts, listed, targets.labels, targets.weights, cells)
+    return cells
 
 
 @kernel
 def _split(covers: Bits, numbers: Unsigned, of_row: Unsigned, firsts: Unsigned) -> int:
-    """Half `2 * c + 1` is the part of cell `c` that fires. Each half with rows becomes a cell."""
+    """Half `2 * c + 1` is the part of cell `c` that fires. Each half with rows becomes a cell.
+
+    IN and OUT: `of_row`. OUT: `firsts`, each cell's first row. Returns the number of cells.
+    """
     count = 0
     for rule in range(len(covers)):
         for half in range(2 * count):
@@ -94,13 +96,8 @@ def _split(covers: Bits, numbers: Unsigned, of_row: Unsigned, firsts: Unsigned) 
 
 
 @kernel
-def _fill_cells(
-    covers: Bits,
-    labels: Unsigned,
-    weights: Floats,
-    cells: tuple[Unsigned, Unsigned, Unsigned, Floats, Floats, Unsigned],
-) -> None:
-    (of_row, starts, rules, masses, sizes, firsts), end = cells, 0
+def _fill_cells(firsts: Unsigned, covers: Bits, labels: Unsigned, weights: Floats, cells: Cells) -> None:
+    (of_row, starts, rules, masses, sizes, _), end = cells, 0
     for cell in range(len(sizes)):
         word, bit = np.uint64(firsts[cell] >> 6), firsts[cell] & 63
         for rule in range(len(covers)):
@@ -125,7 +122,7 @@ def fit_points(
     is_going = is_far = True
     while True:
         latest, diagonal = np.empty(probabilities.shape), np.empty(points.shape)
-        _derivatives(*cells[1:5], probabilities, points, bounds, ridges, gradient, latest, diagonal)
+        _derivatives(cells, probabilities, (points, bounds, ridges), (gradient, latest, diagonal))
         if is_far:
             curvatures, factors = latest, hessians(cells, logits, latest, diagonal)
             factorise(factors)
@@ -161,8 +158,8 @@ def _newton_step(
         if len(factors) == 1:
             return direction
         previous, enough = product, max(enough, 0.03 * product)
-        moves, curved = _cell_sums(cells, direction), direction * ridges[:, None]
-        _add_curvature(cells.starts, cells.rules, cells.sizes, probabilities, moves, curved)
+        moves, curved = cell_sums(cells, direction, 0 * probabilities), direction * ridges[:, None]
+        _add_curvature(cells, probabilities, moves, curved)
         length = product / ((direction * curved).sum() + 1e-300)
         step, residual = step + length * direction, residual - length * curved
     return step
@@ -183,28 +180,23 @@ def _move(start: Floats, step: Floats, stride: float, bounds: Floats, points: Fl
 
 def evaluate(cells: Cells, classes: int, points: Floats, ridges: Floats) -> tuple[float, Floats]:
     """The objective, and each cell's probability of each class."""
-    probabilities = cell_scores(cells, points)
+    probabilities = cell_sums(cells, points, cells.held)
     return _objective(probabilities, classes, cells.masses, points, ridges), probabilities
 
 
-def cell_scores(cells: Cells, points: Floats) -> Floats:
-    sums = _cell_sums(cells, points)
-    return sums if cells.held is None else sums + cells.held
-
-
-def _cell_sums(cells: Cells, by_rule: Floats) -> Floats:
-    """For each cell, the sum of the lines of the rules that fire on it."""
-    by_cell = np.empty(cells.masses.shape)
-    _gather(cells.starts, cells.rules, by_rule, by_cell)
+def cell_sums(cells: Cells, by_rule: Floats, start: Floats) -> Floats:
+    """For each cell, its line of `start` plus the lines of the rules that fire on it."""
+    by_cell = np.empty(start.shape)
+    _gather(cells.starts, cells.rules, by_rule, start, by_cell)
     return by_cell
 
 
 @kernel
-def _gather(starts: Unsigned, rules: Unsigned, by_rule: Floats, by_cell: Floats) -> None:
+def _gather(starts: Unsigned, rules: Unsigned, by_rule: Floats, start: Floats, by_cell: Floats) -> None:
     width = by_cell.shape[1]
     for cell in range(len(by_cell)):
         for lane in range(0, width, LANES):
-            total = spread(0.0)
+            total = load(start, cell * width + lane)
             for at in range(starts[cell], starts[cell + 1]):
                 total += load(by_rule, rules[at] * width + lane)
             store(by_cell, cell * width + lane, total)
@@ -235,19 +227,11 @@ def _objective(scores: Floats, classes: int, masses: Floats, points: Floats, rid
 
 @kernel
 def _derivatives(
-    starts: Unsigned,
-    rules: Unsigned,
-    masses: Floats,
-    sizes: Floats,
-    probabilities: Floats,
-    points: Floats,
-    bounds: Floats,
-    ridges: Floats,
-    gradient: Floats,
-    curvatures: Floats,
-    diagonal: Floats,
+    cells: Cells, probabilities: Floats, terms: tuple[Floats, ...], out: tuple[Floats, ...]
 ) -> None:
-    """OUT: the last three. `diagonal` is the ridge, or is vast where a bound holds the point."""
+    """`diagonal` is the ridge, or is vast where a bound holds the point."""
+    _, starts, rules, masses, sizes, _ = cells
+    (points, bounds, ridges), (gradient, curvatures, diagonal) = terms, out
     width = points.shape[1]
     for rule in range(len(points)):
         for label in range(width):
@@ -267,11 +251,9 @@ def _derivatives(
 
 
 @kernel
-def _add_curvature(
-    starts: Unsigned, rules: Unsigned, sizes: Floats, probabilities: Floats, moves: Floats, by_rule: Floats
-) -> None:
+def _add_curvature(cells: Cells, probabilities: Floats, moves: Floats, by_rule: Floats) -> None:
     """Add to each rule, over its cells, the moves in their scores times size * (diag(p) - p p')."""
-    width = moves.shape[1]
+    (_, starts, rules, _, sizes, _), width = cells, moves.shape[1]
     for cell in range(len(moves)):
         means = spread(0.0)
         for at in range(cell * width, (cell + 1) * width, LANES):
@@ -288,26 +270,17 @@ def hessians(cells: Cells, logits: int, curvatures: Floats, diagonal: Floats) ->
     count = len(diagonal)
     lower = np.zeros((logits, count, count))
     if logits == 1 and count > _CACHED_RULES:
-        _sum_lone_pairs(cells.starts, cells.rules, cells.sizes, curvatures, lower[0])
+        _sum_lone_pairs(cells, curvatures, lower[0])
         lower[0][np.diag_indices(count)] += diagonal[:, 1] + _JITTER * lower[0, 0, 0]
     else:
-        _sum_pairs(
-            cells.starts,
-            cells.rules,
-            cells.sizes,
-            curvatures,
-            diagonal,
-            np.zeros((count, count, LANES)),
-            lower,
-        )
+        _sum_pairs(cells, curvatures, diagonal, np.zeros((count, count, LANES)), lower)
     return lower
 
 
 @kernel
-def _sum_lone_pairs(
-    starts: Unsigned, rules: Unsigned, sizes: Floats, curvatures: Floats, lower: Floats
-) -> None:
+def _sum_lone_pairs(cells: Cells, curvatures: Floats, lower: Floats) -> None:
     """OUT: `lower`, of a lone logit, which so takes a quarter of the room."""
+    _, starts, rules, _, sizes, _ = cells
     for cell in range(len(curvatures)):
         curvature = curvatures[cell, 1] * sizes[cell]
         for at in range(starts[cell], starts[cell + (sizes[cell] > 0)]):
@@ -317,16 +290,9 @@ def _sum_lone_pairs(
 
 
 @kernel
-def _sum_pairs(
-    starts: Unsigned,
-    rules: Unsigned,
-    sizes: Floats,
-    curvatures: Floats,
-    diagonal: Floats,
-    sums: Floats,
-    lower: Floats,
-) -> None:
-    """OUT: `lower`. `sums` serves one register of classes at a time."""
+def _sum_pairs(cells: Cells, curvatures: Floats, diagonal: Floats, sums: Floats, lower: Floats) -> None:
+    """OUT: `lower`. `sums` serves one register of classes at a time. Cells of held-out rows are skipped."""
+    _, starts, rules, _, sizes, _ = cells
     (count, width), first = diagonal.shape, 1 if len(lower) == 1 else 0
     for lane in range(0, width, LANES):
         for cell in range(len(curvatures)):

@@ -77,7 +77,7 @@ def _awards(classes: Sequence[str], points: Indices) -> tuple[tuple[str, int], .
 def _importances(ensemble: Ensemble, points: Indices) -> Floats:
     """For each rule: the variance, from row to row, of what it adds to the scores."""
     starts, rules, _, sizes = ensemble.cells[1:5]
-    shares = np.bincount(rules, np.repeat(sizes, np.diff(starts)), ensemble.size) / sizes.sum()
+    shares = np.bincount(rules[: starts[-1]], np.repeat(sizes, np.diff(starts)), ensemble.size) / sizes.sum()
     variances: Floats = shares * (1 - shares) * (points.astype(np.float64) ** 2).sum(axis=0)
     return variances
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from kora_dsl.diagnostics import KoraError, span_of
 from kora_dsl.ir import Classifier, ScorecardMethod, WeightedMethod
-from kora_dsl.mining.bits import as_bits
+from kora_dsl.mining.bits import as_bits, unpack
 from kora_dsl.mining.grading import grade_features
 from kora_dsl.mining.task import Task
 from kora_dsl.mining.weighted.arrays import Bits, Floats, Indices, Mask, Unsigned
@@ -42,6 +42,9 @@ class Targets(NamedTuple):
         counts, factors = rows.weights * shares, task.class_factors
         weights = counts * factors[rows.labels]
         return cls(rows.labels.astype(np.uint32), len(factors), weights, counts, as_bits(weights > 0))
+
+    def support(self, covered: Bits) -> float:
+        return float(np.add.reduce(self.counts * unpack(covered)[: len(self.counts)]))
 
     def class_totals(self) -> Floats:
         return np.bincount(self.labels, self.weights, self.class_count).astype(np.float64)

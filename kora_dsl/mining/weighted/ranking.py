@@ -66,7 +66,7 @@ def _best_first(problem: Problem, ensemble: Ensemble) -> Iterator[Conjunction]:
     )
     masses, risks = _masses_by_slot(space.grid, ensemble), ensemble.probabilities[:, 1]
     design = np.zeros((len(sizes), ensemble.size))
-    design[np.arange(len(sizes)).repeat(np.diff(starts)), rules] = 1
+    design[np.arange(len(sizes)).repeat(np.diff(starts)), rules[: starts[-1]]] = 1
     whitening = np.linalg.inv(ensemble.fit.factors[0]) @ design.T
     weights = masses[..., 0] + masses[..., 1]
     curvatures = weights * ensemble.fit.curvatures[:, 1]

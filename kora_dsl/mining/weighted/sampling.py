@@ -65,7 +65,7 @@ def _draw(
         bits = 0
         for row in range(word * WORD_BITS, min(word * WORD_BITS + WORD_BITS, len(labels))):
             reached, passed = np.int64(passed), passed + min(errors[np.uint64(row)] * rate, 1.0)
-            bits |= (np.int64(passed) > reached) << (row & WORD_BITS - 1)
+            bits |= int(np.int64(passed) > reached) << (row & WORD_BITS - 1)
         drawn[word] = bits
         for row in set_bits(drawn[word], word):
             copies = max(stride / errors[row], 1.0)

@@ -79,8 +79,9 @@ def centre_bands(ensemble: Ensemble, space: SearchSpace) -> None:
         middle = np.abs(levels[:, None] - levels).max(axis=1).argmin()
         for place, (rank, number, _) in enumerate(sorted(steps) if len(steps) > 1 else ()):
             rule = (Comparison(axis, AT_MOST if place < middle else ABOVE, rank),)
-            if rule != ensemble.mined[number]:
-                ensemble.restart(number, rule, space)
+            if ensemble.replace(number, rule, space):
+                ensemble.points[:, number] = 0
+                ensemble.refit()
 
 
 def _event_of(task: Task) -> str:
