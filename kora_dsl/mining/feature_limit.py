@@ -44,9 +44,7 @@ def within_feature_limit(mine: Callable[[Task], Mined], task: Task) -> Mined:
     while True:
         runner.reporter = held = _HeldNotices(reporter)
         mined = mine(replace(task, runner=runner))
-        ranked = [
-            name for name in _by_credit(task, mined.rules[len(spec.rules) :]) if name not in spec.used_names
-        ]
+        ranked = _by_credit(task, mined.rules[len(spec.rules) :])
         if len(ranked) <= room:
             for message in held.messages:
                 reporter.notice(message)
@@ -57,7 +55,7 @@ def within_feature_limit(mine: Callable[[Task], Mined], task: Task) -> Mined:
 
 
 def _by_credit(task: Task, rules: tuple[Rule, ...]) -> list[str]:
-    """The rules' features, the strongest first.
+    """The features that only these rules test, the strongest first.
 
     Each class has one unit of credit. A row passes its share on to the rules that cover it, and they to
     their features.
@@ -69,8 +67,9 @@ def _by_credit(task: Task, rules: tuple[Rule, ...]) -> list[str]:
         times = sum(fires(rule.conditions, task.spec.feature_named, table) for rule in own_rules)
         shares = own.weights / own.weights.sum() / np.maximum(times, 1)
         for rule in own_rules:
-            names = dict.fromkeys(condition.feature for condition in rule.conditions)
+            tested = dict.fromkeys(condition.feature for condition in rule.conditions)
             earned = shares[fires(rule.conditions, task.spec.feature_named, table)].sum()
-            for name in names:
-                credit[name] += earned / len(names)
-    return sorted(credit, key=lambda name: -round(credit[name], 9))
+            for name in tested:
+                credit[name] += earned / len(tested)
+    names = [name for name in credit if name not in task.spec.used_names]
+    return sorted(names, key=lambda name: -round(credit[name], 9))

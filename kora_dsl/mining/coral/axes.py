@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -17,10 +17,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.ir import Classifier, Condition, Entropy, Feature, IsMissing, IsSet, Kind, OneOf
+from kora_dsl.ir import Condition, CoralMethod, Entropy, Feature, IsMissing, IsSet, Kind, OneOf
 from kora_dsl.mining.cuts import run_condition
-from kora_dsl.mining.grading import TRIES_OF_A_LEARNED_CUT, grade_codes
-from kora_dsl.table.table import Column, Table
+from kora_dsl.mining.grading import TRIES_OF_A_LEARNED_CUT, grade_codes, grade_features
+from kora_dsl.mining.task import Task
+from kora_dsl.table.observations import Floats, Indices
+from kora_dsl.table.table import Column
 
 CLOSED, NAMES, RUNS, GRADES, RISING, FALLING = range(6)
 """The shapes of sides: none, sets of names, or runs of grades. From `GRADES` on there is no test for gaps,
@@ -83,43 +85,65 @@ class Axis:
         return run_condition(name, edges[first], edges[last + 1])
 
 
+class Space(NamedTuple):
+    """Which boxes there are for one class, as kernels read it."""
+
+    starts: Indices
+    """The slots of all axes lie end to end: axis `a` has `starts[a]:starts[a + 1]`."""
+    widest: int
+    tries: Floats
+    clashes: Indices
+    """The pairs of axes that may not share a box, each in both orders."""
+    shortest: int
+    log_tests: Floats
+    """For each length from 1, of choosing it and the features."""
+    shapes: Bytes
+
+
 class Axes(list[Axis]):
     """Those that can part rows. `seed` orders them, and the earlier wins a tie."""
 
-    def __init__(
-        self, spec: Classifier, cuts: Mapping[str, tuple[str, ...]], table: Table, seed: int
-    ) -> None:
+    def __init__(self, task: Task) -> None:
+        self._spec = spec = task.spec
+        assert isinstance(spec.method, CoralMethod)
+        self.method, self.cuts = spec.method, grade_features(task, Entropy())
         for feature in spec.testable_features:
             if (feature.name, feature.name) not in spec.forbidden_pairs:
-                self.extend(_axes_of(feature, spec, cuts.get(feature.name, ()), table.columns[feature.name]))
-        if seed:
-            draw = random.Random(seed).random  # the one method whose stream Python promises to keep
+                self.extend(_axes_of(feature, task, self.cuts.get(feature.name, ())))
+        if self.method.seed:
+            draw = random.Random(
+                self.method.seed
+            ).random  # the one method whose stream Python promises to keep
             self.sort(key=lambda _: draw())
-        self.tried = max(len(spec.features), len(self))
-        """With the features that were dropped."""
-        self.starts = np.cumsum([0, *(axis.size for axis in self)], dtype=np.int64)
-        self.widest = max((axis.size for axis in self), default=0)
-        self.tries = np.array([axis.tries for axis in self], np.float64)
-        places: dict[str, list[int]] = defaultdict(list)
+
+    def space_for(self, label: str, barred: Container[str]) -> Space:
+        spec, (shortest, longest), sizes = self._spec, self.method.length, [axis.size for axis in self]
+        runs = {feature.name: GRADES if feature.special else RUNS for feature in spec.features}
+        runs |= {one.feature: RISING if one.direction_for(label) > 0 else FALLING for one in spec.monotone}
+        shapes, places = np.empty(len(self), np.uint8), defaultdict[str, list[int]](list)
         for place, axis in enumerate(self):
-            places[axis.feature.name].append(place)
+            name = axis.feature.name
+            shapes[place] = CLOSED if name in barred else runs[name] if axis.names is None else NAMES
+            places[name].append(place)
         pairs = [pair for a, b in spec.forbidden_pairs for pair in product(places[a], places[b])]
         pairs += [(both[0], both[1]) for both in places.values() if len(both) == 2]
-        self.clashes = np.array(pairs + [pair[::-1] for pair in pairs], np.int64).reshape(-1, 2)
-
-    def shapes_for(self, spec: Classifier, label: str) -> Bytes:
-        """Which sets of each axis's slots a rule for this class may admit."""
-        runs = {feature.name: GRADES if feature.special else RUNS for feature in spec.features}
-        runs |= {
-            trend.feature: RISING if trend.direction_for(label) > 0 else FALLING for trend in spec.monotone
-        }
-        return np.array([runs[axis.feature.name] if axis.names is None else NAMES for axis in self], np.uint8)
+        clashes = np.array(pairs + [pair[::-1] for pair in pairs], np.intp).reshape(-1, 2)
+        # Chance also chose the features, dropped or not. Each further length gets half the allowance.
+        log_tests = [
+            math.log(math.comb(max(len(spec.features), len(self)), sides) << max(1, sides - shortest + 1))
+            for sides in range(1, min(longest, len(self)) + 1)
+        ]
+        tries = np.array([axis.tries for axis in self], np.float64)
+        return Space(
+            np.cumsum([0, *sizes]), max(sizes), tries, clashes, shortest, np.array(log_tests), shapes
+        )
 
     def conditions(self, box: Box) -> tuple[Condition, ...]:
         return tuple(self[side.axis].condition(side.slots) for side in box)
 
 
-def _axes_of(feature: Feature, spec: Classifier, cuts: tuple[str, ...], column: Column) -> Iterator[Axis]:
+def _axes_of(feature: Feature, task: Task, cuts: tuple[str, ...]) -> Iterator[Axis]:
+    spec, column = task.spec, task.table.columns[feature.name]
     if cuts or feature.kind is Kind.FLAG or (feature.kind.is_ordered and math.isnan(column.min())):
         learned = feature.kind.is_numeric and isinstance(spec.policy_for(feature), Entropy | None)
         yield Axis(feature, cuts, max(1, len(cuts), learned * TRIES_OF_A_LEARNED_CUT))

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kora_dsl.ir import Condition, CoralMethod
-from kora_dsl.mining.coral.axes import CLOSED, Axes
+from kora_dsl.ir import Condition
+from kora_dsl.mining.coral.axes import Axes
 from kora_dsl.mining.coral.rows import FOREIGN, Rows, summable
 from kora_dsl.mining.coral.search import Search
-from kora_dsl.mining.coral.sides import Space
 from kora_dsl.mining.coral.significance import Goal
 from kora_dsl.mining.task import Task
 from kora_dsl.runner import Runner
@@ -39,9 +38,8 @@ class ClassRows:
     """The own rows of one class, set against all the others."""
 
     def __init__(self, task: Task, axes: Axes, rows: Rows, labels: Codes, code: int) -> None:
-        spec, method = task.spec, task.spec.method
-        assert isinstance(method, CoralMethod)
-        self._axes, is_own = axes, labels == code
+        spec, method, is_own = task.spec, axes.method, labels == code
+        self._axes, self._label = axes, spec.classes[code]
         self._rows = rows._replace(roles=np.where(is_own, rows.roles, FOREIGN))
         totals = np.bincount(labels, rows.weights, len(spec.classes))
         others = (totals > 0) & (np.arange(len(totals)) != code)
@@ -53,24 +51,14 @@ class ClassRows:
         # Kish's effective size, for a weighted mean of the other classes' shares.
         self._counts = float(evidence[code]), float(shares.sum() ** 2 / (shares**2 / evidence[others]).sum())
         self._thresholds = method.own[1] / 100, method.foreign[0] / 100, method.foreign[1] / 100
-        # Chance also chose the features and the length. Each further length gets half the allowance.
-        log_tests = [
-            math.log(math.comb(axes.tried, sides) << max(1, sides - method.length[0] + 1))
-            for sides in range(1, min(method.length[1], len(axes)) + 1)
-        ]
-        shapes = axes.shapes_for(spec, spec.classes[code])
-        self._space = Space(
-            axes.starts, shapes, axes.tries, axes.clashes, method.length[0], np.array(log_tests), axes.widest
-        )
 
     def covering(
         self, runner: Runner, barred: Sequence[str] = (), first_test: tuple[float, float] | None = None
     ) -> Iterator[Regularity]:
         """Each regularity in turn, until none qualifies. None tests a `barred` feature."""
-        is_barred = [axis.feature.name in barred for axis in self._axes]
-        space = self._space._replace(shapes=np.where(is_barred, CLOSED, self._space.shapes))
+        space = self._axes.space_for(self._label, barred)
         rows, test = self._rows._replace(roles=self._rows.roles.copy()), first_test or self._first_test
-        size = max(SAMPLE_ROWS, _SAMPLE_ROWS_PER_SLOT * self._axes.widest)
+        size = max(SAMPLE_ROWS, _SAMPLE_ROWS_PER_SLOT * space.widest)
         ((remaining, covered, foreign),), drawn_at = rows.totals([()]), math.inf
         own, (own_count, foreign_count) = remaining + covered, self._counts
         while remaining > 0 and foreign > 0:

@@ -9,12 +9,11 @@ from functools import partial
 import numpy as np
 
 from kora_dsl.diagnostics import name_list, quoted_list
-from kora_dsl.ir import Classifier, Condition, CoralMethod, Entropy, Rule
+from kora_dsl.ir import Classifier, Condition, CoralMethod, Rule
 from kora_dsl.ir.informative import informative_features, unused_features
 from kora_dsl.mining.coral.axes import Axes
 from kora_dsl.mining.coral.covering import LATER_TEST, NO_TEST, SAMPLE_ROWS, ClassRows, Regularity
 from kora_dsl.mining.coral.rows import merged_rows
-from kora_dsl.mining.grading import grade_features
 from kora_dsl.mining.task import Mined, Task
 from kora_dsl.runner import Advance, Runner
 from kora_dsl.vote import Mask
@@ -24,12 +23,10 @@ _CELLS_FOR_SIDE_BY_SIDE = range(30_000, 2_000_000)
 
 
 def mine(task: Task) -> Mined:
-    spec, method, reporter = task.spec, _method(task), task.runner.reporter
-    cuts = grade_features(task, Entropy())
-    axes = Axes(spec, cuts, task.table, method.seed)
+    spec, axes, reporter = task.spec, Axes(task), task.runner.reporter
     written = tuple(_with_points(rule, task) for rule in spec.rules)
     settled = _settled_rows(task)
-    found = _cover_classes(task, axes, settled) if len(axes) >= method.length[0] else {}
+    found = _cover_classes(task, axes, settled) if len(axes) >= axes.method.length[0] else {}
     mined = [
         Rule("", conditions, ((label, _thousandths(own_share)),))
         for label, regularities in found.items()
@@ -39,8 +36,8 @@ def mine(task: Task) -> Mined:
         for notice in _feature_notices(replace(spec, rules=(*written, *mined))):
             reporter.notice(notice)
     else:
-        reporter.notice(_why_no_rule(method, len(axes), bool(settled.any())))
-    return Mined((*written, *mined), cuts)
+        reporter.notice(_why_no_rule(axes.method, len(axes), bool(settled.any())))
+    return Mined((*written, *mined), axes.cuts)
 
 
 def best_coverage(task: Task) -> tuple[float, ...]:
@@ -48,10 +45,9 @@ def best_coverage(task: Task) -> tuple[float, ...]:
 
     On shuffled labels this is what luck alone achieves. The spec's own rules play no part.
     """
-    axes = Axes(task.spec, grade_features(task, Entropy()), task.table, _method(task).seed)
-    totals = task.table.class_totals(len(task.spec.classes)).tolist()
+    axes, totals = Axes(task), task.table.class_totals(len(task.spec.classes)).tolist()
     coverage = [0.0] * len(totals)
-    if len(axes) >= _method(task).length[0]:
+    if len(axes) >= axes.method.length[0]:
         merged = merged_rows(task, axes, np.zeros(task.table.rows, np.bool_))
         for code, total in enumerate(totals):
             if first := next(ClassRows(task, axes, *merged, code).covering(task.runner, (), NO_TEST), None):
@@ -59,13 +55,8 @@ def best_coverage(task: Task) -> tuple[float, ...]:
     return tuple(coverage)
 
 
-def _method(task: Task) -> CoralMethod:
-    assert isinstance(task.spec.method, CoralMethod)
-    return task.spec.method
-
-
 def _cover_classes(task: Task, axes: Axes, settled: Mask) -> dict[str, list[Regularity]]:
-    coverings, runner, codes = _method(task).coverings, task.runner, range(len(task.spec.classes))
+    coverings, runner, codes = axes.method.coverings, task.runner, range(len(task.spec.classes))
     rows, labels = merged_rows(task, axes, settled)
     cells = min(len(labels), 4 * SAMPLE_ROWS) * len(axes)
     of_classes, of_boxes = (runner, Runner(1)) if cells in _CELLS_FOR_SIDE_BY_SIDE else (Runner(1), runner)

@@ -78,10 +78,8 @@ def merged_rows(task: Task, axes: Axes, settled: Mask) -> tuple[Rows, NDArray[np
     So neither the order of a file nor the choice between a weight and a repeated row can change a rule.
     """
     table, factors = task.table, np.random.PCG64(0).random_raw(len(axes)) | np.uint64(1)
-    slots, hashes = (
-        np.empty((len(axes), table.rows), np.uint16),
-        (task.labels * 2 + settled).astype(np.uint64),
-    )
+    slots = np.empty((len(axes), table.rows), np.uint16)
+    hashes = (task.labels * 2 + settled).astype(np.uint64)
 
     def fill(part: slice) -> None:
         for axis, column, factor in zip(axes, slots[:, part], factors, strict=True):

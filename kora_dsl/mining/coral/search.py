@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kora_dsl.mining.coral.axes import Box, Side
+from kora_dsl.mining.coral.axes import Box, Side, Space
 from kora_dsl.mining.coral.rows import FOREIGN, REMAINING, Rows, packed
-from kora_dsl.mining.coral.sides import ANY_AXIS, CHILD, NO_RANK, REGULARITY, Space, new_scratch, try_sides
+from kora_dsl.mining.coral.sides import ANY_AXIS, CHILD, NO_RANK, REGULARITY, new_scratch, try_sides
 from kora_dsl.mining.coral.significance import SHARPENING, Goal
 from kora_dsl.runner import Runner
 

@@ -1,7 +1,4 @@
-"""Tries every side that could be added to a box, given the histogram of its rows.
-
-The slots of all axes lie end to end: axis `a` has `starts[a]:starts[a + 1]`, and its last is for gaps.
-"""
+"""Tries every side that could be added to a box, given the histogram of its rows."""
 
 from __future__ import annotations
 
@@ -11,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kora_dsl.mining.coral.axes import CLOSED, FALLING, NAMES, RISING, RUNS, Bytes
+from kora_dsl.mining.coral.axes import CLOSED, FALLING, NAMES, RISING, RUNS, Bytes, Space
 from kora_dsl.mining.coral.rows import COVERED, FOREIGN, REMAINING, Boxes, Rows, fill_histogram, find_inside
 from kora_dsl.mining.coral.significance import SHARPENING, Goal, beats_chance, fits_by_luck, log_choose
 from kora_dsl.mining.jit import borrowed, helper, kernel
@@ -28,20 +25,6 @@ _FOREIGN_STEP = 0.02
 _ROUNDING = 1e-12
 _CAUTION = 8.0  # how much a child's foreign share counts against it
 _SKIPPED_SHARE = 0.125  # of a list of names that fits by luck: one that is little shorter would too
-
-
-class Space(NamedTuple):
-    """Which boxes there are."""
-
-    starts: Indices
-    shapes: Bytes
-    tries: Floats
-    clashes: Indices
-    """The pairs of axes that may not share a box, each in both orders."""
-    shortest: int
-    log_tests: Floats
-    """For each length from 1, of choosing it and the features."""
-    widest: int
 
 
 class Scratch(NamedTuple):
@@ -89,7 +72,7 @@ def try_sides(
         fill_histogram(rows, inside, axes, space.starts, scratch.histogram)
         for axis in axes:
             start, stop, shape = space.starts[axis], space.starts[axis + np.uint64(1)], space.shapes[axis]
-            occupied = _accumulate(scratch.histogram[:, start:stop], shape, scratch)
+            occupied = _accumulate(scratch.histogram[:, start:stop], shape, goal, scratch)
             layout = stop - start - 1, occupied, shape, space.tries[axis]
             for kind, side in enumerate(_best_runs(scratch.sums, layout, goal, demand, best)):
                 rank, low, high, log_tests = side
@@ -119,7 +102,7 @@ def _open_axes(space: Space, boxes: Boxes, box: int, only_on: int, axes: NDArray
 
 
 @helper
-def _accumulate(histogram: Floats, shape: int, scratch: Scratch) -> int:
+def _accumulate(histogram: Floats, shape: int, goal: Goal, scratch: Scratch) -> int:
     """OUT: an axis's slots in `order`, and their running `sums`. Returns the count, less any empty names.
 
     Grades keep their order. Names with the highest own share come first, and those with no rows last.
@@ -127,7 +110,9 @@ def _accumulate(histogram: Floats, shape: int, scratch: Scratch) -> int:
     order, sums, size = scratch.order, scratch.sums, histogram.shape[1] - 1
     for place in range(size + 1):
         order[place] = place
-    occupied = _sort_names(histogram, size, scratch) if shape == NAMES else size
+    occupied = (
+        _sort_names(histogram, size, goal.remaining / goal.foreign, scratch) if shape == NAMES else size
+    )
     own = covered = foreign = 0.0
     for place in range(size + 1):
         slot = np.uint64(order[place])
@@ -138,13 +123,13 @@ def _accumulate(histogram: Floats, shape: int, scratch: Scratch) -> int:
 
 
 @helper
-def _sort_names(histogram: Floats, size: int, scratch: Scratch) -> int:
+def _sort_names(histogram: Floats, size: int, scale: float, scratch: Scratch) -> int:
     """OUT: `order`, by a bucket sort that an insertion sort completes. Returns how many names have rows."""
     order, keys, ends, occupied = scratch.order, scratch.keys, scratch.buckets, size
     for bucket in range(3 * size + 2):
         ends[bucket] = 0
     for slot in range(size):
-        own, foreign = histogram[REMAINING, slot], histogram[FOREIGN, slot]
+        own, foreign = histogram[REMAINING, slot], histogram[FOREIGN, slot] * scale  # so that keys spread out
         weight = own + foreign + histogram[COVERED, slot]
         keys[slot] = size * (foreign / (own + foreign) if own > 0 else 1 + foreign / weight if weight else 3)
         ends[np.uint64(keys[slot]) + np.uint64(1)] += 1
@@ -187,11 +172,9 @@ def _best_runs(
     """The best regularity and child among the runs of summed slots: their rank, low, high, `log_tests`."""
     (size, occupied, shape, tries), (parent_log_tests, length, shortest, is_growing) = layout, demand
     best, child = (to_beat, 0, 0, 0.0), (NO_RANK, 0, 0, 0.0)
-    has_gaps = False
-    for role in range(3):
-        has_gaps |= sums[size + 1, role] > sums[size, role]
-    parent_own = sums[size + 1, REMAINING] / goal.remaining
-    parent_foreign = sums[size + 1, FOREIGN] / goal.foreign
+    (all_own, _, all_foreign), (present_own, _, present_foreign) = sums[size + 1], sums[size]
+    parent_own, parent_foreign = all_own / goal.remaining, all_foreign / goal.foreign
+    has_gaps = all_own > present_own or all_foreign > present_foreign
     for low in range(0, size + 1, size if shape == NAMES else 1):
         skip_to = size + 1
         for high in range(size + (low == size), low, -1):
@@ -213,7 +196,7 @@ def _best_runs(
             # A side that the spec's `length` does not demand must sharpen the parent.
             is_sharp = length > shortest and foreign * parent_own < SHARPENING * own * parent_foreign
             leads = foreign <= goal.relaxed_foreign + _ROUNDING and min(own, of_all_own) > foreign + _ROUNDING
-            leads = leads and (length == shortest or is_sharp) and _ranks_before(rank, best[0])
+            leads = leads and (length == shortest or is_sharp) and rank < best[0]
             promise = (own - foreign) / math.sqrt(own + _CAUTION * foreign) - cost * 1e-9
             is_promising = is_growing and -promise < child[0][0]
             if not leads and not is_promising:
@@ -244,11 +227,3 @@ def _comparisons(shape: int, low: int, high: int, size: int, occupied: int, has_
     if (shape == RISING and high < size) or (shape == FALLING and low > 0):
         return 0
     return (low > 0) + (high < size)
-
-
-@helper
-def _ranks_before(rank: Rank, other: Rank) -> bool:
-    for place in range(len(rank)):
-        if rank[place] != other[place]:
-            return rank[place] < other[place]
-    return False
