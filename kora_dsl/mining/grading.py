@@ -7,6 +7,7 @@ Rows are graded in ascending order of value, without gaps. Grade `j` is the rows
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -130,15 +131,15 @@ def _equal_count_edges(values: Floats, weights: Floats, count: int) -> list[int]
     It ends sooner where the values that follow are only just enough for the grades that follow.
     """
     ends = np.flatnonzero(np.append(values[1:] != values[:-1], True))
-    running = weights.cumsum()[ends]
+    running = weights.cumsum()[ends].data  # a memoryview, whose items are quick to read
     edges, first, before = [0], 0, 0.0
     for grades_left in range(min(count, len(ends)), 1, -1):
         target = before + (running[-1] - before) / grades_left * (1 + 1e-9)
-        last = int(running.searchsorted(target))
+        last = bisect_left(running, target)
         if last > first and running[last - 1] + running[last] > 2 * target:
             last -= 1
         last = min(last, len(ends) - grades_left)
-        edges.append(int(ends[last]) + 1)
+        edges.append(ends.item(last) + 1)
         first, before = last + 1, running[last]
     return [*edges, len(values)]
 

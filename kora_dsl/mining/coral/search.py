@@ -56,14 +56,10 @@ class Search:
         return next(regularities, self.best).box or self._refine(box)
 
     def _refine(self, box: Box) -> Box:
-        """Take one or two sides off the box and put the best one on, again for as long as that helps."""
-        while True:
-            lengths = range(max(self._space.shortest - 1, len(box) - 2), len(box))
-            parents = list(self._untried(part for length in lengths for part in combinations(box, length)))
-            if not parents:
-                return self.best.box
-            self._improve(parents, 0)
-            box = self.best.box
+        """The best, once one or two sides have been taken off this box and another tried in their place."""
+        lengths = range(max(self._space.shortest - 1, len(box) - 2), len(box))
+        self._improve(list(self._untried(part for size in lengths for part in combinations(box, size))), 0)
+        return self.best.box
 
     def _untried(self, boxes: Iterable[Box]) -> Iterator[Box]:
         """Each once, in whatever order its sides come."""

@@ -24,7 +24,7 @@ ANY_AXIS = -1
 _FOREIGN_STEP = 0.02
 _ROUNDING = 1e-12
 _CAUTION = 8.0  # how much a child's foreign share counts against it
-_SKIPPED_SHARE = 0.125  # of a list of names that fits by luck: one that is little shorter would too
+_SKIPPED_SHARE = 0.25  # of a list of names that fits by luck: one that is little shorter would too
 
 
 class Scratch(NamedTuple):
@@ -130,10 +130,11 @@ def _sort_names(histogram: Floats, size: int, scale: float, scratch: Scratch) ->
         ends[bucket] = 0
     for slot in range(size):
         own, foreign = histogram[REMAINING, slot], histogram[FOREIGN, slot] * scale  # so that keys spread out
-        weight = own + foreign + histogram[COVERED, slot]
-        keys[slot] = size * (foreign / (own + foreign) if own > 0 else 1 + foreign / weight if weight else 3)
-        ends[np.uint64(keys[slot]) + np.uint64(1)] += 1
+        weight = own + foreign + histogram[COVERED, slot] * (own == 0)
+        keys[slot] = size * (foreign / (weight + (weight == 0)) + (own == 0) + 2 * (weight == 0))
         occupied -= weight == 0
+    for slot in range(size):
+        ends[np.uint64(keys[slot]) + np.uint64(1)] += 1
     for bucket in range(3 * size):
         ends[bucket + 1] += ends[bucket]
     for slot in range(size):
@@ -189,6 +190,10 @@ def _best_runs(
             cost = _comparisons(shape, low, high, size, occupied, has_gaps)
             if cost == 0:
                 continue
+            promise = (own - foreign) / math.sqrt(own + _CAUTION * foreign) - cost * 1e-9 if is_growing else 0
+            is_promising = is_growing and -promise < child[0][0]
+            if not is_promising and (is_beaten or foreign > goal.relaxed_foreign + _ROUNDING):
+                continue
             covered = sums[high, COVERED] - sums[low, COVERED]
             of_all_own = (remaining + covered) / (goal.remaining + goal.covered)
             relaxation = max(0.0, np.ceil((foreign - goal.strict_foreign - _ROUNDING) / _FOREIGN_STEP))
@@ -197,8 +202,6 @@ def _best_runs(
             is_sharp = length > shortest and foreign * parent_own < SHARPENING * own * parent_foreign
             leads = foreign <= goal.relaxed_foreign + _ROUNDING and min(own, of_all_own) > foreign + _ROUNDING
             leads = leads and (length == shortest or is_sharp) and rank < best[0]
-            promise = (own - foreign) / math.sqrt(own + _CAUTION * foreign) - cost * 1e-9
-            is_promising = is_growing and -promise < child[0][0]
             if not leads and not is_promising:
                 continue
             if low == size or high - low == size:
