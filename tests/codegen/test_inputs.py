@@ -183,6 +183,15 @@ def test_sql_reads_a_renamed_feature_from_its_column_and_keeps_a_column_called_p
     ]
 
 
+def test_sql_reads_as_many_features_as_the_docs_say(engine):
+    count = 330
+    names = [f"x{number}" for number in range(count)]
+    features = f"features {{ {', '.join(names)}: nominal {{0, 1}} required }}"
+    model = model_of(f"{features}\nrule r: if x0 == 1 then b +1")
+    rows = [[1] * count, [1] * (count - 1) + [None]]
+    assert select(engine, model, dict.fromkeys(names, "SMALLINT"), rows) == ["b", None]
+
+
 def test_sql_fails_on_a_table_without_a_needed_column(engine):
     with pytest.raises(Exception, match="speed"):
         select(

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from kora_dsl.codegen.inputs import Input, spellings_of
@@ -26,7 +26,6 @@ from kora_dsl.codegen.sql.expressions import (
     infinities,
     is_decimal,
     lookup,
-    trimmed,
 )
 from kora_dsl.diagnostics import KoraError, span_of
 from kora_dsl.ir import Feature, Kind
@@ -40,45 +39,70 @@ _EXACT = 10**15
 
 
 class _Cell(NamedTuple):
-    """The columns through which a flag or a category is read. The last two are empty if it needs none."""
+    """The columns through which a flag or a category is read. One that it does not need is empty."""
 
-    raw: str
+    untrimmed: str
     text: str
+    raw: str
     is_stored: str
     """Whether it holds a number or a Boolean, and not the text of one."""
     number: str
 
 
-def read_categories(chain: Chain, sources: Mapping[str, Input]) -> dict[str, str]:
-    """Add the steps that look at these columns. Gives the expression for each one's value."""
-    cells = {_cell(chain, source, raw): source for raw, source in sources.items()}
-    _add_steps(chain, cells)
-    return {cell.raw: _value(source, cell) for cell, source in cells.items()}
+class Categories:
+    """Reads these inputs, given by the names of the columns for their values."""
+
+    def __init__(self, chain: Chain, sources: Mapping[str, Input]) -> None:
+        self._chain = chain
+        self._cells = {_cell(chain, source, name): source for name, source in sources.items()}
+        self.column_count = sum(bool(column) for cell in self._cells for column in cell)
+
+    def add_cells(self, others: Sequence[str]) -> None:
+        """Add the step that reads the table, with these other columns."""
+        chain, texts, raw = self._chain, [], []
+        for cell, source in self._cells.items():
+            column = chain.cell(source.feature.column)
+            texts.append(named(cell.untrimmed, f"COALESCE({as_text(column)}, '')"))
+            raw += [named(cell.raw, column)] if cell.raw else []
+        blanks = ["NULL"] * (bool(chain.row) + len(others) + len(raw)) + ["'' COLLATE \"C\""] * len(texts)
+        query = (
+            f"{chain.select([*others, *raw, *texts])}\n    UNION ALL SELECT {wrapped(blanks, 6)} WHERE 1 = 0"
+        )
+        comment = "The UNION adds no row, but makes texts compare exactly. SQLite, which does so, ignores it."
+        chain.define("cells", comment, query)
+
+    def values(self) -> dict[str, str]:
+        """Add the steps that look at the cells. Gives the expression for each value, by its column."""
+        chain, cells = self._chain, self._cells
+        if texts := [named(cell.text, _text(cell.untrimmed)) for cell in cells]:
+            chain.add(
+                "texts", "Trimming is slow, and most texts have a plain character at each end.", ["*", *texts]
+            )
+        if stored := [named(cell.is_stored, _is_stored(cell)) for cell in cells if cell.is_stored]:
+            comment = (
+                "Whether a cell is stored as a number or Boolean. SQLite sorts numbers before texts.\n"
+                "  -- The others turn a quoted 1 beside the cell into its type, which respells it."
+            )
+            chain.add("types", comment, ["*", *stored])
+        if numbers := [named(c.number, _spelt_number(source, c)) for c, source in cells.items() if c.number]:
+            chain.add("numbers", "The number that a cell holds or spells.", ["*", *numbers])
+        return {cell.untrimmed: _value(source, cell) for cell, source in cells.items()}
 
 
-def _cell(chain: Chain, source: Input, raw: str) -> _Cell:
+def _cell(chain: Chain, source: Input, name: str) -> _Cell:
     feature = source.feature
     type_matters = any(code in _BOOLEANS for code in source.gap_texts) or any(
         text.lower() in (*_BOOLEANS, *_NANS) or read_number(text, ".") is not None for text in feature.values
     )
     has_numbers = feature.kind is Kind.FLAG or bool(source.gap_numbers or spellings_of(source).numbers)
-    parts = {"text": True, "stored": type_matters, "number": has_numbers}
+    parts = {"text": True, "cell": type_matters, "stored": type_matters, "number": has_numbers}
     stem = identifier(feature.name)
-    return _Cell(raw, *(chain.column(f"{stem}_{part}") if needed else "" for part, needed in parts.items()))
+    return _Cell(name, *(chain.column(f"{stem}_{part}") if needed else "" for part, needed in parts.items()))
 
 
-def _add_steps(chain: Chain, cells: dict[_Cell, Input]) -> None:
-    if texts := [named(c.text, f"(SELECT COALESCE({trimmed(c.raw)}, '') COLLATE \"C\")") for c in cells]:
-        comment = 'A category is compared as bare text. SQLite lacks "C", but ignores it in a subquery.'
-        chain.add("texts", comment, ["*", *texts])
-    if stored := [named(cell.is_stored, _is_stored(cell)) for cell in cells if cell.is_stored]:
-        comment = (
-            "Whether a cell is stored as a number or Boolean, and not as text. SQLite sorts every number\n"
-            "  -- before every text. The others turn a quoted 1 beside it into its type, which respells that."
-        )
-        chain.add("types", comment, ["*", *stored])
-    if numbers := [named(c.number, _spelt_number(source, c)) for c, source in cells.items() if c.number]:
-        chain.add("numbers", "The number that a cell holds or spells.", ["*", *numbers])
+def _text(text: str) -> str:
+    is_bare = f"{text} BETWEEN '!' AND '~' AND SUBSTR({text}, LENGTH({text})) BETWEEN '!' AND '~'"
+    return case([(is_bare, text), ("", f"TRIM({text}, spaces)")])
 
 
 def _is_stored(cell: _Cell) -> str:
@@ -101,7 +125,8 @@ def _spelt_number(source: Input, cell: _Cell) -> str:
     """PostgreSQL fails on a number that no double holds, which takes a long text or exponent."""
     exponent = f"LTRIM(LTRIM({cell.text}, digits || '+-.'), 'Ee+-0')"
     fits = f"LENGTH({cell.text}) < 200 AND LENGTH({exponent}) < 3"
-    branches = infinities(cell.text)
+    is_digits = f"LENGTH({cell.text}) BETWEEN 1 AND 15 AND LTRIM({cell.text}, digits) = ''"
+    branches = [(is_digits, as_double(cell.text)), *infinities(cell.text)]
     if any(abs(n) >= _EXACT or n != int(n) for n in spellings_of(source).numbers if math.isfinite(n)):
         branches.append((f"{cell.is_stored} AND NOT has_types", as_double(f"FORMAT('%!.20e', {cell.raw})")))
     if cell.is_stored:

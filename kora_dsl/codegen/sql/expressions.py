@@ -116,10 +116,6 @@ def as_text(value: str) -> str:
     return f"CAST({value} AS TEXT)"
 
 
-def trimmed(cell: str) -> str:
-    return f"TRIM({as_text(cell)}, spaces)"
-
-
 def is_decimal(text: str) -> str:
     """The engines share no regular expressions: this is [+-]?([0-9]+.?[0-9]*|.[0-9]+)(e[+-]?[0-9]+)?"""
     exponent = f"RTRIM(LTRIM(LTRIM(LOWER({text}), '+-'), digits || '.'), digits)"

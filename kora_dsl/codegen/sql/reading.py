@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 
 from kora_dsl.codegen.inputs import SPACES, Input
 from kora_dsl.codegen.literals import sql_name, sql_string, wrapped
 from kora_dsl.codegen.lowering import Program, declaration_of
 from kora_dsl.codegen.names import identifier
 from kora_dsl.codegen.sql.arithmetic import derive_features
-from kora_dsl.codegen.sql.categories import INVALID_CODE, read_categories
+from kora_dsl.codegen.sql.categories import INVALID_CODE, Categories
 from kora_dsl.codegen.sql.chain import MOST_COLUMNS, Chain, named
 from kora_dsl.codegen.sql.expressions import (
     INDENT,
@@ -21,7 +22,6 @@ from kora_dsl.codegen.sql.expressions import (
     equals,
     infinities,
     is_decimal,
-    trimmed,
 )
 from kora_dsl.ir import Feature, Kind
 from kora_dsl.ir.regions import domain, special_positions, to_float32
@@ -34,14 +34,15 @@ def read_features(chain: Chain, program: Program) -> dict[str, str]:
     names = {name: sql_name(column) for name, column in claimed.items()}
     numeric = {names[s.feature.name]: s for s in program.inputs if s.feature.kind.is_numeric}
     worded = {names[s.feature.name]: s for s in program.inputs if not s.feature.kind.is_numeric}
-    raw = [named(names[s.feature.name], chain.cell(s.feature.column)) for s in program.inputs]
-    chain.add("cells", "", [*_constants(has_texts=bool(worded)), *raw], is_stored=False)
-    values = read_categories(chain, worded)
-    texts = words = {name: f"CASE WHEN NOT has_types THEN {trimmed(name)} END" for name in numeric}
-    if numeric and 2 * len(numeric) + 4 * len(worded) <= MOST_COLUMNS:  # names for them are shorter
-        texts = {name: chain.column(f"{identifier(s.feature.name)}_text") for name, s in numeric.items()}
-        columns = [named(texts[name], word) for name, word in words.items()]
-        chain.add("words", "In SQLite, a number's cell may hold text.", ["*", *columns], is_stored=False)
+    categories = Categories(chain, worded)
+    cells = [named(name, chain.cell(source.feature.column)) for name, source in numeric.items()]
+    if worded:
+        categories.add_cells(cells)
+        chain.add("constants", "", ["*", *_constants(has_texts=True)], is_stored=False)
+    else:
+        chain.add("cells", "", [*_constants(has_texts=False), *cells], is_stored=False)
+    values = categories.values()
+    texts = _texts_of_numbers(chain, numeric, MOST_COLUMNS - categories.column_count - len(numeric))
     values |= {name: _number(source, name, texts[name]) for name, source in numeric.items()}
     columns = [named(names[f.name], values[names[f.name]], declaration_of(f)) for f, *_ in program.inputs]
     comment = "Each feature's value, or NULL for a gap. A number takes the first WHEN, and a text the rest."
@@ -78,6 +79,17 @@ def _constants(has_texts: bool) -> list[str]:
         named("digits", "'0123456789'"),
         named("spaces", spelt, f"The characters that Python trims, {how}."),
     ]
+
+
+def _texts_of_numbers(chain: Chain, sources: Mapping[str, Input], spare_columns: int) -> dict[str, str]:
+    """Each column's trimmed text. Where there is room it gets a name, which is shorter to repeat."""
+    texts = {name: f"CASE WHEN NOT has_types THEN TRIM({as_text(name)}, spaces) END" for name in sources}
+    if not 0 < len(texts) <= spare_columns:
+        return texts
+    names = {name: chain.column(f"{identifier(s.feature.name)}_text") for name, s in sources.items()}
+    columns = map(named, names.values(), texts.values())
+    chain.add("words", "In SQLite, a number's cell may hold text.", ["*", *columns], is_stored=False)
+    return names
 
 
 def _number(source: Input, cell: str, text: str) -> str:
