@@ -21,6 +21,9 @@ _Item = TypeVar("_Item")
 _CHAIN = 40
 """The most terms that stand side by side without brackets. Engines limit an expression's depth."""
 
+_COMPARED = 16
+"""The most values that are each compared with all others. DuckDB is slow to plan many subqueries."""
+
 _LIST = 4
 """The most values after one IN. DuckDB plans a join for each longer list, which is slow by the hundred."""
 
@@ -138,14 +141,11 @@ def infinities(text: str) -> list[tuple[str, str]]:
 
 def extreme(which: Literal["MIN", "MAX"], values: Sequence[str]) -> str:
     """SQLite has no LEAST or GREATEST, and in the others MIN and MAX take only a column."""
-    match values:
-        case [only]:
-            return only
-        case [first, second]:
-            return (
-                f"CASE WHEN {first} {'<' if which == 'MIN' else '>'} {second} THEN {first} ELSE {second} END"
-            )
-    return from_list(f"{which}(item)", values)
+    if len(values) > _COMPARED:
+        return from_list(f"{which}(item)", values)
+    operator = "<=" if which == "MIN" else ">="
+    tests = ([f"{value} {operator} {later}" for later in values[at + 1 :]] for at, value in enumerate(values))
+    return case(zip((chained(own, "AND") for own in tests), values, strict=True)) if values[1:] else values[0]
 
 
 def from_list(result: str, items: Sequence[str], condition: str = "") -> str:

@@ -104,24 +104,26 @@ def _add_odds(chain: Chain, program: Program, vote: Vote) -> tuple[str, list[str
 def _add_reasons(chain: Chain, reasons: Reasons, names: Mapping[str, str]) -> dict[str, str]:
     """Add a column for each reason, from the costliest. Gives the expression for its words, by its name."""
     tests = [chain.column(f"holds_{number}") for number in range(len(reasons.tests))]
-
-    def total(terms: Total) -> str:
-        return summed(terms.constant, [(points, tests[test]) for points, test in terms.terms])
-
-    def saving(cost: Cost) -> str:
-        saved = total(cost.own)
-        if not cost.alternatives:
-            return f"CASE WHEN {tests[cost.when]} = 1 AND {saved} > 0 THEN {saved} ELSE 0 END"
-        saved += f" - ({extreme('MIN', list(map(total, cost.alternatives)))})"
-        return f"{tests[cost.when]} * {extreme('MAX', ['0', saved])}"
-
     held = (f"CAST({one_if(holds(test, names))} AS BIGINT)" for test in reasons.tests)
     chain.add("holds", "", ["*", *map(named, tests, held)])
+    totals: list[str] = []
+
+    def total(terms: Total, cost: Cost) -> str:
+        name = chain.column("points")
+        points = summed(terms.constant, [(points, tests[test]) for points, test in terms.terms])
+        totals.append(named(name, f"{tests[cost.when]} * ({points})"))
+        return name
+
+    def saving(cost: Cost) -> str:
+        own, *others = (total(terms, cost) for terms in (cost.own, *cost.alternatives))
+        return f"{own} - {extreme('MIN', [own, *(others or ['0'])])}"
+
     count, keys, columns, words_at = len(reasons.costs), [], [], {}
     for place, (words, costs) in zip(range(count - 1, -1, -1), reasons.costs.items(), strict=True):
         keys.append(chain.column(f"cost_{short_words(words)}"))
         columns.append(named(keys[-1], f"({' + '.join(map(saving, costs))}) * {count} + {place}"))
         words_at[str(place)] = sql_string(words)
+    chain.add("points", "Each feature's points, and those of its other values.", [*names.values(), *totals])
     comment = (
         "A cost is a feature's points, less the fewest that it could get. The remainder names the reason."
     )
