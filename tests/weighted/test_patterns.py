@@ -73,7 +73,7 @@ def test_values_that_act_alike_share_a_rule():
     assert set(value_set.values) <= {f"s{shop}" for shop in range(8)}
 
 
-def test_one_true_rule_under_noise_often_stands_nearly_alone():
+def test_one_true_rule_under_noise_stands_nearly_alone():
     sizes = []
     for seed in range(10):
         columns = numbers(seed, 3000, 8)
@@ -81,7 +81,8 @@ def test_one_true_rule_under_noise_often_stands_nearly_alone():
         model = train(labelled(columns, (columns["x1"] > 0.5) ^ flipped))
         assert model.ir.rules[0].conditions[0].feature == "x1"
         sizes.append(model.ir.comparisons)
-    assert np.median(sizes) <= 4
+    assert np.median(sizes) == 1
+    assert sorted(sizes)[-2] <= 5
 
 
 def test_a_nominal_that_alone_decides_is_learned_from_its_repeats():

@@ -33,8 +33,7 @@ _FIRST_RIDGE, _MOST_RIDGE = 2.0, 1e4
 _RIDGE_STEP = 3.0
 _GROWTH = 0.75  # the best penalty goes with about this power of the budget
 _MARGIN = 1.8  # with two classes, the real search, which is wider, finds more noise than the pilot's
-_CLEAR_LEAD, _JOIN_LEAD = 2.0, 0.5  # in standard errors
-_PLAIN_SKILL = 18  # where the pattern is this plain, the folds are precise, and any lead will do
+_JOIN_LEAD = 0.5  # in standard errors
 _PRIOR_ROWS = 50
 _CONFIDENCES = 0.2, 1.5
 
@@ -44,7 +43,7 @@ class Findings(NamedTuple):
     skill: float = 0.0
     """By how many standard errors the mined rules helped on rows that they had not seen."""
     significant_suffice: bool = False
-    """Whether the rules that stood out from chance did clearly better alone than the whole budget."""
+    """Whether the rules that stood out from chance did better alone than the whole budget."""
     joins_pay: bool = True
     """Whether it helped to let other rules than those join features."""
     confidence: float = 1.0
@@ -151,8 +150,7 @@ def run_pilot(problem: Problem, written: Sequence[WrittenRule]) -> Findings:
 
     skill = max(0.0, *map(skill_with, results))
     best = results[0 if standard_errors(rows, results[-1].errors - results[0].errors) > _JOIN_LEAD else -1]
-    lead = standard_errors(rows, best.errors - first.errors(significant))
-    if has_significant and lead > (0 if skill > _PLAIN_SKILL else _CLEAR_LEAD):
+    if has_significant and first.errors(significant).sum() < best.errors.sum():
         confidence = first.confidence(significant) if problem.is_scorecard else 1
         return Findings(skill=skill, significant_suffice=True, confidence=confidence)
     ridge = best.ridge * (_MARGIN if is_binary else 1)
