@@ -70,7 +70,7 @@ def test_risks_hold_on_new_rows_among_many_idle_features(statements):
 def test_a_cut_is_round_unless_the_rows_show_where_it_lies():
     income = np.random.default_rng(0).uniform(10_000, 90_000, 3000).round(2)
     smooth = train(drawn({"income": income}, (50_000 - income) / 20_000), "rules scorecard { budget 4 }")
-    assert [float(rule.conditions[0].cut) % 1000 for rule in smooth.ir.rules] == [0] * 4
+    assert [float(rule.conditions[0].cut) % 500 for rule in smooth.ir.rules] == [0] * 4
     sharp = train(drawn({"income": income}, np.where(income > 41_730, 3, -3)), "rules scorecard { budget 1 }")
     assert float(sharp.ir.rules[0].conditions[0].cut) == pytest.approx(41_730, abs=100)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kora_dsl.mining.jit import kernel, summing_kernel
-from kora_dsl.mining.simd import LANES, add_to, lane_sum, load, padded, spread, store
+from kora_dsl.mining.simd import LANES, add_to, lane_sum, larger, load, padded, spread, store
 from kora_dsl.mining.weighted.arrays import Bits, Floats, Unsigned
 from kora_dsl.mining.weighted.problem import Targets
 
@@ -205,20 +205,29 @@ def _gather(starts: Unsigned, rules: Unsigned, by_rule: Floats, start: Floats, b
 @kernel
 def _objective(scores: Floats, classes: int, masses: Floats, points: Floats, ridges: Floats) -> float:
     """It turns `scores` into probabilities on the way."""
-    objective = 0.0
+    objective, width = 0.0, scores.shape[1]
     for cell in range(len(scores)):
-        top, total, size = scores[cell, 0], 0.0, 0.0
+        top = scores[cell, 0]
         for label in range(classes):
             top = max(top, scores[cell, label])
+        for at in range(cell * width, (cell + 1) * width, LANES):
+            store(scores, at, load(scores, at) - top)
+            objective -= lane_sum(load(masses, at) * load(scores, at))
+    for at in range(0, scores.size, LANES):  # numba's exp takes one number at a time
+        small = larger(load(scores, at), spread(_LEAST_LOG)) / 256  # exp(x) = exp(x / 256) ^ 256
+        power = spread(1.0)
+        for term in range(7, 0, -1):
+            power = power * small * (1 / term) + 1
+        for _ in range(8):
+            power = power * power
+        store(scores, at, power)
+    for cell in range(len(scores)):
+        total = size = 0.0
         for label in range(classes):
-            score = scores[cell, label] - top
-            objective -= masses[cell, label] * score
-            size += masses[cell, label]
-            scores[cell, label] = np.exp(max(score, _LEAST_LOG))
-            total += scores[cell, label]
+            total, size = total + scores[cell, label], size + masses[cell, label]
         objective += size * np.log(total)
-        for at in range(cell * scores.shape[1], (cell + 1) * scores.shape[1], LANES):
-            store(scores, at, load(scores, at) * (1 / total))
+        for label in range(width):
+            scores[cell, label] = scores[cell, label] * (1 / total) if label < classes else 0
     for rule in range(len(points)):
         for label in range(classes):
             objective += ridges[rule] * points[rule, label] * points[rule, label] / 2
