@@ -51,9 +51,10 @@ def recorded(model: ir.Classifier, given: ir.Classifier, task: Task, table: Tabl
     worth = _worth(model, task.observations.strict())
     source, (model, table) = table, without_unneeded_values(model, with_features(model, table))
     tally = task.observations.tally_of(table)
-    outcome = vote.decide(model, table, runner, count_covered=tally is None)
+    outcome = vote.decide(model, table, runner, count_covered=True, tally=tally)
     _notice_ignored_classes(model, outcome.decisions, table, runner)
-    covers = iter(_covers(model, table, outcome, tally))
+    assert outcome.covered is not None
+    covers = iter(outcome.covered.tolist())
     answers = np.bincount(outcome.decisions + 1, tally, len(model.classes) + 1)[1:].astype(np.int64).tolist()
     del outcome  # it has a score for each row and class
     sums = _feature_sums(model, table, source, task)
@@ -136,19 +137,6 @@ def _worth(model: ir.Classifier, rows: Observations) -> float:
 
 def _count(rows: vote.Mask, tally: NDArray[np.float64] | None) -> int:
     return int(np.count_nonzero(rows) if tally is None else tally @ rows)
-
-
-def _covers(
-    model: ir.Classifier, table: Table, outcome: vote.Outcome, tally: NDArray[np.float64] | None
-) -> list[list[int]]:
-    """For each rule and class, the rows that it fires on. A tally counts as its expanded rows."""
-    if outcome.covered is not None:
-        return list(outcome.covered.tolist())
-    assert table.labels is not None and tally is not None
-    totals = (
-        np.bincount(table.labels, tally * fired, len(model.classes)) for fired in vote.firings(model, table)
-    )
-    return [list(map(int, by_class)) for by_class in totals]
 
 
 def _with_covers(rule: SomeRule, model: ir.Classifier, counts: list[int]) -> SomeRule:
