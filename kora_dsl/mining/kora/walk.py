@@ -53,7 +53,9 @@ class Stack(NamedTuple):
     errors: Integers
     """With each of those added."""
     least_errors: Integers
-    """The least of those in each word of `viable`, and then in all."""
+    """The least of those in each word of `viable`."""
+    least_from: Integers
+    """The least from each word on."""
     allowed: Integers
     """The most errors with which each would be good enough."""
 
@@ -67,7 +69,8 @@ def new_stack(problem: Problem, start: tuple[int, ...]) -> Stack:
         np.full((depths, foreign.rows.shape[1]), ~np.uint64(0)),
         constraints.allowed.repeat(depths, axis=0),
         np.zeros((depths, words * WORD_BITS), np.int64),
-        np.empty((depths, words + 1), np.int64),
+        np.empty((depths, words), np.int64),
+        np.full((depths, words + 1), NO_LIMIT),
         np.empty((depths, words * WORD_BITS), np.int64),
     )
 
@@ -148,33 +151,35 @@ def _test(
     """
     (own, foreign, constraints), path, steps = problem, stack.path, 0
     is_last, may_shorten = depth + 1 == len(path), len(path) > constraints.shortest
-    prefix_errors = stack.errors[depth - 1, path[depth - 1]] if depth else foreign.total
+    prefix_errors, is_bounded = _prefix_errors(foreign, stack, depth), foreign.refuting > MOST_REFUTING
     # A sufficient prefix is superior to every longer conjunction that loses one of its own rows.
     is_superior = depth >= constraints.shortest and prefix_errors <= foreign.errors
-    needs_count, least_of_all = may_shorten or foreign.refuting > MOST_REFUTING, NO_LIMIT
+    # A condition that can remove few of the errors that must go is tested only if a strong one joins it.
+    defers = is_bounded and 0 < depth == len(path) - 2 and len(foreign.pairs) == 1
+    few = (prefix_errors - foreign.errors) // 4
+    parent_errors = _prefix_errors(foreign, stack, max(_ZERO, depth - 1))
     for word in range(stack.viable.shape[1]):
         kept, least = np.uint64(0), NO_LIMIT
         for condition in set_bits(stack.viable[depth, word], word):
-            steps += _TEST_STEPS + len(own.weights) + len(foreign.weights)
-            if is_superior and not _is_within(own, stack.own, depth, path[depth - 1], own.rows, condition):
-                continue
-            allowed = _errors_allowed(own, foreign.errors, incumbent, stack.own, depth, condition)
-            if allowed < 0:
-                continue
-            if depth == 0:
-                errors = foreign.alone[condition]
-            elif depth == 1 and len(foreign.pairs) > 1:
-                errors = foreign.pairs[path[0], condition]
-            else:
-                limit = allowed if is_last else NO_LIMIT * needs_count
-                errors = weight_in(foreign, condition, stack.foreign, depth, stack.foreign, depth, limit)
-            if errors > allowed if is_last else errors == 0 and depth + 1 >= constraints.shortest:
-                continue
-            # This condition and the one before are each needless unless they remove some errors.
-            without_previous = stack.errors[depth - 1, condition] if depth else NO_LIMIT
-            is_needless = may_shorten and errors == min(prefix_errors, without_previous)
-            if is_needless or _is_subordinate(own, stack.own, depth, condition):
-                continue
+            without_previous = stack.errors[depth - 1, condition] if depth else _NONE
+            allowed, errors = foreign.errors, prefix_errors - (parent_errors - without_previous)  # at least
+            if not defers or prefix_errors - errors >= few:
+                steps += _TEST_STEPS + len(own.weights) + len(foreign.weights)
+                if is_superior and not _is_within(
+                    own, stack.own, depth, path[depth - 1], own.rows, condition
+                ):
+                    continue
+                allowed = _errors_allowed(own, foreign.errors, incumbent, stack.own, depth, condition)
+                if allowed < 0:
+                    continue
+                limit = allowed if is_last else NO_LIMIT * (may_shorten or is_bounded)
+                errors = _errors(foreign, stack, depth, condition, limit)
+                if errors > allowed if is_last else errors == 0 and depth + 1 >= constraints.shortest:
+                    continue
+                # This condition and the one before are each needless unless they remove some errors.
+                is_needless = may_shorten and (errors == prefix_errors or errors == without_previous)
+                if is_needless or _is_subordinate(own, stack.own, depth, condition):
+                    continue
             kept, least = kept | np.uint64(1 << condition % WORD_BITS), min(least, errors)
             stack.errors[depth, condition], stack.allowed[depth, condition] = errors, allowed
             if is_last:
@@ -184,9 +189,24 @@ def _test(
                     incumbent[place] = found[size, place] - (place == len(own.levels))
                 size += 1
         stack.viable[depth, word], stack.least_errors[depth, word] = kept, least
-        least_of_all = min(least_of_all, least)
-    stack.least_errors[depth, -1] = least_of_all
+    for word in range(0 if is_last else stack.viable.shape[1], 0, -1):
+        stack.least_from[depth, word - 1] = min(
+            stack.least_errors[depth, word - 1], stack.least_from[depth, word]
+        )
     return size, steps
+
+
+@helper
+def _prefix_errors(foreign: Foreign, stack: Stack, depth: int) -> int:
+    return stack.errors[depth - 1, stack.path[depth - 1]] if depth else foreign.total
+
+
+@helper
+def _errors(foreign: Foreign, stack: Stack, depth: int, condition: int, limit: int) -> int:
+    """Of the prefix and this condition, or some number above `limit`."""
+    if depth == 0 or (depth == 1 and len(foreign.pairs) > 1):
+        return foreign.pairs[stack.path[0], condition] if depth else foreign.alone[condition]
+    return weight_in(foreign, condition, stack.foreign, depth, stack.foreign, depth, limit)
 
 
 @helper
@@ -209,14 +229,14 @@ def _admit_followers(problem: Problem, stack: Stack, depth: int, incumbent: Inte
     (_, foreign, constraints), added, viable = problem, stack.path[depth], stack.viable
     is_bounded = depth + 2 == len(stack.path) and foreign.refuting > MOST_REFUTING
     with_prefix, with_added = stack.errors[depth], foreign.pairs[min(added, len(foreign.pairs) - 1)]
-    prefix_errors = stack.errors[depth - 1, stack.path[depth - 1]] if depth else foreign.total
+    prefix_errors = _prefix_errors(foreign, stack, depth)
     only_prefix, only_added = prefix_errors - with_prefix[added], foreign.alone[added] - with_prefix[added]
     most = stack.allowed[depth, added]
     if most < foreign.errors:  # at best it ties on gain, and the incumbent may have improved since
         most = min(most, incumbent[-1])
-    if is_bounded and stack.least_errors[depth, -1] - only_prefix > most:
-        return _TEST_STEPS, False
     successor, mask = constraints.successors[added], constraints.mask_of[added]
+    if is_bounded and stack.least_from[depth, successor // WORD_BITS] - only_prefix > most:
+        return _TEST_STEPS, False
     for block in range(viable.shape[1] // BLOCK_WORDS):
         later = load_block(_TAILS, min(max(_ZERO, successor - block * BLOCK_BITS), BLOCK_BITS), 0)
         partners = load_block(constraints.partner_masks, mask, block)
