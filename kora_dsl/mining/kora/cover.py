@@ -15,6 +15,7 @@ from kora_dsl.mining.kora.walk import ERRORS, measure
 from kora_dsl.runner import Advance
 
 _POOL_SIZE = 1024
+_FEW_ROWS = 32
 
 
 def cover(goal: Goal, search: Search, count: int, progress: Advance) -> Iterator[Conjunction]:
@@ -29,19 +30,20 @@ def cover(goal: Goal, search: Search, count: int, progress: Advance) -> Iterator
         superiors[0] = np.bitwise_or.reduce(superiors)
         search.own = search.own._replace(levels=levels, superiors=superiors)
         pool.remeasure(search.own)
-        if done and pool.size > 1 and pool.best <= pool.floor:
+        if done and pool.size > 1 and (best := pool.best()) <= pool.floor:
             progress(1 / count)
         else:
             pool.restart()
             for found in search.run(lambda share: progress(share / count), pool.incumbent):
                 pool.add(found)
-        if not any(pool.best):
+            best = pool.best()
+        if not any(best):
             progress(1 - (done + 1) / count)
             return
-        yield (conjunction := conjunction_of(pool.best))
+        yield (conjunction := conjunction_of(best))
         # No candidate left covers a row of the levels that the best one skipped.
-        rows, skipped = search.rows_of(conjunction), int(np.flatnonzero(pool.best)[0])
-        levels, superiors = _covered_again(levels[skipped:], rows), np.vstack([superiors, rows])
+        rows, skipped = search.rows_of(conjunction), next(level for level, gain in enumerate(best) if gain)
+        levels, superiors = _covered_again(levels[skipped:], rows), np.concatenate([superiors, rows[None]])
         pool.floor = pool.floor[skipped:]
 
 
@@ -62,7 +64,7 @@ class _Pool:
     def __init__(self, may_overflow: bool) -> None:
         self.size, self._may_overflow = _POOL_SIZE, may_overflow
         self._members = np.empty((0, -ERRORS), np.int64)
-        self.best = self.floor = [0] * -ERRORS
+        self.floor = [0] * -ERRORS
 
     def remeasure(self, own: Own) -> None:
         """Rank the members for new levels, and drop those that have become subordinate."""
@@ -70,20 +72,22 @@ class _Pool:
         rows[:, ERRORS:] = self._members[:, ERRORS:]
         measure(own, np.empty_like(own.levels[:1]), rows)
         self._members = rows[rows[:, :ERRORS].any(axis=1)]
-        self.best = min(_least(self._members, 1).tolist(), default=[0] * rows.shape[1])
-        self.floor = self.floor[:ERRORS] + [0] * (len(self.best) - len(self.floor)) + self.floor[ERRORS:]
+        self.floor = self.floor[:ERRORS] + [0] * (rows.shape[1] - len(self.floor)) + self.floor[ERRORS:]
 
     def restart(self) -> None:
         """Make way for a new search, which need only find what beats the best member."""
-        self._members, self.floor = _least(self._members, 1), self.best
+        self._members = _least(self._members, 1)
+        self.floor = self.best()
+
+    def best(self) -> list[int]:
+        return min(_least(self._members, 1).tolist(), default=[0] * self._members.shape[1])
 
     def incumbent(self) -> Incumbent:
         return self.floor, self.size == 1
 
     def add(self, found: Integers) -> None:
-        self.best = min(self.best, _least(found, 1)[0].tolist())
         self._members = np.concatenate([self._members, found])
-        if len(self._members) > self.size:
+        if len(self._members) >= self.size:
             self.size = self.size if self._may_overflow else 1
             self._members = _least(self._members, self.size)
             self.floor = min(self.floor, self._members[-1].tolist())
@@ -91,6 +95,8 @@ class _Pool:
 
 def _least(rows: Integers, wanted: int) -> Integers:
     """The first so many in dictionary order. The greatest of them is last; the rest are in no order."""
+    if len(rows) <= _FEW_ROWS:
+        return rows[np.lexsort(rows.T[::-1])[:wanted]]
     ahead, tied = [], np.arange(len(rows))
     for column in rows.T:
         if len(tied) > 1:

@@ -51,7 +51,7 @@ class Stack(NamedTuple):
     viable: Bitsets
     """The conditions that may still follow."""
     errors: Integers
-    """With each of those added."""
+    """With each of those added. Where its test is deferred, a bound from below."""
     least_errors: Integers
     """The least of those in each word of `viable`."""
     least_from: Integers
@@ -154,20 +154,17 @@ def _test(
     prefix_errors, is_bounded = _prefix_errors(foreign, stack, depth), foreign.refuting > MOST_REFUTING
     # A sufficient prefix is superior to every longer conjunction that loses one of its own rows.
     is_superior = depth >= constraints.shortest and prefix_errors <= foreign.errors
-    # A condition that can remove few of the errors that must go is tested only if a strong one joins it.
-    defers = is_bounded and 0 < depth == len(path) - 2 and len(foreign.pairs) == 1
-    few = (prefix_errors - foreign.errors) // 4
-    parent_errors = _prefix_errors(foreign, stack, max(_ZERO, depth - 1))
+    # A condition that cannot remove half of the excess errors is tested only once a stronger one joins it.
+    defers, half = is_bounded and 0 < depth == len(path) - 2, (prefix_errors - foreign.errors) // 2
+    previous, parent_errors = path[depth - 1], _prefix_errors(foreign, stack, max(_ZERO, depth - 1))
     for word in range(stack.viable.shape[1]):
         kept, least = np.uint64(0), NO_LIMIT
         for condition in set_bits(stack.viable[depth, word], word):
-            without_previous = stack.errors[depth - 1, condition] if depth else _NONE
+            without_previous = stack.errors[depth - 1, condition] if depth else NO_LIMIT
             allowed, errors = foreign.errors, prefix_errors - (parent_errors - without_previous)  # at least
-            if not defers or prefix_errors - errors >= few:
+            if not defers or prefix_errors - errors >= half:
                 steps += _TEST_STEPS + len(own.weights) + len(foreign.weights)
-                if is_superior and not _is_within(
-                    own, stack.own, depth, path[depth - 1], own.rows, condition
-                ):
+                if is_superior and not _is_within(own, stack.own, depth, previous, own.rows, condition):
                     continue
                 allowed = _errors_allowed(own, foreign.errors, incumbent, stack.own, depth, condition)
                 if allowed < 0:
@@ -177,7 +174,7 @@ def _test(
                 if errors > allowed if is_last else errors == 0 and depth + 1 >= constraints.shortest:
                     continue
                 # This condition and the one before are each needless unless they remove some errors.
-                is_needless = may_shorten and (errors == prefix_errors or errors == without_previous)
+                is_needless = may_shorten and errors == min(prefix_errors, without_previous)
                 if is_needless or _is_subordinate(own, stack.own, depth, condition):
                     continue
             kept, least = kept | np.uint64(1 << condition % WORD_BITS), min(least, errors)
@@ -189,10 +186,10 @@ def _test(
                     incumbent[place] = found[size, place] - (place == len(own.levels))
                 size += 1
         stack.viable[depth, word], stack.least_errors[depth, word] = kept, least
-    for word in range(0 if is_last else stack.viable.shape[1], 0, -1):
-        stack.least_from[depth, word - 1] = min(
-            stack.least_errors[depth, word - 1], stack.least_from[depth, word]
-        )
+    least = NO_LIMIT
+    for word in range(-1 if is_last else stack.viable.shape[1] - 1, -1, -1):
+        least = min(least, stack.least_errors[depth, word])
+        stack.least_from[depth, word] = least
     return size, steps
 
 
@@ -205,7 +202,7 @@ def _prefix_errors(foreign: Foreign, stack: Stack, depth: int) -> int:
 def _errors(foreign: Foreign, stack: Stack, depth: int, condition: int, limit: int) -> int:
     """Of the prefix and this condition, or some number above `limit`."""
     if depth == 0 or (depth == 1 and len(foreign.pairs) > 1):
-        return foreign.pairs[stack.path[0], condition] if depth else foreign.alone[condition]
+        return int(foreign.pairs[stack.path[0], condition] if depth else foreign.alone[condition])
     return weight_in(foreign, condition, stack.foreign, depth, stack.foreign, depth, limit)
 
 
