@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import NormalDist, geometric_mean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,7 @@ _BY_SIZE = 0.4  # the part of a value's place that its size gives
 _TAIL = 0.01  # of the values at each end, whose sizes count alike
 _CACHED_VALUES = 20_000
 _JOINT_BLUR, _OWN_BLUR = 0.6, 0.4  # of the spread within a class
+_NORMAL_QUANTILES = np.array([NormalDist().inv_cdf((n + 0.5) / 2**10) for n in range(2**10)])
 
 
 class _Scales:
@@ -133,8 +135,9 @@ class Separation:
 
 def choose(separation: Separation, prices: Prices, count: int, rough: bool) -> list[int]:
     """A cheap choice, unless a costly one cuts the loss by more than its further cycles are worth."""
-    revisions = 0 if rough else _REVISIONS
-    choices = (_greedy_choice(separation, prices, count, halving, revisions) for halving in _HALVING_COSTS)
+    if rough:
+        return _greedy_choice(separation, prices, count, geometric_mean(_HALVING_COSTS), revisions=0)
+    choices = (_greedy_choice(separation, prices, count, halving, _REVISIONS) for halving in _HALVING_COSTS)
     return min(choices, key=lambda chosen: separation.loss(chosen) + _LOSS_PER_CYCLE * prices.of(chosen))
 
 
@@ -179,11 +182,9 @@ def blurred(windows: Table, copies: int) -> Table:
 
 
 def _normal_noise(rows: int, columns: int) -> Floats:
-    """By Box and Muller's method. Not from numpy's generator, whose stream may change between releases."""
+    """Not from numpy's generator, whose stream may change between releases."""
     bits = scramble(np.arange(1, rows * columns + 1, dtype=np.uint64)).reshape(rows, columns)
-    radii, turns = ((half + 0.5) / 2**32 for half in np.divmod(bits, np.uint64(2**32)))
-    noise: Floats = np.sqrt(-2 * np.log(radii)) * np.cos(2 * np.pi * turns)
-    return noise
+    return _NORMAL_QUANTILES.take((bits >> np.uint64(54)).astype(np.intp))
 
 
 def _balanced(windows: Table) -> tuple[NDArray[np.intp], Floats]:

@@ -96,7 +96,8 @@ def _levels(pipeline: Pipeline, name: str, stays: list[int]) -> NDArray[np.int64
     noise = _noise(pipeline, name, sum(stays) * hop)
     draws = (noise[: len(stays)] >> 32).repeat(stays).repeat(hop)
     spans = (term.high - term.low) >> (1 + draws % 8)
-    return (term.low + term.high) // 2 + noise % (spans + 1) - spans * (draws // 8 % 3) // 2
+    lows = (term.low + term.high) // 2 - spans * (draws // 8 % 3) // 2
+    return np.asarray(lows + noise % (spans + 1))
 
 
 def _cases(pipeline: Pipeline, name: str, size: int) -> Iterator[NDArray[np.int64]]:
