@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kora_dsl.ir import Classifier
+from kora_dsl.ir.statistics import term_of
 from kora_dsl.ir.terms import TOTALS, Term
+from kora_dsl.signals.menu import menu, menu_source
 from kora_dsl.signals.plan import Plan
+from kora_dsl.signals.windows import statistics_of
 
 _CYCLES_PER_BYTE = {
     "constant": 0, "sample": 15, "previous": 5, "deviation": 20, "band": 45, "*": 9,
@@ -28,9 +33,10 @@ def cost(term: Term, hop: int) -> float:
 class Prices:
     """A feature costs only the terms that the chosen ones do not need already."""
 
-    def __init__(self, plan: Plan, hop: int) -> None:
-        self._costs = np.array([cost(term, hop) for term in plan.terms])
-        self._parts = [np.array(plan.parts_of([result])) for result in plan.results]
+    def __init__(self, spec: Classifier) -> None:
+        """The spec's features are some of its menu."""
+        self._costs, parts = _menu_costs(menu_source(spec))
+        self._parts = [parts[feature.name] for feature in spec.features]
         self._every_part = np.concatenate(self._parts)
         self._starts = np.cumsum([0, *map(len, self._parts[:-1])])
 
@@ -45,3 +51,14 @@ class Prices:
         for feature in chosen:
             unpaid[self._parts[feature]] = 0
         return unpaid
+
+
+@lru_cache(maxsize=4)  # each fold asks again
+def _menu_costs(spec: Classifier) -> tuple[NDArray[np.float64], dict[str, NDArray[np.intp]]]:
+    """Each term's cost, and the terms that each feature is made of."""
+    assert spec.window is not None
+    features = menu(spec)
+    plan = Plan(tuple(term_of(statistic, spec) for statistic in statistics_of(features)))
+    parts = (np.array(plan.parts_of([result])) for result in plan.results)
+    costs = np.array([cost(term, spec.window.hop) for term in plan.terms])
+    return costs, {feature.name: own for feature, own in zip(features, parts, strict=True)}

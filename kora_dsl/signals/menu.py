@@ -26,13 +26,18 @@ _PAIR_REACH = 8  # in the order of declaration, which keeps the number of pairs 
 
 
 def menu(spec: ir.Classifier) -> tuple[ir.Feature, ...]:
-    roles = spec.target, spec.group, spec.recording, spec.time, spec.weight, spec.id
-    return _menu(ir.Classifier("", "", signals=spec.signals, window=spec.window), roles)
+    return _menu(menu_source(spec))
+
+
+def menu_source(spec: ir.Classifier) -> ir.Classifier:
+    """Only what the menu depends on, as a key for caches."""
+    roles = {role: getattr(spec, role) for role in ("group", "recording", "time", "weight", "id")}
+    return ir.Classifier("", spec.target, signals=spec.signals, window=spec.window, **roles)
 
 
 @lru_cache(maxsize=4)  # each fold asks again
-def _menu(spec: ir.Classifier, roles: tuple[str | None, ...]) -> tuple[ir.Feature, ...]:
-    taken = {*spec.signal_named, *roles}
+def _menu(spec: ir.Classifier) -> tuple[ir.Feature, ...]:
+    taken = {*spec.signal_named, spec.target, spec.group, spec.recording, spec.time, spec.weight, spec.id}
     features = []
     for statistic in _statistics(spec):
         named = statistic.signals if len(statistic.signals) < 3 else statistic.signals[:1]

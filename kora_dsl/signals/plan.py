@@ -61,7 +61,7 @@ class Plan:
         }
 
 
-plan_of = lru_cache(maxsize=4)(Plan)  # each fold asks again
+plan_of = lru_cache(maxsize=4)(Plan)  # a program may predict many times
 
 
 def _reads_samples(term: Term) -> bool:

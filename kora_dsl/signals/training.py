@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +11,13 @@ from numpy.typing import NDArray
 
 from kora_dsl import ir
 from kora_dsl.diagnostics import KoraError, quoted_list
-from kora_dsl.ir.statistics import term_of
 from kora_dsl.runner import Runner
 from kora_dsl.signals.choice import Separation, blurred, choose
 from kora_dsl.signals.costs import Prices
 from kora_dsl.signals.filters import Mask
 from kora_dsl.signals.guards import guarded, signal_guards
 from kora_dsl.signals.menu import GUARDS, menu, without_aliases
-from kora_dsl.signals.plan import plan_of
-from kora_dsl.signals.windows import one_label, statistics_of, windows_of
+from kora_dsl.signals.windows import one_label, windows_of
 from kora_dsl.table.table import Table
 
 DEFAULT_FEATURES = 16
@@ -29,8 +26,6 @@ _STRETCHES = 5
 _ROWS, _ROUGH_ROWS = 12_000, 1_500  # on which features are chosen, and to which few windows are copied
 _COPIES, _ROUGH_COPIES = 30, 5  # at most
 _RIDGE = 0.0005  # for each row
-
-_prices = lru_cache(maxsize=4)(Prices)  # each fold asks again
 
 
 def training_windows(
@@ -82,10 +77,8 @@ def seen_by_miner(spec: ir.Classifier, windows: Table, rough: bool = False) -> S
     is_weighted = isinstance(method, ir.WeightedMethod)
     if is_weighted and not separation.beats_chance:
         return everything  # the miner's own test must allow for all that was tried
-    prices = _prices(plan_of(tuple(term_of(s, spec) for s in statistics_of(spec.features))), window.hop)
-    spec = replace(
-        spec, features=tuple(spec.features[place] for place in choose(separation, prices, count, rough))
-    )
+    chosen = choose(separation, Prices(spec), count, rough)
+    spec = replace(spec, features=tuple(spec.features[place] for place in chosen))
     if not is_weighted:
         return Seen(spec, _only(windows, spec.features))
     copies = blurred(_only(windows, spec.features), min(math.ceil(rows / windows.rows), most_copies))
