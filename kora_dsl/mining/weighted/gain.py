@@ -28,16 +28,16 @@ class Gains:
             np.empty((count, logits, self._rules + count)),
             np.zeros((count, logits, 2)),
         )
-        self.gains, self.supports, self.gradients = np.zeros(count), np.empty(count), self._left[:, -1, 0]
+        self.falls, self.supports, self.gradients = np.zeros(count), np.empty(count), self._left[:, -1, 0]
         sums = np.zeros((count, self._rules + 1, cells.masses.shape[1]))
         scratch = np.zeros(cells.masses.shape), np.zeros((3, len(labels) + 1), np.uint32)
         base = ensemble.class_points(0)
         _sum_by_rule(sets, (labels, weights, counts), cells[:3], fit[1:], base, scratch, sums, self.supports)
-        _whiten(fit.factors, fit.whitened, sums, ensemble.logit_ridge, self._solved, self._left, self.gains)
+        _whiten(fit.factors, fit.whitened, sums, ensemble.logit_ridge, self._solved, self._left, self.falls)
 
     def take(self, place: int, rest: Mask) -> None:
         """Count this cover among the fit's rules, and score the rest again. All others now gain 0."""
-        _take(place, rest, self._rows, self._rules, self._solved, self._left, self.gains)
+        _take(place, rest, self._rows, self._rules, self._solved, self._left, self.falls)
         self._rules += 1
 
 

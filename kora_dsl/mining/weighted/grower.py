@@ -42,23 +42,19 @@ class Effort(NamedTuple):
 
 
 class _Candidates:
-    """What a search has found. A *worth* is a gain for each comparison, or 0 if the rule is barred."""
+    """What a search has found. A *worth* is a gain for each comparison, or 0 if the rule is too short."""
 
     def __init__(self, ensemble: Ensemble, space: SearchSpace, found: Found) -> None:
-        self.found, self._gains = found, Gains(ensemble, found.covers)
-        lengths, supports = np.add.reduce(found.lines != NO_SLOT, axis=1), self._gains.supports
-        is_open = (lengths >= space.shortest) & (supports > space.support - 1e-6)
-        self._factors = is_open * (1 - supports * (_BREADTH_HANDICAP / space.rows)) / np.maximum(lengths, 1)
-        self._signs = np.add.reduce(space.grid.slots.signs[found.lines], axis=1)  # the last slot has no sign
-        self.worths = self._worths()
+        self.found, self.gains = found, Gains(ensemble, found.covers)
+        lengths = np.add.reduce(found.lines != NO_SLOT, axis=1)
+        handicaps = 1 - self.gains.supports * (_BREADTH_HANDICAP / space.rows)
+        self._factors = handicaps / np.where(lengths < space.shortest, np.inf, lengths)
+        self.worths: Floats = self.gains.falls * self._factors
 
     def take(self, place: int, least: float) -> None:
         """Value those that are worth at least this much again, beside the one taken."""
-        self._gains.take(place, self.worths >= least)
-        self.worths = self._worths()
-
-    def _worths(self) -> Floats:
-        return np.where(self._signs * self._gains.gradients > 0, 0, self._gains.gains * self._factors)
+        self.gains.take(place, self.worths >= least)
+        self.worths = self.gains.falls * self._factors
 
 
 class Grower:
@@ -111,7 +107,7 @@ class Grower:
         if budget - ensemble.cost < space.shortest:
             return False
         candidates = self._search(min(space.longest, budget - ensemble.cost))
-        lines, covers, _ = candidates.found
+        (lines, covers, _), gains = candidates.found, candidates.gains
         # Conjunctions share a few stems, so better ones may be unseen. Not so with single comparisons.
         share = self.effort.least_share / (2 if space.longest == 1 else 1)
         while (worth := candidates.worths.item(best := int(candidates.worths.argmax()))) >= least:
@@ -120,7 +116,12 @@ class Grower:
             if len(rule) == 1:
                 self._unused[slots[0]] = False
                 self._unused[slots[0] ^ 1] &= grid.has_gaps[rule[0].feature]
-            if len(rule) <= budget - ensemble.cost and ensemble.add(rule, covers[best], space):
+            fits = len(rule) <= budget - ensemble.cost and gains.supports.item(best) > space.support - 1e-6
+            if (
+                fits
+                and grid.sign(rule) * gains.gradients.item(best) <= 0
+                and ensemble.add(rule, covers[best], space)
+            ):
                 self.price, least = worth, max(least, share * worth)
                 self._insignificant_rules += worth < space.chance_gain
                 if least >= worth or worth > _STRONG_SHARE * ensemble.fit.objective:

@@ -128,10 +128,8 @@ def bare_ensemble(problem: Problem, rows: Observations, ridge: float, unit: floa
 
 def _grower(problem: Problem, ridge: float, unit: float | None) -> Grower:
     """The more rules, the more they make up for each other, so the less care each needs."""
-    beam, share = (
-        3 if problem.budget > LARGE_BUDGET else 6,
-        (SMALL_BUDGET / max(SMALL_BUDGET, problem.budget)) ** 0.5,
-    )
+    beam = 3 if problem.budget > LARGE_BUDGET else 6
+    share = (SMALL_BUDGET / max(SMALL_BUDGET, problem.budget)) ** 0.5
     effort = Effort(beam, kept=6, least_sample=2000, sampled_share=1 / 8, least_share=share)
     return Grower(bare_ensemble(problem, problem.rows, ridge, unit), problem.space, effort)
 
