@@ -119,7 +119,9 @@ def print_accuracy(data, methods):
 
     def row(method):
         for name in ("workout", "bearings"):  # loads or compiles the kernels, for many signals and for one
-            fit(method, SETS[name], data[name].groupby("recording", observed=True).head(4096))
+            # With another window, so that the first fold must build its own list of statistics.
+            other = SETS[name]._replace(length=512, hop=512)
+            fit(method, other, data[name].groupby("recording", observed=True).head(4096))
         accuracies, times[method] = zip(
             *(cross_validated(method, SETS[n], data[n]) for n in SETS), strict=True
         )

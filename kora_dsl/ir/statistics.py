@@ -21,6 +21,9 @@ BAND_SCALE = 1000
 
 _LARGEST_RATIO = 10_000
 
+_shared = lru_cache(maxsize=1024)
+"""Many statistics have these parts, and the very same term is quicker to find in a set than an equal one."""
+
 
 @dataclass(frozen=True)
 class Definition:
@@ -61,15 +64,18 @@ def _how_often(n: int, condition: Term) -> Term:
     return total(condition, n) * 100 // n
 
 
+@_shared
 def _deviation(n: int, x: Term) -> Term:
     """From the slow average, which follows the signal over about a quarter of a window."""
     return terms.deviation(x, n // 4)
 
 
+@_shared
 def _is_above(n: int, x: Term) -> Term:
     return holds(_deviation(n, x), ">", 0).called("above")
 
 
+@_shared
 def _is_rising(x: Term) -> Term:
     return holds(x, ">", previous(x)).called("rising")
 
@@ -78,18 +84,22 @@ def _changes(n: int, condition: Term) -> Term:
     return total(holds(condition, "!=", previous(condition)).called(f"{condition.label}_changes"), n)
 
 
+@_shared
 def _levels(n: int, x: Term) -> Term:
     return total(abs(x), n)
 
 
+@_shared
 def _swings(n: int, x: Term) -> Term:
     return total(abs(_deviation(n, x)).called("swing"), n)
 
 
+@_shared
 def _steps(n: int, x: Term) -> Term:
     return total(abs((x - previous(x)).called("step")).called("step_size"), n)
 
 
+@_shared
 def _band_levels(n: int, x: Term, low: int, high: int) -> Term:
     """Twice their sum."""
     edges = (edge * x.stride / BAND_SCALE for edge in (low, high))
@@ -97,6 +107,7 @@ def _band_levels(n: int, x: Term, low: int, high: int) -> Term:
     return total(abs(passed).called(f"level_{low}_{high}"), n)
 
 
+@_shared
 def _mean(n: int, x: Term) -> Term:
     return _per_sample(total(x, n), n).within(x.low, x.high).called("mean")
 
@@ -105,6 +116,7 @@ def _range(n: int, x: Term) -> Term:
     return (greatest(x) - least(x)).within(0, x.high - x.low)
 
 
+@_shared
 def _squares(n: int, x: Term) -> Term:
     """sum((x - m)^2) = sum(x^2) - m (2 sum(x) - n m), where m is the rounded mean."""
     mean = _mean(n, x)
@@ -294,7 +306,7 @@ def range_fault(name: str, ranges: Ranges, parameters: Sequence[int], length: in
 
 def fits(term: Term) -> bool:
     """Whether the value fits an integer feature, and every step towards it fits 64 bits."""
-    return term.magnitude < 2**31 and all(part.peak < 2**62 for part in terms.in_order([term]))
+    return term.magnitude < 2**31 and term.greatest_peak < 2**62
 
 
 def bounds(name: str, ranges: Ranges, parameters: Sequence[int], length: int) -> tuple[int, int]:

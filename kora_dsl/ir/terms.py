@@ -39,6 +39,8 @@ class Term:
     stride: int = field(init=False, compare=False)
     """It takes in the last of every so many samples, and skips the others."""
     is_per_sample: bool = field(init=False, compare=False)
+    greatest_peak: int = field(init=False, compare=False)
+    """Of this term and all that it is made of."""
     _hash: int = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -46,7 +48,9 @@ class Term:
             self.signals, self.stride, self.is_per_sample = (self.signal,), self.coefficients[0], True
         else:
             self.signals, self.stride, self.is_per_sample = (), 1, False
+        self.greatest_peak = self.peak
         for operand in self.operands:
+            self.greatest_peak = max(self.greatest_peak, operand.greatest_peak)
             self.signals += tuple(name for name in operand.signals if name not in self.signals)
             self.stride = max(self.stride, operand.stride)
             self.is_per_sample |= operand.is_per_sample and self.operator not in TOTALS
