@@ -7,6 +7,7 @@ than reading most files. So values cross over by their buffers.
 from __future__ import annotations
 
 import json
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +19,7 @@ from numpy.typing import NDArray
 from kora_dsl.table.cells import Cells, Coded, Numbers, categorical, cells_of_array, cells_of_items, coded
 from kora_dsl.table.fingerprint import scramble
 from kora_dsl.table.numeric import Notation
+from kora_dsl.table.spelling import GAP_WORDS
 
 _TRIAL_ROWS = 64
 _PERIODS = {"Q": "3M", "B": "D", "H": "h", "min": "m", "T": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}
@@ -112,16 +114,16 @@ def coded_text(column: Any) -> Coded:
 
 
 def _parsed(column: Any, notation: Notation) -> Cells | None:
-    """The usual column of text: it holds only empty cells and numbers or dates as a program writes them."""
-    if (column[0].as_py() or "")[:1].isalpha():
+    """The usual column of text: it holds only gaps, and numbers or dates as a program writes them."""
+    if (first := column[0].as_py() or "")[:1].isalpha() and first not in GAP_WORDS:
         return None
     import pyarrow.compute as pc
 
-    is_filled = pc.binary_length(column).cast(pa.bool_())
-    if not pc.any(is_filled).as_py():
+    if (pc.min(pc.binary_length(column)).as_py() or 0) <= max(map(len, GAP_WORDS)):
+        is_gap = pc.match_substring_regex(column, f"^({'|'.join(map(re.escape, GAP_WORDS))})$")
+        column = pc.if_else(is_gap, pa.nulls(len(column), column.type), column)
+    if column.null_count == len(column):
         return None
-    if not pc.all(is_filled).as_py():
-        column = pc.if_else(is_filled, column, pa.nulls(len(column), column.type))
     has_points = notation.mark == "." and not notation.doubts_point
     for kind in [pa.float64()] * has_points + [pa.timestamp("ns"), pa.timestamp("ns", "UTC")]:
         with suppress(pa.ArrowInvalid):

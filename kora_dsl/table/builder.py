@@ -138,10 +138,11 @@ class TableBuilder:
                 hint="delete it; joining files leaves such rows",
             )
         amounts = [self.columns[f.name] for f in self.features.values() if f.kind.is_numeric]
-        if problem := stray_rows.totals_problem(self.spec, grid, amounts, self.positions):
+        if totals := stray_rows.find_totals(self.spec, grid, amounts, self.positions):
+            row, problem = totals
             raise KoraError(
-                f"{grid.name}, {grid.place(grid.rows - 1)}: {problem}",
-                hint="delete it; or if it is a case like the others, move it up",
+                f"{grid.name}, {grid.place(row)}: {problem}",
+                hint="delete it; or if it is a case like the others, move it to the middle",
             )
 
     def add_role(

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kora_dsl.diagnostics import FilePath, KoraError, Notify
 from kora_dsl.ir import Classifier, Feature, Kind, NormalMethod
 from kora_dsl.table import identifiers
 from kora_dsl.table.builder import TableBuilder
 from kora_dsl.table.candidates import Inference
-from kora_dsl.table.cells import CellError, Coded, as_coded
+from kora_dsl.table.cells import CellError, Coded, as_coded, text_of, value_of
 from kora_dsl.table.draft_signals import as_signals, is_setting, likely_window
 from kora_dsl.table.identifiers import Source, words_of
 from kora_dsl.table.inference import infer_kind
-from kora_dsl.table.numeric import StrayWord
+from kora_dsl.table.numeric import StrayWord, to_float32
 from kora_dsl.table.reading import finish_training
 from kora_dsl.table.roles import add_group_and_time, is_clock
 from kora_dsl.table.sources import open_grid
@@ -30,7 +32,8 @@ from kora_dsl.table.table import Column, Table
 _LABEL_NAMES = {"class", "label", "activity", "gesture", "target"}
 _MOST_GAP_WORDS = 3
 _MOST_CODES = 100
-_USUAL_GAP_CODE = re.compile(r"-?9+(\.9+)?|-9+[0-8]|-[125]0+|-[1-8]|0|255|65535|-?3276[78]|-127")
+_USUAL_GAP_CODE = re.compile(r"-?9+(\.9+)?|-9+[0-8]|9+[78]|-[125]0+|-[1-8]|0|255|65535|-?3276[78]|-127")
+_GAP_CODES_AT_AN_END = 3
 _SAMPLES_IN_A_RUN, _MOST_SIGNALS = 100, 24
 
 
@@ -123,19 +126,31 @@ class _Features(Inference):
         self.left_out[name] = why
 
 
-def likely_gap_code(column: Column) -> str | None:
-    """A number such as -9, -200 or 0 that recurs at one end of the column, far from all its other values."""
+def likely_gap_code(column: Column) -> str:
+    """A list of the numbers, such as -9, -200 or 0, that recur at an end of the column, far from the rest."""
     values, counts = np.unique(column[np.isfinite(column)], return_counts=True)
-    for order in (slice(None), slice(None, None, -1)) if len(values) > 3 else ():
-        (code, nearest, *_, farthest), count = values[order][[0, 1, 2, -1]].tolist(), counts[order][0]
-        text = f"{code:.7g}"
-        distance, steps = abs(nearest - code), np.abs(np.diff(values[order][1:6]))
-        is_apart = distance > max(5 * float(steps.mean()), abs(farthest - nearest) / 10)
-        is_only_negative = code < 0 <= nearest and code != -1 and distance >= 3 * float(steps.mean())
-        is_repeated = count > 1 or len(text) > 3
-        if _USUAL_GAP_CODE.fullmatch(text) and is_repeated and (is_apart or is_only_negative):
-            return text
-    return None
+    if (to_float32(values) == values).all():  # so that 999.9 is spelled as it was read
+        values = to_float32(values)
+    return ", ".join(_gap_codes_before(values, counts) + _gap_codes_before(values[::-1], counts[::-1])[::-1])
+
+
+def _gap_codes_before(values: Column, counts: NDArray[np.intp]) -> list[str]:
+    """Among the first of these sorted values. A survey may have several, such as -9, -8 and -7."""
+    for count in range(min(_GAP_CODES_AT_AN_END, len(values) - 3), 0, -1):
+        texts = [text_of(value_of(code)) for code in values[:count]]
+        code, *others = values[count - 1 : count + 5].tolist()
+        distance, span = abs(others[0] - code), abs(values[-1].item() - others[0])
+        is_apart = distance >= 3 * np.median(np.abs(np.diff(others)))
+        is_far = distance > span / 10 or code < 0 <= others[0]
+        if is_apart and is_far and all(map(partial(_may_be_code, distance > 2 * span), texts, counts)):
+            return texts
+    return []
+
+
+def _may_be_code(is_very_far: bool, text: str, rows: int) -> bool:
+    if _USUAL_GAP_CODE.fullmatch(text):
+        return rows > 1 or len(text) > 3
+    return rows > 2 and is_very_far
 
 
 def _add_recording(builder: TableBuilder, data: FilePath) -> None:

@@ -26,6 +26,7 @@ MANY_IDS = 20
 
 _ENOUGH_ROWS = 10
 _BEYOND_CHANCE = 10
+_REPEATED_SHARE = 0.02  # fewer might not show in a sample of the rows
 _SAMPLED_VALUES = 1_000
 _NO_ROW_NUMBERS_START = range(3, 100)
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__|\.\.\.1")
@@ -164,7 +165,8 @@ def gives_labels_away(cells: Coded, labels: NDArray[np.int32]) -> bool:
     used, rows = np.unique(codes, return_index=True)
     counts = np.bincount(labels[rows])
     chance = 1 - float(np.sum((counts / len(used)) ** 2))  # that two values differ in label
-    if (len(codes) - len(used)) * chance < _BEYOND_CHANCE or 1 in counts:
+    repeats = len(codes) - len(used)
+    if repeats * chance < _BEYOND_CHANCE or repeats < _REPEATED_SHARE * len(codes) or 1 in counts:
         return False
     numbers = [spelling.read_amount(text_of(cells.values[code])) for code in used]
     if None in numbers:

@@ -51,14 +51,13 @@ def infer_kind(cells: Cells, notation: Notation) -> Inferred:
     try:
         numbers, words = parse_values(cells, notation)
     except CellError:
-        if 2 * sum(not isinstance(value, str) or spelling.is_number(value) for value in values) > len(values):
+        if 2 * sum(spelling.read_amount(str(value)) is not None for value in values) > len(values):
             raise
         return Inferred(Kind.NOMINAL, cells)
     if not words:
         return _of_numbers(cells.by_row(numbers))
-    return Inferred(
-        Kind.NOMINAL, cells, units.check_mixture(cells, words) or _check_mixture(cells, numbers, words)
-    )
+    remark = units.check_mixture(cells, words, np.flatnonzero(np.nan_to_num(numbers)).tolist())
+    return Inferred(Kind.NOMINAL, cells, remark or _check_mixture(cells, numbers, words))
 
 
 def _are_words(values: list[Value], gaps: frozenset[str]) -> bool:

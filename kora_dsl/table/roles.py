@@ -163,7 +163,7 @@ def _may_give_labels_away(builder: TableBuilder, column: _Free, labels: NDArray[
 
 @lru_cache(maxsize=1)
 def _random_rows(count: int) -> NDArray[np.int64]:
-    """If one row in ten repeats a value, 20 sqrt(n) random rows hold some 40 such pairs."""
+    """If one row in 50 repeats a value, 20 sqrt(n) random rows hold some 8 such pairs."""
     return np.random.default_rng(0).choice(count, min(count, 20 * math.isqrt(count)), replace=False)
 
 

@@ -20,14 +20,27 @@ _OWED = re.compile(r"\((.+)\)|(.+)-")  # accounts show -5 as (5) or 5-
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[+-]\d\d(:?\d\d)?)?)?")
 _PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
 _TWO_WAYS = re.compile(r"[(+-]?[1-9][0-9]{0,2}[.,][0-9]{3}[)-]?")
-CURRENCY = re.compile(r"[A-Z]{0,2}[$£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?|kr\.?|zł")
-_DIGITS = rf"(?P<number>[-+\u2212]?[0-9.,](?:[0-9.,{_SPACES}]{{0,40}}[0-9])?)"
-_UNIT_FIRST = re.compile(  # accountants write -$5 as ($5), and $0 as $-
-    rf"(?P<open>\()?(?P<sign>[-+\u2212]?)(?P<unit>{CURRENCY.pattern})\s*(?:{_DIGITS}|-)(?(open)\))"
+CURRENCY = re.compile(
+    r"[A-Z]{0,2}[$¢£¥֏৳฿៛\u20a0-\u20bf\uff04\uffe1\uffe5\uffe6]|Rs\.?|Rp|kr\.?|zł|USD|EUR|GBP|CHF|JPY|CNY|INR"
+    "|CAD|AUD|NZD|SGD|HKD|KRW|SEK|NOK|DKK|PLN|CZK|HUF|RUB|UAH|BRL|MXN|ZAR|NGN|KES|AED|SAR|ILS|THB|IDR|MYR|PKR"
 )
-_UNIT_LAST = re.compile(
-    rf"{_DIGITS}\s?(?!(?:st|nd|rd|th|[eE]|[ap]m|[AP]M)$)"
-    rf"(?P<unit>[%‰°℃℉]|{CURRENCY.pattern}|°?[^\W\d_]{{1,12}}(?:/[^\W\d_]{{1,4}}[23]?)?)"
+_DIGITS = rf"[-+\u2212]?[0-9.,](?:[0-9.,{_SPACES}]{{0,40}}[0-9])?(?:[eE][-+][0-9]+)?"
+_WORD = r"[^\W\d_]{1,12}(?:(?<=[mtn])[23])?\.?"  # kg, m2, in.
+_UNIT = rf"""
+    (?: {CURRENCY.pattern} | [‰℃℉"'\u2032\u2033\uff05] | [%°](?:\ ?[^\W\d_]{{1,3}})? | [x\u00d7]?10\^\d\d?
+      | (?:(?:sq|cu|fl|deg|mm)\.?\ )? {_WORD} (?:\ old)? | (?(before)(?=/)|(?!)) )
+    (?: (?:[/·]|\ per\ ) [0-9.]{{0,4}} {_WORD} ){{0,2}}
+"""
+_AMOUNT = re.compile(  # accountants write -$5 as ($5), and $0 as $-
+    rf"""(?P<open>\()? (?P<sign>[-+\u2212]?) (?: (?P<before>{CURRENCY.pattern}|%) \s* )?
+    (?: (?P<number>{_DIGITS}) | (?(before)-|(?!)) )
+    (?: \s{{0,2}} (?!(?:st|nd|rd|th|[eE]|[ap]m|[AP]M)$) (?P<after>{_UNIT}) )? (?(open)\))""",
+    re.VERBOSE,
+)
+# As pandas and Python print one; and in ISO 8601, as JSON files have it.
+_DURATION = re.compile(r"()(?:(-?\d{1,9}) days?,? \+?)?(\d{1,9}):(\d\d):(\d\d)(\.\d+)?")
+_ISO_DURATION = re.compile(
+    r"(-?)P(?=0D|.*T\d)(?:(-?\d{1,9})D)?T?(?:(\d{1,9})H)?(?:(\d{1,9})M)?(?:(\d{1,12})(\.\d+)?S)?"
 )
 
 
@@ -65,17 +78,29 @@ def read_number(text: str, mark: str) -> float | None:
 
 def split_unit(text: str) -> tuple[str, str]:
     """The number and the unit of a text such as `8.9%`, `-$5` or `12 kg`. Any other text has no unit."""
-    if found := _UNIT_FIRST.fullmatch(text):
-        sign, unit, number = "-" * bool(found["open"]) + found["sign"], found["unit"], found["number"] or "0"
-    elif found := _UNIT_LAST.fullmatch(text):
-        sign, unit, number = "", found["unit"], found["number"]
-    return (sign + number, unit) if found and is_number(sign + number) else (text, "")
+    if not (found := _AMOUNT.fullmatch(text)):
+        return text, ""
+    number = "-" * bool(found["open"]) + found["sign"] + (found["number"] or "0")
+    unit = (found["before"] or "") + (found["after"] or "")
+    return (number, unit) if unit and is_number(number) else (text, "")
+
+
+def read_duration(text: str) -> float | None:
+    """In seconds."""
+    if not (found := _DURATION.fullmatch(text) or _ISO_DURATION.fullmatch(text)):
+        return None
+    sign, *whole, fraction = found.groups("0")
+    days, hours, minutes, seconds = map(int, whole)
+    length = ((days * 24 + hours) * 60 + minutes) * 60 + seconds + float(fraction)
+    return -length if sign else length
 
 
 def read_amount(text: str) -> float | None:
-    """The number in a text, whatever its unit and decimal mark."""
+    """The number in a text, whatever its unit and decimal mark. 12:30:00 may be a time, and has none."""
     if text.isalpha() and not _INFINITY.fullmatch(text):
         return None
+    if text.startswith(("P", "-P")) and (seconds := read_duration(text)) is not None:
+        return seconds
     number = split_unit(text)[0]
     return read_number(number, mark_shown(number) or ".")
 

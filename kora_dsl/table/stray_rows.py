@@ -1,4 +1,4 @@
-"""Rows that are not data: a header that stands again where files were joined, and a last row of totals."""
+"""Rows that are not data: a header that stands again where files were joined, and a row of totals."""
 
 from __future__ import annotations
 
@@ -17,8 +17,12 @@ from kora_dsl.table.table import Column
 
 _GREATEST_SHARE = 0.25
 _TOTALS = re.compile(
-    r"((grand |sub-?)?totals?|sum|summe|gesamt|totale?|итого|合计|合計|average|mean|avg)\s*:?", re.IGNORECASE
+    r"((grand |sub-?)?totals?|total g[eé]n?[eé]?ral|tota(al|le|lt)|sum(me|ma)?|gesamt(summe|ergebnis)?|razem"
+    r"|итого|всего|[合总][计計])( \(.*\))?\s*:?",
+    re.IGNORECASE,
 )
+_AVERAGES = re.compile(r"(average|mean|avg|median|overall)\s*:?", re.IGNORECASE)
+_FOOTER_ROWS = 5
 _TERMS_BY_CHANCE = 8
 
 
@@ -49,42 +53,54 @@ class RepeatedHeader:
         return int(self._rows.argmax()) if is_faulty or len(self._names) > 1 else None
 
 
-def totals_problem(spec: Classifier, grid: Grid, amounts: Sequence[Column], found: Mapping[str, int]) -> str:
-    """Why the last row looks like one of totals, if it does. Of a frame, only the label is looked at."""
+def find_totals(
+    spec: Classifier, grid: Grid, amounts: Sequence[Column], found: Mapping[str, int]
+) -> tuple[int, str] | None:
+    """A row that looks like one of totals, and why. Of a frame, only the last row's label is looked at."""
     if grid.rows < 3 or (spec.window and not grid.is_sheet):
-        return ""
-    labels = [found[spec.target]] if spec.target in found else []
-    if word := _totals_word(spec, grid, range(len(grid.header.names)) if grid.is_sheet else labels):
-        return f"{word} looks like a row of totals"
-    if grid.is_sheet and _ends_in_sums(amounts):
-        return "the numbers are their columns' sums, like a row of totals"
-    return ""
+        return None
+    if not grid.is_sheet:
+        return _word_of_totals(spec, grid, [found[spec.target]] if spec.target in found else [], 1)
+    footer = min(_FOOTER_ROWS, grid.rows // 4) or 1  # averages or notes may follow the totals
+    return _word_of_totals(spec, grid, range(len(grid.header.names)), footer) or _row_of_sums(amounts, footer)
 
 
-def _totals_word(spec: Classifier, grid: Grid, positions: Iterable[int]) -> str | None:
-    """A word such as "Total" that only the last row has, and that the spec does not list."""
+def _word_of_totals(
+    spec: Classifier, grid: Grid, positions: Iterable[int], footer: int
+) -> tuple[int, str] | None:
+    """A word such as "Total" that only one of the last rows has, and that the spec does not list."""
+    start = grid.rows - footer
     for position in positions:
-        last = "".join(map(str, some_values(grid.values(position), slice(grid.rows - 1, None))))
-        if (
-            _TOTALS.fullmatch(last)
-            and last not in spec.classes
-            and all(last not in f.codes for f in spec.features)
-        ):
-            cells = as_coded(cells_of(grid.column(position)))
-            if cells.totals()[[value == last for value in cells.values]].sum() == 1:
-                return shown(last)
+        if position in grid.parsed:
+            continue
+        for row, word in enumerate(map(str, some_values(grid.column(position), slice(start, None))), start):
+            is_telling = _TOTALS.fullmatch(word) or (row == grid.rows - 1 and _AVERAGES.fullmatch(word))
+            if is_telling and word not in spec.classes and all(word not in f.codes for f in spec.features):
+                cells = as_coded(cells_of(grid.column(position)))
+                if cells.totals()[[value == word for value in cells.values]].sum() == 1:
+                    return row, f"{shown(word)} looks like a row of totals"
     return None
 
 
 @np.errstate(all="ignore")
-def _ends_in_sums(columns: Sequence[Column]) -> bool:
-    """Is the last row, in most columns where it has a number, the sum of too many others to be chance?"""
-    filled = [column for column in columns if np.isfinite(column[-1]) and column[-1]]
-    terms, others = 0, 0
+def _row_of_sums(columns: Sequence[Column], footer: int) -> tuple[int, str] | None:
+    """The first row or one of the last, if most of its numbers sum too many others to be chance."""
+    if not columns:
+        return None
+    rows = [0, *range(-footer, 0)]
+    sizes = np.nan_to_num(np.abs([column.take(rows) for column in columns]))
+    shares = sizes / sizes.sum(axis=1, keepdims=True)
+    row = rows[np.nansum(shares, axis=0).argmax()] % len(columns[0])  # only the largest can be it
+    filled = [column for column in columns if np.isfinite(column[row]) and column[row]]
+    count, others = 0, 0
     for column in filled:
-        above = np.where(np.isnan(column[:-1]), 0, column[:-1]) if np.isnan(column.max()) else column[:-1]
-        if math.isclose(above.sum(dtype=np.float64), column[-1], rel_tol=1e-6):
-            terms += int(np.count_nonzero(above)) - 1
+        total, terms = float(column[row]), column[:row] if row else column[1:]
+        terms = terms[~np.isnan(terms)] if np.isnan(terms.max()) else terms
+        rounding = min(0.5, abs(total) / 200)
+        if math.isclose(terms.sum(dtype=np.float64), total, rel_tol=1e-6, abs_tol=rounding):
+            # Terms of both signs often add up to a small number by chance.
+            count += int(np.count_nonzero(terms)) - 1 if (np.abs(terms) < abs(total)).all() else 0
         elif 2 * (others := others + 1) > len(filled):
-            return False
-    return terms >= _TERMS_BY_CHANCE
+            return None
+    problem = "the numbers are their columns' sums, like a row of totals"
+    return (row, problem) if count >= _TERMS_BY_CHANCE else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import filterfalse
 
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl.table import spelling
-from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, Value, as_coded, in_seconds, shown
+from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, Value, in_seconds, shown
 from kora_dsl.table.numeric import Notation, read_numbers
 from kora_dsl.table.table import Column
 
@@ -20,16 +21,17 @@ Times = NDArray[np.float64]
 
 _DAY_SECONDS = 86_400
 _TIME_WORDS = {"date", "time", "timestamp", "datetime", "day", "t", "ts", "epoch", "created", "updated"}
-_SERIAL_WORDS = {"date", "datetime", "timestamp", "dt", "dob", "day", "datum", "fecha", "at", "on", "when"}
+_SERIAL_WORD = re.compile(".*(date|datum)|datetime|timestamp|dt|dob|born|birthday|day|fecha|at|on|when")
 _EVENT_WORD = re.compile("start|started|end|ended|opened|closed|created|updated|joined|issued|admitted|hired")
 _UNIX_TIMES = [(6e8 * scale, 4e9 * scale) for scale in (1, 1e3, 1e6, 1e9)]
 _SERIAL_DAYS = (10_000, 73_000)  # a spreadsheet's days, from 1927 to 2099
 _LIKELY_SERIAL_DAYS = (25_569, 54_789)  # from 1970 to 2050
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*\.?"
+_YEAR = r"(?:[12]\d{3}|0001|9999)"  # databases mark an open start or end with the last two
 _DAY = rf"""
     (?:[a-z]{{3,9}},?\ )?
-    (?P<day> [12]\d{{3}}([-/.])\d\d?\2\d\d? | \d\d?([-/.])\d\d?\3(?:[12]\d)?\d\d
+    (?P<day> {_YEAR}([-/.])\d\d?\2\d\d? | \d\d?([-/.])\d\d?\3(?:{_YEAR}|\d\d)
       | \d\d?(?:st|nd|rd|th|\.)?[-/\ ]?{_MONTH}[-/,\ ]*\d{{2,4}} | {_MONTH}\ \d\d?(?:st|nd|rd|th)?,?\ \d{{4}}
       | (?:19|20)\d\d(?:-(?:0\d|1[0-2]) | [-\ ]?(?:Q[1-4]|W[0-5]\d)) | {_MONTH}[-\ ](?:19|20)\d\d
       | \d{{4}}年\d\d?月\d\d?日 | (?:19|20)\d{{6}}(?=T) )
@@ -40,7 +42,8 @@ _CLOCK = r"""
     (?:\ ?(?P<half>[ap])m)? \ ?(?: [a-z]{1,4} | (?P<zone>[-+]\d\d) (?::?(?P<zone_minute>\d\d))? )?
 """
 _MOMENT = re.compile(
-    rf"(?:{_DAY}(?:T|,?\ (?=\d\d?:)|{_LAST_DAY}?$) | (?=\d\d?:\d\d:|\d\d:\d\d|\d\d?:.*[ap]m$)) (?:{_CLOCK})?",
+    rf"""(?: {_DAY} (?: T | ,?\ (?=\d\d?:|[0-2]\d$) | {_LAST_DAY}?$ )
+           | (?= \d\d?:\d\d: | \d\d:\d\d | \d\d?:.*[ap]m$ ) ) (?:{_CLOCK})?""",
     re.VERBOSE | re.IGNORECASE,
 )
 
@@ -71,16 +74,16 @@ def are_numbered_dates(words: Sequence[str], column: Column) -> bool:
     if _within(column, _UNIX_TIMES[1]) and not (column % 1000 > 0).any():  # as pandas writes JSON
         return True
     spans = [(19000101, 21001231), *_UNIX_TIMES] if _TIME_WORDS.intersection(words) else []
-    if "date" in words or (_SERIAL_WORDS.intersection(words[-1:]) and "per" not in words):
+    if "date" in words or (any(map(_SERIAL_WORD.fullmatch, words[-1:])) and "per" not in words):
         spans.append(_SERIAL_DAYS)
-    if _EVENT_WORD.fullmatch(" ".join(words[-1:])):
+    if any(map(_EVENT_WORD.fullmatch, words[-1:])):
         spans.append(_LIKELY_SERIAL_DAYS)
     return any(_within(column, span) for span in spans)
 
 
 def may_be_serial_dates(column: Column) -> bool:
-    """Nothing in the numbers tells a spreadsheet's days from, say, salaries."""
-    return _within(column, _LIKELY_SERIAL_DAYS)
+    """Nothing in the numbers tells a spreadsheet's days from, say, salaries. 0 or -1 may be no date."""
+    return all(_within(part[part > 0], _LIKELY_SERIAL_DAYS) for part in (column[:50], column))
 
 
 def _within(column: Column, span: tuple[float, float]) -> bool:
@@ -99,17 +102,24 @@ def _are_calendar_days(column: Column) -> bool:
 
 def read_times(cells: Cells, notation: Notation) -> Times:
     """Dates as seconds since 1970, and numbers as they are. A gap is NaN."""
-    if isinstance(cells, Numbers) and cells.are_dates:
-        return in_seconds(cells.array.astype(np.result_type(cells.array, "M8[s]")) - np.datetime64(0, "s"))
-    if isinstance(cells, Numbers) or not are_dates(cells.values):
+    if not (cells.are_dates if isinstance(cells, Numbers) else are_dates(cells.values)):
         times = read_numbers(cells, notation).astype(np.float64, copy=False)
         return np.where(np.isinf(times), np.nan, times) if np.isinf(times).any() else times
-    cells = as_coded(cells)
+    if isinstance(cells, Numbers):
+        times = in_seconds(cells.array.astype(np.result_type(cells.array, "M8[s]")) - np.datetime64(0, "s"))
+    else:
+        times = _written_times(cells, notation)
+    for text in filter(spelling.moment_texts, notation.gap_texts):  # however the column spells that date
+        with suppress(ValueError):
+            times[times == _seconds(text, day_first=True)] = np.nan
+    return times
+
+
+def _written_times(cells: Coded, notation: Notation) -> Times:
     texts = ["" if v in spelling.GAP_WORDS or notation.is_gap(v) else str(v) for v in cells.values]
+    starts_with_day = any(re.match(r"\D*\d\d?[-/.]\d", text) for text in texts[:50])
     readings, faults = [], []
-    for day_first in (
-        (True, False) if any(re.match(r"\D*\d\d?[-/.]\d", text) for text in texts[:50]) else (True,)
-    ):
+    for day_first in (True, False) if starts_with_day else (True,):
         try:
             readings.append(_parsed(cells, texts, day_first))
         except CellError as fault:
@@ -117,7 +127,7 @@ def read_times(cells: Cells, notation: Notation) -> Times:
     if not readings:
         raise max(faults, key=lambda fault: fault.row)
     # Where every date reads both ways, 1/2, 1/3 and 1/4 are three days in a row rather than three months.
-    return cells.by_row(min(readings, key=lambda times: float(np.nanmax(times) - np.nanmin(times))))
+    return cells.by_row(min(readings, key=lambda times: float(np.fmax.reduce(times) - np.fmin.reduce(times))))
 
 
 def _parsed(cells: Coded, texts: list[str], day_first: bool) -> Times:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 
 import numpy as np
@@ -14,8 +13,6 @@ from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, Value, shown
 from kora_dsl.table.numeric import Notation, StrayWord
 
 _FEW = 10
-# as pandas and Python print one
-_DURATION = re.compile(r"(?:(-?\d{1,9}) days?,? \+?)?(\d{1,9}):(\d\d):(\d\d)(\.\d+)?")
 
 
 def without_unit(cells: Coded, notation: Notation, declared: str | None = None) -> Coded:
@@ -25,19 +22,21 @@ def without_unit(cells: Coded, notation: Notation, declared: str | None = None) 
     """
     gaps = notation.numeric_gaps
     values: list[Value] = []
-    unit, is_price = None, False
+    spellings: set[str] = set()
+    is_price = True
     for value in cells.values:
-        bare, own = (value, "") if value in gaps else _split(value)
-        if own:
-            is_price = not unit or is_price
-            is_price &= bool(spelling.CURRENCY.match(str(value).lstrip("(+-\u2212")))
-            unit = max(unit or own, own, key=len) if _singular(own) == _singular(unit or own) else unit
-        if (own and _singular(own) != _singular(unit)) or not (
-            own or value in gaps or declared or value in (0, "0")
-        ):
+        bare, unit = (value, "") if value in gaps else _split(value)
+        if unit:
+            spellings.add(unit)
+            is_price = is_price and bool(spelling.CURRENCY.match(str(value).lstrip("(+-\u2212")))
+        elif not (value in gaps or declared or value in (0, "0") or notation.is_gap(value)):
+            return cells
+        if len(spellings) > 2:  # a singular and a plural
             return cells
         values.append(bare)
-    return cells._replace(values=values, unit=unit, is_price=is_price) if unit else cells
+    if len(set(map(_singular, spellings))) != 1:
+        return cells
+    return cells._replace(values=values, unit=max(spellings, key=len), is_price=is_price)
 
 
 def _singular(unit: str | None) -> str | None:
@@ -47,10 +46,8 @@ def _singular(unit: str | None) -> str | None:
 def _split(value: Value) -> tuple[Value, str]:
     if not isinstance(value, str):
         return value, ""
-    if found := _DURATION.fullmatch(value):
-        days, hours, minutes, seconds = map(int, found.groups("0")[:4])
-        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds + float(found[5] or 0), "s"
-    return spelling.split_unit(value)
+    seconds = spelling.read_duration(value)
+    return spelling.split_unit(value) if seconds is None else (seconds, "s")
 
 
 def check_unit(classifier: Classifier, feature: Feature, cells: Cells, is_workbook: bool) -> None:
@@ -77,8 +74,11 @@ def check_unit(classifier: Classifier, feature: Feature, cells: Cells, is_workbo
         raise CellError(0, problem, "save the sheet as CSV")
 
 
-def check_mixture(cells: Coded, words: list[int]) -> str:
-    """For a column that is not all in one unit: a few amounts are categories, and many are an error."""
+def check_mixture(cells: Coded, words: list[int], bare: list[int]) -> str:
+    """For a column that is not all in one unit: a few amounts are categories, and many are an error.
+
+    `words` are the positions of the values that are no plain numbers, and `bare` of the numbers but 0.
+    """
     units = {position: _split(cells.values[position])[1] for position in words}
     counts = Counter(filter(None, units.values()))
     if counts.total() > max(_FEW, len(words) / 2):
@@ -86,10 +86,16 @@ def check_mixture(cells: Coded, words: list[int]) -> str:
         if len(counts) == 1 and (strays := [position for position in words if not units[position]]):
             raise StrayWord(cells, strays)
         odd = [position for position in words if units[position] not in ("", usual)]
+        hint = "write them all in one unit, or declare the feature `nominal`"
+        if not odd and 0 < len(bare) < len(words):
+            row = cells.first_row(bare)
+            number = shown(cells.values[cells.codes[row]])
+            hint = f"if it marks a gap, add `missing {number}` to the `data` block; else {hint}"
+            raise CellError(row, f'{number} has no unit, and other numbers are in "{usual}"', hint)
         row = cells.first_row(odd or words)
         others = f'others are in "{usual}"' if odd else "others have none"
         problem = f"{shown(cells.values[cells.codes[row]])} is a number with a unit, and {others}"
-        raise CellError(row, problem, "write them all in one unit, or declare the feature `nominal`")
+        raise CellError(row, problem, hint)
     if counts.total() < max(3, len(set(cells.values) - spelling.GAP_WORDS)):
         return ""
     amount = shown(cells.values[cells.codes[cells.first_row(words)]])

@@ -133,7 +133,7 @@ def test_init_settles_for_a_spec_that_trains_where_training_would_stop(kora, tmp
     assert spec.ignore == ("mixed",)
 
 
-@pytest.mark.parametrize("code", [-200, -9, 999, 0])
+@pytest.mark.parametrize("code", [-200, -9, 999, 0, 999.9, -999.25, 888, 1e20])
 def test_init_points_out_a_likely_gap_code(kora, tmp_path, code):
     columns = {
         "chol": [code if row % 9 == 0 else 150 + row for row in range(ROWS)],
@@ -142,6 +142,11 @@ def test_init_points_out_a_likely_gap_code(kora, tmp_path, code):
     _, notices = starter(kora, tmp_path, BASE | columns)
     assert f'"chol" has {code} far from its other values' in notices
     assert "kids" not in notices
+
+
+def test_init_points_out_all_of_a_surveys_gap_codes(kora, tmp_path):
+    _, notices = starter(kora, tmp_path, BASE | {"answer": [1, 2, 3, 4, 5, -9, -8, 98, 99, 3] * 4})
+    assert "`missing {-9, -8, 98, 99}`" in notices
 
 
 @pytest.mark.parametrize("name", ["subject", "Device", "recording", "site"])

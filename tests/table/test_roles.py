@@ -194,11 +194,13 @@ def test_a_time_that_is_no_date_is_refused():
     assert 'row 3, column "t": "2024-13-45" is not a date' in refusal(with_column, "t", days, "time t")
 
 
-def test_numbers_that_may_be_a_spreadsheets_dates_get_a_notice():
+@pytest.mark.parametrize("first", [45_000, 0, -1])
+def test_numbers_that_may_be_a_spreadsheets_dates_get_a_notice(first):
     notices = []
-    train(BASE | {"column 7": [45_000 + row * 7 % 30 for row in range(ROWS)]}, notices=notices)
+    train(BASE | {"column 7": [first, *(45_000 + row * 7 % 30 for row in range(1, ROWS))]}, notices=notices)
     assert "may hold a spreadsheet's dates" in notices[0]
     assert with_column("opened", [45_000, 45_030])[0].time == "opened"
+    assert with_column("admitdate", [20_000, 20_030])[0].time == "admitdate"
 
 
 def test_an_extra_column_is_text_and_changes_no_role():

@@ -273,6 +273,15 @@ def test_whole_numbers_saved_as_floats_are_the_listed_categories(tmp_path):
         (["1 year", "10 years", ""], [1, 10, None], "years"),
         (["36.5 °C", "40°C", ""], [36.5, 40, None], "°C"),
         (["1 day, 0:00:05", "0:01:30.5", "2 days 00:00:00"], [86_405, 90.5, 172_800], "s"),
+        (["P1DT0H0M5S", "-PT90.5S", "P0D"], [86_405, -90.5, 0], "s"),
+        (["70 m2", "8.5 m2", ""], [70, 8.5, None], "m2"),
+        (["700 sq ft", "1,200.5 sq ft", ""], [700, 1200.5, None], "sq ft"),
+        (["5.5 L/100km", "5e-1 L/100km", ""], [5.5, 0.5, None], "L/100km"),
+        (['12"', '0.5"', ""], [12, 0.5, None], '"'),
+        (["(2.5%)", "%4", ""], [-2.5, 4, None], "%"),
+        (["SEK 12.50", "7 SEK", ""], [12.5, 7, None], "SEK"),
+        (["$1.5M", "-$2M", ""], [1.5, -2, None], "$M"),
+        (["฿1,200/h", "฿90/h", ""], [1200, 90, None], "฿/h"),
         (["(2.5)", "4-", "7"], [-2.5, -4, 7], None),
     ],
 )
@@ -281,6 +290,17 @@ def test_amounts_are_numbers_with_a_unit(tmp_path, cells, numbers, unit):
     for statements in ("", "features { x: number }"):
         typed, table = train(path, statements)
         assert (plain(table.columns["x"]), typed.features[0].unit) == (numbers, unit)
+
+
+@pytest.mark.parametrize("form", ["{} Main St", "{}/B", "P{}D", "SKU {}", "{}th", "{}@x.org"])
+def test_codes_and_addresses_are_no_amounts(tmp_path, form):
+    path = write(tmp_path, csv_text({"x": [form.format(n) for n in (4, 5, 6) * 4], "state": list("ab") * 6}))
+    assert train(path)[0].features[0].values == tuple(form.format(n) for n in (4, 5, 6))
+
+
+def test_a_gap_code_among_amounts_needs_no_unit(tmp_path):
+    path = write(tmp_path, "x,state\n5%,a\n-999.0,b\n7%,b\n")
+    assert plain(train(path, 'data { missing "-999" }')[1].columns["x"]) == [5, None, 7]
 
 
 def test_doubtful_amounts_are_refused(tmp_path):
@@ -321,11 +341,30 @@ def test_a_duplicate_header_matters_only_if_it_is_used(tmp_path):
     assert predict(model("x: number", "x > 1"), path).rows == 2
 
 
-@pytest.mark.parametrize("name", ["Total", ""])
-def test_prediction_refuses_a_row_of_totals(tmp_path, name):
-    rows = "".join(f"case {n},{n},{n * n}\n" for n in range(1, 9))
-    path = write(tmp_path, f"name,x,y\n{rows}{name},36,204\n")
-    assert "line 10" in refusal(predict, model("x, y: number", "x > 1 and y > 1"), path)
+CASES = "".join(f"case {n},{n}.02,{n * n}\n" for n in range(1, 21))
+
+
+@pytest.mark.parametrize(
+    ("rows", "line"),
+    [
+        (f"{CASES}Total,,\n", 22),
+        (f"{CASES},210.4,2870\n", 22),
+        (f"{CASES},210,\n", 22),
+        (f"{CASES}All,10.52,2870\n", 22),
+        (f"{CASES}Total général,1,1\nSource: the registry,,\n", 22),
+        (f"{CASES},210.4,2870\n,10.52,143.5\n", 22),
+        (f"All,210.4,2870\n{CASES}", 2),
+    ],
+)
+def test_prediction_refuses_a_row_of_totals(tmp_path, rows, line):
+    message = refusal(predict, model("x, y: number", "x > 1 and y > 1"), write(tmp_path, f"name,x,y\n{rows}"))
+    assert f"line {line}: " in message
+    assert "row of totals" in message
+
+
+def test_numbers_of_both_signs_may_sum_to_the_last_by_chance(tmp_path):
+    path = write(tmp_path, "x\n" + "3\n-3\n1\n-1\n" * 5 + "4\n-1\n1\n4\n")
+    assert predict(model("x: number", "x > 1"), path).rows == 24
 
 
 def test_gap_codes_and_special_values_belong_to_one_feature(tmp_path):

@@ -87,7 +87,8 @@ def delimited_grid(path: FilePath, request: Request) -> Grid:
 def _bodies(path: FilePath, request: Request, layout: Layout) -> Iterator[_Body]:
     """Each takes longer to make than the last: the file itself, its text, and its cells written anew."""
     separator = layout.separator
-    if separator.isascii() and separator != " " and len(layout.header.names) > 1:
+    spans_lines = "\n" in "".join(chain.from_iterable(layout.sample))
+    if separator.isascii() and separator != " " and len(layout.header.names) > 1 and not spans_lines:
         content = read_utf8(path, request.spec.data.encoding)
         lines = rb"(?:\xef\xbb\xbf)*(?:[^\r\n]*+(?>\r\r\n|\r\n?|\n|\Z)){%d}" % layout.lines_above
         if content[-1:] != b"\x1a" and (above := re.match(lines, content)):
@@ -191,18 +192,21 @@ def _is_standard(piece: pa.Buffer, body: _Body) -> bool:
     """Arrow would pass over a NUL or a faulty quote in silence, and drop a byte order mark."""
     if piece[:3] == pa.py_buffer(codecs.BOM_UTF8):
         return False
+    octets = np.frombuffer(piece, np.uint8)
+    if octets.min() and _quotes_enclose_cells(octets, body.separator, body.may_span_lines):
+        return True
     if not body.may_span_lines:
-        octets = np.frombuffer(piece, np.uint8)
-        return bool(octets.min()) and _quotes_enclose_cells(octets, body.separator)
+        return False
     import pyarrow.compute as pc
 
+    # A cell with no quotes around it may hold one, as in 12" pipe.
     edge = rf"\x{ord(body.separator):02x}\n"
     cell = rf'(?:"(?:[^"]|"")*"| *(?:[^ "{edge}][^{edge}]*)?)'
     return bool(pc.match_substring_regex(one_value(piece), rf"^{cell}(?:[{edge}]{cell})*$")[0].as_py())
 
 
-def _quotes_enclose_cells(octets: NDArray[np.uint8], separator: str) -> bool:
-    """Do the quotes pair up within each line, with no text just outside a pair?"""
+def _quotes_enclose_cells(octets: NDArray[np.uint8], separator: str, may_span_lines: bool) -> bool:
+    """Do the quotes pair up, with no text just outside a pair?"""
 
     def bits(character: str) -> NDArray[np.uint8]:
         """One for each byte, which is three times as quick as a regular expression."""
@@ -220,7 +224,9 @@ def _quotes_enclose_cells(octets: NDArray[np.uint8], separator: str) -> bool:
     beside = text_outside << 1 | text_outside >> 1
     beside[1:] |= text_outside[:-1] >> 7
     beside[:-1] |= text_outside[1:] << 7
-    return not (beside & quotes | inside & line_ends).any() and not inside[-1] >> 7
+    if not may_span_lines and (inside & line_ends).any():
+        return False
+    return not (beside & quotes).any() and not inside[-1] >> 7
 
 
 def _is_full(column: pa.ChunkedArray) -> bool:

@@ -97,16 +97,18 @@ def file_format(path: FilePath) -> Format:
 
 
 def encoding_of(content: Content, declared: str | None) -> str:
-    head = content[:HEAD_BYTES]
     for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
+        if content[: len(mark)] == mark:
             return encoding
     if declared is None:
         return "utf-8"
-    is_wide = len("aa".encode(declared)) - len("a".encode(declared)) > 1
     # A model keeps its spec's encoding, and must still read a file that is plainly UTF-8.
-    is_utf8 = "\ufffd" not in head.decode("utf-8", "replace")[:-1] and b"\0" not in head
-    return "utf-8" if is_utf8 and (is_wide or not head[:-1].isascii()) else declared
+    try:
+        text = codecs.getincrementaldecoder("utf-8")().decode(content[:])
+    except UnicodeDecodeError:
+        return declared
+    is_wide = len("aa".encode(declared)) - len("a".encode(declared)) > 1
+    return "utf-8" if "\0" not in text and (is_wide or not text.isascii()) else declared
 
 
 def read_text(path: FilePath, declared_encoding: str | None, count: int = -1) -> str:
