@@ -43,14 +43,14 @@ class Ensemble:
         self.written, self.budget, self.reach = written, budget, reach
         self.mined: dict[int, Conjunction] = {}
         """By rule number."""
-        self.cost = 0
-        """The comparisons in the mined rules."""
+        self.room = budget
+        """The comparisons that the mined rules leave."""
         self.logits = logits = newton.logit_classes(len(totals))
-        room, width = self.size + budget, padded(len(totals))
-        self._points, self._bounds = np.zeros((room, width)), np.zeros((room, 2, width))
-        self._ridges = np.full(room, newton.BASE_RIDGE)
+        most, width = self.size + budget, padded(len(totals))
+        self._points, self._bounds = np.zeros((most, width)), np.zeros((most, 2, width))
+        self._ridges = np.full(most, newton.BASE_RIDGE)
         self._covers, self._number_of_cover = (
-            np.zeros((room, len(targets.counted)), np.uint64),
+            np.zeros((most, len(targets.counted)), np.uint64),
             dict[bytes, int](),
         )
         self._of_row, self._changed = np.zeros(rows, np.uint32), list[int]()
@@ -144,7 +144,7 @@ class Ensemble:
         return True
 
     def remove(self, number: int) -> None:
-        self.cost -= len(self.mined.pop(number))
+        self.room += len(self.mined.pop(number))
         self._points[number] = self._bounds[number] = 0
 
     def class_points(self, number: int) -> Floats:
@@ -176,7 +176,7 @@ class Ensemble:
         if same != number or (opposite != number and opposite in self.mined):
             return False
         self._bounds[number] = self._bounds_by_sign[space.grid.sign(rule)]
-        self.cost += len(rule) - len(self.mined.get(number, ()))
+        self.room -= len(rule) - len(self.mined.get(number, ()))
         if number in self.mined:
             del self._number_of_cover[self._covers[number].tobytes()]
         self.mined[number] = rule

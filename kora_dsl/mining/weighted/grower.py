@@ -16,6 +16,7 @@ from kora_dsl.mining.weighted.histogram import new_histograms
 from kora_dsl.mining.weighted.problem import SearchSpace
 from kora_dsl.mining.weighted.revise import move_cuts, widen_sets
 from kora_dsl.mining.weighted.sampling import draw_sample, interacting_halves
+from kora_dsl.runner import Advance
 
 LARGE_BUDGET = 150
 """Up to this every comparison counts, and all points are refitted after each search."""
@@ -76,58 +77,55 @@ class Grower:
         right = cells.masses[np.arange(len(cells.sizes)), ensemble.probabilities.argmax(axis=1)]
         return bool((right >= cells.sizes).all())
 
-    def grow(self, budget: int, significant_only: bool = False) -> bool:
-        """Add some rules, or only such as stand out from chance, and refit. Say whether any came.
+    def grow(self, significant_only: bool, advance: Advance) -> None:
+        """Fill the budget, or take only the rules that stand out from chance. `advance` gets their cost.
 
         A refit takes time with the square of the rules, and one more rule changes a large ensemble little.
         So there several searches share a refit, and between them only the new points move, as in boosting.
         """
-        ensemble, space, first = self.ensemble, self.space, self.ensemble.size
-        least = max(_LEAST_WORTH, space.chance_gain * significant_only)
-        if self.is_exact:
-            return False
-        count = (len(ensemble.mined) - _BOOSTED_FROM) * (ensemble.budget > LARGE_BUDGET)
-        while self._add_rules(budget, least) and ensemble.size < first + count:
-            ensemble.boost()
-        if ensemble.size == first:
-            return False
-        ensemble.refit()
-        changed = False
-        for number in range(first, ensemble.size):
-            changed |= widen_sets(ensemble, space, number, budget, self.price / 2)
-            if self.price > _STRONG_SHARE * ensemble.fit.objective:
-                changed |= move_cuts(ensemble, space, number)
-        if changed:
+        ensemble, least = self.ensemble, max(_LEAST_WORTH, self.space.chance_gain * significant_only)
+        while not self.is_exact:
+            first, count = ensemble.size, len(ensemble.mined) - _BOOSTED_FROM
+            while spent := self._add_rules(least):
+                advance(spent)
+                if ensemble.budget <= LARGE_BUDGET or ensemble.size >= first + count:
+                    break
+                ensemble.boost()
+            if ensemble.size == first:
+                return
             ensemble.refit()
-        return True
+            changed = False
+            for number in range(first, ensemble.size):
+                changed |= widen_sets(ensemble, self.space, number, self.price / 2)
+                if self.price > _STRONG_SHARE * ensemble.fit.objective:
+                    changed |= move_cuts(ensemble, self.space, number)
+            if changed:
+                ensemble.refit()
 
-    def _add_rules(self, budget: int, least: float) -> bool:
-        """Search once, and add the best candidates that are worth this much. Say whether there were any."""
-        ensemble, space, grid, first = self.ensemble, self.space, self.space.grid, self.ensemble.size
-        if budget - ensemble.cost < space.shortest:
-            return False
-        candidates = self._search(min(space.longest, budget - ensemble.cost))
+    def _add_rules(self, least: float) -> int:
+        """Search once, and add the best candidates that are worth this much. Return their cost."""
+        ensemble, space, grid, room = self.ensemble, self.space, self.space.grid, self.ensemble.room
+        if room < space.shortest:
+            return 0
+        candidates = self._search(min(space.longest, room))
         (lines, covers, _), gains = candidates.found, candidates.gains
         # Conjunctions share a few stems, so better ones may be unseen. Not so with single comparisons.
         share = self.effort.least_share / (2 if space.longest == 1 else 1)
         while (worth := candidates.worths.item(best := int(candidates.worths.argmax()))) >= least:
             candidates.worths[best], slots = 0, [slot for slot in lines[best].tolist() if slot != NO_SLOT]
             rule = joined(map(grid.comparison, slots))
+            if len(rule) > ensemble.room or grid.sign(rule) * gains.gradients.item(best) > 0:
+                continue
             if len(rule) == 1:
                 self._unused[slots[0]] = False
                 self._unused[slots[0] ^ 1] &= grid.has_gaps[rule[0].feature]
-            fits = len(rule) <= budget - ensemble.cost and gains.supports.item(best) > space.support - 1e-6
-            if (
-                fits
-                and grid.sign(rule) * gains.gradients.item(best) <= 0
-                and ensemble.add(rule, covers[best], space)
-            ):
+            if gains.supports.item(best) > space.support - 1e-6 and ensemble.add(rule, covers[best], space):
                 self.price, least = worth, max(least, share * worth)
                 self._insignificant_rules += worth < space.chance_gain
                 if least >= worth or worth > _STRONG_SHARE * ensemble.fit.objective:
                     break
                 candidates.take(best, least)
-        return ensemble.size > first
+        return room - ensemble.room
 
     def _search(self, longest: int) -> _Candidates:
         """A beam from no condition, on a new sample, and at times a second from a pair of features.

@@ -136,21 +136,14 @@ def _grower(problem: Problem, ridge: float, unit: float | None) -> Grower:
 
 def _leaves_little_to_chance(grower: Grower, budget: int) -> bool:
     ensemble = grower.ensemble
-    clean = ensemble.fit.objective < _CLEAN_SHARE * ensemble.bare_objective
-    return (
-        grower.is_exact or ensemble.cost >= _SIGNIFICANT_SHARE * budget or (clean and budget <= SMALL_BUDGET)
-    )
+    is_clean = ensemble.fit.objective < _CLEAN_SHARE * ensemble.bare_objective and budget <= SMALL_BUDGET
+    return grower.is_exact or is_clean or budget - ensemble.room >= _SIGNIFICANT_SHARE * budget
 
 
 def _fill(problem: Problem, grower: Grower, significant_only: bool) -> None:
-    ensemble, spent = grower.ensemble, 0
-    if ensemble.cost < problem.budget:
-        with problem.task.runner.reporter.stage("Adding rules", problem.budget) as advance:
-            going = True
-            while going:
-                going = grower.grow(problem.budget, significant_only)
-                advance(ensemble.cost - spent)
-                spent = ensemble.cost
+    if grower.ensemble.room:
+        with problem.task.runner.reporter.stage("Adding rules", grower.ensemble.room) as advance:
+            grower.grow(significant_only, advance)
 
 
 def _finish(problem: Problem, grower: Grower, findings: Findings) -> None:
@@ -167,7 +160,7 @@ def _finish(problem: Problem, grower: Grower, findings: Findings) -> None:
         price = min(price, problem.space.chance_gain)
     with problem.task.runner.reporter.stage("Revising rules", len(ensemble.mined)) as advance:
         for number in list(ensemble.mined):
-            revise(ensemble, grower.space, number, problem.budget, price)
+            revise(ensemble, grower.space, number, price)
             advance(1)
     ensemble.refit()
     _fill(problem, grower, significant_only)

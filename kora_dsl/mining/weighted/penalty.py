@@ -21,10 +21,11 @@ from kora_dsl.mining.weighted.problem import Problem, SearchSpace, Targets
 from kora_dsl.runner import Advance
 
 SMALL_BUDGET = 45
-"""The most that a pilot spends. A model of up to this size is meant to be read."""
+"""A model of up to this size is meant to be read, and its pilot is as large."""
 LIGHT_RIDGE = 0.1
 
 _FOLDS = 3
+_SPENT_SHARE = 1 / 6  # of a large budget
 _TRAINED_SHARE = 1 - 1 / _FOLDS
 _EFFORT = Effort(beam=2, kept=6, least_sample=800, sampled_share=1 / 32, least_share=0.8)
 _PRECISION = Precision(0.1, 0.03)
@@ -62,9 +63,7 @@ class _Pilot:
 
     def grow(self, significant_only: bool, advance: Advance) -> None:
         for grower in self.growers:
-            while grower.grow(grower.ensemble.budget, significant_only):
-                advance(0)
-        advance(1)
+            grower.grow(significant_only, advance)
 
     def forecast(self, ridge: float = _FIRST_RIDGE) -> _Forecast:
         """Refit under this penalty."""
@@ -127,12 +126,14 @@ def run_pilot(problem: Problem, written: Sequence[WrittenRule]) -> Findings:
     is_long = sizes.sum() - sizes.max() > _ROWS_FOR_ONE_FOLD and rows.clusters is None
     folds = [fold for fold in rows.folds(_FOLDS)[: 1 if is_long else None] if fold.test.any()]
     trained, tested = ([Targets.of(task, rows, fold[part]) for fold in folds] for part in range(2))
-    budget = problem.budget if problem.is_scorecard else min(problem.budget, SMALL_BUDGET)
+    budget = problem.budget
+    if not problem.is_scorecard:
+        budget = min(budget, max(SMALL_BUDGET, int(_SPENT_SHARE * budget)))
     has_rival = is_binary and 0 < budget == problem.budget and space.shortest == 1 < space.longest
     ensembles = [Ensemble(targets, _FIRST_RIDGE, written, budget, np.inf) for targets in trained]
     space = space._replace(support=space.support * _TRAINED_SHARE)
     pilots = [first := _Pilot(ensembles, space, tested)]
-    with task.runner.reporter.stage("Choosing the penalty", 2 + has_rival) as advance:
+    with task.runner.reporter.stage("Choosing the penalty", (1 + has_rival) * len(folds) * budget) as advance:
         bare = first.forecast()
         first.grow(True, advance)
         significant, has_significant = first.forecast(), any(each.mined for each in ensembles)

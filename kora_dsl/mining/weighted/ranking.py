@@ -29,8 +29,8 @@ _WIDTH = 2.0  # of the smoothing
 
 def better_ranking(problem: Problem, by_loss: Ensemble) -> Ensemble:
     """An ensemble of as many comparisons, chosen by AUC, unless this one ranks clearly better."""
-    space, card = problem.space, list[Conjunction]()
-    if space.longest > 1 or not 0 < by_loss.cost <= _SHORT_CARD - problem.task.spec.comparisons:
+    space, card, size = problem.space, list[Conjunction](), by_loss.budget - by_loss.room
+    if space.longest > 1 or not 0 < size <= _SHORT_CARD - problem.task.spec.comparisons:
         return by_loss
 
     def fitted(rules: Iterable[Conjunction], ridge: float = _RIDGE) -> Ensemble:
@@ -39,7 +39,7 @@ def better_ranking(problem: Problem, by_loss: Ensemble) -> Ensemble:
         return ensemble
 
     # Fill the card, and then replace its oldest rule by the best, until all have been the best in a row.
-    settled, size = 0, by_loss.cost
+    settled = 0
     for _ in range(size * _PASSES):
         oldest = card.pop(0) if len(card) == size else None
         others = fitted(card)

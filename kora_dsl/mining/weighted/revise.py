@@ -47,10 +47,10 @@ def firing_costs(ensemble: Ensemble, number: int) -> Floats:
     return costs * targets.weights
 
 
-def revise(ensemble: Ensemble, space: SearchSpace, number: int, budget: int, price: float) -> None:
+def revise(ensemble: Ensemble, space: SearchSpace, number: int, price: float) -> None:
     """Make the best single change to a rule, at this price for each comparison, and move its cuts."""
     rule, costs = ensemble.mined[number], firing_costs(ensemble, number)
-    options = _options(ensemble, space, number, costs, budget)
+    options = _options(ensemble, space, number, costs)
     _, best = min((cost + price * (len(option) - len(rule)), option) for cost, option in options)
     if not ensemble.replace(number, _with_best_cuts(space.grid, best, costs), space) and best != rule:
         ensemble.replace(number, _with_best_cuts(space.grid, rule, costs), space)
@@ -64,7 +64,7 @@ def move_cuts(ensemble: Ensemble, space: SearchSpace, number: int) -> bool:
     return ensemble.replace(number, _with_best_cuts(space.grid, rule, firing_costs(ensemble, number)), space)
 
 
-def widen_sets(ensemble: Ensemble, space: SearchSpace, number: int, budget: int, price: float) -> bool:
+def widen_sets(ensemble: Ensemble, space: SearchSpace, number: int, price: float) -> bool:
     """Widen `x == a` to `x in {a, b, ...}` by each value that saves more than `price`, within the budget."""
     grid, widened = space.grid, False
     for term in terms(ensemble.mined[number]):
@@ -77,13 +77,13 @@ def widen_sets(ensemble: Ensemble, space: SearchSpace, number: int, budget: int,
         paying = sorted(np.flatnonzero(savings > price).tolist(), key=savings.__getitem__, reverse=True)
         more = [Comparison(feature, operator, rank) for rank in paying]
         more = [added for added in more if added not in term and grid.slots.offered[grid.slot_of(added)]]
-        if more := more[: budget - ensemble.cost]:
+        if more := more[: ensemble.room]:
             widened |= ensemble.replace(number, joined(rule, *more), space)
     return widened
 
 
 def _options(
-    ensemble: Ensemble, space: SearchSpace, number: int, costs: Floats, budget: int
+    ensemble: Ensemble, space: SearchSpace, number: int, costs: Floats
 ) -> Iterator[tuple[float, Conjunction]]:
     """The rule, each term dropped or swapped for the best comparison, and one added, with their costs."""
     rule, grid = ensemble.mined[number], space.grid
@@ -95,7 +95,7 @@ def _options(
     statistics = np.zeros((len(costs), SINGLE_LANES), np.float32)
     statistics[:, ROWS], statistics[:, SUPPORT], statistics[:, COST] = 1, ensemble.targets.counts, costs
     histograms = new_histograms(grid, statistics, reduce(np.bitwise_or, covers), len(stems))
-    may_grow = len(parts) < space.longest and ensemble.cost < budget
+    may_grow = len(parts) < space.longest and ensemble.room > 0
     for stem, covered in zip(stems, covers, strict=True):
         alone = float(np.add.reduce(costs * unpack(covered)[: len(costs)]))
         if stem == rule:

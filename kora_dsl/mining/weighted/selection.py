@@ -35,8 +35,7 @@ def with_few_features(problem: Problem) -> Problem:
     with problem.task.runner.reporter.stage("Choosing the features", 1) as advance:
         while True:
             grower = Grower(Ensemble(targets, _RIDGE, written, budget, np.inf), space, _EFFORT)
-            while grower.grow(budget):
-                advance(0)
+            grower.grow(False, lambda _: advance(0))
             ranked = [
                 name for name in _by_need(grower.ensemble, names.tolist()) if name not in spec.used_names
             ]
