@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -39,8 +40,8 @@ def without_unit(cells: Coded, notation: Notation, declared: str | None = None) 
     return cells._replace(values=values, unit=max(spellings, key=len), is_price=is_price)
 
 
-def _singular(unit: str | None) -> str | None:
-    return unit.removesuffix("s") if unit and len(unit) > 3 else unit
+def _singular(unit: str) -> str:
+    return re.sub(r"(?<=\w{3})s\b", "", unit)
 
 
 def _split(value: Value) -> tuple[Value, str]:

@@ -274,6 +274,7 @@ def test_whole_numbers_saved_as_floats_are_the_listed_categories(tmp_path):
         (["36.5 °C", "40°C", ""], [36.5, 40, None], "°C"),
         (["1 day, 0:00:05", "0:01:30.5", "2 days 00:00:00"], [86_405, 90.5, 172_800], "s"),
         (["P1DT0H0M5S", "-PT90.5S", "P0D"], [86_405, -90.5, 0], "s"),
+        (["1 year old", "2 years old", ""], [1, 2, None], "years old"),
         (["70 m2", "8.5 m2", ""], [70, 8.5, None], "m2"),
         (["700 sq ft", "1,200.5 sq ft", ""], [700, 1200.5, None], "sq ft"),
         (["5.5 L/100km", "5e-1 L/100km", ""], [5.5, 0.5, None], "L/100km"),
