@@ -35,6 +35,7 @@ _RIDGE_STEP = 3.0
 _GROWTH = 0.75  # the best penalty goes with about this power of the budget
 _MARGIN = 1.8  # with two classes, the real search, which is wider, finds more noise than the pilot's
 _JOIN_LEAD = 0.5  # in standard errors
+_ROWS_PER_COMPARISON = 3  # a short table runs out of rules before it fills a large budget
 _PRIOR_ROWS = 50
 _CONFIDENCES = 0.2, 1.5
 
@@ -156,7 +157,9 @@ def run_pilot(problem: Problem, written: Sequence[WrittenRule]) -> Findings:
         return Findings(skill=skill, significant_suffice=True, confidence=confidence)
     ridge = best.ridge * (_MARGIN if is_binary else 1)
     confidence = first.confidence(best.pilot.forecast(ridge * _TRAINED_SHARE)) if problem.is_scorecard else 1
-    ridge *= (problem.budget / budget) ** _GROWTH if budget else 1
+    ridge *= (
+        max(1, min(problem.budget, space.rows / _ROWS_PER_COMPARISON) / budget) ** _GROWTH if budget else 1
+    )
     # On a handful of rows the folds say nothing, and a heavy penalty would drown a plain pattern.
     ridge = min(ridge, float(rows.weights.sum()) ** 2 / 32)
     return Findings(ridge, skill, joins_pay=best.pilot is first, confidence=confidence)
