@@ -174,3 +174,11 @@ def test_a_written_rule_may_abstain():
     data = flags(0, 400, 3)
     model = train(labelled(data, data["f0"]), "always unsure: if f1 and f2 then abstain")
     assert rules_for(model) == ["f0"]
+
+
+def test_a_weak_feature_does_not_hide_an_exclusive_or():
+    for seed in range(5):
+        data = flags(seed, 2000, 40)
+        positive = data["f23"] != data["f37"]
+        data["weak"] = np.random.default_rng(seed).random(2000) < np.where(positive, 0.4, 0.1)
+        assert train(labelled(data, positive)).used_names == {"f23", "f37"}

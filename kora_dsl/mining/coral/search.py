@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import combinations, islice, tee
+from itertools import combinations, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from kora_dsl.mining.coral.sides import ANY_AXIS, CHILD, NO_RANK, REGULARITY, ne
 from kora_dsl.mining.coral.significance import SHARPENING, Goal
 from kora_dsl.runner import Runner
 
-_STARTS = 8, 48  # features that a box is grown from: at first, and if that finds nothing
+_STARTS = 48  # the most features that a box is grown from
 _BEAM = 8  # boxes that are kept at each later length
 _CHILDREN = 2  # ways to grow each of them
 _CELLS_PER_CHUNK = 20_000_000
@@ -37,8 +37,10 @@ class Search:
 
     def run(self) -> Box:
         longest = len(self._space.log_tests)
-        firsts = self._improve([()], len(self._space.shapes) * (longest > 1))
-        for starts, children in zip(_STARTS, tee(firsts), strict=True):
+        firsts = self._improve(list(self._untried([()])), len(self._space.shapes) * (longest > 1))
+        # Features that matter only together look poor alone, until a box has covered part of their rows.
+        for starts in (_BEAM, _STARTS) if self._goal.covered else (_STARTS,):
+            children = firsts
             for length in range(2, longest + 1):
                 # A box only shrinks as it grows, so it must already cover more than a strict regularity does.
                 to_beat = self.best.rank[1] if self.best.rank[0] == 0 else 0
