@@ -9,6 +9,7 @@ import logging
 import multiprocessing
 import resource
 import signal
+import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 import kora_dsl
-from benchmarks.common import best_time, geometric_mean, made_up_table, print_table
+from benchmarks.common import geometric_mean, made_up_table, print_table
 from kora_dsl.mining.fitting import make_task
 from kora_dsl.mining.kora.conditions import Conditions
 from kora_dsl.mining.kora.goal import goals
@@ -42,6 +43,16 @@ NOMINALS = [  # rows, features, values, classes, skew
     (20_000, 20, 300, 2, 1),
     (100_000, 8, 200, 2, 0),
 ]
+
+
+def best_time(work, seconds=1.0, clock=time.process_time):
+    """The least time of as many runs as fit in `seconds`. Other programs disturb processor time little."""
+    times = []
+    while sum(times) < seconds:
+        start = clock()
+        work()
+        times.append(clock() - start)
+    return min(times)
 
 
 def kora_spec(options="", statements=""):
@@ -133,8 +144,8 @@ def counter(flags):
     return count
 
 
-def time_training(spec, table, jobs=1, seconds=1):
-    return best_time(partial(kora_dsl.train, spec, table, jobs=jobs), seconds)
+def time_training(spec, table):
+    return best_time(partial(kora_dsl.train, spec, table, jobs=1))
 
 
 def beside_pyfim(suite):
@@ -200,8 +211,8 @@ def beside_lightgbm():
     specs, ratios = [kora_spec(), kora_dsl.parse("classifier search\ntarget class\nrules coral")], []
     for rows, width, values, classes, skew in NOMINALS:
         columns, labels = many_values(rows, width, values, classes, skew)
-        peer = best_time(partial(LGBMClassifier(n_jobs=1, verbose=-1).fit, columns, labels), 3)
-        ratios.append([peer / time_training(spec, labelled(columns, labels), seconds=3) for spec in specs])
+        peer = best_time(partial(LGBMClassifier(n_jobs=1, verbose=-1).fit, columns, labels))
+        ratios.append([peer / time_training(spec, labelled(columns, labels)) for spec in specs])
         shape = f"{rows:,} x {width}", f"{values}{', skewed' * skew}", classes
         yield *shape, f"{peer:.2f} s", *(f"{ratio:.1f}x" for ratio in ratios[-1])
     yield (
@@ -215,7 +226,7 @@ def beside_lightgbm():
 
 def two_threads():
     spec, table = kora_spec("length 1..4; per_class 1"), random_flags(400, 300, planted=0)
-    one, two = (time_training(spec, table, jobs) for jobs in (1, 2))
+    one, two = (best_time(partial(kora_dsl.train, spec, table, jobs=n), 1, time.perf_counter) for n in (1, 2))
     yield "400 x 300 random flags, `length 1..4`", f"{one:.2f} s", f"{two:.2f} s", f"{one / two:.2f}x"
 
 

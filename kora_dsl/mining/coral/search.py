@@ -42,20 +42,22 @@ class Search:
         for starts in (_BEAM, _STARTS) if self._goal.covered else (_STARTS,):
             children = firsts
             for length in range(2, longest + 1):
-                # A box only shrinks as it grows, so it must already cover more than a strict regularity does.
-                to_beat = self.best.rank[1] if self.best.rank[0] == 0 else 0
-                boxes = (box for rank, box in children if rank[1] < to_beat)
-                beam = list(islice(self._untried(boxes), starts if length == 2 else _BEAM))
+                boxes = self._untried(child.box for child in children)
+                beam = list(islice(boxes, starts if length == 2 else _BEAM))
                 children = self._improve(beam, _CHILDREN * (length < longest))
             if self.best.box:
                 break
         return self._refine(self.best.box)
 
     def settle(self, box: Box) -> Box:
-        """For a box that grew on a sample: the best with one side chosen anew, on its axis if possible."""
-        parents = [(*box[:place], *box[place + 1 :]) for place in range(len(box))]
-        regularities, _ = self._extend(parents, 0, [side.axis for side in box])
-        return next(regularities, self.best).box or self._refine(box)
+        """For a box that grew on a sample: the best with up to two sides chosen anew on their own axes."""
+        for _ in range(min(2, len(box))):
+            parents = [(*box[:place], *box[place + 1 :]) for place in range(len(box))]
+            self.best = next(self._extend(parents, 0, [side.axis for side in box])[0], self.best)
+            if not self.best.box:
+                return self._refine(box)
+            box = self.best.box
+        return box
 
     def _refine(self, box: Box) -> Box:
         """The best, once one or two sides have been taken off this box and another tried in their place."""
@@ -94,11 +96,13 @@ class Search:
 
         def ranked(kind: int, most_of_a_parent: int) -> Iterator[Candidate]:
             entries, taken = found[:, kind].reshape(-1, found.shape[-1]), [0] * len(parents)
+            # A box only shrinks as it grows, so a child must already cover more than a strict regularity.
+            to_beat = self.best.rank[1] if kind == CHILD and self.best.rank[0] == 0 else 0
             (places,) = (entries[:, 0] < math.inf).nonzero()
             for place in places[np.lexsort(entries[places, len(NO_RANK) - 1 :: -1].T)].tolist():
                 parent, axis = divmod(place, len(space.shapes))
                 taken[parent] += 1
-                if taken[parent] <= most_of_a_parent:
+                if taken[parent] <= most_of_a_parent and entries.item(place, 1) < to_beat:
                     *rank, log_tests = entries[place].tolist()
                     slots = chosen[parent, kind, starts[axis] : starts[axis + 1]].tobytes()
                     yield Candidate(tuple(rank), (*parents[parent], Side(axis, slots, log_tests)))

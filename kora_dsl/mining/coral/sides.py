@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from kora_dsl.mining.coral.axes import CLOSED, FALLING, NAMES, RISING, RUNS, Bytes, Space
 from kora_dsl.mining.coral.rows import COVERED, FOREIGN, REMAINING, Boxes, Rows, fill_histogram, find_inside
-from kora_dsl.mining.coral.significance import SHARPENING, Goal, beats_chance, fits_by_luck, log_choose
+from kora_dsl.mining.coral.significance import SHARPENING, Goal, beats_chance, log_choose, luck_deficit
 from kora_dsl.mining.jit import borrowed, helper, kernel
 from kora_dsl.table.observations import Floats, Indices
 
@@ -24,7 +24,7 @@ ANY_AXIS = -1
 _FOREIGN_STEP = 0.02
 _ROUNDING = 1e-12
 _CAUTION = 8.0  # how much a child's foreign share counts against it
-_SKIPPED_SHARE = 0.25  # of a list of names that fits by luck: one that is little shorter would too
+_EVIDENCE_PER_NAME = 3.0  # about the most that a list gains on chance by dropping one
 
 
 class Scratch(NamedTuple):
@@ -210,8 +210,9 @@ def _best_runs(
                 log_tests = log_choose(occupied * 1.0, cost * 1.0) + math.log(2) * (2 * cost < occupied)
             else:
                 log_tests = math.log(2 * tries if cost == 1 else tries * tries)
-            if fits_by_luck(own, foreign, parent_own, parent_foreign, log_tests, goal):
-                skip_to = high - 1 - int(_SKIPPED_SHARE * cost)
+            deficit = luck_deficit(own, foreign, parent_own, parent_foreign, log_tests, goal)
+            if deficit > 0:
+                skip_to = high - 1 - int(deficit / _EVIDENCE_PER_NAME)
                 continue
             if is_promising:
                 child = (-promise, -own, 0.0, 0.0, 0.0, 0.0), low, high, log_tests

@@ -47,12 +47,12 @@ def beats_chance(own: float, foreign: float, of_all_own: float, log_tests: float
 
 
 @helper
-def fits_by_luck(
+def luck_deficit(
     own: float, foreign: float, parent_own: float, parent_foreign: float, log_tests: float, goal: Goal
-) -> bool:
-    """Enough names can be picked to fit any rows, so a long list must beat chance inside its parent too."""
+) -> float:
+    """The evidence that a long list lacks inside its parent. Enough names can be picked to fit any rows."""
     excess = log_tests - _FEW_TESTS
-    return excess > 0 and evidence(own, foreign, parent_own, parent_foreign, goal) < excess
+    return excess - evidence(own, foreign, parent_own, parent_foreign, goal) if excess > 0 else 0.0
 
 
 @helper
