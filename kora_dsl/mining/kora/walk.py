@@ -233,6 +233,8 @@ def _admit_followers(problem: Problem, stack: Stack, depth: int, incumbent: Inte
         most = min(most, incumbent[-1])
     successor, mask = constraints.successors[added], constraints.mask_of[added]
     if is_bounded and stack.least_from[depth, successor // WORD_BITS] - only_prefix > most:
+        if 2 * stack.least_from[depth, added // WORD_BITS] - prefix_errors > foreign.errors:
+            viable[depth, added // WORD_BITS] = 0  # no two from this word on remove enough
         return _TEST_STEPS, False
     for block in range(viable.shape[1] // BLOCK_WORDS):
         later = load_block(_TAILS, min(max(_ZERO, successor - block * BLOCK_BITS), BLOCK_BITS), 0)
