@@ -79,7 +79,7 @@ def feature_cuts(feature: Feature, policy: GradePolicy, column: Column, rows: Ro
     if len(values) == 0:
         return ()
     if isinstance(policy, Entropy):
-        edges = _equal_count_edges(values, evidence, policy.start)
+        edges = _equal_count_edges(values, None if rows.evidence is None else evidence, policy.start)
         edges = _joined_edges(labels, evidence, edges, rows.class_count, float(policy.loss))
         for cut in range(1, len(edges) - 1):
             pair, sums = slice(edges[cut - 1], edges[cut + 1]), np.zeros((2, rows.class_count))
@@ -125,13 +125,13 @@ def _in_ascending_order(values: Floats, rows: Rows) -> tuple[Floats, Codes, Floa
     return values[order], rows.labels[order], weights, evidence
 
 
-def _equal_count_edges(values: Floats, weights: Floats, count: int) -> list[int]:
+def _equal_count_edges(values: Floats, weights: Floats | None, count: int) -> list[int]:
     """End each grade at the boundary nearest to an equal share of the rows that remain (the later of two).
 
     It ends sooner where the values that follow are only just enough for the grades that follow.
     """
     ends = np.flatnonzero(np.append(values[1:] != values[:-1], True))
-    running = weights.cumsum()[ends].data  # a memoryview, whose items are quick to read
+    running = (ends + 1 if weights is None else weights.cumsum()[ends]).data  # a memoryview is quick to index
     edges, first, before = [0], 0, 0.0
     for grades_left in range(min(count, len(ends)), 1, -1):
         target = before + (running[-1] - before) / grades_left * (1 + 1e-9)
@@ -196,10 +196,8 @@ def _separating_edges(values: Floats, labels: Codes) -> list[int]:
 
 def _joined_edges(labels: Codes, weights: Floats, edges: list[int], classes: int, loss: float) -> list[int]:
     """Steps 2 to 4, from the starting `edges`. A feature that is dropped keeps one grade."""
-    cells = np.arange(classes, len(edges) * classes, classes).repeat(np.diff(edges)) + labels
-    before = (
-        np.bincount(cells, weights, len(edges) * classes).reshape(-1, classes).cumsum(axis=0, dtype=float)
-    )
+    before = np.zeros((len(edges), classes))
+    _add_up(labels, weights, np.array(edges), before)
     order, entropies, total = np.arange(len(edges)), np.zeros(len(edges)), float(before[-1].sum())
     _merge_path(before, total, order, entropies)
     information, size = (entropies[1] - entropies[1:]).tolist(), 0  # J, by the number of cuts
@@ -210,6 +208,16 @@ def _joined_edges(labels: Codes, weights: Floats, edges: list[int], classes: int
         while size and information[size - 1] >= (1 - loss) * most - _TIE:
             size -= 1
     return [edges[place] for place in sorted(order[: size + 2].tolist())]
+
+
+@kernel
+def _add_up(labels: Codes, weights: Floats, edges: Indices, before: Floats) -> None:
+    """OUT, from zeros: the weight of each class `before` each edge."""
+    for edge in range(1, len(edges)):
+        for label in range(before.shape[1]):
+            before[edge, label] = before[edge - 1, label]
+        for row in range(edges[edge - 1], edges[edge]):
+            before[edge, labels[row]] += weights[row]
 
 
 @kernel

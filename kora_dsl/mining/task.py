@@ -53,6 +53,11 @@ class Task:
         factors = self.class_factors[self.labels]
         return factors if self.table.weights is None else factors * self.table.weights
 
+    @cached_property
+    def class_evidence(self) -> NDArray[np.float64]:
+        """How many independent rows each class is worth."""
+        return self.observations.class_evidence(len(self.spec.classes))
+
     def fires(self, conditions: Sequence[Condition]) -> vote.Mask:
         """The rows of the table on which they all hold."""
         return vote.fires(conditions, self.spec.feature_named, self.table)

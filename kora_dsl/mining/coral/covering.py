@@ -47,7 +47,7 @@ class ClassRows:
         if spec.balance and others.sum() > 1:
             weights = np.where(is_own, rows.weights, summable(rows.weights / totals[labels]))
             self._rows, shares = self._rows._replace(weights=weights), np.ones(len(shares))
-        evidence = task.observations.class_evidence(len(spec.classes))
+        evidence = task.class_evidence
         # Kish's effective size, for a weighted mean of the other classes' shares.
         self._counts = float(evidence[code]), float(shares.sum() ** 2 / (shares**2 / evidence[others]).sum())
         self._thresholds = method.own[1] / 100, method.foreign[0] / 100, method.foreign[1] / 100

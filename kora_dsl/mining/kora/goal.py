@@ -53,9 +53,8 @@ def goals(task: Task, method: KoraMethod) -> Iterator[Goal]:
     """One for each class. Only errors count the rows after any balancing."""
     spec, weights = task.spec, task.table.weights
     written = [(rule, task.fires(rule.conditions)) for rule in spec.all_rules]
-    evidence = task.observations.class_evidence(len(spec.classes))
     for code, label in enumerate(spec.classes):
-        is_own = task.labels == code
+        is_own, evidence = task.labels == code, task.class_evidence[code]
         own = _weighed(np.flatnonzero(is_own), weights)
         # The search meets foreign rows in this order, and refutes a candidate sooner if they are mixed.
         foreign = _weighed(np.random.default_rng(0).permutation(np.flatnonzero(~is_own)), weights)
@@ -70,8 +69,8 @@ def goals(task: Task, method: KoraMethod) -> Iterator[Goal]:
             for rule, rows in written
             if isinstance(rule, Always) or foreign.units @ rows[foreign.rows] <= errors
         ]
-        support = _least_support(method.support, own, evidence[code])
-        yield Goal(label, own, foreign, evidence[code], support, errors, covered, superiors)
+        support = _least_support(method.support, own, evidence)
+        yield Goal(label, own, foreign, evidence, support, errors, covered, superiors)
 
 
 def _least_support(support: Amount, own: Weighed, evidence: float) -> int:
