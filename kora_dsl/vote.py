@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kora_dsl import limits
 from kora_dsl.ir import ABSTAIN as ABSTAIN
 from kora_dsl.ir import Classifier, Condition, Feature
 from kora_dsl.ir.regions import Box, Region, box_of
@@ -20,6 +21,7 @@ from kora_dsl.table.table import BLOCK_ROWS, Column, Table
 Mask = NDArray[np.bool_]
 
 _NO_SCORE = np.iinfo(np.int32).min
+_RAISED = limits.POINTS + 1  # so that any points of a rule that fires beat the 0 of one that does not
 _BLOCK_SCORES = 2**21
 _FEW_RANGES = 6
 
@@ -203,16 +205,16 @@ def _blocks(table: Table, class_count: int) -> list[slice]:
 
 def _score(model: Classifier, fired: Iterable[Mask], scores: NDArray[np.int32]) -> None:
     """Fill `scores`, of shape (classes, rows)."""
-    scores[:] = _NO_SCORE if model.vote.strongest else 0
+    scores[:] = 0
     for rule, rows in zip(model.rules, fired, strict=True):
         for label, points in rule.points:
             score = scores[model.class_codes[label]]
             if model.vote.strongest:
-                np.maximum(score, np.where(rows, np.int32(points or 0), np.int32(_NO_SCORE)), out=score)
+                np.maximum(score, rows * np.int32((points or 0) + _RAISED), out=score)
             else:
                 score += rows * np.int32(points or 0)
     if model.vote.strongest:
-        scores *= scores != _NO_SCORE  # 0 where no rule fired
+        scores -= (scores > 0) * np.int32(_RAISED)
     scores += np.array(model.base_scores, np.int32)[:, None]
 
 
