@@ -5,7 +5,7 @@ The folder holds NAME.parquet for each set below, with a row for each sample and
 """
 
 import argparse
-import resource
+import re
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -129,6 +129,9 @@ def print_accuracy(data, methods):
 
     print_table("Accuracy", ("Model", *SETS, "Mean"), map(row, methods))
     lines = [(method, *(f"{seconds:.2f}" for seconds in (*own, sum(own)))) for method, own in times.items()]
+    if rocket := times.get("MiniRocket, 2,000 kernels"):
+        ratios = np.divide([*rocket, sum(rocket)], [*times["Kora"], sum(times["Kora"])])
+        lines.append(("MiniRocket over Kora", *(f"{ratio:.1f}" for ratio in ratios)))
     print_table("Seconds for a fit", ("Model", *SETS, "All"), lines)
 
 
@@ -165,7 +168,9 @@ def training_on(samples):
     start = time.process_time()
     with threadpool_limits(1):
         kora_dsl.train(spec, data, jobs=1)
-    return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    seconds = time.process_time() - start
+    status = Path("/proc/self/status").read_text()  # getrusage would count the parent's peak too
+    return seconds, int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
 
 
 def scaling_rows(most):
