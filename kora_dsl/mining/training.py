@@ -27,6 +27,7 @@ from kora_dsl.version import __version__
 _TELLING_RULES = 20
 
 
+@np.errstate(under="ignore")  # a tiny probability is 0, whatever the host program has set
 def train_table(spec: ir.Classifier, table: Table, runner: Runner) -> ir.Classifier:
     """The spec's features must be typed, and its classes and categories listed, as `read_training` does."""
     raise_all(find_faults(spec))

@@ -9,6 +9,7 @@ from importlib.resources import files
 from typing import Any
 
 import jinja2
+import numpy as np
 from markupsafe import Markup
 
 from kora_dsl import ir
@@ -33,6 +34,7 @@ from kora_dsl.version import __version__
 _LONGEST_SOURCE = 100_000
 
 
+@np.errstate(under="ignore")  # as in `train_table`
 def report_on(
     model: ir.Classifier, data: Any, runner: Runner, *, include_rows: bool = False, by: str | None = None
 ) -> str:
