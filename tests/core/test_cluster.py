@@ -34,8 +34,8 @@ def address():
 
 @pytest.fixture
 def spec(tmp_path):
-    table = np.random.default_rng(0).integers(0, 2, (300, 61))
-    header = ",".join(["y", *(f"x{column}" for column in range(60))])
+    table = np.random.default_rng(0).integers(0, 2, (300, 161))
+    header = ",".join(["y", *(f"x{column}" for column in range(160))])
     np.savetxt(tmp_path / "d.csv", table, "%d", ",", header=header, comments="")
     (tmp_path / "s.kora").write_text('classifier m; data "d.csv"; target y; rules kora { per_class 3 }')
     return tmp_path / "s.kora"
