@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # `kora verify` on a chip, and building a sketch, need tools that the tests need not have.
 OPTIONAL_TOOLS = {"cortex-m": ["arm-none-eabi-gcc", "qemu-system-arm"], "avr": ["avr-gcc", "simavr"]}
+SHOWING_OUTPUT = "scorecards.md", "normal.md"
 
 
 def blocks(page):
@@ -31,9 +32,12 @@ def test_examples_run_in_order(page, tmp_path, monkeypatch, need):
         shutil.copytree(ROOT / name, tmp_path / name)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    printed = ""
     for language, code in blocks(page):
         if language == "kora" and re.search("^classifier ", code, re.MULTILINE):
             kora_dsl.parse(code)
+        elif language == "text" and page.name in SHOWING_OUTPUT:
+            assert [line for line in code.splitlines() if line.rstrip(".") not in printed] == []
         elif language in ("python", "sh"):
             for chip, tools in OPTIONAL_TOOLS.items():
                 for tool in tools if chip in code else ():
@@ -41,6 +45,7 @@ def test_examples_run_in_order(page, tmp_path, monkeypatch, need):
             command = [sys.executable, "-c", code] if language == "python" else [need("bash"), "-ec", code]
             result = subprocess.run(command, capture_output=True, text=True)
             assert result.returncode == 0, code + result.stderr
+            printed += result.stdout
 
 
 def test_the_readme_shows_the_example_and_its_real_rules():
