@@ -76,6 +76,10 @@ OF_STORED_VALUES = [
     "nominal {a} missing {true}",
     "ordinal {False < True} missing {1, False}",
     'ordinal {0 < 1 < 2 < 2.5 < b} missing "-9", "NA"',
+    'nominal {1, "an unlisted number", "an unlisted Boolean"}',
+    'nominal {"\uff11", a} required',
+    "nominal {a} missing {0.30000000000000004}",
+    "flag missing {0.3, 1e16}",
     "flag missing {true}",
     "flag missing {True, false}",
 ]
@@ -257,3 +261,10 @@ def test_the_scores_are_read_from_columns_called_true_and_false(engine):
     cursor = engine.execute(generate(model, ["sql"])["m.scores.sql"])
     place = [column[0] for column in cursor.description].index("score_b")
     assert [row[place] for row in cursor.fetchall()] == [1, 0, 0]
+
+
+def test_the_scores_refuse_a_table_that_has_row_numbers_of_its_own(engine):
+    model = model_of("features { x: integer }\nrule r: if x > 1 then b +1")
+    load(engine, model, {"x": "INTEGER", "kora_row": "INTEGER"}, [[2, 1], [0, 1]])
+    with pytest.raises(Exception, match=r"(?i)ambiguous.*kora_row|kora_row.*ambiguous"):
+        engine.execute(generate(model, ["sql"])["m.scores.sql"])

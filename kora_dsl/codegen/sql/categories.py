@@ -34,8 +34,6 @@ from kora_dsl.table.spelling import GAP_WORDS, moment_texts, read_number
 INVALID_CODE = "-1"
 _BOOLEANS = ("false", "true")
 _NANS = ("NaN", "nan", "-nan")
-_EXACT = 10**15
-"""SQLite's text for a float has 15 digits, and so is exact for whole numbers below this."""
 
 
 class _Cell(NamedTuple):
@@ -68,7 +66,7 @@ class Categories:
         query = (
             f"{chain.select([*others, *raw, *texts])}\n    UNION ALL SELECT {wrapped(blanks, 6)} WHERE 1 = 0"
         )
-        comment = "The UNION adds no row, but makes texts compare exactly. SQLite, which does so, ignores it."
+        comment = "The UNION adds no row, but makes texts compare exactly, whatever the column's collation."
         chain.define("cells", comment, query)
 
     def values(self) -> dict[str, str]:
@@ -91,13 +89,25 @@ class Categories:
 
 def _cell(chain: Chain, source: Input, name: str) -> _Cell:
     feature = source.feature
-    type_matters = any(code in _BOOLEANS for code in source.gap_texts) or any(
-        text.lower() in (*_BOOLEANS, *_NANS) or read_number(text, ".") is not None for text in feature.values
+    type_matters = (
+        _has_long_number(source)
+        or any(code in _BOOLEANS for code in source.gap_texts)
+        or any(text.lower() in (*_BOOLEANS, *_NANS) or _is_number(text) for text in feature.values)
     )
     has_numbers = feature.kind is Kind.FLAG or bool(source.gap_numbers or spellings_of(source).numbers)
     parts = {"text": True, "cell": type_matters, "stored": type_matters, "number": has_numbers}
     stem = identifier(feature.name)
     return _Cell(name, *(chain.column(f"{stem}_{part}") if needed else "" for part, needed in parts.items()))
+
+
+def _is_number(text: str) -> bool:
+    return text.isdecimal() or read_number(text, ".") is not None
+
+
+def _has_long_number(source: Input) -> bool:
+    """One that SQLite's text for a float, with its 15 digits, cannot tell from its neighbours."""
+    numbers = (*spellings_of(source).numbers, *source.gap_numbers)
+    return any(abs(n) >= 10**15 or n != int(n) for n in numbers if math.isfinite(n))
 
 
 def _text(text: str) -> str:
@@ -127,7 +137,7 @@ def _spelt_number(source: Input, cell: _Cell) -> str:
     fits = f"LENGTH({cell.text}) < 200 AND LENGTH({exponent}) < 3"
     is_digits = f"LENGTH({cell.text}) BETWEEN 1 AND 15 AND LTRIM({cell.text}, digits) = ''"
     branches = [(is_digits, as_double(cell.text)), *infinities(cell.text)]
-    if any(abs(n) >= _EXACT or n != int(n) for n in spellings_of(source).numbers if math.isfinite(n)):
+    if _has_long_number(source):
         branches.append((f"{cell.is_stored} AND NOT has_types", as_double(f"FORMAT('%!.20e', {cell.raw})")))
     if cell.is_stored:
         fits = f"({cell.is_stored} OR {fits})"
@@ -137,12 +147,14 @@ def _spelt_number(source: Input, cell: _Cell) -> str:
 def _value(source: Input, cell: _Cell) -> str:
     feature, is_flag = source.feature, source.feature.kind is Kind.FLAG
     gaps = [among(cell.text, map(sql_string, ("", *source.gap_texts)))]
+    if _has_long_number(source):  # SQLite's text for its neighbour may be the same
+        gaps[0] += f" AND NOT COALESCE({cell.is_stored}, 1 = 0)"
     gaps += [equals(cell.number, Kind.NUMBER, code) for code in source.gap_numbers]
     branches = []
     if cell.is_stored:
         listed = {truth: _value_of(feature, to) for truth, to in spellings_of(source).booleans.items()}
         for truth, text in zip((False, True), _BOOLEANS, strict=True):
-            other = str(int(truth)) if is_flag else _unlisted(feature, "'an unlisted Boolean'")
+            other = str(int(truth)) if is_flag else _unlisted(feature)
             branches.append((f"{cell.is_stored} AND {cell.text} = '{text}'", listed.get(truth, other)))
         gaps.append(f"{cell.is_stored} AND {among(cell.text, map(sql_string, _NANS))}")
     branches.append((wrapped(gaps, INDENT + 2, " OR"), "NULL"))
@@ -168,7 +180,7 @@ def _category(source: Input, cell: _Cell) -> list[tuple[str, str]]:
     # A double cannot tell great whole numbers apart, so those of an integer column go by their digits.
     great = {sql_string(t): _value_of(feature, t) for t in texts if re.fullmatch("-?[1-9][0-9]{15,}", t)}
     results = {_spelt(n): _value_of(feature, category) for n, category in numbers.items() if float(n) == n}
-    other = _unlisted(feature, "'an unlisted number'")
+    other = _unlisted(feature)
     is_great = f"{cell.is_stored} AND LENGTH({cell.text}) > 15 AND LTRIM({cell.text}, digits || '-') = ''"
     branches = [(is_great, lookup(cell.text, great, other))] if great else []
     return [*branches, (cell.is_stored, lookup(cell.number, results, other)), ("", by_text)]
@@ -182,7 +194,8 @@ def _value_of(feature: Feature, category: str) -> str:
     return sql_string(category) if feature.kind is Kind.NOMINAL else str(feature.codes[category])
 
 
-def _unlisted(feature: Feature, text: str) -> str:
+def _unlisted(feature: Feature, text: str = "''") -> str:
+    """The value of a cell that is no category. None of those is empty."""
     return INVALID_CODE if feature.kind is Kind.ORDINAL else "NULL" if feature.is_closed else text
 
 

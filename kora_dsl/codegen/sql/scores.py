@@ -46,7 +46,9 @@ def scores_query(program: Program, heading: Heading) -> str:
     for nth, value in enumerate(words.values(), 1):
         outputs[f"reason_{nth}"] = case([(" AND ".join(voted), value)])
     columns = {chain.output(name): value for name, value in outputs.items()}
-    nothing = f"SELECT {wrapped(['NULL'] * (1 + len(columns)), 6)} FROM {table} WHERE 1 = 0"
+    # If the table has a column with the row number's name, this is ambiguous, and no engine joins on that.
+    blanks = wrapped([chain.row, *["NULL"] * len(columns)], 6)
+    nothing = f"SELECT {blanks} FROM {table}, {chain.last} WHERE 1 = 0"
     comment = "The UNION adds no row. Without it SQLite may expect just one, and so join in quadratic time."
     results = chain.select([named(name, value) for name, value in columns.items()])
     chain.define("results", comment, f"{results}\n    UNION ALL {nothing}")
