@@ -184,6 +184,23 @@ def test_a_value_that_rounds_to_a_gap_code_is_a_gap(thermometer):
         assert thermometer.inner_text("#answer") == answer
 
 
+@pytest.mark.parametrize(
+    ("declared", "gaps", "values"),
+    [
+        ("float32 missing {inf}", ["inf", "Infinity", "+INF", "1e99"], ["-inf", "1e38"]),
+        ('number missing {"-9,5"}', ["-9,5", "-9.5"], ["-9"]),
+        ("nominal {a, b, 0} missing {0}", ["0"], ["a", "b"]),
+        ("ordinal {low < NA < high} missing {NA}", ["NA"], ["low", "high"]),
+        ("flag missing {true, 0}", ["(missing)"], ["yes", "no"]),
+    ],
+)
+def test_the_form_knows_each_gap_code(show, declared, gaps, values):
+    model = model_of("base a +1\nrule r: if x is missing then b +2", f"x: {declared}; y: flag required")
+    cases = [{"x": text, "y": "no"} for text in gaps + values]
+    shown = show(model, random_table(model, 0)).evaluate(FILL_IN_CASES, cases)
+    assert [answer for answer, _ in shown] == ["b"] * len(gaps) + ["a"] * len(values)
+
+
 def test_names_stay_text(show):
     name = "</script><!--<script><b id=made>{{ 1 }}'&amp;"
     model = parse(

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from kora_dsl.codegen.inputs import input_of
 from kora_dsl.diagnostics import printable
 from kora_dsl.ir import Always, AnyRule, Classifier, Feature, Kind
 from kora_dsl.ir.card import scaling_of
@@ -88,12 +89,14 @@ def form_model(model: Classifier) -> dict[str, Any]:
 
 
 def _feature(model: Classifier, feature: Feature) -> dict[str, Any]:
+    source = input_of(feature, model)
     return {
         "name": printable(feature.name),
         "kind": feature.kind.value,
         "domain": list(map(_number, domain(feature))),
         "required": bool(feature.required),
-        "gapCodes": model.gap_codes(feature),
+        "gapTexts": source.gap_texts,
+        "gapPositions": list(map(_number, source.gap_positions)),
         "special": list(map(_number, special_positions(feature))),
     }
 

@@ -10,19 +10,19 @@ const INFINITY = /^[+-]?inf(inity)?$/i;
 // Gives undefined for a value that the feature cannot hold.
 function positionOf(feature, field) {
   const text = field.value.trim();
-  if (field.tagName === "SELECT") return text === "" || Number(text) > feature.domain[1] ? NaN : Number(text);
-  if (model.gapWords.includes(text) || feature.gapCodes.includes(text)) return NaN;
+  const isChoice = field.tagName === "SELECT";
+  if (model.gapWords.includes(text) || (!isChoice && feature.gapTexts.includes(text))) return NaN;
   if (!DECIMAL.test(text) && !INFINITY.test(text)) return undefined;
   const round = feature.kind === "float32" ? Math.fround : Number;
   const value = round(Number(text.replace(/inf(inity)?/i, "Infinity")));
-  if (feature.gapCodes.some((code) => DECIMAL.test(code) && round(Number(code)) === value)) return NaN;
   const [least, greatest] = feature.domain;
+  if (isAmong(feature.gapPositions, value) || (isChoice && value > greatest)) return NaN;
   const fits = feature.kind !== "integer" || (Number.isInteger(value) && least <= value && value <= greatest);
-  return fits || isSpecial(feature, value) ? value : undefined;
+  return fits || isAmong(feature.special, value) ? value : undefined;
 }
 
-function isSpecial(feature, value) {
-  return feature.special.some((code) => Number(code) === value);
+function isAmong(codes, value) {
+  return codes.some((code) => Number(code) === value);
 }
 
 const OPERATIONS = {
@@ -42,7 +42,7 @@ const GREATEST_INTEGER = 2147483647;
 function compute(node, values) {
   const round = node.kind === "float32" ? Math.fround : Number;
   let value = node.constant;
-  if ("place" in node) value = isSpecial(model.features[node.place], values[node.place]) ? NaN : values[node.place];
+  if ("place" in node) value = isAmong(model.features[node.place].special, values[node.place]) ? NaN : values[node.place];
   if ("operator" in node) value = OPERATIONS[node.operator](...node.operands.map((one) => round(compute(one, values))));
   value = round(value);
   if (node.kind === "integer") return Math.abs(value) > GREATEST_INTEGER ? NaN : value + 0;
