@@ -138,7 +138,7 @@ def _parser() -> Lark:
     """Its tables are cached beside this module's bytecode. Lark writes in place, so it is given a draft."""
     grammar, folder = grammar_text(), Path(cache_from_source(__file__)).parent
     tables = folder / f"{digest(grammar + lark.__version__ + sys.version)}.lark"
-    path = tables if tables.exists() else folder / f"{os.urandom(8).hex()}.tmp"
+    path = tables if os.access(tables, os.R_OK) else folder / f"{os.urandom(8).hex()}.tmp"
     parser = Lark(grammar, parser="lalr", postlex=_WholeWords(), cache=str(path))
     with suppress(OSError):  # the folder is absent or read-only
         path.replace(tables)

@@ -172,9 +172,9 @@ def test_the_command_checks_and_formats_in_place(kora, tmp_path):
     assert kora("fmt", "--check", spec)[:2] == (0, "")
 
 
-def test_the_parsers_cache_changes_nothing_even_when_it_is_damaged(tmp_path):
-    def check():
-        environment = {**os.environ, "PYTHONPYCACHEPREFIX": str(tmp_path), "PYTHONDONTWRITEBYTECODE": ""}
+def test_the_parsers_cache_changes_nothing_even_when_it_is_damaged_or_out_of_reach(tmp_path):
+    def check(folder=tmp_path):
+        environment = {**os.environ, "PYTHONPYCACHEPREFIX": str(folder), "PYTHONDONTWRITEBYTECODE": ""}
         command = [sys.executable, "-m", "kora_dsl", "check", tmp_path / "s.kora"]
         return subprocess.run(command, env=environment, capture_output=True, text=True).stderr
 
@@ -184,3 +184,4 @@ def test_the_parsers_cache_changes_nothing_even_when_it_is_damaged(tmp_path):
     assert 'did you mean "weight"' in fresh and check() == fresh
     tables.write_bytes(tables.read_bytes()[:5000])
     assert check() == fresh
+    assert check(tmp_path / ("x" * 300)) == fresh  # like a closed folder, which would not stop root
