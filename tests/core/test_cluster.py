@@ -4,7 +4,6 @@ import os
 import socket
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -37,7 +36,9 @@ def spec(tmp_path):
     table = np.random.default_rng(0).integers(0, 2, (300, 161))
     header = ",".join(["y", *(f"x{column}" for column in range(160))])
     np.savetxt(tmp_path / "d.csv", table, "%d", ",", header=header, comments="")
-    (tmp_path / "s.kora").write_text('classifier m; data "d.csv"; target y; rules kora { per_class 3 }')
+    (tmp_path / "s.kora").write_text(
+        'classifier m; data "d.csv"; target y; rules kora { length 4; per_class 3 }'
+    )
     return tmp_path / "s.kora"
 
 
@@ -59,7 +60,13 @@ def test_evaluate_gives_the_same_figures(kora, address, spec):
     assert status == 0
 
 
-def test_a_scheduler_that_dies_during_the_work_is_named(monkeypatch):
+DIE = "__import__('os')._exit(1)"
+DIE_WHEN_SENT = f"type('Fatal', (), {{'__reduce__': lambda _: {DIE}}})()"
+
+
+@pytest.mark.parametrize("work", [DIE, DIE_WHEN_SENT], ids=["working", "sending a result"])
+def test_a_scheduler_that_dies_is_named(monkeypatch, caplog, work):
+    """It shares its process with the only worker."""
     monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 2)
     script = """if True:
         import distributed
@@ -72,9 +79,9 @@ def test_a_scheduler_that_dies_during_the_work_is_named(monkeypatch):
         address = scheduler.stdout.readline().strip()
         lost = pytest.raises(KoraError, match=f"lost the dask scheduler at {address}")
         with lost, cluster.connect(address) as executor:
-            work = executor.submit(time.sleep, 60)
-            scheduler.kill()
-            work.result(timeout=30)
+            executor.submit(eval, work, {}).result(timeout=30)
+    assert not isinstance(lost.excinfo.value.__context__, TimeoutError)
+    assert [record.message for record in caplog.records if record.levelname == "ERROR"] == []
 
 
 def test_a_scheduler_that_does_not_answer_is_named(kora, spec, monkeypatch):
