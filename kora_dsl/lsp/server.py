@@ -84,14 +84,17 @@ class _Server(LanguageServer):
     async def _profile(self, source: Source, path: Path) -> Profile:
         """One read at a time. One that is under way runs on, and those that an edit overtook never start."""
         await self._reading.acquire()
-        self._reader = self._reader or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        reading = asyncio.get_running_loop().run_in_executor(self._reader, profile_of, source, path)
-        reading.add_done_callback(lambda _: self._reading.release())
+        return await asyncio.shield(self._read(source, path))
+
+    async def _read(self, source: Source, path: Path) -> Profile:
         try:
-            return await asyncio.shield(reading)
+            self._reader = self._reader or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+            return await asyncio.wrap_future(self._reader.submit(profile_of, source, path))
         except (BrokenExecutor, MemoryError):
             self._reader = None
             return Profile(faults=(Diagnostic("the data is too large to read here", severity="warning"),))
+        finally:
+            self._reading.release()
 
     def file(self, request: Any) -> _OpenFile:
         return self.files[request.text_document.uri]
@@ -150,11 +153,8 @@ def _closed(request: types.DidCloseTextDocumentParams) -> None:
 @_server.feature(types.TEXT_DOCUMENT_CODE_ACTION)
 def _quick_fixes(request: types.CodeActionParams) -> list[types.CodeAction]:
     first, last = request.range.start.line, request.range.end.line
-    near = (
-        d
-        for d in _server.file(request).diagnostics
-        if d.range.start.line <= last and first <= d.range.end.line
-    )
+    faults = _server.file(request).diagnostics
+    near = (fault for fault in faults if fault.range.start.line <= last and first <= fault.range.end.line)
     return editing.quick_fixes(request.text_document.uri, near)
 
 

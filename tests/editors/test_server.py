@@ -5,6 +5,7 @@ import json
 import re
 import sys
 
+import psutil
 import pytest
 import pytest_lsp
 from lsprotocol import types
@@ -298,3 +299,17 @@ async def test_requests_are_answered_while_a_large_file_is_read(opened, tmp_path
     await file.faults(0)  # the read starts once these are out
     assert await file.hover("if te|mp") == "temp: float32"
     await file.hover_with("if te|mp", "in 2,000,000 rows")
+
+
+async def test_the_data_is_read_again_after_its_reader_dies(opened):
+    file = opened(SPEC)
+    await file.hover_with("if te|mp", "in 40 rows")
+    (server,) = (child for child in psutil.Process().children() if "lsp" in child.cmdline())
+    (reader,) = (child for child in server.children() if "--multiprocessing-fork" in child.cmdline())
+    reader.kill()
+    reader.wait(30)
+    retyped = [types.TextEdit(types.Range(file.at("|classifier"), file.at("|classifier")), "\n")]
+    file.apply(retyped)
+    assert "too large" in (await file.faults(1))[0].message
+    file.apply(retyped)
+    await file.hover_with("if te|mp", "in 40 rows")
