@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     changed: dict[Path, str] = {}
     for given in arguments.paths:
-        for path in sorted(given.rglob("*.kora")) if given.is_dir() else [given]:
+        for path in sorted(filter(Path.is_file, given.rglob("*.kora"))) if given.is_dir() else [given]:
             old = read_text(path)
             if (new := formatted(old, str(path))) != old:
                 changed[path] = new

@@ -167,6 +167,8 @@ def test_the_command_checks_and_formats_in_place(kora, tmp_path):
     assert kora("fmt", "--check", spec)[:2] == (1, f"would format {spec}\n")
     status, _, error = kora("fmt", spec, broken)
     assert (status, "b.txt:2" in error, spec.read_bytes()) == (1, True, before)
+    (tmp_path / "folder.kora").mkdir()
+    (tmp_path / ".#a.kora").symlink_to("the lock of an editor")
     assert kora("fmt", tmp_path)[0] == 0
     assert spec.read_bytes() == b"classifier c\r\ntarget y  # kept\r\n"
     assert kora("fmt", "--check", spec)[:2] == (0, "")
