@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
+from functools import partial
 from pathlib import Path
 
 from kora_dsl.cli import console
-from kora_dsl.diagnostics import suggest
 from kora_dsl.files import code_files
 from kora_dsl.ir import EMIT_TARGETS, Classifier
 from kora_dsl.language.hashes import rules_hash
@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL")
     parser.add_argument(
         "--emit",
-        type=_targets,
+        type=partial(console.list_of, "target language", EMIT_TARGETS),
         default=(),
         metavar=",".join(EMIT_TARGETS),
         help="default: the model's `emit`",
@@ -43,11 +43,3 @@ def announce_files(model: Classifier, written: list[Path]) -> None:
             text = path.read_text(encoding="utf-8", errors="replace")
             if has_seal(text) and rules_hash(model) not in text:
                 console.notice(f"{path} holds other rules than this model; generate it again or delete it")
-
-
-def _targets(text: str) -> list[str]:
-    targets = [target.strip() for target in text.split(",")]
-    for target in targets:
-        if target not in EMIT_TARGETS:
-            raise ArgumentTypeError(f"no target language {target!r}; {suggest(target, EMIT_TARGETS)}")
-    return targets

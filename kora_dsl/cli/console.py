@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kora_dsl.diagnostics import KoraError, display_width, printable
+from kora_dsl.diagnostics import KoraError, display_width, printable, suggest
 from kora_dsl.ir import Classifier
 from kora_dsl.language.hashes import EDITED_NOTICE, STALE_SCALE, is_edited
 from kora_dsl.language.parser import load
@@ -66,6 +66,14 @@ def positive_integer(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
     return int(text)
+
+
+def list_of(what: str, options: Collection[str], text: str) -> list[str]:
+    names = list(dict.fromkeys(name.strip() for name in text.split(",")))
+    for name in names:
+        if name not in options:
+            raise ArgumentTypeError(f"no {what} {name!r}; {suggest(name, options)}")
+    return names
 
 
 def add_json_argument(parser: ArgumentParser) -> None:

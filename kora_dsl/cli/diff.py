@@ -58,13 +58,8 @@ def run(arguments: Namespace) -> int:
         decisions = compare_decisions(old, new, arguments.data, console.notice)
     if arguments.json:
         edited = {"old": is_edited(old), "new": is_edited(new)}
-        console.print_json(
-            {
-                **_model_json(rules, settings),
-                "edited": edited,
-                "decisions": decisions and _decisions_json(decisions),
-            }
-        )
+        on_rows = decisions and _decisions_json(decisions)
+        console.print_json(_model_json(rules, settings) | {"edited": edited, "decisions": on_rows})
     else:
         rows = _decision_paragraphs(decisions, None if arguments.all else _ROWS_SHOWN) if decisions else ()
         print(*_model_paragraphs(rules, settings), *rows, sep="\n\n")
@@ -89,17 +84,10 @@ def _model_paragraphs(rules: RuleChanges, settings: dict[str, list[Change]]) -> 
     if _is_same(rules, settings):
         yield "No difference: the two models mean the same, and give every row the same answer."
     else:
-        counts = {
-            "added": rules.added,
-            "removed": rules.removed,
-            "changed": rules.changed,
-            "the same": rules.unchanged,
-        }
-        yield (
-            "Rules: "
-            + (", ".join(f"{len(group):,} {word}" for word, group in counts.items() if group) or "none")
-            + "."
-        )
+        groups = {"added": rules.added, "removed": rules.removed, "changed": rules.changed}
+        counts = [f"{len(group):,} {word}" for word, group in groups.items() if group]
+        counts += [f"{len(rules.unchanged):,} the same"] if rules.unchanged else []
+        yield f"Rules: {', '.join(counts) or 'none'}."
     yield from _section("Rules added", (f"+ {format_rule(rule)}" for rule in rules.added))
     yield from _section("Rules removed", (f"- {format_rule(rule)}" for rule in rules.removed))
     yield from _section("Rules changed", (line for match in rules.changed for line in _change_lines(match)))

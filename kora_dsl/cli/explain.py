@@ -114,27 +114,20 @@ def _why(model: Classifier, explanation: Explanation) -> str:
             return why + " Training added this rule, for cases unlike those that it saw." * bool(is_added)
         case Reason.GAP:
             names = explanation.missing_required
-            cause = (
-                f"{', '.join(map(quote, names))} {'is' if len(names) == 1 else 'are'} required but missing"
-            )
+            verb = "is" if len(names) == 1 else "are"
+            cause = f"{', '.join(map(quote, names))} {verb} required but missing"
             if unlisted := [name for name in names if explanation.values[name] is not None]:
                 cause += f" (the model does not list this value of {', '.join(map(quote, unlisted))})"
         case Reason.CLOSE:
-            tie = (
-                f"{leader} and {runner_up} tie"
-                if explanation.fired
-                else f"No rule fired, so {leader} and {runner_up} tie"
-            )
-            cause = (
-                f"{lead if margin else tie}, and the margin must be more than the threshold of {threshold}"
-            )
+            tie = "No rule fired, so " * (not explanation.fired) + f"{leader} and {runner_up} tie"
+            cause = lead if margin else tie
+            cause += f", and the margin must be more than the threshold of {threshold}"
     consequences = {
-        "abstain": "The model then abstains",
-        "best": "The model then takes the top score"
-        + (f", and gives a tie to {leader}" if not margin else ""),
-        "class": "The model then gives its fail-safe answer",
+        "abstain": "abstains",
+        "best": "takes the top score" + f", and gives a tie to {leader}" * (not margin),
+        "class": "gives its fail-safe answer",
     }
-    return f"{cause}. {consequences[model.vote.otherwise]}."
+    return f"{cause}. The model then {consequences[model.vote.otherwise]}."
 
 
 def _trial_text(model: Classifier, trial: Trial, explanation: Explanation) -> str:
@@ -167,10 +160,10 @@ def _own_value(model: Classifier, explanation: Explanation, name: str) -> str:
         return f"{quote(name)} is missing"
     if feature.kind is Kind.NOMINAL and value not in feature.codes:
         remark = ", which the model does not list" + ", so it counts as missing" * feature.is_closed
+    elif feature.special and position(feature, value) in special_positions(feature):
+        remark = ", a special value"
     else:
-        remark = ", a special value" * bool(
-            feature.special and position(feature, value) in special_positions(feature)
-        )
+        remark = ""
     return f"{quote(name)} = {quote(value)}{remark}"
 
 
@@ -189,24 +182,17 @@ def _reasons_text(model: Classifier, explanation: Explanation) -> str:
                 )
                 facts[at] += f"; {'usual' if is_normal else 'best'} is {', or '.join(best)}"
         rows.append((f"{cost:+d}", words, f"({'; '.join(facts)})"))
-    heading = (
-        "What was unusual"
-        if is_normal
-        else f"What counted most towards {wording.class_words(model, card.event or '')}"
-    )
+    event = wording.class_words(model, card.event or "")
+    heading = "What was unusual" if is_normal else f"What counted most towards {event}"
     return printable(heading) + "\n" + indent(console.format_table(rows, "><<"), "  ")
 
 
 def _computed_text(model: Classifier, explanation: Explanation) -> str:
-    rows = []
+    rows, values = [], explanation.values
     for feature in model.needed_computed:
-        read = [name for name in explanation.values if name in model.sources[feature.name] - {feature.name}]
+        read = [name for name in values if name in model.sources[feature.name] - {feature.name}]
         facts = ", ".join(_own_value(model, explanation, name) for name in read)
-        if (
-            read
-            and explanation.values[feature.name] is None
-            and None not in map(explanation.values.get, read)
-        ):
+        if read and values[feature.name] is None and None not in map(values.get, read):
             facts += ": a special value, a division by 0 or an overflow leaves no result"
         own = _own_value(model, explanation, feature.name)
         rows.append((own, wording.definition(model, feature), f"({facts})" if facts else ""))
@@ -217,11 +203,8 @@ def _tally(model: Classifier, explanation: Explanation) -> str:
     heading = "Tally, which does not decide this row" if explanation.reason is Reason.ALWAYS else "Tally"
     if explanation.summed > 1:
         heading += f", summed over this window and the {explanation.summed - 1} before it"
-    lines = [
-        _one_score(model, explanation, *model.vote.cutoff)
-        if model.vote.cutoff
-        else _scores(model, explanation)
-    ]
+    cutoff = model.vote.cutoff
+    lines = [_one_score(model, explanation, *cutoff) if cutoff else _scores(model, explanation)]
     if model.scale != model.vote.scale:
         lines.append(f"No probabilities: {STALE_SCALE}")
     return heading + "\n" + indent("\n".join(lines), "  ")

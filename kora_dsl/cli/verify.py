@@ -12,7 +12,7 @@ from kora_dsl.audit.verify.verification import Answer, Code, Mismatch, Result, V
 from kora_dsl.cli import console
 from kora_dsl.cli.requirements import verdict_records, verdict_table
 from kora_dsl.codegen.literals import shortest_repr
-from kora_dsl.diagnostics import printable, suggest
+from kora_dsl.diagnostics import printable
 from kora_dsl.ir import Classifier, Kind
 from kora_dsl.ir.figures import FIGURES, Verdict, check
 from kora_dsl.language.hashes import rules_hash
@@ -176,8 +176,4 @@ def _flags(text: str) -> list[str]:
 
 
 def _machines(text: str) -> list[Machine]:
-    names = dict.fromkeys(name.strip() for name in text.split(","))
-    for name in names:
-        if name not in MACHINES:
-            raise ArgumentTypeError(f"no machine {name!r}; {suggest(name, MACHINES)}")
-    return [MACHINES[name] for name in names]
+    return [MACHINES[name] for name in console.list_of("machine", MACHINES, text)]

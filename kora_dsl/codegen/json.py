@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-import math
 
 from kora_dsl import ir
 from kora_dsl.codegen.inputs import gap_codes, input_of, spellings_of
+from kora_dsl.codegen.literals import json_number
 from kora_dsl.codegen.lowering import Program
 from kora_dsl.codegen.rendering import Heading
 from kora_dsl.diagnostics import printable
@@ -31,10 +31,7 @@ def emit(program: Program, heading: Heading) -> dict[str, str]:
         "classes": model.classes,
         "features": [_feature(feature, model, feature.name in needed) for feature in model.features],
         "missing": _gap_codes(model.data.missing, model),
-        "always": [
-            _rule(rule, model) | {"class": rule.label if rule.label in model.classes else None}
-            for rule in model.always
-        ],
+        "always": [_rule(rule, model) | {"class": model.class_of(rule)} for rule in model.always],
         "base": dict(zip(model.classes, vote.base, strict=True)),
         "rules": [_rule(rule, model) | {"points": dict(rule.points)} for rule in model.rules],
         "vote": {
@@ -87,7 +84,7 @@ def _feature(feature: ir.Feature, model: ir.Classifier, is_needed: bool) -> Obje
     if feature.missing:
         described["missing"] = _gap_codes(feature.missing, model)
     if feature.special:
-        described["special"] = [_number(float(value)) for value in feature.special]
+        described["special"] = [json_number(float(value)) for value in feature.special]
     if feature.formula:
         described |= {"column": None, "formula": _formula(feature.formula)}
     return described
@@ -96,13 +93,13 @@ def _feature(feature: ir.Feature, model: ir.Classifier, is_needed: bool) -> Obje
 def _aliases(feature: ir.Feature, model: ir.Classifier) -> list[Object]:
     texts, numbers, booleans = spellings_of(input_of(feature, model))
     aliases: list[Object] = [{"text": text, "value": to} for text, to in texts.items() if text != to]
-    aliases += [{"number": _number(number), "value": to} for number, to in numbers.items()]
+    aliases += [{"number": json_number(number), "value": to} for number, to in numbers.items()]
     return aliases + [{"boolean": truth, "value": to} for truth, to in booleans.items()]
 
 
 def _gap_codes(codes: tuple[str, ...], model: ir.Classifier) -> Object:
     texts, numbers = gap_codes(codes, model)
-    return {"texts": texts, "numbers": list(map(_number, numbers))}
+    return {"texts": texts, "numbers": list(map(json_number, numbers))}
 
 
 def _formula(node: ir.Formula) -> Object:
@@ -111,7 +108,7 @@ def _formula(node: ir.Formula) -> Object:
         case ir.Name():
             return described | {"feature": node.name}
         case ir.Constant():
-            return described | {"constant": _number(float(node.text))}
+            return described | {"constant": json_number(float(node.text))}
         case ir.Operation():
             return described | {"operator": node.operator, "operands": list(map(_formula, node.operands))}
         case ir.Statistic():
@@ -162,10 +159,4 @@ def _condition(condition: ir.Condition, feature: ir.Feature) -> Object:
 def _value(feature: ir.Feature, text: str) -> object:
     if feature.kind is ir.Kind.FLAG:
         return bool(position(feature, text))
-    return _number(float(text)) if feature.kind.is_numeric else text
-
-
-def _number(value: float) -> float | str:
-    if math.isinf(value):
-        return "Infinity" if value > 0 else "-Infinity"
-    return int(value) if value == int(value) and abs(value) < 2**53 else value
+    return json_number(float(text)) if feature.kind.is_numeric else text

@@ -52,6 +52,13 @@ def sql_double(value: float) -> str:
     return text if "e" in text else f"{text}e0"
 
 
+def json_number(value: float) -> float | str:
+    """JSON has no infinity, so that goes by its name in JavaScript."""
+    if math.isinf(value):
+        return "Infinity" if value > 0 else "-Infinity"
+    return int(value) if value == int(value) and abs(value) < 2**53 else value
+
+
 def shortest_repr(value: float, is_float32: bool) -> str:
     """The fewest digits that name this value among those of its type."""
     texts = (float(f"{value:.{digits}g}") for digits in range(1, 10)) if is_float32 else ()

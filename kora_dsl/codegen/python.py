@@ -267,9 +267,7 @@ def _exact(value: float) -> str:
     """Not a decimal, because MicroPython may read one to a neighbouring float."""
     if math.isinf(value):
         return f'float("{value}")'
-    if isinstance(value, int):
-        return str(value)
-    if _is_small_whole(value):
+    if isinstance(value, int) or _is_small_whole(value):
         return str(int(value))
     return "{} * 2.0**{}".format(*binary_fraction(value))
 

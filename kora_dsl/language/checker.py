@@ -28,17 +28,8 @@ _MOST_FAULTS = 100
 
 def find_faults(classifier: ir.Classifier) -> list[Diagnostic]:
     faults: list[Diagnostic] = []
-    for check in (
-        _heading,
-        _columns,
-        _features,
-        _signals,
-        _rules,
-        _constraints,
-        _method,
-        _vote,
-        _spec_or_model,
-    ):
+    checks = _heading, _columns, _features, _signals, _rules, _constraints, _method, _vote, _spec_or_model
+    for check in checks:
         faults += islice(check(classifier), _MOST_FAULTS)
     return faults or [*broken_constraints(classifier), *tested_gap_codes(classifier)]
 
@@ -307,12 +298,7 @@ def _method(classifier: ir.Classifier) -> Faults:
         for setting in (name for name, is_set in unused.items() if is_set and not classifier.is_model):
             hint = "remove it; this method places its own limits, and `false_alarms` sets its cut-off"
             yield _at(classifier.name, f"`rules normal` has no use for `{setting}`", hint)
-    if (
-        method
-        and method.features
-        and not classifier.is_model
-        and len(classifier.used_names) > method.features
-    ):
+    if method and not classifier.is_model and len(classifier.used_names) > (method.features or math.inf):
         message = f"the written rules alone test {len(classifier.used_names)} features"
         yield _at(classifier.all_rules[-1].name, message, f"raise `features` from {method.features}")
 

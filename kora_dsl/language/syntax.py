@@ -101,9 +101,8 @@ class Section:
         for token in self.tokens:
             start = token.start_pos or 0
             if token.type != "_END":  # it is all trivia, as is what follows the first character of these two
-                spans.append(
-                    (start, start + (1 if token.type in ("_OPEN", "_COMMA") else len(token)), token.type)
-                )
+                length = 1 if token.type in ("_OPEN", "_COMMA") else len(token)
+                spans.append((start, start + length, token.type))
         done = 0
         for start, end, kind in [*sorted(spans), (len(self.text), len(self.text), "")]:
             if self.text[done:start] not in ("", " "):

@@ -84,12 +84,8 @@ def renaming(document: Document, symbol: Symbol | None, name: str) -> list[types
         edits[use.start, use.end] = " " * (is_negated and text.startswith('"')) + text
     spec = document.classifier
     feature = spec.feature_named.get(definition.name) or spec.signal_named.get(definition.name)
-    if (
-        definition.slot.role is Role.FEATURE
-        and feature
-        and not feature.formula
-        and feature.renamed_from is None
-    ):
+    reads_own_name = feature and not feature.formula and feature.renamed_from is None
+    if definition.slot.role is Role.FEATURE and reads_own_name:
         edits |= _redeclared(definition, name, document.section_at(definition.start))
     return [types.TextEdit(document.range(*span), text) for span, text in edits.items()]
 

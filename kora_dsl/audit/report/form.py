@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 from kora_dsl.codegen.inputs import input_of
+from kora_dsl.codegen.literals import json_number
 from kora_dsl.diagnostics import printable
 from kora_dsl.ir import Always, AnyRule, Classifier, Feature, Kind
 from kora_dsl.ir.card import scaling_of
@@ -36,10 +36,8 @@ def choices(model: Classifier) -> dict[str, list[tuple[int, str]]]:
         listed = list(enumerate(feature.values))
         if feature.kind is Kind.ORDINAL:
             return listed
-        if (
-            len(listed) > _MOST_CHOICES and not feature.is_closed
-        ):  # the unnamed decide as any other value does
-            named = set(model.named_values(feature.name))
+        if len(listed) > _MOST_CHOICES and not feature.is_closed:
+            named = set(model.named_values(feature.name))  # the others decide as any other value does
             listed = [(code, value) for code, value in listed if value in named]
         return [*listed, (len(feature.values), "(any other value)")]
 
@@ -70,7 +68,7 @@ def form_model(model: Classifier) -> dict[str, Any]:
         "formulas": [_formula(f.formula, places) for f in features[len(filled) :] if f.formula],
         "gapWords": sorted(GAP_WORDS),
         "tests": [
-            [places[name], region.missing, [list(map(_number, ends)) for ends in region.ranges]]
+            [places[name], region.missing, [list(map(json_number, ends)) for ends in region.ranges]]
             for name, region in tests
         ],
         "always": always,
@@ -93,11 +91,11 @@ def _feature(model: Classifier, feature: Feature) -> dict[str, Any]:
     return {
         "name": printable(feature.name),
         "kind": feature.kind.value,
-        "domain": list(map(_number, domain(feature))),
+        "domain": list(map(json_number, domain(feature))),
         "required": bool(feature.required),
         "gapTexts": source.gap_texts,
-        "gapPositions": list(map(_number, source.gap_positions)),
-        "special": list(map(_number, special_positions(feature))),
+        "gapPositions": list(map(json_number, source.gap_positions)),
+        "special": list(map(json_number, special_positions(feature))),
     }
 
 
@@ -108,9 +106,4 @@ def _formula(node: Formula, places: Mapping[str, int]) -> dict[str, Any]:
     if isinstance(node, Name):
         return {"kind": node.kind.value, "place": places[node.name]}
     assert isinstance(node, Constant)
-    return {"kind": node.kind.value, "constant": _number(float(node.text))}
-
-
-def _number(value: float) -> float | str:
-    """JSON has no infinity, but JavaScript compares a number with its name as with the number."""
-    return value if math.isfinite(value) else "Infinity" if value > 0 else "-Infinity"
+    return {"kind": node.kind.value, "constant": json_number(float(node.text))}

@@ -104,11 +104,10 @@ def _number(source: Input, cell: str, text: str) -> str:
         gaps = " OR ".join(equals(number, kind, code) for code in codes)
         return f"CASE WHEN NOT ({gaps}) THEN {number} END" if codes else number
 
-    branches = [(f"{cell} <= infinity", unless_gap(as_double(cell)))]
-    if inexact := [sql_string(repr(code)) for code in codes if to_float32(code) != code]:
-        branches.insert(
-            0, (f"has_types AND {among(as_text(cell), inexact)}", "NULL")
-        )  # in a column of 32-bit floats
+    # A column of 32-bit floats holds these codes inexactly, but shows them exactly.
+    inexact = [sql_string(repr(code)) for code in codes if to_float32(code) != code]
+    branches = [(f"has_types AND {among(as_text(cell), inexact)}", "NULL")] if inexact else []
+    branches.append((f"{cell} <= infinity", unless_gap(as_double(cell))))
     words = wrapped(map(sql_string, sorted({*GAP_WORDS, *source.gap_texts})), INDENT + 2)
     branches.append((f"has_types OR {text} IN ({NEW_LINE}  {words})", "NULL"))
     branches.append((is_decimal(text), unless_gap(as_double(text))))
