@@ -146,9 +146,8 @@ def main(argv=None):
     suite = parser.parse_args(argv).suite
     with ExitStack() as stack:
         engines = {name: stack.enter_context(start()) for name, start in ENGINES.items()}
-        engines["postgresql"].execute(
-            "SET jit = off"
-        )  # compiling LightGBM's query takes longer than running it
+        # Compiling LightGBM's query takes longer than running it.
+        engines["postgresql"].execute("SET jit = off")
         engines["postgresql"].execute("SET max_parallel_workers_per_gather = 0")
         print_table(
             "SQL, in microseconds a row",

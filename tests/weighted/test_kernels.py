@@ -51,15 +51,15 @@ def plain_cover(ranks, rule):
 class Case:
     """A fitted ensemble of a few random rules, and the same thing as dense arrays."""
 
-    def __init__(self, classes):
+    def __init__(self, classes, rules=5):
         data = mixed(1, ROWS, classes) | {"w": np.random.default_rng(2).uniform(0.5, 2, ROWS)}
         problem = pose(task_for(data, MIXED + "weight w"))
         self.space = problem.space._replace(support=0)
         self.grid, self.rows = problem.space.grid, Targets.of(problem.task, problem.rows)
         self.offered = [*map(self.grid.comparison, np.flatnonzero(self.grid.slots.offered).tolist())]
         self.random = np.random.default_rng(classes)
-        self.ensemble = Ensemble(self.rows, RIDGE, [], 30, np.inf)
-        while len(self.ensemble.mined) < 5:
+        self.ensemble = Ensemble(self.rows, RIDGE, [], 6 * rules, np.inf)
+        while len(self.ensemble.mined) < rules:
             rule = self.random_rule(2)
             if 20 < self.mask(rule).sum() < 150:
                 self.ensemble.add(rule, self.grid.cover(rule), self.space)
@@ -137,6 +137,17 @@ def test_the_fit_equals_a_general_optimiser(classes):
     best = minimize(lambda flat: case.objective(flat.reshape(points.shape), design), np.zeros(points.size))
     assert case.ensemble.fit.objective == pytest.approx(case.objective(points, design), rel=1e-7)
     assert case.ensemble.fit.objective == pytest.approx(best.fun, abs=1e-3)
+
+
+@CLASS_COUNTS
+def test_many_rules_reach_the_optimum_on_rounded_curvatures(classes):
+    case = Case(classes, rules=130)
+    fit, design, (gradients, exact) = case.ensemble.fit, case.design(), case.derivatives()
+    assert np.abs((design @ gradients).T + case.ridges(131) * case.ensemble.points).max() < 1e-3
+    rounded = fit.curvatures[case.ensemble.cells.of_row, case.ensemble.logits] * case.rows.weights[:, None]
+    assert 0.01 < np.abs(np.log2(rounded / exact)).max() < 0.5
+    for factor, by_row in zip(fit.factors, rounded.T, strict=True):
+        assert factor @ factor.T == pytest.approx(design * by_row @ design.T + np.diag(case.ridges(131)))
 
 
 def test_the_fit_keeps_to_bounds():

@@ -111,10 +111,8 @@ class Axes(list[Axis]):
             if (feature.name, feature.name) not in spec.forbidden_pairs:
                 self.extend(_axes_of(feature, task, self.cuts.get(feature.name, ())))
         if self.method.seed:
-            draw = random.Random(
-                self.method.seed
-            ).random  # the one method whose stream Python promises to keep
-            self.sort(key=lambda _: draw())
+            stream = random.Random(self.method.seed)
+            self.sort(key=lambda _: stream.random())  # the one method whose stream Python promises to keep
 
     def space_for(self, label: str, barred: Container[str]) -> Space:
         spec, (shortest, longest), sizes = self._spec, self.method.length, [axis.size for axis in self]

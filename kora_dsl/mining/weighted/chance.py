@@ -62,9 +62,8 @@ def beats_chance(problem: Problem, conjunction: Conjunction) -> bool:
     half_freedom = (np.count_nonzero(seen.any(axis=1)) - 1) / 2
     if half_freedom == 0 or ratio <= half_freedom:
         return False
-    surprise = (
-        ratio - (half_freedom - 1) * math.log(ratio) + math.lgamma(half_freedom)
-    )  # of chi-square's tail
+    # Minus the log of chi-square's tail.
+    surprise = ratio - (half_freedom - 1) * math.log(ratio) + math.lgamma(half_freedom)
     rivals = math.log(max(1, math.comb(space.grid.choices, len(conjunction))))
     return bool(surprise > rivals + min(_SURPRISE, weights.sum() / _ROWS_PER_SURPRISE))
 

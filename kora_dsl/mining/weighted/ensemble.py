@@ -111,7 +111,7 @@ class Ensemble:
     def hessians(self) -> Floats:
         """Shape (logits, rules, rules), at the latest fit, as if no point were bounded."""
         ridges = np.repeat(self._ridges[: self.size, None], self._points.shape[1], axis=1)
-        lower = newton.hessians(self.cells, len(self.points), self.fit.curvatures, ridges)
+        lower = newton.hessians(self.cells, len(self.points), self.fit.curvatures.copy(), ridges)
         return np.maximum(lower, lower.transpose(0, 2, 1))  # no entry is negative
 
     def loss_with(self, points: Floats) -> float:

@@ -11,16 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kora_dsl.mining.bits import WORD_BITS, word_count
 from kora_dsl.mining.jit import kernel, summing_kernel
 from kora_dsl.mining.simd import LANES, add_to, lane_sum, larger, load, padded, spread, store
-from kora_dsl.mining.weighted.arrays import Bits, Floats, Unsigned
+from kora_dsl.mining.weighted.arrays import Bits, Codes, Floats, Indices, Unsigned
 from kora_dsl.mining.weighted.problem import Targets
 
 BASE_RIDGE = 1e-3  # keeps the base of a class without rows finite
 _CONJUGATE_STEPS = 4
 _HALVINGS = 30
 _JITTER = 1e-10  # of the total curvature: more than the rounding error in a Hessian
-_CACHED_RULES = 100  # a register for each pair of more rules would not fit the processor's cache
+_FEW_RULES = 100  # a register for each pair of more would not fit the processor's cache
+_FAINT_TERM = 1e-6  # of the largest: all below share a level
 _LONGEST_STEP = 8.0  # in logits: far from the optimum, Newton's step is wild
 _LEAST_LOG = -40.0  # of a probability, so that no curvature is 0
 
@@ -275,27 +277,52 @@ def _add_curvature(cells: Cells, probabilities: Floats, moves: Floats, by_rule: 
 
 
 def hessians(cells: Cells, logits: int, curvatures: Floats, diagonal: Floats) -> Floats:
-    """The lower triangle of each logit's Hessian, with `diagonal`, by rule and class, added."""
+    """The lower triangle of each logit's Hessian, with `diagonal`, by rule and class, added.
+
+    With many rules it rounds `curvatures`, in place. That moves Newton's steps a little, but not their goal.
+    """
     count = len(diagonal)
     lower = np.zeros((logits, count, count))
-    if logits == 1 and count > _CACHED_RULES:
-        _sum_lone_pairs(cells, curvatures, lower[0])
-        lower[0][np.diag_indices(count)] += diagonal[:, 1] + _JITTER * lower[0, 0, 0]
-    else:
+    if count <= _FEW_RULES:
         _sum_pairs(cells, curvatures, diagonal, np.zeros((count, count, LANES)), lower)
+        return lower
+    for label, own in enumerate(lower, 1 if logits == 1 else 0):
+        _sum_rounded_pairs(cells, curvatures[:, label], own)
+        own[np.diag_indices(count)] += diagonal[:, label] + _JITTER * own[0, 0]
     return lower
 
 
-@kernel
-def _sum_lone_pairs(cells: Cells, curvatures: Floats, lower: Floats) -> None:
-    """OUT: `lower`, of a lone logit, which so takes a quarter of the room."""
-    _, starts, rules, _, sizes, _ = cells
-    for cell in range(len(curvatures)):
-        curvature = curvatures[cell, 1] * sizes[cell]
-        for at in range(starts[cell], starts[cell + (sizes[cell] > 0)]):
-            rule = rules[at]
-            for before in range(starts[cell], at + 1):
-                lower[rule, rules[np.uint64(before)]] += curvature
+def _sum_rounded_pairs(cells: Cells, curvatures: Floats, lower: Floats) -> None:
+    """A cell's *term* is its curvature times its size. Those within a factor of √2 are a *level*.
+
+    Each gets its level's mean term, so that a level's cells can be counted 64 at a time.
+    """
+    (counted,) = cells.sizes.nonzero()
+    terms = curvatures[counted] * cells.sizes[counted]
+    levels = 1 - np.frexp((terms / terms.max(initial=1e-300) + _FAINT_TERM) ** 2)[1]
+    members = np.bincount(levels)
+    means, words = np.bincount(levels, terms) / np.maximum(members, 1), -(-members // WORD_BITS)
+    curvatures[counted] = means[levels] / cells.sizes[counted]
+    places, covers = (words.cumsum() - words) * WORD_BITS, np.zeros((len(lower), words.sum()), np.uint64)
+    _count_pairs(cells, counted, levels, places, means.repeat(words), covers, lower)
+
+
+@summing_kernel
+def _count_pairs(
+    cells: Cells, counted: Indices, levels: Codes, places: Indices, terms: Floats, covers: Bits, lower: Floats
+) -> None:
+    """`places` has each level's first bit, and `terms` is by word. OUT: the rules' `covers`, and `lower`."""
+    for at in range(len(counted)):
+        cell, place = counted[at], places[levels[at]]
+        places[levels[at]] += 1
+        for entry in range(cells.starts[cell], cells.starts[cell + 1]):
+            covers[cells.rules[entry], np.uint64(place >> 6)] |= np.uint64(1 << (place & 63))
+    for row in range(len(lower)):
+        for column in range(row + 1):
+            total = 0.0
+            for word in range(len(terms)):
+                total += word_count(covers[row, word] & covers[column, word]) * terms[word]
+            lower[row, column] = total
 
 
 @kernel

@@ -57,9 +57,7 @@ def refit(
         )
     task = make_task(spec, listed, runner)
     if only_calibration:
-        quiet = replace(
-            task, runner=Runner(runner.jobs)
-        )  # the guide's own points and cut-off are thrown away
+        quiet = replace(task, runner=Runner(runner.jobs))  # the guide's points and cut-off are not kept
         guide = _with_new_points(model, quiet, is_seen) if is_seen and has_fitted_points else None
         new = _with_new_probabilities(model, guide, make_task(model, table, runner))
     else:
