@@ -84,9 +84,7 @@ def chance(
     seeds = range(min(max(affordable, _FEWEST_SHUFFLES), _MOST_SHUFFLES))
     lucks = run_trials("Shuffling labels", _try_luck, (searches, sample), seeds, sample, runner)
     luckiest = max(luck.surprise for luck in lucks)
-    if (
-        sample.clusters is not None
-    ):  # luck does not grow with more rows, unless they only repeat their clusters
+    if sample.clusters is not None:  # more rows bring no more luck, unless they only repeat their clusters
         luckiest *= searched.effective_size() / sample.effective_size()
     # A few shuffles may find no rule at all, so never ask less than a bound over all candidates does.
     bar = max(_SAFETY * luckiest, 2 * math.log(_candidates(model) * classes / RISK))
