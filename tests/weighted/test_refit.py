@@ -109,6 +109,13 @@ def test_what_cannot_be_fitted_is_refused(refit):
     assert "is a spec" in refit("classifier t; target y", OLD, status=1)
 
 
+@pytest.mark.parametrize("others", range(1, 7))
+def test_points_that_tell_nothing_get_no_scale(refit, others):
+    text = "format 2; classifier t; target y {a, b}; features { x: flag }; rule r: if x then b +3"
+    rows = {"x": [0, 1] * (1 + others), "y": ["a", "a", *["b"] * 2 * others]}
+    assert "do not make a class more likely" in refit(text, rows, "--calibration", status=1)
+
+
 def test_the_edited_model_is_not_replaced_unasked(kora, tmp_path):
     (path := tmp_path / "t.model.kora").write_text(text := edited(train(OLD), lambda points: 1))
     pd.DataFrame(OLD).to_csv(tmp_path / "rows.csv", index=False)

@@ -24,6 +24,7 @@ from kora_dsl.runner import Runner
 from kora_dsl.table.table import Table
 
 _ONLY_CALIBRATE = "to keep the points and fit only the probabilities, add --calibration"
+_LEAST_EFFECT = 1e-3  # in logits. The shift is divided by the scale, and so has no bound as that nears 0
 
 
 def refit(
@@ -146,8 +147,9 @@ def _with_new_probabilities(model: ir.Classifier, guide: ir.Classifier | None, t
     if guide is not None:
         guided = vote.decide(with_smooth(guide, 1), rows.table, task.runner)
         followed = vote.softmax(guide, guided.scores[rows.rows]) * weights[:, None]
-    scale = as_scale(calibrate(scores, followed)[0]) if (scores != scores[0]).any() else 1.0
-    if scale <= 0:
+    spread = np.ptp(scores, axis=0).max()
+    scale = as_scale(calibrate(scores, followed)[0]) if spread else 1.0
+    if spread and scale * spread < _LEAST_EFFECT:
         raise KoraError(
             "on these rows, more points do not make a class more likely",
             hint="check the target, or fit the points too",
