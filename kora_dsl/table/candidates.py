@@ -111,9 +111,9 @@ class Inference:
 
 def _judge(name: str, cells: Cells, notation: Notation) -> _Judged:
     """It changes nothing, so it may run on any thread."""
-    if timeline.are_dates(cells.values) if isinstance(cells, Coded) else cells.are_dates:
-        return _Judged(Inferred(Kind.NOMINAL, cells), identifiers.DATE)
     words = identifiers.words_of(name)
+    if timeline.are_dates(cells.values, words) if isinstance(cells, Coded) else cells.are_dates:
+        return _Judged(Inferred(Kind.NOMINAL, cells), identifiers.DATE)
     try:
         kind, cells, remark = infer_kind(cells, notation)
     except CellError:  # an ID may well mix numbers and words

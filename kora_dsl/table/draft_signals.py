@@ -14,6 +14,7 @@ from kora_dsl.table.cells import Coded
 from kora_dsl.table.identifiers import words_of
 from kora_dsl.table.numeric import signal_range
 from kora_dsl.table.table import Column, Table
+from kora_dsl.table.units import without_unit
 
 DRAFT_WINDOW = Window(128, 64)
 """Marks a spec as one for recordings, until the data shows a better window."""
@@ -109,11 +110,9 @@ def _rate(builder: TableBuilder, table: Table) -> float | None:
     if not (steps > 0).any():
         return None
     cells = builder.cells(builder.spec.time, builder.notation)
-    named = [
-        _TICKS_IN_A_SECOND[word]
-        for word in [*words_of(builder.spec.time), cells.unit]
-        if word in _TICKS_IN_A_SECOND
-    ]
+    unit = without_unit(cells, builder.notation).unit if isinstance(cells, Coded) else cells.unit
+    words = [*words_of(builder.spec.time), unit]
+    named = [_TICKS_IN_A_SECOND[word] for word in words if word in _TICKS_IN_A_SECOND]
     unix = [ticks for ticks in (1, 1e3, 1e6, 1e9) if 6e8 < np.nanmax(table.times) / ticks < 4e9]
     is_written = isinstance(cells, Coded) or cells.are_dates
     step = float(np.nanmean(steps))

@@ -152,8 +152,9 @@ class StrayWord(CellError):
 
 def parse_values(cells: Coded, notation: Notation) -> tuple[NDArray[np.float64], list[int]]:
     """The number that each distinct value spells, and the positions of those that are words."""
-    if spelling.CURRENCY.fullmatch(cells.unit or "") and not cells.is_price and not notation.declared_mark:
-        notation = notation._replace(doubts_point=notation.mark == ".")  # 1.200 € may well be a thousand
+    is_money = spelling.CURRENCY.fullmatch(cells.unit or "")
+    if is_money and not notation.declared_mark and notation.mark == ("," if cells.is_price else "."):
+        notation = notation._replace(doubts_point=True)  # $1,200 and 1.200 € may well be a thousand
     numbers = np.full(len(cells.values), np.nan)
     gaps = notation.numeric_gaps
     filled = [position for position, value in enumerate(cells.values) if value not in gaps]

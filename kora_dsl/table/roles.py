@@ -235,8 +235,9 @@ def _find_time(builder: TableBuilder, free: list[_Free]) -> str | None:
         is_named = builder.spec.window and is_clock(words)
         if _BIRTH_WORDS.intersection(words) or not (is_named or _starts_like_dates(column)):
             continue
-        is_sure = is_named or timeline.are_dates(first)
         try:
+            values = first if timeline.has_days(first) else builder.coded_at(position).values
+            is_sure = is_named or timeline.are_dates(values, words)
             times = builder.times_at(position)
         except CellError as fault:
             faults += [f'"{name}" is not the `time`: {builder.grid.place(fault.row)}: {fault.problem}']

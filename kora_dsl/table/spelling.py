@@ -57,7 +57,7 @@ _PLAIN = {
     ",": str.maketrans(",", ".", "." + _SPACES),
 }
 EITHER_MARK = ".,"
-"""For a file of semicolons that shows no decimal mark: in it, 1.234 is as doubtful as 1,234."""
+"""For a workbook or a file of semicolons that shows no decimal mark: there, 1.234 is as doubtful as 1,234."""
 OTHER_MARK = {".": ",", ",": "."}
 
 

@@ -23,6 +23,7 @@ _TOTALS = re.compile(
 )
 _AVERAGES = re.compile(r"(average|mean|avg|median|overall)\s*:?", re.IGNORECASE)
 _FOOTER_ROWS = 5
+_SUBTOTAL_COLUMNS, _SUBTOTAL_ROWS = 8, 5_000
 _TERMS_BY_CHANCE = 8
 
 
@@ -60,25 +61,53 @@ def find_totals(
     if grid.rows < 3 or (spec.window and not grid.is_sheet):
         return None
     if not grid.is_sheet:
-        return _word_of_totals(spec, grid, [found[spec.target]] if spec.target in found else [], 1)
+        return _word_of_totals(spec, grid, [found[spec.target]] if spec.target in found else [], 1, amounts)
     footer = min(_FOOTER_ROWS, grid.rows // 4) or 1  # averages or notes may follow the totals
-    return _word_of_totals(spec, grid, range(len(grid.header.names)), footer) or _row_of_sums(amounts, footer)
+    texts = [position for position in range(len(grid.header.names)) if position not in grid.parsed]
+    return (
+        _word_of_totals(spec, grid, texts, footer, amounts)
+        or _row_of_sums(amounts, footer)
+        or _first_subtotal(grid, texts, amounts)
+    )
 
 
 def _word_of_totals(
-    spec: Classifier, grid: Grid, positions: Iterable[int], footer: int
+    spec: Classifier, grid: Grid, positions: Iterable[int], footer: int, amounts: Sequence[Column]
 ) -> tuple[int, str] | None:
     """A word such as "Total" that only one of the last rows has, and that the spec does not list."""
     start = grid.rows - footer
     for position in positions:
-        if position in grid.parsed:
-            continue
         for row, word in enumerate(map(str, some_values(grid.column(position), slice(start, None))), start):
-            is_telling = _TOTALS.fullmatch(word) or (row == grid.rows - 1 and _AVERAGES.fullmatch(word))
+            is_average = row == grid.rows - 1 and _AVERAGES.fullmatch(word) and _ends_in_averages(amounts)
+            is_telling = is_average or _TOTALS.fullmatch(word)
             if is_telling and word not in spec.classes and all(word not in f.codes for f in spec.features):
                 cells = as_coded(cells_of(grid.column(position)))
                 if cells.totals()[[value == word for value in cells.values]].sum() == 1:
                     return row, f"{shown(word)} looks like a row of totals"
+    return None
+
+
+@np.errstate(all="ignore")
+def _ends_in_averages(columns: Sequence[Column]) -> bool:
+    """Is each last number near the middle of its column? "Average" may also be a grade, as "Good" is."""
+    for column in columns:
+        if len(terms := column[:-1][np.isfinite(column[:-1])]):
+            distance = min(abs(column[-1] - terms.mean()), abs(column[-1] - np.median(terms)))
+            if distance > terms.std() / 4:
+                return False
+    return True
+
+
+@np.errstate(all="ignore")
+def _first_subtotal(grid: Grid, texts: Sequence[int], columns: Sequence[Column]) -> tuple[int, str] | None:
+    """A row that sums those above it, and has a word such as "Total" in some text."""
+    for column in columns[:_SUBTOTAL_COLUMNS]:
+        top = np.nan_to_num(column[:_SUBTOTAL_ROWS].astype(np.float64))
+        row = int((np.isclose(2 * top, top.cumsum()) & (top != 0) & (np.cumsum(top != 0) > 3)).argmax())
+        if row and (found := _row_of_sums([other[: row + 1] for other in columns], 1)):
+            cells = (str(cell) for at in texts for cell in some_values(grid.column(at), slice(row, row + 1)))
+            if any(map(_TOTALS.fullmatch, " ".join(cells).split())):
+                return found
     return None
 
 
@@ -89,8 +118,8 @@ def _row_of_sums(columns: Sequence[Column], footer: int) -> tuple[int, str] | No
         return None
     rows = [0, *range(-footer, 0)]
     sizes = np.nan_to_num(np.abs([column.take(rows) for column in columns]))
-    shares = sizes / sizes.sum(axis=1, keepdims=True)
-    row = rows[np.nansum(shares, axis=0).argmax()] % len(columns[0])  # only the largest can be it
+    shares = np.nansum(sizes / sizes.sum(axis=1, keepdims=True), axis=0) / (sizes > 0).sum(axis=0).clip(1)
+    row = rows[shares.argmax()] % len(columns[0])  # only the largest can be it
     filled = [column for column in columns if np.isfinite(column[row]) and column[row]]
     count, others = 0, 0
     for column in filled:

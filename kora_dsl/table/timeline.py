@@ -16,12 +16,15 @@ from kora_dsl.table import spelling
 from kora_dsl.table.cells import CellError, Cells, Coded, Numbers, Value, in_seconds, shown
 from kora_dsl.table.numeric import Notation, read_numbers
 from kora_dsl.table.table import Column
+from kora_dsl.table.units import without_unit
 
 Times = NDArray[np.float64]
 
 _DAY_SECONDS = 86_400
 _TIME_WORDS = {"date", "time", "timestamp", "datetime", "day", "t", "ts", "epoch", "created", "updated"}
-_SERIAL_WORD = re.compile(".*(date|datum)|datetime|timestamp|dt|dob|born|birthday|day|fecha|at|on|when")
+_DURATION_WORDS = {"duration", "length", "wait", "waiting", "delay", "runtime", "lap", "spent"}
+_OVER_A_DAY = re.compile(r"^(-?\d+ day|(2[5-9]|[3-9]\d|[1-9]\d\d+):)", re.MULTILINE)
+_SERIAL_WORD = re.compile(".*(date|datum)|datetime|timestamp|dt|dob|born|birth(day)?|day|fecha|at|on|when")
 _EVENT_WORD = re.compile("start|started|end|ended|opened|closed|created|updated|joined|issued|admitted|hired")
 _UNIX_TIMES = [(6e8 * scale, 4e9 * scale) for scale in (1, 1e3, 1e6, 1e9)]
 _SERIAL_DAYS = (10_000, 73_000)  # a spreadsheet's days, from 1927 to 2099
@@ -48,12 +51,15 @@ _MOMENT = re.compile(
 )
 
 
-def are_dates(values: Sequence[Value]) -> bool:
-    """Are most of these first few values of a column dates or times of day?"""
+def are_dates(values: Sequence[Value], words: Sequence[str] = ()) -> bool:
+    """Are most of a column's first few values dates or times of day? `words` are those of its name."""
     filled = list(filterfalse(spelling.GAP_WORDS.__contains__, values[:50]))
-    if not any(map(_is_moment, filled[:5])) or any(re.match(r"-?\d+ day", str(value)) for value in filled):
-        return False  # beside "1 day, 2:00:00", 2:00:00 is a duration
-    return 2 * sum(map(_is_moment, filled)) > len(filled)
+    if not any(map(_is_moment, filled[:5])) or 2 * sum(map(_is_moment, filled)) <= len(filled):
+        return False
+    if spelling.read_duration(str(filled[0])) is None:
+        return True
+    # 2:00:00 is a duration under such a name, or beside 27:00:00 or "1 day, 3:00:00".
+    return _DURATION_WORDS.isdisjoint(words) and not _OVER_A_DAY.search("\n".join(map(str, values)))
 
 
 def _is_moment(value: Value) -> bool:
@@ -103,6 +109,7 @@ def _are_calendar_days(column: Column) -> bool:
 def read_times(cells: Cells, notation: Notation) -> Times:
     """Dates as seconds since 1970, and numbers as they are. A gap is NaN."""
     if not (cells.are_dates if isinstance(cells, Numbers) else are_dates(cells.values)):
+        cells = without_unit(cells, notation) if isinstance(cells, Coded) else cells
         times = read_numbers(cells, notation).astype(np.float64, copy=False)
         return np.where(np.isinf(times), np.nan, times) if np.isinf(times).any() else times
     if isinstance(cells, Numbers):

@@ -327,3 +327,22 @@ def test_a_duration_is_seconds_whatever_its_unit(tmp_path, unit):
 def test_merged_cells_fill_their_rows(tmp_path):
     path = workbook(tmp_path, merged=["A2:A3"], Data=[["x", "state"], [5, "a"], [None, "b"], [7, "b"]])
     assert train(path)[1].columns["x"].tolist() == [5, 5, 7]
+
+
+@pytest.mark.parametrize("row", ["1.5 'a b'  ok", "1.5,'a b',ok,", "1.5\t,'a b',,ok"])
+def test_arff_values_may_be_separated_as_weka_allows(tmp_path, row):
+    head = "@relation t\n@attribute x real\n@attribute w string\n@attribute state {ok, ill}\n@data\n"
+    expected = train({"x": [1.5, 2.5], "w": ["a b", "c"], "state": ["ok", "ill"]})
+    assert summary(train(write(tmp_path, f"{head}{row}\n2.5,c,ill\n"))) == summary(expected)
+
+
+def test_json_lines_may_not_end_in_totals(tmp_path):
+    rows = '{"name": "a", "x": 1}\n{"name": "b", "x": 2}\n{"name": "Total", "x": 3}\n'
+    message = refusal(predict, model("x: number", "x > 1"), write(tmp_path, rows))
+    assert 'line 3: "Total" looks like a row of totals' in message
+
+
+def test_a_point_in_a_workbooks_text_may_group_thousands(tmp_path):
+    path = workbook(tmp_path, Data=[["x", "state"], ["36.900", "ok"], ["950", "ill"]])
+    assert 'row 2, column "x": "36.900" is ambiguous' in refusal(train, path)
+    assert plain(train(path, 'data { decimal "," }')[1].columns["x"]) == [36_900, 950]

@@ -306,6 +306,7 @@ def test_a_gap_code_among_amounts_needs_no_unit(tmp_path):
 
 def test_doubtful_amounts_are_refused(tmp_path):
     assert "ambiguous" in refusal(train, write(tmp_path, "x,state\n1.200 €,a\n950 €,b\n"))
+    assert "ambiguous" in refusal(train, write(tmp_path, 'x,picks,state\n"$67,349","1,2",a\n$950,3,b\n'))
     stored = model('x: number unit "kg"', "x > 1")
     assert 'in "lb"' in refusal(predict, stored, write(tmp_path, "x\n5 lb\n"))
     assert "fractions" in refusal(predict, model("x: number", "x > 0.5"), write(tmp_path, "x\n5%\n"))
@@ -318,6 +319,11 @@ def test_doubtful_amounts_are_refused(tmp_path):
         ("0,0,ok\n2.5,7,ill\n1.5,3,ok\n", "ok"),
         ("p,x,p\ne,x,s\np,b,p\ne,b,s\n" * 5, "p"),
         ("1.5 4 1\n2.5 3 0\n0.5 9 1\n", "1"),
+        ("2,rare,ok\n" + "1.5,a,ok\n2.5,b,ill\n" * 9, "ok"),
+        ("2,rare,1\n" + "1.5,a,1\n2.5,b,0\n" * 9, "1"),
+        ("2,a,dead\n" + "1.5,a,ok\n2.5,b,ill\n" * 9, "dead"),
+        ("?,?,ok\n" + "1.5,a,ok\n2.5,b,ill\n" * 9, "ok"),
+        ("".join(f"2024-01-{day},{day}.5,{day % 2}\n" for day in range(10, 20)), "1"),
     ],
 )
 def test_a_row_of_data_is_never_the_header(tmp_path, body, label):
@@ -326,6 +332,15 @@ def test_a_row_of_data_is_never_the_header(tmp_path, body, label):
         assert "seems to have no header" in refusal(train, path, target=target)
     assert train(path, "data { columns x, y, state }")[1].rows == body.count("\n")
     assert "`columns` names 2" in refusal(train, path, "data { columns x, state }")
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [("400,410,colour", "0.{},0.5,red"), ("2019,2020,2021", "{}000,{}000,{}000"), ("0.5,1.0,site", "{},0,a")],
+)
+def test_a_header_may_hold_numbers(tmp_path, header, row):
+    rows = "".join(f"{row.format(n, n, n)},{'ab'[n % 2]}\n" for n in (1, 2, 3, 4) * 5)
+    assert sorted(train(write(tmp_path, f"{header},state\n{rows}"))[1].columns) == header.split(",")
 
 
 def test_a_model_with_columns_reads_new_cases_with_or_without_a_header(tmp_path):
@@ -355,12 +370,45 @@ CASES = "".join(f"case {n},{n}.02,{n * n}\n" for n in range(1, 21))
         (f"{CASES}Total général,1,1\nSource: the registry,,\n", 22),
         (f"{CASES},210.4,2870\n,10.52,143.5\n", 22),
         (f"All,210.4,2870\n{CASES}", 2),
+        (f"{CASES}Average,10.5,144\n", 22),
+        (f"{CASES}North Total,210.4,\n{CASES}South Total,210.4,\n", 22),
+        (f"{CASES}Subtotal,,2870\n{CASES}", 22),
     ],
 )
 def test_prediction_refuses_a_row_of_totals(tmp_path, rows, line):
     message = refusal(predict, model("x, y: number", "x > 1 and y > 1"), write(tmp_path, f"name,x,y\n{rows}"))
     assert f"line {line}: " in message
     assert "row of totals" in message
+
+
+def test_totals_may_be_of_one_column_in_many(tmp_path):
+    path = write(tmp_path, "x,a,b,c,d,e,f\n" + "3,1,2,3,4,5,6\n" * 20 + "60,,,,,,\n")
+    names = list("xabcdef")
+    stored = model(f"{', '.join(names)}: number", " and ".join(f"{name} > 1" for name in names))
+    assert "line 22: the numbers are their columns' sums" in refusal(predict, stored, path)
+
+
+def test_a_category_with_total_in_it_may_sum_a_few_rows_by_chance(tmp_path):
+    path = write(tmp_path, "kind,x\nHip,1\nHip,2\nHip,1\nTotal knee,4\n" + "Hip,3\nTotal knee,2\n" * 9)
+    assert predict(model("x: number", "x > 1"), path).rows == 22
+
+
+def test_average_may_be_the_last_rows_grade(tmp_path):
+    path = write(tmp_path, "grade,x\nGood,9\nPoor,2\nGood,7\nAverage,1\n")
+    assert predict(model("x: number", "x > 1"), path).rows == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "last", "seconds"),
+    [("x", "27:00:00", 97_200), ("x", '"1 day, 0:00:01"', 86_401), ("call duration", "2:00:00", 7_200)],
+)
+def test_durations_that_start_like_times_of_day(tmp_path, name, last, seconds):
+    rows = "".join(f"{n // 60}:{n % 60:02}:00,{n % 7},ok\n" for n in range(80))
+    path = write(tmp_path, f"{name},z,state\n{rows}{last},1,ill\n")
+    typed, table = train(path)
+    assert (typed.time, typed.feature_named[name].unit) == (None, "s")
+    assert table.columns[name][-2:].tolist() == [79 * 60, seconds]
+    assert train(path, f'time "{name}"')[1].times[-1] == seconds
 
 
 def test_numbers_of_both_signs_may_sum_to_the_last_by_chance(tmp_path):

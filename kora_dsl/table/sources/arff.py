@@ -17,6 +17,7 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
 _BEFORE_COMMENT = re.compile(rf"""(?:{_QUOTED}|[^%]|(?<=\S)%)*+""")
 _CELL = re.compile(rf"(?:^|[,\t])\s*+((?:\d+\s+)?(?:{_QUOTED})|[^,\t]*+) *")
+_WEKA_CELL = re.compile(rf"{_QUOTED}|[^\s,]+")  # to Weka, any run of commas and spaces is one separator
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _FLAGS = ({"0", "1"}, {"false", "true"})
 
@@ -38,8 +39,7 @@ def arff_grid(path: FilePath, request: Request) -> Grid:
             categories.append(list(map(_value, _cells(found[2].strip("{} ")))) if is_listed else [])
     rows = {}
     for number, line in lines:
-        is_sparse = line.startswith("{")
-        row = _sparse_row(line, categories) if is_sparse else list(map(_value, _cells(line)))
+        row = _sparse_row(line, categories) if line.startswith("{") else _dense_row(line, len(names))
         if row is None or len(row) != len(names):
             problem = "it names no attribute" if row is None else f"it has {counted(len(row), 'value')}"
             if re.search(r",\s*\{[^{]*\}$", line):
@@ -66,6 +66,13 @@ def _value(cell: str) -> str:
     if len(cell) > 1 and cell[0] == cell[-1] and cell[0] in "'\"":
         return re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), cell[1:-1])
     return "" if cell in ("?", "<null>") else cell
+
+
+def _dense_row(line: str, width: int) -> list[str]:
+    cells = _cells(line)
+    if len(cells) > width or len(cells) == 1:
+        cells = _WEKA_CELL.findall(line)
+    return list(map(_value, cells))
 
 
 def _sparse_row(line: str, categories: list[list[str]]) -> list[str] | None:

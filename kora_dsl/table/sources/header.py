@@ -6,6 +6,8 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum
+from itertools import takewhile
 from typing import NamedTuple
 
 from kora_dsl.diagnostics import Diagnostic, KoraError, counted, raise_all, span_of, suggest
@@ -20,6 +22,7 @@ SEPARATORS = ",\t;|"
 Rows = Sequence[Sequence[str]]
 
 _SUGGESTED = 20
+_DIGITS = re.compile(r"\d+")
 _COMMENT_MARK = re.compile(r"^\s*#\s*(?=\S)")  # numpy and data loggers put one before the header
 
 
@@ -86,6 +89,17 @@ class Top(NamedTuple):
     row: int
 
 
+class _Fit(Enum):
+    """How a cell of the first row compares with those below it."""
+
+    NAME = "a word above numbers"
+    RARE = "a word that is not among the column's few values"
+    UNKNOWN = "a word above many different ones"
+    ODD_NUMBER = "a number far from those below"
+    VALUE = "a number, date or gap that might well stand below"
+    RECURS = "a word that does stand below"
+
+
 def folded(name: str) -> str:
     """A name without what people vary when they type it: case, spacing, underscores, Unicode form."""
     name = unicodedata.normalize("NFC", _COMMENT_MARK.sub("", name))
@@ -118,41 +132,41 @@ def _is_data(rows: Rows, wanted: set[str]) -> bool:
     top = rows[0]
     again = (list(top), [f"\ufeff{top[0]}", *top[1:]])  # joining files repeats the header
     below = [row for row in rows[1:] if len(row) == len(top) and row not in again]
-    named = [folded(cell) in wanted for cell in top]
-    if (
-        not below
-        or len(wanted.intersection(map(folded, top))) > 1
-        or [cell for cell in top if cell] == _counting(top)
-    ):
+    names = list(filter(None, top))
+    is_counting = names == list(map(str, range(len(names))))  # as pandas names columns that have no names
+    if not below or is_counting or len(wanted.intersection(map(folded, top))) > 1:
         return False
-    alike, numbers = [], []
-    for cell, column in zip(top, zip(*below, strict=True), strict=True):
-        amount = spelling.read_amount(cell)
-        if amount is None and cell not in spelling.GAP_WORDS and cell not in column:
-            filled = [text for text in column[:20] if text not in spelling.GAP_WORDS]
-            if filled and all(spelling.read_amount(text) is not None for text in filled):
-                return False
-        alike.append(amount is not None or cell in column)
-        numbers += [] if amount is None else [amount]
-    # Wavelengths or years in a header come in order.
-    if len(numbers) > 3 and numbers not in (sorted(set(numbers)), sorted(set(numbers), reverse=True)):
+    fits = list(takewhile(lambda fit: fit is not _Fit.NAME, map(_fit, top, zip(*below, strict=True))))
+    if len(fits) < len(top):
+        return False
+    numbers = [number for number in map(spelling.read_amount, top) if number is not None]
+    are_ordered = numbers in (sorted(set(numbers)), sorted(set(numbers), reverse=True))  # as years are
+    if len(numbers) > 3 and not are_ordered:
         return True
-    is_alike = alike[named.index(True)] if any(named) else 2 * sum(alike) > len(alike)
-    return is_alike and _has_no_name(top, below)
+    are_readings = numbers and _Fit.ODD_NUMBER not in fits and not (are_ordered and len(numbers) > 2)
+    if are_readings and _Fit.RECURS in fits:
+        return True
+    alike = [fit not in (_Fit.RARE, _Fit.UNKNOWN) for fit in fits]
+    named = [is_alike for cell, is_alike in zip(top, alike, strict=True) if folded(cell) in wanted]
+    is_alike = named[0] if named else 2 * sum(alike) > len(alike)
+    return is_alike and (bool(are_readings) or _Fit.RARE not in fits)
 
 
-def _counting(top: Sequence[str]) -> list[str]:
-    """The names that pandas gives to columns that have none."""
-    return [str(number) for number in range(sum(map(bool, top)))]
-
-
-def _has_no_name(top: Sequence[str], below: Rows) -> bool:
-    """A word that is not among the few values of its column is a name."""
-    columns = (set(column) for column in zip(*below, strict=True))
-    return not any(
-        spelling.read_amount(cell) is None and cell not in values and 4 * len(values) <= len(below)
-        for cell, values in zip(top, columns, strict=True)
-    )
+def _fit(cell: str, column: Sequence[str]) -> _Fit:
+    filled = [text for text in column if text not in spelling.GAP_WORDS][:20]
+    numbers = [number for number in map(spelling.read_amount, filled) if number is not None]
+    if (number := spelling.read_amount(cell)) is not None:
+        is_near = numbers and 2 * min(numbers) - max(numbers) <= number <= 2 * max(numbers) - min(numbers)
+        return _Fit.VALUE if is_near else _Fit.ODD_NUMBER
+    if cell in spelling.GAP_WORDS:
+        return _Fit.VALUE if cell or cell in column else _Fit.UNKNOWN
+    if cell in column:
+        return _Fit.RECURS
+    if cell[0].isdigit() and _DIGITS.sub("0", cell) in (_DIGITS.sub("0", text) for text in filled):
+        return _Fit.VALUE
+    if 0 < len(numbers) == len(filled):
+        return _Fit.NAME
+    return _Fit.RARE if 4 * len(set(column)) <= len(column) else _Fit.UNKNOWN
 
 
 def given_header(spec: Classifier, width: int, labelled: bool, source: str, place: str) -> Header:

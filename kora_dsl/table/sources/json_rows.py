@@ -35,6 +35,7 @@ def json_grid(path: FilePath, request: Request) -> Grid:
         lambda position: [row.get(keys[position]) for row in rows.values()],
         list(rows).__getitem__,
         decimal=".",
+        is_sheet=True,
     )
 
 

@@ -60,13 +60,13 @@ def workbook_grid(path: FilePath, request: Request) -> Grid:
     keep_empty = request.keeps_empty_rows(header.names)
     kept = [index for index in range(first, len(all_rows)) if keep_empty or _is_filled(all_rows[index])]
     rows = [all_rows[index] for index in kept]
-    mark = spelling.common_mark(cell for row in rows[:SEARCHED_ROWS] for cell in row if isinstance(cell, str))
+    typed = (cell for row in rows[:SEARCHED_ROWS] for cell in row if isinstance(cell, str))
     return Grid(
         header,
         len(rows),
         lambda position: [_item(row[position]) for row in rows],
         lambda row: f"row {kept[row] + 1}",
-        mark,
+        spelling.common_mark(typed, otherwise=spelling.EITHER_MARK),
         is_sheet=True,
         is_workbook=True,
     )
