@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -77,9 +77,8 @@ class TableBuilder:
 
     def first_values(self, position: int) -> list[Value]:
         if position not in self._first:
-            self._first[position] = some_values(
-                (self.grid.top or self.grid.values)(position), slice(FIRST_ROWS)
-            )
+            read = self.grid.top or self.grid.values
+            self._first[position] = some_values(read(position), slice(FIRST_ROWS))
         return self._first[position]
 
     def has_unique_texts(self, position: int) -> bool:
@@ -119,7 +118,7 @@ class TableBuilder:
             yield
         except CellError as fault:
             if fatal:
-                place = f'{self.grid.name}, {self.grid.place(fault.row)}, column "{column}"'
+                place = self.grid.cell(fault.row, column)
                 self._faults.append((fault.row, Diagnostic(f"{place}: {fault.problem}", hint=fault.hint)))
         if len(self._faults) >= _REPORTED_FAULTS:
             self.finish()
@@ -133,56 +132,44 @@ class TableBuilder:
     def _refuse_stray_rows(self) -> None:
         grid = self.grid
         if (row := self._repeats.first_row(is_faulty=bool(self._faults))) is not None:
-            raise KoraError(
-                f"{grid.name}, {grid.place(row)}: the row repeats the header",
-                hint="delete it; joining files leaves such rows",
-            )
+            hint = "delete it; joining files leaves such rows"
+            raise KoraError(f"{grid.name}, {grid.place(row)}: the row repeats the header", hint=hint)
         amounts = [self.columns[f.name] for f in self.features.values() if f.kind.is_numeric]
         if totals := stray_rows.find_totals(self.spec, grid, amounts, self.positions):
             row, problem = totals
-            raise KoraError(
-                f"{grid.name}, {grid.place(row)}: {problem}",
-                hint="delete it; or if it is a case like the others, move it to the middle",
-            )
-
-    def add_role(
-        self, field: str, column: str | None, read: Callable[[str], NDArray[Any]], fatal: bool = True
-    ) -> None:
-        if column in self.positions:
-            with self.checking(column, fatal):
-                self.roles[field] = read(column)
+            hint = "delete it; or if it is a case like the others, move it to the middle"
+            raise KoraError(f"{grid.name}, {grid.place(row)}: {problem}", hint=hint)
 
     def add_ids(self) -> None:
-        self.add_role("ids", self.spec.id, lambda column: categories.row_names(self.cells(column)))
+        if (column := self.spec.id) in self.positions:
+            with self.checking(column):
+                self.roles["ids"] = categories.row_names(self.cells(column))
 
     def add_labels(self) -> None:
-        if not self.spec.target:  # all rows are normal
+        if not (column := self.spec.target):  # all rows are normal
             self.roles["labels"] = np.zeros(self.grid.rows, np.int32)
-        self.add_role("labels", self.spec.target or None, self._labels)
+        elif column in self.positions:
+            with self.checking(column):
+                self.roles["labels"] = self._labels(column)
 
     def add_weights(self, fatal: bool = True) -> None:
-        def read(column: str) -> NDArray[np.float64]:
-            return read_weights(self.cells(column, self.notation), self.notation)
-
-        self.add_role("weights", self.spec.weight, read, fatal)
+        if (column := self.spec.weight) in self.positions:
+            with self.checking(column, fatal):
+                self.roles["weights"] = read_weights(self.cells(column, self.notation), self.notation)
 
     def add_groups(self, gaps_allowed: bool) -> None:
-        def read(column: str) -> NDArray[np.int32]:
-            return categories.group_codes(self.cells(column), self.notation, gaps_allowed)
-
-        self.add_role("groups", self.spec.group, read)
+        if (column := self.spec.group) in self.positions:
+            with self.checking(column):
+                self.roles["groups"] = categories.group_codes(self.cells(column), self.notation, gaps_allowed)
 
     def add_times(self, fatal: bool = True) -> None:
         """Rows with no time come first, together. A sample with none keeps its gap."""
-
-        def read(column: str) -> NDArray[np.float64]:
-            times = self.times_at(self.positions[column])
-            gaps = np.isnan(times)
-            if self.spec.window or not gaps.any():
-                return times
-            return np.where(gaps, 0 if gaps.all() else np.nanmin(times), times)
-
-        self.add_role("times", self.spec.time, read, fatal)
+        if (column := self.spec.time) in self.positions:
+            with self.checking(column, fatal):
+                times = self.times_at(self.positions[column])
+                if not self.spec.window and (gaps := np.isnan(times)).any():
+                    times = np.where(gaps, 0 if gaps.all() else np.nanmin(times), times)
+                self.roles["times"] = times
 
     def add_extra(self, columns: Iterable[str]) -> None:
         for column in columns:
@@ -197,11 +184,9 @@ class TableBuilder:
         if isinstance(spec.method, NormalMethod) and spec.method.normal is not None:
             return categories.normal_codes(spec.method.normal, cells, self.notation, bool(spec.window))
         if not spec.classes:
-            self.classes = classes = categories.list_classes(
-                target, cells, self.notation, _named_classes(spec)
-            )
-            self._mention_lookalikes(target, classes)
-            for label in sorted(spelling.GAP_WORDS.intersection(classes)):
+            self.classes = categories.list_classes(target, cells, self.notation, _named_classes(spec))
+            self._mention_lookalikes(target, self.classes)
+            for label in sorted(spelling.GAP_WORDS.intersection(self.classes)):
                 self.notify(f'the label "{label}" is read as a class; if it marks a gap, delete those rows')
         return categories.label_codes(self.classes, cells, self.notation, bool(spec.window))
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,11 +24,7 @@ FREQUENT_ROWS = 20
 FREQUENT_SHARE = 1e-4
 
 _NO_CLASS = -2
-
-
-class Categories(NamedTuple):
-    column: Column
-    unlisted: NDArray[np.object_] | None
+Texts = NDArray[np.object_]
 
 
 def texts_of(cells: Coded, notation: Notation, listed: Sequence[str] = ()) -> list[str]:
@@ -92,7 +87,8 @@ def _totals_by_text(cells: Coded, texts: list[str], weights: NDArray[np.float64]
     return {text: float(f"{total:.10g}") for text, total in totals.items() if text and total > 0}
 
 
-def category_column(feature: Feature, cells: Coded, notation: Notation) -> Categories:
+def category_column(feature: Feature, cells: Coded, notation: Notation) -> tuple[Column, Texts | None]:
+    """The codes, and the texts of the rows that have an unlisted value, if there are any."""
     texts = texts_of(cells, notation, feature.values)
     other = len(feature.values)
     codes: Mapping[str, float] = {"": np.nan, **feature.codes}
@@ -100,7 +96,7 @@ def category_column(feature: Feature, cells: Coded, notation: Notation) -> Categ
     positions[-1] = np.nan
     column = cells.by_row(np.array(positions, np.float32))
     if other not in positions:
-        return Categories(column, None)
+        return column, None
     if feature.kind is Kind.ORDINAL:
         row = int((column == other).argmax())
         text = texts[cells.codes[row]]
@@ -109,7 +105,7 @@ def category_column(feature: Feature, cells: Coded, notation: Notation) -> Categ
             hint = f"if it marks a gap, add `missing {shown(text)}` to the `data` block"
         raise CellError(row, f"{shown(text)} is not one of the ordinal's levels", hint)
     unlisted = [text if position == other else None for text, position in zip(texts, positions, strict=True)]
-    return Categories(column, cells.by_row(np.array(unlisted, object)))
+    return column, cells.by_row(np.array(unlisted, object))
 
 
 def list_classes(target: str, cells: Coded, notation: Notation, named: Sequence[str]) -> tuple[str, ...]:
@@ -194,7 +190,7 @@ def group_codes(cells: Cells, notation: Notation, gaps_allowed: bool) -> NDArray
     return groups
 
 
-def row_names(cells: Cells) -> NDArray[np.object_]:
+def row_names(cells: Cells) -> Texts:
     cells = as_coded(cells)
     texts = [value if type(value) is str else text_of(value) for value in cells.values]
     return cells.by_row(np.array(texts, object))

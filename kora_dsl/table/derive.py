@@ -37,6 +37,8 @@ def with_computed(
         return not isinstance(node, ir.Statistic) or node in statistics
 
     def value_of(node: ir.Formula) -> Column:
+        # A float64 holds every integer that is no gap, and keeps one that is too large too large.
+        dtype = np.float32 if node.kind is ir.Kind.FLOAT32 else np.float64
         match node:
             case ir.Constant():
                 values: Column = np.array([float(node.text)])
@@ -45,11 +47,9 @@ def with_computed(
             case ir.Name():
                 values = on_scale(classifier.feature_named[node.name], columns[node.name])
             case ir.Operation():
-                operands = [
-                    value_of(operand).astype(_dtype(node.kind), copy=False) for operand in node.operands
-                ]
+                operands = [value_of(operand).astype(dtype, copy=False) for operand in node.operands]
                 values = _OPERATIONS[node.operator](*operands)
-        return _settled(node, values.astype(_dtype(node.kind), copy=False))
+        return _settled(node, values.astype(dtype, copy=False))
 
     for feature in classifier.features:
         if feature.formula and all(map(is_there, nodes(feature.formula))):
@@ -62,11 +62,6 @@ def on_scale(feature: ir.Feature, column: Column) -> Column:
     if not feature.special:
         return column
     return np.where(np.isin(column, special_positions(feature)), np.nan, column)
-
-
-def _dtype(kind: ir.Kind) -> type[np.floating]:
-    """A float64 holds every integer that is no gap, and keeps one that is too large too large."""
-    return np.float32 if kind is ir.Kind.FLOAT32 else np.float64
 
 
 def _settled(node: ir.Formula, values: Column) -> Column:

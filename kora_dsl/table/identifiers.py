@@ -109,10 +109,6 @@ def source_named(words: list[str]) -> Source | None:
     return Source.OTHER if _is_named_id(words) else None
 
 
-def is_source(name: str) -> bool:
-    return source_named(words_of(name)) is not None
-
-
 def names_kinds(words: list[str]) -> bool:
     """Is it named as a column of categories is? Those may well be coded as IDs are."""
     return any(map(_KIND_WORD.fullmatch, words[-1:]))

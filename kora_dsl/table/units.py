@@ -65,12 +65,8 @@ def check_unit(classifier: Classifier, feature: Feature, cells: Cells, is_workbo
     if cells.unit and largest <= 1:
         problem = "the numbers are percentages, and the model may have learned from fractions"
         raise CellError(0, problem, 'save them as in training; or if 5% is 5, give the feature `unit "%"`')
-    if (
-        is_workbook
-        and largest > 1
-        and isinstance(cells, Numbers)
-        and 0 < np.fmax.reduce(abs(cells.array), initial=0) <= 1
-    ):
+    are_fractions = isinstance(cells, Numbers) and 0 < np.fmax.reduce(abs(cells.array), initial=0) <= 1
+    if is_workbook and are_fractions and largest > 1:
         problem = "the model learned from percentages, and a workbook stores 5% as 0.05"
         raise CellError(0, problem, "save the sheet as CSV")
 

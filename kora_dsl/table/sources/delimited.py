@@ -21,9 +21,10 @@ from numpy.typing import NDArray
 
 from kora_dsl.diagnostics import FilePath, KoraError, counted
 from kora_dsl.runner import Runner
-from kora_dsl.table import identifiers, spelling, timeline
+from kora_dsl.table import spelling, timeline
 from kora_dsl.table.arrow import as_array, as_mask, coded_text, one_value, parsed_numbers
 from kora_dsl.table.cells import Numbers
+from kora_dsl.table.identifiers import source_named, words_of
 from kora_dsl.table.numeric import Notation, notation_of
 from kora_dsl.table.sources.files import Content, read_bytes, read_text
 from kora_dsl.table.sources.grid import FIRST_ROWS, Grid, Request, role_columns
@@ -129,7 +130,7 @@ def _likely_types(layout: Layout, request: Request, notation: Notation) -> list[
         texts |= {found.get(feature.column) for feature in declared if not feature.kind.is_numeric}
     else:
         wanted = set(range(len(header.names)))
-        texts |= {position for position, name in enumerate(header.names) if identifiers.is_source(name)}
+        texts |= {at for at in wanted if source_named(words_of(header.names[at])) is not None}
     first = [row for row in layout.sample[:FIRST_ROWS] if len(row) == len(header.names)]
     plain = re.compile(rf"[-+]?[0-9]*[{notation.mark}]?[0-9]+([eE][-+]?[0-9]+)?")
     types = [_TEXT] * len(header.names)
@@ -262,9 +263,7 @@ def _refuse_swallowed_rows(table: pa.Table, separator: str, grid: Grid) -> None:
             lines = separator.join(other[row].as_py() for other in table.itercolumns()).split("\n")
             if len(lines) * width > _CELLS_BY_CHANCE and all(x.count(separator) == width - 1 for x in lines):
                 problem = f"an unclosed quote makes one cell of {len(lines):,} rows"
-                raise KoraError(
-                    f'{grid.name}, {grid.place(row)}, column "{name}": {problem}', hint=QUOTE_HINT
-                )
+                raise KoraError(f"{grid.cell(row, name)}: {problem}", hint=QUOTE_HINT)
 
 
 def _shown_mark(layout: Layout) -> str | None:

@@ -98,9 +98,8 @@ def _require_in_every_file(request: Request, grids: Sequence[Grid], counts: Mapp
 def _file_columns(grid: Grid, request: Request) -> dict[str, Cells]:
     """By the spec's name for each, if it has one."""
     spec = request.spec
-    names = dict(enumerate(grid.header.names)) | {
-        at: name for name, at in grid.header.locate(request.names).items()
-    }
+    names = dict(enumerate(grid.header.names))
+    names |= {at: name for name, at in grid.header.locate(request.names).items()}
     texts = set(role_columns(spec)) - {spec.time}
     notation = notation_of(spec.data.missing, spec.data.decimal, grid.decimal)
     columns = {}
@@ -112,8 +111,8 @@ def _file_columns(grid: Grid, request: Request) -> dict[str, Cells]:
             columns[name] = _narrowed(cells_of(column, None if name in texts else notation))
         except CellError as fault:
             if name in request.names:
-                place = f'{grid.name}, {grid.place(fault.row)}, column "{name}"'
-                raise KoraError(f"{place}: {fault.problem}", span_of(name), fault.hint) from None
+                problem = f"{grid.cell(fault.row, name)}: {fault.problem}"
+                raise KoraError(problem, span_of(name), fault.hint) from None
     return columns
 
 

@@ -68,6 +68,9 @@ class Grid(NamedTuple):
         """The column, for a caller to whom the spelling of a number does not matter."""
         return self.parsed[position] if position in self.parsed else self.column(position)
 
+    def cell(self, row: int, column: str) -> str:
+        return f'{self.name}, {self.place(row)}, column "{column}"'
+
     @property
     def name(self) -> str:
         return self.header.source

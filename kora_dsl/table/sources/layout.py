@@ -48,7 +48,8 @@ def records(text: str, separator: str, start: int = 0) -> Iterator[Record]:
     cell = re.compile(rf' *+(?:"((?:[^"]++|"")*+)"|(?!")([^{edge}\n]*+))(?:{ending})')
     line = text.count("\n", 0, start) + 1
     while start < len(text):
-        end = _line_end(text, start)
+        if (end := text.find("\n", start)) < 0:
+            end = len(text)
         plain, broken_at = text[start:end], None
         cells: list[str] = []
         position = start
@@ -65,11 +66,6 @@ def records(text: str, separator: str, start: int = 0) -> Iterator[Record]:
         yield Record(line, start, end + 1, list(map(str.strip, cells)), broken_at)
         line += text.count("\n", start, end) + 1
         start = end + 1
-
-
-def _line_end(text: str, start: int) -> int:
-    end = text.find("\n", start)
-    return len(text) if end < 0 else end
 
 
 def quote_error(record: Record, header: Header) -> KoraError:

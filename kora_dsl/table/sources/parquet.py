@@ -77,6 +77,5 @@ def _explaining(name: str, kind: str) -> Iterator[None]:
         raise
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
         cause = str(error).partition("\n")[0]
-        raise KoraError(
-            f"cannot read {name} as {kind}: {cause}", hint="is it damaged or cut short?"
-        ) from None
+        hint = "is it damaged or cut short?"
+        raise KoraError(f"cannot read {name} as {kind}: {cause}", hint=hint) from None
