@@ -111,6 +111,8 @@ def _rate(builder: TableBuilder, table: Table) -> float | None:
         return None
     cells = builder.cells(builder.spec.time, builder.notation)
     unit = without_unit(cells, builder.notation).unit if isinstance(cells, Coded) else cells.unit
+    if unit and unit not in _TICKS_IN_A_SECOND:
+        return None
     words = [*words_of(builder.spec.time), unit]
     named = [_TICKS_IN_A_SECOND[word] for word in words if word in _TICKS_IN_A_SECOND]
     unix = [ticks for ticks in (1, 1e3, 1e6, 1e9) if 6e8 < np.nanmax(table.times) / ticks < 4e9]

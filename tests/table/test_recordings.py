@@ -155,3 +155,13 @@ def test_init_leaves_room_for_a_fault_where_all_recordings_are_normal(kora, tmp_
 def test_init_takes_the_files_own_labels(kora, tmp_path):
     folder = folder_of(tmp_path, ["mon.csv", "tue.csv"], lambda n: logged(n) | {"Label": "pq"[n]})
     assert parse(kora("init", folder)[1]).target == "Label"
+
+
+@pytest.mark.parametrize(("unit", "rate"), [("ms", 50), ("s", 0.05), ("min", None)])
+def test_the_rate_follows_the_unit_of_the_times(kora, tmp_path, unit, rate):
+    random = np.random.default_rng(0)
+    times = [f"{20 * row} {unit}" for row in range(400)]
+    samples = {"t": times, "a": random.integers(-99, 99, 400), "state": ["p"] * 200 + ["q"] * 200}
+    pd.DataFrame(samples).to_csv(tmp_path / "log.csv", index=False)
+    starter = parse(kora("init", tmp_path / "log.csv", "--target", "state", "--signals")[1])
+    assert (starter.time, starter.window.rate) == ("t", rate)
