@@ -324,16 +324,22 @@ def _cutoff(classifier: ir.Classifier, label: str) -> Faults:
 
 
 def _vote(classifier: ir.Classifier) -> Faults:
-    vote = classifier.vote
+    vote, method = classifier.vote, classifier.method
     if vote.cutoff:
         yield from _cutoff(classifier, vote.cutoff[0])
+    elif (
+        vote.threshold
+        and isinstance(method, ir.ScorecardMethod | ir.NormalMethod)
+        and not classifier.is_model
+    ):
+        yield _at(classifier.name, f"under `rules {method.keyword}` a cut-off decides", "remove `threshold`")
     yield from _labels(classifier, vote.ties)
     yield from _labels(classifier, [] if vote.fallback is None else [vote.fallback])
     for pairs in (vote.recall, vote.cost, vote.shift):
         yield from _labels(classifier, [label for label, _ in pairs])
     if vote.recall and vote.cost:
         yield _at(vote.cost[0][0], "`recall` and `cost` both set the base points", "keep one of them")
-    if vote.strongest and isinstance(classifier.method, ir.WeightedMethod) and not classifier.is_model:
+    if vote.strongest and isinstance(method, ir.WeightedMethod) and not classifier.is_model:
         hint = "its points are fitted to be summed; remove `by strongest`, or use `rules coral`"
         yield _at(classifier.name, "`rules weighted` cannot vote `by strongest`", hint)
 

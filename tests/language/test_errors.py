@@ -75,6 +75,8 @@ def test_one_run_reports_faults_of_syntax_and_meaning_and_no_echoes_of_them():
         (HEAD + "monotone x decreasing a\nalways r: if x < 1 then b", "r", "breaks the `monotone`"),
         (HEAD + "monotone n increasing a", "n", "no order"),
         (HEAD.replace("b}", "b, c}") + "monotone x increasing a", "x", "two classes"),
+        (HEAD + "rules scorecard; vote { threshold 3 }", "c", "under `rules scorecard` a cut-off decides"),
+        ("classifier c; rules normal; vote { threshold 3 }", "c", "under `rules normal` a cut-off decides"),
         (HEAD + "vote { by strongest }", "c", "cannot vote `by strongest`"),
         (HEAD + "vote { recall a 90%; cost b 2 }", "b", "both set the base"),
         (HEAD + "vote { threshold -2 }", "-2", "whole number from -1"),
