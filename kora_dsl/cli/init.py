@@ -122,7 +122,7 @@ def run(arguments: Namespace) -> int:
 def _draft(spec: Classifier, arguments: Namespace) -> Draft:
     """A table is drafted again as samples if its rows turn out to follow each other as samples do."""
     data = arguments.data
-    if not (arguments.signals or data.is_dir() or file_format(data, spec.data.encoding) is Format.WAV):
+    if not (arguments.signals or data.is_dir() or file_format(data) is Format.WAV):
         notices: list[str] = []
         try:
             found = draft(spec, data, notices.append)

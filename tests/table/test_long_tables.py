@@ -87,6 +87,13 @@ def test_an_odd_date_reads_alike_in_every_source(tmp_path, rows, odd, moment):
         assert train(source, 'data { missing "1900-01-01" }')[1].times[-1] == expected
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_encoding_is_settled_by_the_whole_file(tmp_path, encoding):
+    stored = model("x: nominal {é, a}", "x == é", 'data { encoding "cp1252" }')
+    text = "x,note\n" + f"a,{'n' * 500}\n" * 3_000 + "é,n\n"
+    assert predict(stored, write(tmp_path, text.encode(encoding))).columns["x"][-1] == 0
+
+
 def test_a_few_repeats_make_no_group_of_numbers_or_of_their_text():
     generator = np.random.default_rng(0)
     rows = np.r_[np.arange(ROWS), np.arange(25)]

@@ -73,7 +73,7 @@ def write_workbook(engine):
 FILES = {
     "csv": lambda table, path: table.to_csv(path, index=False),
     "csv with its index": lambda table, path: table.to_csv(path),
-    "tsv": lambda table, path: table.to_csv(path, sep="\t", index=False, encoding="utf-8-sig"),
+    "tsv": lambda table, path: table.to_csv(path, sep="\t", index=False, encoding="utf-16"),
     "german csv": lambda table, path: table.to_csv(path, sep=";", decimal=",", index=False),
     "gzip": lambda table, path: path.write_bytes(gzip.compress(table.to_csv(index=False).encode())),
     "zip": lambda table, path: table.to_csv(path, index=False, compression="zip"),

@@ -1,7 +1,6 @@
 """Text files as people save them: the same table as the clean file, or a message that names the cause."""
 
 import csv
-import json
 import os
 
 import numpy as np
@@ -15,7 +14,6 @@ from tests.table.helpers import (
     plain,
     predict,
     refusal,
-    rows_of,
     summary,
     train,
     write,
@@ -33,6 +31,9 @@ def changed(**columns):
 SAVED = {
     "clean": TEXT,
     "bom": TEXT.encode("utf-8-sig"),
+    "utf-16": TEXT.encode("utf-16"),
+    "utf-16 big-endian": ("\ufeff" + TEXT).encode("utf-16-be"),
+    "utf-32": TEXT.encode("utf-32"),
     "crlf": TEXT.replace("\n", "\r\n"),
     "cr": TEXT.replace("\n", "\r"),
     "cr cr lf": TEXT.replace("\n", "\r\r\n"),
@@ -79,14 +80,6 @@ def test_saved_forms_give_the_clean_table(tmp_path, form, statements):
     assert summary(train(write(tmp_path, SAVED[form]), statements)) == summary(train(CLEAN, statements))
 
 
-@pytest.mark.parametrize("encoding", ["UTF8", "utf-8-sig", "cp1252", "utf-16", "utf-16-be", "utf-32"])
-def test_a_declared_encoding_gives_the_clean_table(tmp_path, encoding):
-    lines = "".join(json.dumps(dict(zip(CLEAN, row, strict=True))) + "\n" for row in rows_of(CLEAN)[1:])
-    for text in TEXT, lines:
-        path = write(tmp_path, text.encode(encoding))
-        assert summary(train(path, f'data {{ encoding "{encoding}" }}')) == summary(train(CLEAN))
-
-
 def test_the_clean_table_holds_what_the_file_says(tmp_path):
     typed, table = train(write(tmp_path, TEXT), DECLARED)
     assert typed.classes == ("ill", "ok")
@@ -112,7 +105,6 @@ def test_a_label_that_is_the_targets_name_is_not_the_header(tmp_path):
 GOOD = "x,y,state\n1.5,a,ok\n2.5,b,ill\n3.5,a,ok\n"
 FAULTS = {
     "legacy encoding": ((GOOD + "4,é,ok\n").encode("cp1252"), "line 5, character 3", "`encoding`"),
-    "utf-16": (GOOD.encode("utf-16"), "line 1, character 1", '"utf-16"'),
     "utf-16 with no mark": (GOOD.encode("utf-16-le"), "line 1", "utf-16-le"),
     "short row": (GOOD + "4,a\n5,b,ok\n", 'line 5, column "state"', "short"),
     "long row": (GOOD + "4,a,ok,more\n", "line 5, column 4", "long"),
@@ -183,11 +175,18 @@ def test_other_columns_settle_a_doubtful_comma(tmp_path):
     assert table.columns["x"].tolist() == [1.234, 5]
 
 
-@pytest.mark.parametrize("content", ["x;город\n1,125;Омск\n0,5;Тверь\n", "x,город\n1.125,Омск\n0.5,Тверь\n"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "x;город\n1,125;Омск\n0,5;Тверь\n".encode("cp1251"),
+        "x,город\n1.125,Омск\n0.5,Тверь\n",
+        "x\tгород\n1.125\tОмск\n0.5\tТверь\n".encode("utf-16"),
+    ],
+)
 def test_stored_options_read_their_own_files_and_clean_ones(tmp_path, content):
     options = 'data { encoding "cp1251"; separator ";"; decimal ","; sheet "Trial" }'
     classifier = model("x: number; город: nominal {Омск, Тверь}", "x > 1 and город == Омск", options)
-    table = predict(classifier, write(tmp_path, content.encode("cp1251")))
+    table = predict(classifier, write(tmp_path, content))
     assert [column.tolist() for column in table.columns.values()] == [[1.125, 0.5], [0, 1]]
 
 

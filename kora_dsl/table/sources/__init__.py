@@ -22,7 +22,7 @@ def open_grid(source: Any, request: Request) -> Grid:
         from kora_dsl.table.sources.folder import folder_grid
 
         return folder_grid(source, request, open_grid)
-    match file_format(source, request.spec.data.encoding):
+    match file_format(source):
         case Format.DELIMITED:
             from kora_dsl.table.sources.delimited import delimited_grid as read
         case Format.PARQUET:
@@ -45,7 +45,7 @@ def check_columns(spec: Classifier, path: FilePath) -> None:
     if spec.signals and Path(path).is_dir():
         return
     request = Request(spec, labelled=True)
-    if file_format(path, spec.data.encoding) is Format.DELIMITED:
+    if file_format(path) is Format.DELIMITED:
         header = find_layout(path, request).header
     else:
         header = open_grid(path, request).header

@@ -26,7 +26,7 @@ from kora_dsl.table.arrow import as_array, as_mask, coded_text, one_value, parse
 from kora_dsl.table.cells import Numbers
 from kora_dsl.table.identifiers import source_named, words_of
 from kora_dsl.table.numeric import Notation, notation_of
-from kora_dsl.table.sources.files import Content, read_bytes, read_text
+from kora_dsl.table.sources.files import Content, read_text, read_utf8
 from kora_dsl.table.sources.grid import FIRST_ROWS, Grid, Request, role_columns
 from kora_dsl.table.sources.layout import QUOTE_HINT, Layout, Record, find_layout, quote_error, records
 
@@ -87,10 +87,10 @@ def delimited_grid(path: FilePath, request: Request) -> Grid:
 
 def _bodies(path: FilePath, request: Request, layout: Layout) -> Iterator[_Body]:
     """Each takes longer to make than the last: the file itself, its text, and its cells written anew."""
-    separator, encoding = layout.separator, codecs.lookup(request.spec.data.encoding or "utf-8").name
+    separator = layout.separator
     spans_lines = "\n" in "".join(chain.from_iterable(layout.sample))
     if separator.isascii() and separator != " " and len(layout.header.names) > 1 and not spans_lines:
-        content = read_bytes(path) if encoding == "utf-8" else read_text(path, encoding).encode()
+        content = read_utf8(path, request.spec.data.encoding)
         lines = rb"(?:\xef\xbb\xbf)*(?:[^\r\n]*+(?>\r\r\n|\r\n?|\n|\Z)){%d}" % layout.lines_above
         if content[-1:] != b"\x1a" and (above := re.match(lines, content)):
             yield _Body(content, above.end(), separator, False)

@@ -25,6 +25,13 @@ Content = bytes | mmap.mmap
 
 _LINE_BYTES = 1 << 23
 _COMPRESSED = ((rb"\x1f\x8b", gzip.open), (rb"BZh[1-9]1AY&SY", bz2.open), (rb"\xfd7zXZ", lzma.open))
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+}
 
 
 class Format(Enum):
@@ -69,7 +76,7 @@ def _unpacked(raw: BufferedReader, name: str) -> IO[bytes] | Any:
     return raw
 
 
-def file_format(path: FilePath, encoding: str | None) -> Format:
+def file_format(path: FilePath) -> Format:
     """By its first bytes, because programs save text under any extension."""
     head = bytes(read_bytes(path, HEAD_BYTES // 8))
     if head.startswith(b"PAR1") and not head[4:8].decode("latin-1").isprintable():
@@ -82,30 +89,55 @@ def file_format(path: FilePath, encoding: str | None) -> Format:
         return Format.WAV
     if head.startswith(b"\x28\xb5\x2f\xfd"):
         raise KoraError(f"{os.fspath(path)} is compressed", hint="unpack it first")
-    text = read_text(path, encoding, HEAD_BYTES // 8)
+    text = head.decode(encoding_of(head, None), "replace")
     if re.match(r'(?:\s|(?://|#|```).*)*+(\[\s*)?\{\s*["}]', text):
         return Format.JSON
     is_arff = re.match(r"(?:\s|%[^\r\n]*+)*+@relation\b", text, re.IGNORECASE)
     return Format.ARFF if is_arff else Format.DELIMITED
 
 
-def read_text(path: FilePath, encoding: str | None, count: int = -1) -> str:
+def encoding_of(content: Content, declared: str | None) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if content[: len(mark)] == mark:
+            return encoding
+    if declared is None:
+        return "utf-8"
+    # A model keeps its spec's encoding, and must still read a file that is plainly UTF-8.
+    try:
+        text = codecs.getincrementaldecoder("utf-8")().decode(content[:])
+    except UnicodeDecodeError:
+        return declared
+    is_wide = len("aa".encode(declared)) - len("a".encode(declared)) > 1
+    return "utf-8" if "\0" not in text and (is_wide or not text.isascii()) else declared
+
+
+def read_text(path: FilePath, declared_encoding: str | None, count: int = -1) -> str:
     """The text of `read_bytes`, with every kind of line end as a newline."""
-    content, name, encoding = read_bytes(path, count), os.fspath(path), encoding or "utf-8"
-    hint = 'set its `encoding`, as in `data "file.csv" { encoding "cp1252" }` or "utf-16"; or save as UTF-8'
+    content, name = read_bytes(path, count), os.fspath(path)
+    encoding = encoding_of(content, declared_encoding)
+    hint = 'set its `encoding`, as in `data "file.csv" { encoding "cp1252" }`, or save it as UTF-8'
     try:
         text = codecs.getincrementaldecoder(encoding)().decode(content[:], not 0 <= count <= len(content))
     except UnicodeDecodeError as error:
         before = error.object[: error.start].decode(encoding, "replace")
-        problem = f"byte 0x{error.object[error.start]:02x} is not valid in the encoding {encoding}"
+        byte = error.object[error.start]
+        problem = f"byte 0x{byte:02x} is not valid in the encoding {encoding.removesuffix('-sig')}"
         raise KoraError(f"{name}, {_place_after(before)}: {problem}", hint=hint) from None
     except UnicodeError as error:
         raise KoraError(f"{name} is not in the encoding {encoding}: {error}", hint=hint) from None
     if "\0" in text:
         place = _place_after(text.partition("\0")[0])
-        hint = 'if it is UTF-16, set `encoding "utf-16"`, or "utf-16-le" if it has no byte order mark'
+        hint = 'if it is UTF-16 with no byte order mark, set `encoding "utf-16-le"` in the `data` block'
         raise KoraError(f"{name}, {place}: a NUL byte, so the file is damaged or is not text", hint=hint)
     return with_newlines(text).lstrip("\ufeff")
+
+
+def read_utf8(path: FilePath, declared_encoding: str | None) -> Content:
+    """The text in UTF-8, uncopied if the file is meant to be so. The caller must check that, and for NULs."""
+    content = read_bytes(path)
+    if encoding_of(content, declared_encoding) in ("utf-8", "utf-8-sig"):
+        return content
+    return read_text(path, declared_encoding).encode(errors="replace")
 
 
 def _place_after(text: str) -> str:
