@@ -137,7 +137,7 @@ def categories_by_meaning(listed: Sequence[str]) -> dict[str | float, str]:
     for text in listed:
         number: float | None = {"true": 1, "false": 0}.get(text.lower())
         if number is None:
-            number = int(text) if text.isdecimal() and len(text) < 40 else read_number(text, ".")
+            number = int(text) if re.fullmatch(r"-?\d{1,39}", text) else read_number(text, ".")
         alike.setdefault(composed(text.strip()) if number is None else number, []).append(text)
     found: dict[str | float, str] = {f"{text}.0": text for text in listed if re.fullmatch("-?[0-9]+", text)}
     for text in sorted(listed, reverse=True):

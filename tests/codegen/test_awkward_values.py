@@ -37,7 +37,7 @@ COLLATIONS = {"sqlite": "NOCASE", "duckdb": "NOCASE.NOACCENT", "postgresql": "bl
 TEXT_COLUMNS = {"TEXT": TEXTS, "TEXT COLLATE {}": WORDS, "VARCHAR(30)": WORDS}
 NUMBER_COLUMNS = {
     "SMALLINT": NUMBERS,
-    "BIGINT": [*NUMBERS, 2**53, 2**53 + 1, 10**16],
+    "BIGINT": [*NUMBERS, 2**53, 2**53 + 1, -(2**53), -(2**53) - 1, 10**16],
     "NUMERIC(5, 2)": [*map(Decimal, NUMBERS), Decimal("2.5"), Decimal("0.1"), Decimal("-99.9")],
     "NUMERIC(38, 20)": [*map(Decimal, NUMBERS), Decimal("2.5"), Decimal("0.1"), Decimal("36.7")],
     "DOUBLE PRECISION": [*FLOATS, 1 / 3, 0.3, 0.1 + 0.2, 1e16, 1e-300, float(np.float32(-99.9))],
@@ -63,6 +63,7 @@ OF_WORDS = [
 ]
 OF_STORED_VALUES = [
     'nominal {1, 2.5, 10, a, "0.10", 0.3333333333333333, 0.3, 1e-07, 9007199254740993} missing "-9"',
+    "nominal {-9007199254740993, 1}",
     "nominal {10000000000000000, 1e-300, inf, nan}",
     'nominal {2, "2.0", "2.50"} required',
     'nominal {"1.0", "1.00", "-0", 0}',
