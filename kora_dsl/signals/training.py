@@ -43,6 +43,9 @@ def training_windows(
     counts = is_pure if windows.weights is None else is_pure & (windows.weights > 0)
     if not counts.any():
         raise KoraError("every window with one label ends in a sample whose weight is 0")
+    if all(np.isnan(windows.columns[feature.name]).all() for feature in spec.features):
+        hint = "a sample outside its signal's range is a gap too; check the ranges, or try a shorter `length`"
+        raise KoraError("every window holds a gap, so there is nothing to learn from", hint=hint)
     windows = replace(windows, groups=_groups(windows, counts), times=None)
     return spec, windows if mixed or counts.all() else windows.take(np.flatnonzero(counts))
 

@@ -169,3 +169,9 @@ def test_recordings_that_are_too_short_are_named(caplog):
     short = DATA["run"] + 100 * ((DATA["class"] == "row") * (np.arange(len(DATA["x"])) // 50))
     trained(DATA | {"run": short})
     assert "left out 48 recordings" in caplog.text and 'no window of "row"' in caplog.text
+
+
+def test_a_gap_in_every_window_is_named():
+    is_lost = np.arange(len(DATA["x"])) % 20 == 0
+    with pytest.raises(KoraError, match="every window holds a gap"):
+        trained(DATA | {name: np.where(is_lost, np.nan, DATA[name]) for name in "xy"})

@@ -122,3 +122,9 @@ def test_the_edited_model_is_not_replaced_unasked(kora, tmp_path):
     command = "refit", path, tmp_path / "rows.csv", "--out", tmp_path
     assert (kora(*command)[0], path.read_text()) == (1, text)
     assert kora(*command, "--force")[0] == 0 and path.read_text() != text
+
+
+def test_a_model_of_signals_with_no_rule_gets_a_new_base(refit):
+    text = "format 2; classifier t; target y {a, b}; signals { x: integer 0..9 }; window { length 4; hop 4 }"
+    rows = {"x": np.arange(400) % 7, "y": ["a"] * 80 + ["b"] * 320}
+    assert refit(text + "; features { m = mean(x) }; base a +1", rows).predict(rows) == ["b"] * 100

@@ -53,9 +53,8 @@ def refit(
         given = replace(given, rules=rules, vote=model.vote if only_calibration else given.vote)
     spec, listed = retrainable(model, table)
     if model.signals:  # the windows are rows like any others
-        spec = replace(
-            spec, signals=(), features=tuple(f for f in model.features if f.name in model.used_names)
-        )
+        used = tuple(feature for feature in model.features if feature.name in model.used_names)
+        spec = replace(spec, signals=(), features=used or model.features[:1])
     task = make_task(spec, listed, runner)
     if only_calibration:
         quiet = replace(task, runner=Runner(runner.jobs))  # the guide's points and cut-off are not kept
