@@ -86,7 +86,7 @@ class KoraEstimator(BaseEstimator):  # type: ignore[misc]
     def _train(self, spec: ir.Classifier, columns: dict[str, Any], sample_weight: Any, groups: Any) -> None:
         from kora_dsl.mining.training import train_table
 
-        rows = len(columns[self._column_names[0]])
+        rows = frame_grid(columns).rows
         if not spec.features:
             names = sorted(columns.keys() - {*role_columns(spec), *spec.ignore}, key=name_order)
             typed = [feature_of_dtype(name, columns[name]) for name in names]

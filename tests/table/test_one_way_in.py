@@ -114,6 +114,20 @@ def test_every_format_gives_the_same_model(tmp_path, seed):
         assert (model.scores(source) == model.scores(table)).all(), form
 
 
+@pytest.mark.parametrize("estimator", ["KoraClassifier", "KoraDetector"])
+@pytest.mark.filterwarnings("ignore:row .* has a gap")
+def test_an_estimator_gives_the_same_model_whichever_column_is_first(estimator):
+    table, models = random_table(3).drop(columns="seen"), set()
+    y, weights, groups = map(table.pop, ["y", "count", "patient_id"])
+    table["colour"] = table.word.astype("category")
+    for first in table:
+        rows = table[[first, *table.columns.drop(first)]]
+        for frame in rows, pa.table(rows):
+            fitted = getattr(kora_dsl, estimator)().fit(frame, y, weights, groups)
+            models.add((str(fitted.model_), *fitted.decision_function(frame).round(9).astype(str)))
+    assert len(models) == 1
+
+
 @pytest.mark.parametrize("levels", [LEVELS, [5, 10, 20]])
 @pytest.mark.parametrize("form", ["feather", "parquet of pandas", "arrow"])
 def test_an_ordered_categorical_is_an_ordinal_in_every_format_that_has_one(tmp_path, form, levels):
