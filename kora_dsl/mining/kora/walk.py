@@ -58,6 +58,8 @@ class Stack(NamedTuple):
     """The least from each word on."""
     allowed: Integers
     """The most errors with which each would be good enough."""
+    pair_gains: Integers
+    """Laid out as `Foreign.pairs` is: 1 more than a pair's gain in the first level, or 0 if unknown."""
 
 
 def new_stack(problem: Problem, start: tuple[int, ...]) -> Stack:
@@ -72,6 +74,7 @@ def new_stack(problem: Problem, start: tuple[int, ...]) -> Stack:
         np.empty((depths, words), np.int64),
         np.full((depths, words + 1), NO_LIMIT),
         np.empty((depths, words * WORD_BITS), np.int64),
+        np.zeros(foreign.pairs.shape, np.int64),
     )
 
 
@@ -160,6 +163,9 @@ def _test(
     for word in range(stack.viable.shape[1]):
         kept, least = np.uint64(0), NO_LIMIT
         for condition in set_bits(stack.viable[depth, word], word):
+            if depth > 1 and _pair_falls_short(own, stack.pair_gains, previous, condition, -incumbent[0]):
+                steps += 2
+                continue
             without_previous = stack.errors[depth - 1, condition] if depth else NO_LIMIT
             allowed, errors = foreign.errors, prefix_errors - (parent_errors - without_previous)  # at least
             if not defers or prefix_errors - errors >= half:
@@ -191,6 +197,16 @@ def _test(
         least = min(least, stack.least_errors[depth, word])
         stack.least_from[depth, word] = least
     return size, steps
+
+
+@helper
+def _pair_falls_short(own: Own, pair_gains: Integers, first: int, second: int, gain: int) -> bool:
+    """No conjunction gains more than its last two conditions, which follow many prefixes."""
+    if len(pair_gains) == 1 or gain == 0:
+        return False
+    if not pair_gains[first, second]:
+        pair_gains[first, second] = 1 + weight_in(own, second, own.rows, first, own.levels, _ZERO, NO_LIMIT)
+    return bool(pair_gains[first, second] <= gain)
 
 
 @helper
