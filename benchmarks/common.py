@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 
 
-def best_time(work, seconds=1.0, most=7):
-    """The least wall-clock time of several runs: as many as fit in `seconds`, and at least one."""
+def best_time(work, seconds=1.0, most=7, clock=time.perf_counter):
+    """The least time of several runs: as many as fit in `seconds`, and at least one."""
     times = []
     while not times or (sum(times) < seconds and len(times) < most):
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 
@@ -32,11 +32,11 @@ def _measure(prepare, arguments):
     work = prepare(*arguments)
     ctypes.CDLL(None).malloc_trim(0)  # or the work would reuse, unseen, what preparing it freed
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = _peak_megabytes()
-    return best_time(work, most=1), _peak_megabytes() - before
+    before = peak_megabytes()
+    return best_time(work, most=1), peak_megabytes() - before
 
 
-def _peak_megabytes():
+def peak_megabytes():
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 

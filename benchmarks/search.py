@@ -6,6 +6,7 @@ on no other row. pyfim's time is that of its fastest algorithm, given its transa
 
 import argparse
 import logging
+import math
 import multiprocessing
 import resource
 import signal
@@ -19,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 import kora_dsl
-from benchmarks.common import geometric_mean, made_up_table, print_table
+from benchmarks.common import best_time, geometric_mean, made_up_table, print_table
 from kora_dsl.mining.fitting import make_task
 from kora_dsl.mining.kora.conditions import Conditions
 from kora_dsl.mining.kora.goal import goals
@@ -45,14 +46,8 @@ NOMINALS = [  # rows, features, values, classes, skew
 ]
 
 
-def best_time(work, seconds=1.0, clock=time.process_time):
-    """The least time of as many runs as fit in `seconds`. Other programs disturb processor time little."""
-    times = []
-    while sum(times) < seconds:
-        start = clock()
-        work()
-        times.append(clock() - start)
-    return min(times)
+# As many runs as fit in a second. Other programs disturb processor time little.
+least_time = partial(best_time, most=math.inf, clock=time.process_time)
 
 
 def kora_spec(options="", statements=""):
@@ -111,7 +106,7 @@ def run_pyfim(algorithm, flags, seconds, sender):
         signal.setitimer(signal.ITIMER_PROF, 0)
 
     with suppress(MemoryError):
-        sender.send((best_time(find), counts[0]))
+        sender.send((least_time(find), counts[0]))
 
 
 def time_pyfim(flags):
@@ -145,7 +140,7 @@ def counter(flags):
 
 
 def time_training(spec, table):
-    return best_time(partial(kora_dsl.train, spec, table, jobs=1))
+    return least_time(partial(kora_dsl.train, spec, table, jobs=1))
 
 
 def beside_pyfim(suite):
@@ -156,7 +151,7 @@ def beside_pyfim(suite):
         found = count()
         if peer_count not in (None, found):
             raise SystemExit(f"{name}: pyfim finds {peer_count} conjunctions and Kora {found}")
-        times = [best_time(count), time_training(kora_spec(JOB, EVERY_ROW), flags)]
+        times = [least_time(count), time_training(kora_spec(JOB, EVERY_ROW), flags)]
         times.append(times[-1] if original is None else time_training(kora_spec(JOB, EVERY_ROW), original))
         ratios.append([peer_seconds / seconds for seconds in times])
         yield (
@@ -211,7 +206,7 @@ def beside_lightgbm():
     specs, ratios = [kora_spec(), kora_dsl.parse("classifier search\ntarget class\nrules coral")], []
     for rows, width, values, classes, skew in NOMINALS:
         columns, labels = many_values(rows, width, values, classes, skew)
-        peer = best_time(partial(LGBMClassifier(n_jobs=1, verbose=-1).fit, columns, labels))
+        peer = least_time(partial(LGBMClassifier(n_jobs=1, verbose=-1).fit, columns, labels))
         ratios.append([peer / time_training(spec, labelled(columns, labels)) for spec in specs])
         shape = f"{rows:,} x {width}", f"{values}{', skewed' * skew}", classes
         yield *shape, f"{peer:.2f} s", *(f"{ratio:.1f}x" for ratio in ratios[-1])
@@ -226,7 +221,8 @@ def beside_lightgbm():
 
 def two_threads():
     spec, table = kora_spec("length 1..4; per_class 1"), random_flags(400, 300, planted=0)
-    one, two = (best_time(partial(kora_dsl.train, spec, table, jobs=n), 1, time.perf_counter) for n in (1, 2))
+    trainings = (partial(kora_dsl.train, spec, table, jobs=jobs) for jobs in (1, 2))
+    one, two = (best_time(training, most=math.inf) for training in trainings)
     yield "400 x 300 random flags, `length 1..4`", f"{one:.2f} s", f"{two:.2f} s", f"{one / two:.2f}x"
 
 

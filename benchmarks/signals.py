@@ -5,7 +5,6 @@ The folder holds NAME.parquet for each set below, with a row for each sample and
 """
 
 import argparse
-import re
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -22,7 +21,7 @@ from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
 import kora_dsl
-from benchmarks.common import print_table
+from benchmarks.common import peak_megabytes, print_table
 from kora_dsl.audit.verify.machines import AVR, CORTEX_M, HOST
 from kora_dsl.audit.verify.stream import verify_streams
 from kora_dsl.audit.verify.verification import Code
@@ -168,9 +167,7 @@ def training_on(samples):
     start = time.process_time()
     with threadpool_limits(1):
         kora_dsl.train(spec, data, jobs=1)
-    seconds = time.process_time() - start
-    status = Path("/proc/self/status").read_text()  # getrusage would count the parent's peak too
-    return seconds, int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
+    return time.process_time() - start, peak_megabytes()
 
 
 def scaling_rows(most):

@@ -138,7 +138,6 @@ def measure(classifier: ir.Classifier, predictions: Predictions, basis: Basis) -
         alarms_interval = (
             share_interval(rows.take(others), is_alarm, None if gain is None else 0) if is_held_out else None
         )
-    has_cutoff = classifier.vote.cutoff or isinstance(classifier.method, ir.ScorecardMethod | ir.NormalMethod)
     is_right = 1.0 * (predictions.decisions == rows.labels)
     return Figures(
         accuracy=min(1.0, float(confusion.trace() / total)),
@@ -155,7 +154,7 @@ def measure(classifier: ir.Classifier, predictions: Predictions, basis: Basis) -
         false_alarms_interval=alarms_interval,
         classes=classes,
         confusion=tuple(map(tuple, confusion.tolist())),
-        thresholds=() if has_cutoff else _trades(predictions, classifier.threshold),
+        thresholds=() if classifier.has_cutoff else _trades(predictions, classifier.threshold),
         cutoffs=() if positive is None else _cutoffs(classifier, predictions, positive),
         **vars(calibration_of(predictions, positive, is_held_out)),
     )

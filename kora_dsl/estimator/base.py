@@ -30,7 +30,7 @@ from kora_dsl.table.cells import shown
 from kora_dsl.table.identifiers import name_order
 from kora_dsl.table.inference import feature_of_dtype
 from kora_dsl.table.reading import read_rows, read_training
-from kora_dsl.table.sources.frames import frame_grid, is_frame
+from kora_dsl.table.sources.frames import common_length, frame_grid, is_frame
 from kora_dsl.table.sources.grid import role_columns
 from kora_dsl.table.table import Table
 
@@ -71,8 +71,7 @@ class KoraEstimator(BaseEstimator):  # type: ignore[misc]
         )
         if spec.signals:
             raise KoraError("an estimator answers for each row, not each window", hint="use kora_dsl.train()")
-        has_cutoff = isinstance(spec.method, ir.ScorecardMethod | ir.NormalMethod) or spec.vote.cutoff
-        if "otherwise" not in given and not has_cutoff:  # no vote is close, so only a gap abstains
+        if "otherwise" not in given and not spec.has_cutoff:  # no vote is close, so only a gap abstains
             spec = replace(spec, vote=replace(spec.vote, threshold=-1))
         if self.budget is None or not isinstance(spec.method, ir.WeightedMethod | ir.NormalMethod):
             return spec
@@ -86,7 +85,7 @@ class KoraEstimator(BaseEstimator):  # type: ignore[misc]
     def _train(self, spec: ir.Classifier, columns: dict[str, Any], sample_weight: Any, groups: Any) -> None:
         from kora_dsl.mining.training import train_table
 
-        rows = frame_grid(columns).rows
+        rows = common_length(columns)
         if not spec.features:
             names = sorted(columns.keys() - {*role_columns(spec), *spec.ignore}, key=name_order)
             typed = [feature_of_dtype(name, columns[name]) for name in names]

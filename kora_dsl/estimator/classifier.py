@@ -19,7 +19,7 @@ from kora_dsl.diagnostics import FilePath, KoraError
 from kora_dsl.estimator.base import KoraEstimator
 from kora_dsl.language.words import free_name, quote
 from kora_dsl.table.cells import Coded, text_of, value_of
-from kora_dsl.table.sources.frames import frame_grid
+from kora_dsl.table.sources.frames import common_length
 
 _METHODS = ("weighted", "scorecard", "kora", "coral")
 
@@ -82,7 +82,7 @@ class KoraClassifier(ClassifierMixin, KoraEstimator):  # type: ignore[misc]
                 f"Only binary classification is supported. A scorecard cannot have {len(classes)} classes"
             )
             raise KoraError(problem, hint='use method="weighted"')
-        check_consistent_length(range(frame_grid(columns).rows), labels)
+        check_consistent_length(range(common_length(columns)), labels)
         columns[spec.target] = Coded([*texts, ""], labels)
         # scikit-learn expects predict to be the first argmax of predict_proba. The other miners leave
         # many rows to a tie, and there the most frequent class must win.

@@ -13,7 +13,7 @@ from sklearn.base import OutlierMixin
 from kora_dsl import ir, vote
 from kora_dsl.diagnostics import KoraError
 from kora_dsl.estimator.base import KoraEstimator
-from kora_dsl.table.sources.frames import frame_grid
+from kora_dsl.table.sources.frames import common_length
 
 
 class KoraDetector(OutlierMixin, KoraEstimator):  # type: ignore[misc]
@@ -60,7 +60,7 @@ class KoraDetector(OutlierMixin, KoraEstimator):  # type: ignore[misc]
                 raise KoraError(f"false_alarms cannot be {share!r}", hint="give a share, such as 0.01")
             spec = replace(spec, method=replace(spec.method, false_alarms=float(f"{100 * share:.6g}")))
         columns = self._columns(X, fitting=True)
-        if frame_grid(columns).rows == 1:
+        if common_length(columns) == 1:
             raise KoraError("X has one sample, which cannot show what is usual")
         self._train(spec, columns, sample_weight, groups)
         self.offset_ = 0.5 - self.model_.ir.base_scores[0]  # the class `normal` has the cut-off as its points

@@ -10,7 +10,17 @@ from kora_dsl.ir.canonical import hash_of
 from kora_dsl.ir.features import Cuts, Feature, GradePolicy, Kind
 from kora_dsl.ir.formulas import Name, Statistic, nodes
 from kora_dsl.ir.rules import Always, AnyRule, Condition, OneOf, Rule, comparisons
-from kora_dsl.ir.settings import DataSource, Method, Monotone, Requirement, Vote, WeightedMethod, Window
+from kora_dsl.ir.settings import (
+    DataSource,
+    Method,
+    Monotone,
+    NormalMethod,
+    Requirement,
+    ScorecardMethod,
+    Vote,
+    WeightedMethod,
+    Window,
+)
 
 FORMAT = 2
 EMIT_TARGETS = ("python", "c", "c-compact", "sql", "json")
@@ -206,6 +216,11 @@ class Classifier:
         return self.class_codes.get(always.label, ABSTAIN)
 
     # A cut-off is a vote that is never close, in which the rival class has that many points and loses ties.
+
+    @property
+    def has_cutoff(self) -> bool:
+        """Whether its vote has one, or its method gives it one in training."""
+        return bool(self.vote.cutoff) or isinstance(self.method, ScorecardMethod | NormalMethod)
 
     @property
     def _cutoff_points(self) -> dict[str, int]:

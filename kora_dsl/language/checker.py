@@ -327,11 +327,7 @@ def _vote(classifier: ir.Classifier) -> Faults:
     vote, method = classifier.vote, classifier.method
     if vote.cutoff:
         yield from _cutoff(classifier, vote.cutoff[0])
-    elif (
-        vote.threshold
-        and isinstance(method, ir.ScorecardMethod | ir.NormalMethod)
-        and not classifier.is_model
-    ):
+    elif vote.threshold and method and classifier.has_cutoff and not classifier.is_model:
         yield _at(classifier.name, f"under `rules {method.keyword}` a cut-off decides", "remove `threshold`")
     yield from _labels(classifier, vote.ties)
     yield from _labels(classifier, [] if vote.fallback is None else [vote.fallback])

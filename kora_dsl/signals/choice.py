@@ -13,7 +13,7 @@ from kora_dsl.signals.costs import Prices
 from kora_dsl.table.fingerprint import scramble
 from kora_dsl.table.observations import Floats
 from kora_dsl.table.observations.contrasts import critical_chi_square
-from kora_dsl.table.table import Column, Table
+from kora_dsl.table.table import Column, Table, column_blocks
 
 _CHANCE = 0.005  # that noise passes for a pattern
 _RIDGE = 0.1  # of a feature's variance: a few cuts cannot use finer differences
@@ -23,7 +23,6 @@ _LOSS_PER_CYCLE = 5e-5
 _REVISIONS = 2
 _BY_SIZE = 0.4  # the part of a value's place that its size gives
 _TAIL = 0.01  # of the values at each end, whose sizes count alike
-_CACHED_VALUES = 20_000
 _JOINT_BLUR, _OWN_BLUR = 0.6, 0.4  # of the spread within a class
 _NORMAL_QUANTILES = np.array([NormalDist().inv_cdf((n + 0.5) / 2**10) for n in range(2**10)])
 
@@ -74,8 +73,7 @@ class Separation:
         assert windows.groups is not None
         labels, weights = _balanced(windows)
         counts = np.bincount(labels)
-        columns, step = list(windows.columns.values()), _CACHED_VALUES // windows.rows + 1
-        blocks = (columns[start : start + step] for start in range(0, len(columns), step))
+        blocks = column_blocks(windows.columns.values(), windows.rows)
         places = np.vstack([_Scales(block, weights).places for block in blocks])
         places -= (places @ weights)[:, None]
         places /= np.sqrt(places**2 @ weights)[:, None] + 1e-9

@@ -210,11 +210,11 @@ def as_coded(cells: Cells) -> Coded:
     if isinstance(cells, Coded):
         return cells
     array, gaps, _ = cells
+    span = range(int(array.min()), int(array.max()) + 1) if array.dtype.kind == "i" and len(array) else None
     if array.dtype.kind == "b":
         whole = Coded([False, True, ""], array.astype(np.int8))
-    elif array.dtype.kind == "i" and len(array) and int(array.max()) - int(array.min()) < _DENSE_SPAN:
-        low, high = int(array.min()), int(array.max())
-        whole = Coded([*range(low, high + 1), ""], np.subtract(array, low, dtype=np.intp))
+    elif span and span[-1] - span[0] < _DENSE_SPAN:
+        whole = Coded([*span, ""], np.subtract(array, span[0], dtype=np.intp))
     else:
         distinct, codes = np.unique(array, return_inverse=True)
         whole = coded(list(distinct), codes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -12,6 +12,13 @@ from numpy.typing import NDArray
 Column = NDArray[np.floating[Any]]
 
 BLOCK_ROWS = 32_768
+_CACHED_VALUES = 20_000
+
+
+def column_blocks(columns: Iterable[Column], rows: int) -> Iterator[list[Column]]:
+    """As many columns at a time as fit the processor's cache, with so many rows of each."""
+    listed, step = list(columns), _CACHED_VALUES // rows + 1
+    return (listed[start : start + step] for start in range(0, len(listed), step))
 
 
 @dataclass(frozen=True, eq=False)

@@ -180,7 +180,7 @@ def test_a_gain_is_that_of_a_newton_step_over_all_points(classes):
     for place in 3, 9, 7, None:
         rest = [own for own in range(1, len(masks)) if own not in taken]
         expected = [fall(masks[[*taken, own]]) - fall(masks[taken]) for own in rest]
-        assert gains.falls[rest] == pytest.approx(expected, rel=2e-2, abs=1e-4)
+        assert gains.falls[rest] == pytest.approx(expected, rel=1e-2, abs=1e-5)
         if place:
             taken.append(place)
             gains.take(place, ~np.isin(range(len(masks)), [0, *taken]))

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kora_dsl.table.observations.copies import Codes, Floats, Indices
+from kora_dsl.table.table import column_blocks
 
 _CHANCE = 0.005
 _QUARTILES = np.array([0.25, 0.5, 0.75])
 _MOST_CLASSES = 10
-_CACHED_VALUES = 20_000
 _LEAST_FREEDOM = 0.3  # under this, one cluster has nearly all the say
 _AGREEING = 2.5  # a dispersion of 1 is what independent rows give
 _FEW = 1.5  # over the degrees of freedom: how much more is asked of a few clusters
@@ -32,10 +32,9 @@ class Sample(NamedTuple):
     clusters: Codes
 
     def blocks(self) -> Iterator[Floats]:
-        """The values, with a row for each column, and as many of those at a time as fit the cache."""
-        columns, step = list(self.columns), _CACHED_VALUES // len(self.rows) + 1
-        for start in range(0, len(columns), step):
-            yield np.array([column[self.rows] for column in columns[start : start + step]], np.float64)
+        """The values of a few columns at a time, with a row for each."""
+        for block in column_blocks(self.columns, len(self.rows)):
+            yield np.array([column[self.rows] for column in block], np.float64)
 
 
 def too_few_to_test(labels: Codes, clusters: Codes) -> bool:

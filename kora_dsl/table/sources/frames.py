@@ -40,7 +40,7 @@ def frame_grid(source: Any, *, with_index: bool = True, few_columns: bool = Fals
     column: Callable[[int], Any]
     rows = len(source)
     if isinstance(source, Mapping):
-        rows = _common_length(source)
+        rows = common_length(source)
         columns = [values if hasattr(values, "__getitem__") else list(values) for values in source.values()]
         names, column = list(source), columns.__getitem__
     elif hasattr(source, "iloc"):
@@ -84,7 +84,7 @@ def _pandas_columns(frame: Any, few_columns: bool) -> Callable[[int], Any]:
     return column
 
 
-def _common_length(columns: Mapping[Any, Any]) -> int:
+def common_length(columns: Mapping[Any, Any]) -> int:
     lengths: dict[int, Any] = {}
     for name, column in columns.items():
         is_sequence = hasattr(column, "__len__") and not isinstance(column, (str, bytes, Mapping, set))
