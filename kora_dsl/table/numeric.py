@@ -40,9 +40,12 @@ class Notation(NamedTuple):
             return True
         if not self.gap_numbers or isinstance(value, bool):
             return False
-        if isinstance(value, str) and spelling.is_plain_number(value):  # the category "(9)" is not -9
-            return spelling.read_number(value, self.mark) in self.gap_numbers
-        return value in self.gap_numbers
+        if isinstance(value, float):
+            return value in self.gap_numbers
+        # As in the generated code, the categories "(9)" and "1,000" are not -9 and 1000.
+        text = str(value)
+        is_plain = spelling.is_plain_number(text, self.mark)
+        return is_plain and spelling.read_number(text, self.mark) in self.gap_numbers
 
 
 def notation_of(missing: Sequence[str], declared_mark: str | None, shown_mark: str | None) -> Notation:

@@ -109,9 +109,9 @@ def is_number(text: str) -> bool:
     return read_number(text, ".") is not None or read_number(text, ",") is not None
 
 
-def is_plain_number(text: str) -> bool:
-    """Is it written as programs write one, with either decimal mark?"""
-    return bool(_PLAIN_NUMBER.fullmatch(text) or _INFINITY.fullmatch(text))
+def is_plain_number(text: str, mark: str) -> bool:
+    """Is it written as programs write one, with this decimal mark?"""
+    return OTHER_MARK[mark] not in text and bool(_PLAIN_NUMBER.fullmatch(text) or _INFINITY.fullmatch(text))
 
 
 def reads_two_ways(text: str) -> bool:

@@ -26,6 +26,7 @@ WORDS += ["true", "True", "TRUE", "false", "inf", "-Infinity", "+INF", "infinit"
 WORDS += ["0", "-0", "0.0", "1", "1.0", "1.00", "01", "+1", "1.", "1e0", "2.5", "2.50", "25E-1", "36.7"]
 WORDS += ["-9", "-9.00", "-09", "-.9e+1", "--9", "-9e", "-9..0", "-9.0.0", "e1", ".", "1e1e1", "1e-", "1 1"]
 WORDS += ["2024-01-31", "2024-01-31 00:00:00", "2024-01-31T12:30:00", "1900-01-01 00:00:00"]
+WORDS += ["1000", "1,000"]
 TEXTS = WORDS + [pad + word + pad[::-1] for word in WORDS for pad in random.Random(word).sample(PADS, 2)]
 NUMBERS = [0, 1, 2, -9, 10, 100]
 FLOATS = [*map(float, NUMBERS), 2.5, 0.1, 36.7, -99.9, 1e-7, -0.0, math.inf, -math.inf]
@@ -60,10 +61,12 @@ OF_WORDS = [
     'ordinal {"2024-01-31 00:00:00" < "2024-02-01T02:00:00+02:00"}',
     'flag missing "-9", "b"',
     "flag missing {0, inf}",
+    "nominal {a, b} missing {1000}",
 ]
 OF_STORED_VALUES = [
     'nominal {1, 2.5, 10, a, "0.10", 0.3333333333333333, 0.3, 1e-07, 9007199254740993} missing "-9"',
     "nominal {-9007199254740993, 1}",
+    "nominal {a} missing {9007199254740993}",
     "nominal {10000000000000000, 1e-300, inf, nan}",
     'nominal {2, "2.0", "2.50"} required',
     'nominal {"1.0", "1.00", "-0", 0}',
